@@ -1,0 +1,94 @@
+"""Compiles the core with mypyc. All else about the package is in pyproject.toml.
+
+The result is plain Python if there is no C compiler, if WAVESMITH_PLAIN=1, or if the install is
+editable. Both builds run the same source.
+"""
+
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import setup
+from setuptools.command.build_ext import build_ext
+
+PACKAGE = Path("src/wavesmith")
+COMPILED = ("target", "ir", "mc", "codeobject", "assembler", "opt", "machine", "codegen")
+# Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
+PLAIN = (
+    "**/__init__.py",
+    "assembler/control.py",
+    "assembler/data.py",
+    "assembler/kernels.py",
+    "assembler/symbols.py",
+    "codegen/select/rules.py",
+    "codeobject/code.py",
+    "codeobject/disassembler.py",
+    "codeobject/elf_reader.py",
+    "codeobject/metadata_text.py",
+    "codeobject/references.py",
+    "ir/printer.py",
+    "machine/printer.py",
+    "machine/reader.py",
+    "target/description.py",
+)
+# The build environment has no third-party types, and only the compiled modules' errors matter.
+MYPY_FLAGS = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
+# mypyc checks all modules as one cycle, so it may meet a table before it has inferred its type.
+MYPY_FLAGS += ["--disable-error-code=has-type"]
+BUILDING_COMMANDS = {"bdist_wheel", "build", "build_ext", "install"}
+
+
+class ParallelBuild(build_ext):
+    """setuptools compiles one extension's files one at a time, and mypyc's are all in one."""
+
+    def build_extensions(self):
+        compile_files = self.compiler.compile
+
+        def compile_together(sources, *arguments, **options):
+            largest_first = sorted(sources, key=os.path.getsize, reverse=True)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                jobs = [
+                    pool.submit(compile_files, [s], *arguments, **options) for s in largest_first
+                ]
+            return [path for job in jobs for path in job.result()]
+
+        self.compiler.compile = compile_together
+        self.parallel = os.cpu_count()
+        super().build_extensions()
+
+
+def has_c_compiler():
+    from distutils import ccompiler, errors, sysconfig
+
+    compiler = ccompiler.new_compiler()
+    sysconfig.customize_compiler(compiler)
+    with tempfile.TemporaryDirectory() as scratch:
+        probe = Path(scratch, "probe.c")
+        probe.write_text("#include <Python.h>\n")
+        try:
+            compiler.compile([str(probe)], scratch, include_dirs=[sysconfig.get_python_inc()])
+        except (errors.CCompilerError, errors.DistutilsError):
+            return False
+    return True
+
+
+def extensions():
+    wanted = BUILDING_COMMANDS & set(sys.argv) and os.environ.get("WAVESMITH_PLAIN") != "1"
+    if not wanted or not has_c_compiler():
+        return []
+    from mypyc.build import mypycify
+
+    modules = {path for folder in COMPILED for path in (PACKAGE / folder).rglob("*.py")}
+    modules -= {path for pattern in PLAIN for path in PACKAGE.glob(pattern)}
+    return mypycify(
+        [*MYPY_FLAGS, *sorted(map(str, modules))],
+        opt_level=os.environ.get("MYPYC_OPT_LEVEL", "1"),
+        debug_level="0",
+        multi_file=True,
+        group_name="wavesmith",
+    )
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})

@@ -1,0 +1,71 @@
+"""An AMD GPU compiler back end: LLVM IR in, HSA code objects out, and an emulator to run them.
+
+The names in `__all__` are the public interface. Each is imported when it is first used, so that
+compiling never pays for the emulator's NumPy.
+"""
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wavesmith.api import assemble, compile, link
+    from wavesmith.batch import compile_many
+    from wavesmith.cache import Cache
+    from wavesmith.checking.differential import check
+    from wavesmith.checking.inputs import Inputs
+    from wavesmith.codeobject.code import CodeObject, Kernel, load
+    from wavesmith.errors import Error
+    from wavesmith.reports.explanation import Explanation, explain
+    from wavesmith.sim.launch import Fault, Local, Report, run
+    from wavesmith.target.description import Description, describe
+
+__all__ = [
+    "Cache",
+    "CodeObject",
+    "Description",
+    "Error",
+    "Explanation",
+    "Fault",
+    "Inputs",
+    "Kernel",
+    "Local",
+    "Report",
+    "assemble",
+    "check",
+    "compile",
+    "compile_many",
+    "describe",
+    "explain",
+    "link",
+    "load",
+    "run",
+]
+
+_HOMES = {
+    "api": ("assemble", "compile", "link"),
+    "batch": ("compile_many",),
+    "cache": ("Cache",),
+    "checking.differential": ("check",),
+    "checking.inputs": ("Inputs",),
+    "codeobject.code": ("CodeObject", "Kernel", "load"),
+    "errors": ("Error",),
+    "reports.explanation": ("Explanation", "explain"),
+    "sim.launch": ("Fault", "Local", "Report", "run"),
+    "target.description": ("Description", "describe"),
+}
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name == "integrations":
+        return import_module("wavesmith.integrations")
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
+            return value
+    raise AttributeError(f"module 'wavesmith' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

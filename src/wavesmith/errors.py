@@ -1,0 +1,41 @@
+"""The one exception that input can cause, and where in the input it arose."""
+
+
+class Error(Exception):
+    """Something is wrong with the input. A `line` or `column` of 0 means that there is none."""
+
+    def __init__(self, message: str, file: str = "", line: int = 0, column: int = 0) -> None:
+        super().__init__(message, file, line, column)
+        self.message = message
+        self.file = file
+        self.line = line
+        self.column = column
+
+    @property
+    def position(self) -> str:
+        """`file:line:column`, without the parts that are unknown."""
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+    def __str__(self) -> str:
+        return f"{self.position}: {self.message}" if self.position else self.message
+
+    def diagnostic(self, program: str) -> str:
+        """The message as a compiler prints it."""
+        return f"{self.position or program}: error: {self.message}"
+
+
+class Errors(Error):
+    """All that is wrong with one input. It has the first error's message and position."""
+
+    def __init__(self, errors: list[Error], report: str) -> None:
+        first = errors[0]
+        super().__init__(first.message, first.file, first.line, first.column)
+        self.args = (errors, report)
+        self.errors = errors
+        self.report = report
+
+    def __str__(self) -> str:
+        return self.report
+
+    def diagnostic(self, program: str) -> str:
+        return self.report

@@ -1,0 +1,1 @@
+"""What the hardware is: processors, registers, operand types, formats, instructions, hazards."""

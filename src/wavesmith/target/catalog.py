@@ -1,0 +1,121 @@
+"""The processors: one row each, and the notation that names a set of them.
+
+Each processor owns one bit, so a set of processors is an integer. The rows are in order of
+descent, which lets `gfx906..gfx950` and `gfx10.3+` name the runs that share a feature.
+"""
+
+from typing import Final, final
+
+# name, group, ELF machine number, other names
+_ROWS: Final = """
+gfx600          gfx6     0x20  tahiti
+gfx601          gfx6     0x21  pitcairn verde
+gfx602          gfx6     0x3a  hainan oland
+gfx700          gfx7     0x22  kaveri
+gfx701          gfx7     0x23  hawaii
+gfx702          gfx7     0x24
+gfx703          gfx7     0x25  kabini mullins
+gfx704          gfx7     0x26  bonaire
+gfx705          gfx7     0x3b
+gfx801          gfx8     0x28  carrizo
+gfx802          gfx8     0x29  iceland tonga
+gfx803          gfx8     0x2a  fiji polaris10 polaris11
+gfx805          gfx8     0x3c  tongapro
+gfx810          gfx8     0x2b  stoney
+gfx9-generic    gfx9.0   0x51
+gfx900          gfx9.0   0x2c
+gfx902          gfx9.0   0x2d
+gfx909          gfx9.0   0x31
+gfx90c          gfx9.0   0x32
+gfx904          gfx9.0   0x2e
+gfx906          gfx9.0   0x2f
+gfx908          gfx9.0   0x30
+gfx90a          gfx9.0   0x3f
+gfx9-4-generic  gfx9.4   0x5f
+gfx942          gfx9.4   0x4c
+gfx950          gfx9.4   0x4f
+gfx10-1-generic gfx10.1  0x52
+gfx1010         gfx10.1  0x33
+gfx1013         gfx10.1  0x42
+gfx1011         gfx10.1  0x34
+gfx1012         gfx10.1  0x35
+gfx10-3-generic gfx10.3  0x53
+gfx1030         gfx10.3  0x36
+gfx1031         gfx10.3  0x37
+gfx1032         gfx10.3  0x38
+gfx1033         gfx10.3  0x39
+gfx1034         gfx10.3  0x3e
+gfx1035         gfx10.3  0x3d
+gfx1036         gfx10.3  0x45
+gfx11-generic   gfx11.0  0x54
+gfx1100         gfx11.0  0x41
+gfx1101         gfx11.0  0x46
+gfx1102         gfx11.0  0x47
+gfx1103         gfx11.0  0x44
+gfx1150         gfx11.5  0x43
+gfx1151         gfx11.5  0x4a
+gfx1152         gfx11.5  0x55
+gfx1153         gfx11.5  0x58
+gfx12-generic   gfx12    0x59
+gfx1200         gfx12    0x48
+gfx1201         gfx12    0x4e
+"""
+
+
+@final
+class Processor:
+    """One chip, or a generic target whose code runs on a whole group of chips."""
+
+    def __init__(self, name: str, group: str, elf_machine: int, aliases: list[str], bit: int):
+        self.name = name
+        self.group = group
+        self.generation = int(group[3:].partition(".")[0])
+        self.elf_machine = elf_machine
+        self.aliases = aliases
+        self.bit = bit
+
+    def has(self, feature: int) -> bool:
+        return feature & self.bit != 0
+
+
+def _read_rows() -> list[Processor]:
+    rows = [line.split() for line in _ROWS.strip().splitlines()]
+    return [
+        Processor(row[0], row[1], int(row[2], 16), row[3:], 1 << index)
+        for index, row in enumerate(rows)
+    ]
+
+
+def _name_sets(processors: list[Processor]) -> dict[str, int]:
+    sets: dict[str, int] = {}
+    for processor in processors:
+        for name in (processor.name, processor.group, f"gfx{processor.generation}"):
+            sets[name] = sets.get(name, 0) | processor.bit
+    return sets
+
+
+PROCESSORS: Final = _read_rows()
+_SETS: Final = _name_sets(PROCESSORS)
+EVERY_PROCESSOR: Final = (1 << len(PROCESSORS)) - 1
+
+
+def on(terms: str) -> int:
+    """The processors that `terms` names, as in `"gfx7 gfx9..gfx10.1 gfx12+ -gfx908"`.
+
+    A term is a processor, a group or a generation; `a..b` is a run and `a+` runs to the end.
+    A term after `-` is taken out of those before it.
+    """
+    chosen = 0
+    for term in terms.split():
+        if term[0] == "-":
+            chosen &= ~on(term[1:])
+        elif term[-1] == "+":
+            chosen |= _run(_SETS[term[:-1]], EVERY_PROCESSOR)
+        else:
+            first, _, last = term.partition("..")
+            chosen |= _run(_SETS[first], _SETS[last or first])
+    return chosen
+
+
+def _run(first: int, last: int) -> int:
+    return (1 << last.bit_length()) - (first & -first)

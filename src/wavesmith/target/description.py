@@ -1,0 +1,199 @@
+"""`wavesmith.describe`: what a processor has, as read-only records of names and numbers."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+from wavesmith.errors import Error
+from wavesmith.target import classes
+from wavesmith.target.features import Feature, feature_table
+from wavesmith.target.forms.builder import IMMEDIATE_KINDS
+from wavesmith.target.instructions import Flag, Form, Instruction
+from wavesmith.target.operands import Immediates, Kind, OperandType
+from wavesmith.target.processors import Target, get_target
+from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, SCC, Bank
+
+_LIMITS = (
+    *("wave_size", "max_waves", "addressable_sgprs", "addressable_vgprs", "addressable_agprs"),
+    *("total_vgprs", "vgpr_granule", "lds_bytes", "lds_granule", "constant_bus_limit"),
+)
+_KINDS = {kind: word for word, kind in IMMEDIATE_KINDS.items()} | {
+    Kind.REGISTER: "register",
+    Kind.MEMORY: "memory",
+    Kind.IMMEDIATE: "immediate",
+    Kind.PC_RELATIVE: "pc_relative",
+}
+_IMMEDIATES = {
+    Immediates.NONE: "none",
+    Immediates.INLINE: "inline",
+    Immediates.LITERAL: "literal",
+    Immediates.ONLY_LITERAL: "only_literal",
+}
+
+
+class RegisterInfo(NamedTuple):
+    name: str
+    bits: int
+    base_class: str
+
+
+class ClassInfo(NamedTuple):
+    name: str
+    bits: int
+    order: int | None  # None if it is no register's base class
+    registers: tuple[str, ...]
+
+
+class OperandTypeInfo(NamedTuple):
+    kind: str
+    value: str  # f32, 2xf16...; empty for the immediate kinds
+    register_class: str  # empty if it takes no register
+    immediates: str
+
+
+class OperandInfo(NamedTuple):
+    name: str
+    is_result: bool
+    type: OperandTypeInfo
+
+
+class FormInfo(NamedTuple):
+    mnemonic: str
+    encoding: str
+    size: int  # in bytes, without a literal
+    operands: tuple[OperandInfo, ...]
+    modifiers: tuple[str, ...]
+
+
+class InstructionInfo(NamedTuple):
+    name: str
+    mnemonic: str
+    flags: tuple[str, ...]
+    twin: str
+    forms: tuple[FormInfo, ...]
+
+
+def describe(mcpu: str, mattr: str = "") -> "Description":
+    """What a processor has: its features, limits, registers, operand types and instructions."""
+    return Description(get_target(mcpu, mattr))
+
+
+class Description:
+    """One processor. Each part is worked out when it is first asked for."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    @property
+    def name(self) -> str:
+        return self._target.name
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(name for name, on in feature_table().items() if self._target.has(on))
+
+    @property
+    def limits(self) -> Mapping[str, int]:
+        return MappingProxyType({name: getattr(self._target, name) for name in _LIMITS})
+
+    @property
+    def registers(self) -> tuple[RegisterInfo, ...]:
+        table = classes.base_classes()
+        found = [(name, table.of(register)) for register, name in self._register_names.items()]
+        return tuple(RegisterInfo(name, base.bits, base.name) for name, base in found)
+
+    @property
+    def register_classes(self) -> tuple[ClassInfo, ...]:
+        names = self._register_names
+        found = []
+        for each in classes.register_classes():
+            members = tuple(names[register] for register in each.registers() if register in names)
+            order = None if each.order == classes.NO_ORDER else each.order
+            if members:
+                found.append(ClassInfo(each.name, each.bits, order, members))
+        return tuple(found)
+
+    @property
+    def operand_types(self) -> tuple[OperandTypeInfo, ...]:
+        forms = [form for instruction in self.instructions for form in instruction.forms]
+        return tuple(sorted({operand.type for form in forms for operand in form.operands}))
+
+    @property
+    def instructions(self) -> tuple[InstructionInfo, ...]:
+        return self._instructions
+
+    def instruction(self, name: str) -> InstructionInfo:
+        """By this processor's mnemonic, or else by the name that all generations share."""
+        found = self._target.instructions.spelled(name) or self._target.instruction(name)
+        if found is None:
+            raise Error(f"{self.name} has no instruction {name}")
+        return self._instruction_info(found)
+
+    def base_class(self, register: str) -> str:
+        """Of a register such as `v[2:3]`. A virtual one, such as `%7`, is an error."""
+        index = classes.FIRST_VIRTUAL if register.startswith("%") else self._indices.get(register)
+        if index is None:
+            raise Error(f"{self.name} has no register {register}")
+        return classes.base_classes().of(index).name
+
+    @cached_property
+    def _register_names(self) -> dict[int, str]:
+        present = filter(self._has_register, classes.base_classes().registers())
+        return {register: classes.physical_register_name(register) for register in present}
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        # A name that has several widths, such as null, stands for the narrowest.
+        return {name: register for register, name in reversed(self._register_names.items())}
+
+    @cached_property
+    def _instructions(self) -> tuple[InstructionInfo, ...]:
+        found = [self._target.instruction(row.name) for row in self._target.instructions.rows()]
+        return tuple(self._instruction_info(each) for each in found if each is not None)
+
+    @cached_property
+    def _operand_types(self) -> dict[OperandType, OperandTypeInfo]:
+        return {}
+
+    def _has_register(self, register: int) -> bool:
+        number, shape = classes.register_parts(register)
+        if number == SCC:
+            return shape == 1
+        if shape in (classes.LOW_HALF, classes.HIGH_HALF):
+            shape = 1
+            if not self._target.has(Feature.INSTS_16_BIT):
+                return False
+        last = number + shape - 1 if BANK_OF[number] in FILES else number
+        return BANK_OF[number] == Bank.PSEUDO or self._target.codes[last] != NO_CODE
+
+    def _instruction_info(self, instruction: Instruction) -> InstructionInfo:
+        flags = tuple(name for name, bit in _FLAGS.items() if instruction.flags & bit)
+        forms = tuple(self._form_info(form) for form in instruction.forms)
+        return InstructionInfo(
+            instruction.name, instruction.mnemonic, flags, instruction.twin, forms
+        )
+
+    def _form_info(self, form: Form) -> FormInfo:
+        operands = tuple(
+            OperandInfo(slot.name, slot.is_result, self._type_info(slot.type))
+            for slot in form.slots
+        )
+        modifiers = tuple(modifier.spelling for modifier in form.modifiers.values())
+        return FormInfo(form.mnemonic, form.encoding, form.size, operands, modifiers)
+
+    def _type_info(self, operand: OperandType) -> OperandTypeInfo:
+        if operand not in self._operand_types:
+            register_class = operand.register_class
+            self._operand_types[operand] = OperandTypeInfo(
+                _KINDS[operand.kind],
+                operand.value.name if operand.is_register else "",
+                "" if register_class is None else register_class.name,
+                _IMMEDIATES[operand.immediates],
+            )
+        return self._operand_types[operand]
+
+
+_FLAGS = {
+    name.lower(): bit for name, bit in vars(Flag).items() if name.isupper() and bit.bit_count() == 1
+}

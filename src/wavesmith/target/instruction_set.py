@@ -1,0 +1,168 @@
+"""The instructions of one processor, made from their rows as they are asked for."""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from wavesmith.target.catalog import Processor
+from wavesmith.target.features import Feature
+from wavesmith.target.forms import dual, memory, packed, scalar, vector
+from wavesmith.target.forms.builder import Chip
+from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction
+from wavesmith.target.table import Row, all_rows, row_named
+
+_VECTOR: Final = Flag.VALU | Flag.READS_EXEC
+_MATRIX: Final = _VECTOR | Flag.PACKED | Flag.MATRIX
+
+# By format: the flags that it implies, and what derives its forms.
+_FORMATS: Final[dict[str, tuple[int, Callable[[Chip, Instruction, Row], None]]]] = {
+    "sop1": (Flag.SALU, scalar.add_alu_form),
+    "sop2": (Flag.SALU, scalar.add_alu_form),
+    "sopk": (Flag.SALU, scalar.add_alu_form),
+    "sopc": (Flag.SALU, scalar.add_alu_form),
+    "sopp": (Flag.SALU, scalar.add_alu_form),
+    "smem": (Flag.SMEM, scalar.add_memory_forms),
+    "prefetch": (Flag.SMEM, scalar.add_prefetch_form),
+    "vop1": (_VECTOR, vector.add_forms),
+    "vop2": (_VECTOR, vector.add_forms),
+    "vop3": (_VECTOR, vector.add_forms),
+    "vopc": (_VECTOR | Flag.COMPARE, vector.add_forms),
+    "vop3p": (_VECTOR | Flag.PACKED, packed.add_packed_forms),
+    "mix": (_VECTOR | Flag.PACKED, packed.add_packed_forms),
+    "vopd": (_VECTOR, dual.add_half_form),
+    "mfma": (_MATRIX, packed.add_mfma_form),
+    "wmma": (_MATRIX, packed.add_wmma_form),
+    "ds": (Flag.LDS | Flag.READS_EXEC, memory.add_lds_form),
+    "mubuf": (Flag.BUFFER | Flag.READS_EXEC, memory.add_buffer_forms),
+    "mtbuf": (Flag.BUFFER | Flag.READS_EXEC, memory.add_buffer_forms),
+    "flat": (Flag.FLAT | Flag.READS_EXEC, memory.add_flat_forms),
+    "global": (Flag.GLOBAL | Flag.READS_EXEC, memory.add_flat_forms),
+    "scratch": (Flag.SCRATCH | Flag.READS_EXEC, memory.add_flat_forms),
+}
+
+_FLAG_NOTES: Final = {
+    "loads": Flag.LOADS,
+    "stores": Flag.STORES,
+    "atomic": Flag.ATOMIC | Flag.LOADS | Flag.STORES,
+    "branch": Flag.BRANCH,
+    "side_effects": Flag.SIDE_EFFECTS,
+    "commutative": Flag.COMMUTATIVE,
+    "transcendental": Flag.TRANSCENDENTAL,
+    "dot": Flag.DOT,
+    "cross_lane": Flag.CROSS_LANE,
+    "early_clobber": Flag.EARLY_CLOBBER,
+    "one_constant": Flag.ONE_CONSTANT,
+    "reads_scc": Flag.READS_SCC,
+    "writes_scc": Flag.WRITES_SCC,
+    "reads_vcc": Flag.READS_VCC,
+    "reads_exec": Flag.READS_EXEC,
+    "writes_exec": Flag.WRITES_EXEC,
+    "reads_m0": Flag.READS_M0,
+    "writes_m0": Flag.WRITES_M0,
+}
+
+# Words of a name that trade places when the first two sources do.
+_OPPOSITES: Final = [
+    ("lt", "gt"),
+    ("le", "ge"),
+    ("nlt", "ngt"),
+    ("nle", "nge"),
+    ("sub", "subrev"),
+    ("subb", "subbrev"),
+    ("lshl", "lshlrev"),
+    ("lshr", "lshrrev"),
+    ("ashr", "ashrrev"),
+]
+_OPPOSITE: Final = dict(_OPPOSITES) | {second: first for first, second in _OPPOSITES}
+_SYMMETRIC_CONDITIONS: Final = ("eq", "ne", "lg", "neq", "nlg", "o", "u")
+
+
+@final
+class InstructionSet:
+    def __init__(self, processor: Processor, wave_size: int) -> None:
+        self.processor = processor
+        self.wave_size = wave_size
+        self.chip = Chip(processor, wave_size)
+        self._found: dict[str, Instruction | None] = {}
+        self._rows: dict[str, Row] = {}  # every row, once `rows` has been called
+        self._spellings: dict[str, str] = {}
+        self._duals: dict[tuple[str, str], Form] = {}
+
+    def find(self, name: str) -> Instruction | None:
+        """The instruction of this canonical name."""
+        if name not in self._found:
+            row = self._row(name)
+            self._found[name] = None if row is None else self._build(row)
+        return self._found[name]
+
+    def rows(self) -> list[Row]:
+        """The row of every instruction that the processor has."""
+        if not self._rows:
+            self._rows = {row.name: row for row in all_rows(self.processor)}
+        return list(self._rows.values())
+
+    def spelled(self, mnemonic: str) -> Instruction | None:
+        """The instruction that assembly calls `mnemonic`, which has no suffix such as _e32."""
+        if not self._spellings:
+            self._index_spellings()
+        name = self._spellings.get(mnemonic)
+        return None if name is None else self.find(name)
+
+    def dual_half(self, mnemonic: str) -> Instruction | None:
+        """The instruction that a dual-issue pair calls `mnemonic`, without its `dual_`."""
+        instruction = self.spelled(mnemonic)
+        if instruction is None or instruction.mnemonic != mnemonic or instruction.dual_opcode < 0:
+            return None
+        return instruction
+
+    def dual(self, first: Instruction, second: Instruction) -> Form | None:
+        if not self.processor.has(Feature.DUAL_ISSUE) or self.wave_size != 32:
+            return None
+        if not 0 <= first.dual_opcode < FIRST_Y_ONLY or second.dual_opcode < 0:
+            return None
+        key = (first.name, second.name)
+        if key not in self._duals:
+            halves = []
+            for instruction in (first, second):
+                row = self._row(instruction.name)
+                assert row is not None
+                halves.append((instruction, row))
+            self._duals[key] = dual.dual_form(self.chip, halves)
+        return self._duals[key]
+
+    def _row(self, name: str) -> Row | None:
+        return self._rows.get(name) if self._rows else row_named(name, self.processor)
+
+    def _index_spellings(self) -> None:
+        for row in self.rows():
+            aliases = row.notes["also"].split(",") if "also" in row.notes else []
+            for alias in aliases + row.spellings:
+                self._spellings.setdefault(alias, row.name)
+            self._spellings[row.spellings[-1]] = row.name
+
+    def _build(self, row: Row) -> Instruction:
+        flags, add_forms = _FORMATS[row.format]
+        instruction = Instruction(row.name, row.spellings[-1], flags | self._flags(row, flags))
+        instruction.twin = self._twin(row)
+        instruction.passes = int(row.notes.get("passes", "0"))
+        if "dual" in row.notes and self.processor.has(Feature.DUAL_ISSUE):
+            instruction.dual_opcode = int(row.notes["dual"])
+        add_forms(self.chip, instruction, row)
+        return instruction
+
+    def _flags(self, row: Row, format_flags: int) -> int:
+        flags = 0
+        for note in row.notes:
+            flags |= _FLAG_NOTES.get(note, 0)
+        if format_flags & Flag.VALU and "f64" in row.signature:
+            flags |= Flag.DOUBLE
+        if flags & (Flag.LOADS | Flag.STORES) and format_flags & Flag.LDS:
+            flags |= Flag.READS_M0 if self.processor.has(Feature.LDS_NEEDS_M0) else 0
+        if row.format in ("vopc", "sopc") and row.name.split("_")[-2] in _SYMMETRIC_CONDITIONS:
+            flags |= Flag.COMMUTATIVE
+        return flags
+
+    def _twin(self, row: Row) -> str:
+        if row.format not in ("vop2", "vop3", "vopc", "sopc") or len(row.sources) < 2:
+            return ""
+        name = "_".join([_OPPOSITE.get(word, word) for word in row.name.split("_")])
+        return name if name != row.name and self._row(name) is not None else ""

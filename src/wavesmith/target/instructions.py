@@ -1,0 +1,164 @@
+"""What an instruction is on one processor: its flags, and its forms with their slots and fields.
+
+These are plain records. `table.py` reads the rows that they are made from, and the modules
+under `forms/` derive each row's forms.
+"""
+
+from typing import Final, final
+
+from wavesmith.target.fields import Field
+from wavesmith.target.layouts import Layout
+from wavesmith.target.modifiers import Modifier
+from wavesmith.target.operands import OperandType
+from wavesmith.target.registers import NO_CODE, OFF
+
+FIRST_Y_ONLY: Final = 16  # dual opcodes from here on can only be the second half of a pair
+
+
+@final
+class Flag:
+    """The bits of `Instruction.flags`. A row names them in lower case."""
+
+    # The unit that runs it. The row's format gives these.
+    SALU: Final = 1 << 0  # with program control
+    VALU: Final = 1 << 1
+    SMEM: Final = 1 << 2
+    LDS: Final = 1 << 3
+    BUFFER: Final = 1 << 4
+    FLAT: Final = 1 << 5  # flat_* alone, which may reach LDS or memory
+    GLOBAL: Final = 1 << 6
+    SCRATCH: Final = 1 << 7
+    VMEM: Final = BUFFER | FLAT | GLOBAL | SCRATCH
+
+    LOADS: Final = 1 << 8
+    STORES: Final = 1 << 9
+    ATOMIC: Final = 1 << 10  # also has LOADS and STORES
+    BRANCH: Final = 1 << 11  # may not go on to the next instruction
+    SIDE_EFFECTS: Final = 1 << 12  # beyond its results and the memory that it stores to
+    COMMUTATIVE: Final = 1 << 13  # in its first two sources
+    TRANSCENDENTAL: Final = 1 << 14
+    MATRIX: Final = 1 << 15
+    COMPARE: Final = 1 << 16  # v_cmp and v_cmpx
+    PACKED: Final = 1 << 17  # in the VOP3P format
+    DOT: Final = 1 << 18
+    CROSS_LANE: Final = 1 << 19
+    DOUBLE: Final = 1 << 20  # a vector instruction with an f64 operand
+    EARLY_CLOBBER: Final = 1 << 21  # the result may not overlap a source
+    ONE_CONSTANT: Final = 1 << 22  # one constant-bus read, whatever the processor allows
+
+    # Operands that have no slot.
+    READS_SCC: Final = 1 << 23
+    WRITES_SCC: Final = 1 << 24
+    READS_VCC: Final = 1 << 25
+    READS_EXEC: Final = 1 << 26
+    WRITES_EXEC: Final = 1 << 27
+    READS_M0: Final = 1 << 28
+    WRITES_M0: Final = 1 << 29
+
+
+@final
+class Variant:
+    """Which of an instruction's forms this is."""
+
+    GENERAL: Final = 0  # the only form; or _e64; or, of an atomic, the one that returns nothing
+    E32: Final = 1
+    SDWA: Final = 2
+    DPP: Final = 3
+    DPP8: Final = 4
+    E64_DPP: Final = 5
+    E64_DPP8: Final = 6
+    RETURNING: Final = 7  # an atomic with a result; its glc, sc0 or th bit is set by default
+    TO_LDS: Final = 8  # a load with the `lds` modifier, which has no register result
+    DUAL: Final = 9
+    COUNT: Final = 10
+
+
+@final
+class Slot:
+    """One operand of a form."""
+
+    def __init__(self, name: str, operand_type: OperandType, field: Field, is_result: bool):
+        self.name = name  # of the field: vdst, src0, vaddr...
+        self.type = operand_type
+        self.field = field
+        self.is_result = is_result
+        self.tied = False  # a result that is also read
+        self.fixed = NO_CODE  # the only operand allowed, for the implied vcc of a short form
+        self.source = -1  # its bit in the neg, abs, sext and op_sel masks; 3 for a vector result
+        self.allows_neg = False
+        self.allows_abs = False
+        self.allows_sext = False
+        self.is_half = False  # a 16-bit VGPR operand whose op_sel bit picks v.l or v.h
+        self.optional = False  # assembly may leave it out: it is then `fixed`, or zero
+        self.variable = False  # `Inst.dwords` gives its width, which other operands decide
+        # An operand that has a code of its own in this field: OFF, or the vcc of an SDWA compare.
+        self.off_operand = OFF
+        self.off_code = NO_CODE
+
+
+@final
+class Form:
+    """One way to encode an instruction. Results come first in `slots`, in assembly order."""
+
+    def __init__(self, instruction: "Instruction", variant: int, encoding: str, layout: Layout):
+        self.instruction = instruction
+        self.variant = variant
+        self.encoding = encoding  # the layout's name: sop2, vop2, vop3, vop3p, ds, mubuf...
+        self.layout = layout
+        self.size = layout.size  # in bytes, without a literal
+        self.mnemonic = instruction.mnemonic  # with its suffix, as printed
+        self.slots: list[Slot] = []
+        self.result_count = 0
+        self.modifiers: dict[str, Modifier] = {}  # in the order in which they are printed
+        self.required_modifiers: list[str] = []  # those that assembly must write
+        self.words = [0, 0, 0, 0]  # the encoding with no operands and default modifiers
+        self.addressing = 0  # an `Addressing` constant
+        self.halves: list[Form] = []  # of a dual form: X and Y, whose slots it has in turn
+
+    def slot_index(self, name: str) -> int:
+        """Where the slot of this name is, or -1."""
+        for index, slot in enumerate(self.slots):
+            if slot.name == name:
+                return index
+        return -1
+
+    def __repr__(self) -> str:
+        return f"<Form {self.mnemonic} {', '.join([slot.name for slot in self.slots])}>"
+
+
+@final
+class Addressing:
+    """How a memory form's address operands and modifiers depend on each other."""
+
+    NONE: Final = 0
+    SCALAR: Final = 1
+    BUFFER: Final = 2
+    GLOBAL: Final = 3
+    SCRATCH: Final = 4
+
+
+@final
+class Instruction:
+    """An operation as one processor has it."""
+
+    def __init__(self, name: str, mnemonic: str, flags: int) -> None:
+        self.name = name  # the same on every generation
+        self.mnemonic = mnemonic  # this processor's spelling
+        self.flags = flags
+        self.twin = ""  # the name of the instruction with its first two sources exchanged
+        self.passes = 0  # of a matrix instruction: how many four-cycle passes it takes
+        self.forms: list[Form] = []  # the general one first
+        self.dual_opcode = NO_CODE  # in a dual-issue pair
+
+    @property
+    def general(self) -> Form:
+        return self.forms[0]
+
+    def form(self, variant: int) -> Form | None:
+        for form in self.forms:
+            if form.variant == variant:
+                return form
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Instruction {self.name}>"

@@ -1,0 +1,40 @@
+"""The symbolic names that one processor has for hardware registers, messages and counters."""
+
+from typing import Final, final
+
+from wavesmith.target.catalog import Processor, on
+from wavesmith.target.table import read_table
+
+
+@final
+class Names:
+    """The names of one kind, both ways."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, int] = {}
+        self.names: dict[int, str] = {}
+        self.elsewhere: set[str] = set()  # names that only other processors have
+
+
+_BY_PROCESSOR: Final[dict[Processor, dict[str, Names]]] = {}
+_NONE: Final = Names()
+
+
+def names_of(kind: str, processor: Processor) -> Names:
+    if processor not in _BY_PROCESSOR:
+        _BY_PROCESSOR[processor] = _read(processor)
+    return _BY_PROCESSOR[processor].get(kind, _NONE)
+
+
+def _read(processor: Processor) -> dict[str, Names]:
+    kinds: dict[str, Names] = {}
+    for line in read_table("names").splitlines():
+        if line and line[0] != "#":
+            kind, name, value, processors = line.split()
+            names = kinds.setdefault(kind, Names())
+            if processor.has(on(processors)):
+                names.values[name] = int(value, 0)
+                names.names.setdefault(int(value, 0), name)
+            else:
+                names.elsewhere.add(name)
+    return kinds

@@ -1,0 +1,141 @@
+"""Reads the rows of the instruction tables under `tables/`; docs/instructions.md explains them.
+
+A compile uses few rows, so `row_named` finds one by searching the text, and only the assembler
+and disassembler read them all.
+"""
+
+import os
+from functools import cache
+from typing import Final, final
+
+from wavesmith.target.catalog import Processor, on
+from wavesmith.target.features import Feature
+
+_TABLES: Final = ("vector", "scalar", "memory", "lds", "compare", "matrix")
+_FIRST_GENERATION: Final = 6
+_OPCODE_COLUMN: Final = 3
+_NOTES_COLUMN: Final = 10
+
+# A row whose name has `{family}` stands for a run of opcodes, one for each of these conditions.
+_FAMILIES: Final = {
+    "{ordered}": ["lt", "eq", "le", "gt", "lg", "ge", "o"],
+    "{unordered}": ["u", "nge", "nlg", "ngt", "nle", "neq", "nlt"],
+    "{integer}": ["lt", "eq", "le", "gt", "ne", "ge"],
+}
+
+
+@final
+class Row:
+    """One row, as it applies to one processor."""
+
+    def __init__(self, name: str, format: str, signature: str, opcode: int) -> None:
+        self.name = name
+        self.format = format
+        self.opcode = opcode
+        results, _, sources = signature.strip("-").partition("=")
+        self.results = results.split(",") if results else []
+        self.sources = sources.split(",") if sources else []
+        self.signature = signature
+        self.spellings = [name]  # those accepted; the last is the one printed
+        self.notes: dict[str, str] = {}
+
+    def allows(self, note: str, by_default: bool) -> bool:
+        """Whether a property holds, which the notes `x` and `no_x` may decide."""
+        return note in self.notes or (by_default and "no_" + note not in self.notes)
+
+
+def read_table(name: str) -> str:
+    path = os.path.join(os.path.dirname(__file__), "tables", name + ".txt")
+    with open(path, encoding="ascii") as file:
+        return file.read()
+
+
+@cache
+def _text() -> str:
+    return "\n".join([read_table(name) for name in _TABLES])
+
+
+def _read_row(cells: list[str], processor: Processor, condition: str = "") -> Row | None:
+    """The row in `cells` if `processor` has it; of a family, the member for `condition`."""
+    opcode = cells[_OPCODE_COLUMN + processor.generation - _FIRST_GENERATION]
+    if opcode == "-":
+        return None
+    row = Row(cells[0], cells[1], cells[2], int(opcode, 16))
+    if condition:
+        family = row.name.split("_")[2]
+        row.name = row.spellings[0] = row.name.replace(family, condition)
+        row.opcode += _FAMILIES[family].index(condition)
+    for note in cells[_NOTES_COLUMN:]:
+        _read_note(note, row, processor)
+    return row if "on" not in row.notes or _is_among(processor, row.notes["on"]) else None
+
+
+def _read_note(text: str, row: Row, processor: Processor) -> None:
+    note, _, processors = text.partition("@")
+    if processors and not _is_among(processor, processors):
+        return
+    since, colon, spelling = note.partition(":")
+    if not colon:
+        key, _, value = note.partition("=")
+        row.notes[key] = value
+    elif processor.has(on(since + "+")):
+        # Assemblers go on taking the names that GFX11 and GFX12 replaced.
+        is_kept = on(since) & Feature.GFX11_INSTS != 0
+        row.spellings = [*row.spellings, spelling] if is_kept else [spelling]
+
+
+def _is_among(processor: Processor, processors: str) -> bool:
+    return processor.has(on(processors.replace(",", " ")))
+
+
+def _search(name: str, processor: Processor, condition: str) -> Row | None:
+    text = _text()
+    key = f"\n{name} "
+    start = text.find(key)
+    while start >= 0:
+        end = text.index("\n", start + 1)
+        row = _read_row(text[start:end].split(), processor, condition)
+        if row is not None:
+            return row
+        start = text.find(key, end)
+    return None
+
+
+def row_named(name: str, processor: Processor) -> Row | None:
+    """The row that `processor` has for a canonical name."""
+    if not name.isidentifier():  # it could match a comment, or a family
+        return None
+    words = name.split("_")
+    if name.startswith("v_cmp") and len(words) == 4:
+        for family, conditions in _FAMILIES.items():
+            if words[2] in conditions and (family == "{integer}") != words[3].startswith("f"):
+                return _search(f"v_{words[1]}_{family}_{words[3]}", processor, words[2])
+    return _search(name, processor, "")
+
+
+def all_rows(processor: Processor) -> list[Row]:
+    rows = []
+    for line in _text().splitlines():
+        if not line or line[0] == "#":
+            continue
+        cells = line.split()
+        for condition in _FAMILIES[cells[0].split("_")[2]] if "{" in cells[0] else [""]:
+            row = _read_row(cells, processor, condition)
+            if row is not None:
+                rows.append(row)
+    return rows
+
+
+@cache
+def every_spelling() -> frozenset[str]:
+    """The mnemonics of all processors together."""
+    spellings = set()
+    for line in _text().splitlines():
+        if line and line[0] != "#":
+            cells = line.split()
+            family = cells[0].split("_")[2] if "{" in cells[0] else ""
+            spellings.update(
+                [cells[0].replace(family, word) for word in _FAMILIES.get(family, [""])]
+            )
+            spellings.update([note.partition(":")[2] for note in cells[_NOTES_COLUMN:]])
+    return frozenset(spellings - {""})
