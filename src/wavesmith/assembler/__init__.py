@@ -1,0 +1,1 @@
+"""Whole files of assembly: macros, directives, labels and diagnostics."""

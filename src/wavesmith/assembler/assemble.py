@@ -1,0 +1,167 @@
+"""Assembles a file in one pass: each statement is labels, then one of four things.
+
+It is an assignment, a use of a macro, a directive or an instruction. A faulty statement gets its
+diagnostic and the next one is read. What depends on a later symbol is left to the object builder.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Final, final
+
+from wavesmith.assembler import control, data, kernels, symbols
+from wavesmith.assembler.source import Source, without_comments
+from wavesmith.assembler.state import State, expect_end
+from wavesmith.codeobject.builder import ObjectBuilder, Origin
+from wavesmith.codeobject.elf import ObjectFile
+from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.codeobject.output import Output
+from wavesmith.errors import Error
+from wavesmith.mc.encoder import encode
+from wavesmith.mc.expressions import NAME_PATTERN, unquote
+from wavesmith.mc.inst import Inst
+from wavesmith.mc.parser import parse_instruction
+from wavesmith.mc.scanner import Scanner
+from wavesmith.target.processors import Target, get_target
+from wavesmith.target.registers import BANK_OF, SGPR0, VGPR0, Bank
+
+_DIRECTIVES: Final = control.DIRECTIVES | data.DIRECTIVES | kernels.DIRECTIVES | symbols.DIRECTIVES
+_HEAD: Final = re.compile(rf"\s*(?:({NAME_PATTERN}|[0-9]+)[ \t]*(:(?!:)|=(?!=))?)?").match
+_DECLARED_TARGET: Final = re.compile(r'\.amdgcn_target[ \t]+"[\w-]*?--([\w:+-]+)"')
+_DECLARED_WAVE64: Final = re.compile(r"\.amdhsa_wavefront_size32[ \t]+(?:0x)?0+\b")
+_NEXT_VGPR: Final = ".amdgcn.next_free_vgpr"
+_NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
+
+
+def declared_target(text: str, mcpu: str, mattr: str) -> Target:
+    """What the caller leaves open of the processor and its modes is taken from the file."""
+    declared = _outside_comments(_DECLARED_TARGET, text)
+    if declared is not None and (not mcpu or declared[1].partition(":")[0] == mcpu):
+        mcpu = declared[1]
+    if not mcpu:
+        raise Error("no processor is given, and the file has no .amdgcn_target")
+    if "wavefrontsize" not in mattr and _outside_comments(_DECLARED_WAVE64, text) is not None:
+        mattr += ",+wavefrontsize64"
+    return get_target(mcpu, mattr)
+
+
+def _outside_comments(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """The first match nearly always counts, and then the rest of the text need not be scanned."""
+    match = pattern.search(text)
+    if match is None or without_comments(text[: match.end()]).endswith(match[0]):
+        return match
+    return pattern.search(without_comments(text))
+
+
+def assemble_object(
+    text: str, file: str, target: Target, include_dirs: Sequence[str]
+) -> ObjectFile:
+    assembler = Assembler(Source(text, file, include_dirs), target)
+    assembler.run()
+    return assembler.finish()
+
+
+@final
+class Assembler:
+    """A `listing` is told all that goes into the object, as it happens."""
+
+    def __init__(
+        self,
+        source: Source,
+        target: Target,
+        version: int = DEFAULT_VERSION,
+        listing: Output | None = None,
+    ) -> None:
+        self.state = State(source, ObjectBuilder(target, version), listing)
+        constants = self.state.scope.constants
+        for part, number in zip(("number", "minor", "stepping"), target.version, strict=True):
+            constants[f".amdgcn.gfx_generation_{part}"] = number
+        constants[_NEXT_VGPR] = constants[_NEXT_SGPR] = 0
+
+    @property
+    def messages(self) -> list[str]:
+        """Every diagnostic so far, warnings included."""
+        return list(self.state.messages)
+
+    def run(self) -> None:
+        state = self.state
+        while (statement := state.source.next()) is not None:
+            state.builder.origin = statement
+            try:
+                self._statement(statement)
+            except Error as error:
+                state.scope.aliases.pop(".", "")
+                state.report(error, state.statement)
+        for statement in state.source.unclosed:
+            state.report(Error("no .endif closes this"), statement)
+
+    def finish(self) -> ObjectFile:
+        """The relocatable object, or else all the errors at once."""
+        state = self.state
+        file = state.builder.finish()
+        file.name = state.source.file
+        if not state.errors:  # a faulty line may be why a symbol is missing
+            for error, statement in state.builder.errors:
+                state.report(error, statement)
+        state.raise_errors()
+        return file
+
+    def _statement(self, statement: Origin) -> None:
+        state, text = self.state, statement.text
+        head = _HEAD(text)
+        while head is not None and head[2] == ":":
+            self._label(head[1])
+            head = _HEAD(text, head.end())
+        assert head is not None
+        word: str = head[1] or ""
+        if not word and head.end() == len(text):
+            return
+        if not word.startswith(".") and head[2] is None and word not in state.macros:
+            self._instruction(text, head.start())
+            return
+
+        scanner = Scanner(text, state.scope)
+        scanner.position = head.end()
+        if head[2] is not None:
+            state.assign(unquote(word), state.expression(scanner))
+        elif word in state.macros:
+            control.expand_macro(state, scanner, state.macros[word])
+        elif word.lower() in _DIRECTIVES:
+            _DIRECTIVES[word.lower()](state, scanner, word.lower())
+        elif word.startswith(".cfi_"):
+            return
+        else:
+            raise scanner.error(f"the directive {word} is unknown or not supported", head.start(1))
+        expect_end(scanner)
+
+    def _label(self, spelling: str) -> None:
+        name, aliases = unquote(spelling), self.state.scope.aliases
+        if spelling[0].isdigit():  # `1f` has meant this label so far, and `1b` does from here on
+            name = aliases.pop(spelling + "f", "") or self.state.scope.temporary()
+            aliases[spelling + "b"] = name
+        self.state.label(name)
+
+    def _instruction(self, text: str, start: int) -> None:
+        state = self.state
+        inst = parse_instruction(" " * start + text[start:], state.target, state.scope)
+        if inst.warning:
+            state.report(Error(inst.warning), state.statement, "warning")
+        state.place_dot()
+        code = encode(inst, state.target)
+        for output in state.outputs:
+            output.encoded(inst, code)
+        self._count_registers(inst)
+
+    def _count_registers(self, inst: Inst) -> None:
+        vgprs = sgprs = 0
+        for index, slot in enumerate(inst.form.slots):
+            operand = inst.operands[index]
+            bank = BANK_OF[operand] if slot.type.is_register else 0
+            if bank == Bank.VGPR:
+                vgprs = max(vgprs, operand - VGPR0 + inst.dwords(index))
+            elif bank == Bank.SGPR:
+                sgprs = max(sgprs, operand - SGPR0 + inst.dwords(index))
+        constants = self.state.scope.constants
+        if vgprs > constants.get(_NEXT_VGPR, 0):
+            constants[_NEXT_VGPR] = vgprs
+        if sgprs > constants.get(_NEXT_SGPR, 0):
+            constants[_NEXT_SGPR] = sgprs

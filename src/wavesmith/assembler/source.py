@@ -1,0 +1,133 @@
+"""The stream of statements: files without their comments, and expansions stacked on top."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Final, final
+
+from wavesmith.codeobject.builder import Origin
+from wavesmith.errors import Error
+
+MAX_NESTING: Final = 64
+MAX_EXPANDED_STATEMENTS: Final = 1_000_000
+MAX_EXPANDED_CHARACTERS: Final = 64_000_000
+MAX_EXPANDED_LINE: Final = 100_000
+
+_COMMENT_OR_QUOTE: Final = re.compile(
+    r""";.*|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"|'\\.'|'[^'\n]*'"""
+)
+_NOT_NEWLINE: Final = re.compile(r"[^\n]")
+_DIRECTIVE: Final = re.compile(r"[ \t]*(?:[\w.$\\@]+:[ \t]*)*(\.[\w.]+)(?![\w.$]*[ \t]*:)")
+
+
+def statements(text: str, file: str) -> list[Origin]:
+    """One for each line that is not blank. Columns stay as they are in the file."""
+    lines = without_comments(text).split("\n")
+    found = []
+    for index, line in enumerate(lines):
+        statement = line.rstrip()
+        if statement:
+            found.append(Origin(statement, file, index + 1))
+    return found
+
+
+def without_comments(text: str) -> str:
+    """Also without a byte order mark, and with plain line ends."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return _COMMENT_OR_QUOTE.sub(_without_comment, text)
+
+
+def _without_comment(match: re.Match[str]) -> str:
+    token = match[0]
+    if token.startswith("/*"):
+        # One that never ends is left for its line to be refused.
+        return _NOT_NEWLINE.sub(" ", token) if token[2:].endswith("*/") else "/*"
+    if token[0] == "#":
+        line_start = match.string.rfind("\n", 0, match.start()) + 1
+        return token if match.string[line_start : match.start()].strip() else ""
+    return "" if token[0] in ";/" else token
+
+
+def directive_of(statement: Origin) -> str:
+    match = _DIRECTIVE.match(statement.text)
+    return "" if match is None else match[1].lower()
+
+
+@final
+class Frame:
+    """A file or an expansion that is being read."""
+
+    def __init__(self, body: list[Origin], is_macro: bool = False) -> None:
+        self.body = body
+        self.is_macro = is_macro
+        self.index = 0
+        self.conditions: list[Origin] = []  # each `.if` that is still open
+
+
+@final
+class Source:
+    """With None for `include_dirs`, it may read no file at all."""
+
+    def __init__(self, text: str, file: str, include_dirs: Sequence[str] | None) -> None:
+        self.file = file
+        self.frames = [Frame(statements(text, file))]
+        self.include_dirs = include_dirs
+        self.unclosed: list[Origin] = []  # each `.if` whose file or macro ended first
+        self._statements_left = MAX_EXPANDED_STATEMENTS
+        self._characters_left = MAX_EXPANDED_CHARACTERS
+
+    def next(self) -> Origin | None:
+        while self.frames:
+            frame = self.frames[-1]
+            if frame.index < len(frame.body):
+                frame.index += 1
+                return frame.body[frame.index - 1]
+            self.unclosed += self.frames.pop().conditions
+        return None
+
+    def push(self, body: list[Origin], is_macro: bool = False) -> None:
+        if len(self.frames) > MAX_NESTING:
+            raise self.abandon(f"macros and includes are nested more than {MAX_NESTING} deep")
+        self.frames.append(Frame(body, is_macro))
+
+    def afford(self, count: int) -> None:
+        if count > self._statements_left:
+            raise self.abandon(f"this expands to more than {MAX_EXPANDED_STATEMENTS:,} statements")
+
+    def spend(self, count: int, characters: int) -> None:
+        """Account for statements that are about to be made, so that a runaway stops early."""
+        self.afford(count)
+        self._statements_left -= count
+        self._characters_left -= characters
+        if self._characters_left < 0:
+            raise self.abandon(f"this expands to more than {MAX_EXPANDED_CHARACTERS:,} characters")
+
+    def abandon(self, reason: str) -> Error:
+        self.frames.clear()
+        return Error(reason)
+
+    def block(self, openers: tuple[str, ...], closers: tuple[str, ...]) -> list[Origin]:
+        """Take the statements up to the closer that matches, and the closer."""
+        frame = self.frames[-1]
+        start, depth = frame.index, 1
+        while frame.index < len(frame.body):
+            directive = directive_of(frame.body[frame.index])
+            frame.index += 1
+            depth += (directive in openers) - (directive in closers)
+            if depth == 0:
+                return frame.body[start : frame.index - 1]
+        raise Error(f"no {closers[0]} closes this")
+
+    def read(self, name: str, beside: str) -> tuple[str, bytes]:
+        """The path and content of the file that `.include` or `.incbin` names."""
+        if self.include_dirs is None:
+            raise Error(".include and .incbin are not supported here")
+        for folder in ("", os.path.dirname(beside), *self.include_dirs):
+            path = os.path.join(folder, name)
+            if os.path.isfile(path):
+                try:
+                    with open(path, "rb") as stream:
+                        return path, stream.read()
+                except OSError as error:
+                    raise Error(f"cannot read '{path}': {error.strerror}") from None
+        raise Error(f"cannot find the file '{name}'")

@@ -1,0 +1,163 @@
+"""Directives about sections and symbols."""
+
+import re
+from typing import Final
+
+from wavesmith.assembler.data import read_alignment
+from wavesmith.assembler.state import Directive, State, read_name, read_rest, read_string
+from wavesmith.codeobject.elf import (
+    Binding,
+    Home,
+    Section,
+    SectionFlag,
+    SymbolType,
+    standard_section,
+)
+from wavesmith.codeobject.text import (
+    BINDINGS,
+    FLAG_LETTERS,
+    SECTION_TYPES,
+    SYMBOL_TYPES,
+    VISIBILITIES,
+)
+from wavesmith.errors import Error
+from wavesmith.mc.scanner import Scanner
+
+
+def _backwards(table: dict[int, str]) -> dict[str, int]:
+    return {spelling: number for number, spelling in table.items()}
+
+
+_FLAGS: Final = _backwards(FLAG_LETTERS)
+_SECTION_TYPES: Final = _backwards(SECTION_TYPES)
+_SYMBOL_TYPES: Final = _backwards(SYMBOL_TYPES) | {
+    "notype": SymbolType.NONE,
+    "STT_FUNC": SymbolType.FUNCTION,
+    "STT_OBJECT": SymbolType.OBJECT,
+}
+_BINDINGS: Final = _backwards(BINDINGS) | {".global": Binding.GLOBAL}
+_VISIBILITIES: Final = _backwards(VISIBILITIES)
+_SECTION_NAME: Final = re.compile(r'[^\s,"\0]+')
+# They describe the source for a debugger, or give a linker hints that it does not need.
+_IGNORED: Final = (
+    *(".file", ".loc", ".ident", ".addrsig", ".addrsig_sym", ".extern", ".no_dead_strip"),
+)
+
+
+def _read_type(scanner: Scanner, types: dict[str, int]) -> int:
+    start = scanner.start()
+    scanner.position += scanner.peek() in ("@", "%")
+    word = read_name(scanner)
+    if word not in types:
+        raise scanner.error(f"expected one of: {', '.join(types)}", start)
+    return types[word]
+
+
+def _read_section(state: State, scanner: Scanner) -> Section:
+    bare = _SECTION_NAME.match(scanner.text, scanner.start())
+    section = standard_section(read_name(scanner) if bare is None else bare[0])
+    scanner.position = scanner.position if bare is None else bare.end()
+    if section.name == ".note.GNU-stack":
+        section = Section(section.name, _SECTION_TYPES["progbits"], 0)
+    if not scanner.accept(","):
+        return section
+    start = scanner.start()
+    for letter in read_string(scanner):
+        if letter not in _FLAGS:
+            raise scanner.error(f"`{letter}` is not among the flags {''.join(_FLAGS)}", start)
+        section.flags |= _FLAGS[letter]
+    if scanner.accept(","):
+        section.type = _read_type(scanner, _SECTION_TYPES)
+    if section.flags & SectionFlag.MERGE:
+        scanner.expect(",")
+        section.entry_size = state.count(scanner, "the entry size")
+    if section.flags & SectionFlag.GROUP:
+        scanner.expect(",")
+        section.group = read_name(scanner)
+        scanner.expect(",")
+        _read_type(scanner, {"comdat": 0})
+    return section
+
+
+def _section(state: State, scanner: Scanner, name: str) -> None:
+    named = name in (".section", ".pushsection")
+    section = _read_section(state, scanner) if named else standard_section(name)
+    if name == ".pushsection":
+        state.section_stack.append(state.builder.section)
+    state.switch(section)
+
+
+def _resume_section(state: State, _: Scanner, name: str) -> None:
+    if name == ".popsection" and not state.section_stack:
+        raise Error("no .pushsection comes before this")
+    state.switch(state.previous_section if name == ".previous" else state.section_stack.pop())
+
+
+def _linkage(state: State, scanner: Scanner, name: str) -> None:
+    more = True
+    while more:
+        symbol = read_name(scanner)
+        if name == ".local":
+            state.builder.symbol(symbol).binding = Binding.LOCAL
+        for output in state.outputs:
+            output.declare(symbol, 0, _BINDINGS.get(name, 0), _VISIBILITIES.get(name, 0))
+        more = scanner.accept(",")
+
+
+def _type(state: State, scanner: Scanner, _: str) -> None:
+    symbol = read_name(scanner)
+    scanner.accept(",")
+    symbol_type = _read_type(scanner, _SYMBOL_TYPES)
+    for output in state.outputs:
+        output.declare(symbol, symbol_type, 0, 0)
+
+
+def _size(state: State, scanner: Scanner, _: str) -> None:
+    symbol = read_name(scanner)
+    scanner.expect(",")
+    size = state.expression(scanner)
+    for output in state.outputs:
+        output.set_size(symbol, size)
+
+
+def _set(state: State, scanner: Scanner, name: str) -> None:
+    symbol = read_name(scanner)
+    scanner.expect(",")
+    if name == ".equiv":
+        state.builder.fresh(symbol)
+    state.assign(symbol, state.expression(scanner))
+
+
+def _reserve(state: State, scanner: Scanner, name: str) -> None:
+    symbol = read_name(scanner)
+    scanner.expect(",")
+    in_lds = name == ".amdgpu_lds"
+    size = state.count(scanner, "the size", state.target.lds_bytes if in_lds else 1 << 48)
+    alignment = read_alignment(state, scanner) if scanner.accept(",") else 4 if in_lds else 1
+    resumed = state.builder.section
+    for output in state.outputs:
+        if name != ".lcomm":
+            output.reserve(symbol, Home.LDS if in_lds else Home.COMMON, size, alignment)
+            continue
+        output.switch(standard_section(".bss"))
+        output.align(alignment)
+        output.label(symbol)
+        output.fill(size, 1, 0)
+        output.set_size(symbol, size)
+        output.switch(resumed)
+
+
+def _ignore(_: State, scanner: Scanner, __: str) -> None:
+    read_rest(scanner)
+
+
+DIRECTIVES: Final[dict[str, Directive]] = {
+    **dict.fromkeys((".section", ".pushsection", ".text", ".rodata", ".data", ".bss"), _section),
+    **dict.fromkeys((".previous", ".popsection"), _resume_section),
+    **dict.fromkeys([*_BINDINGS, *_VISIBILITIES, ".local"], _linkage),
+    **dict.fromkeys((".set", ".equ", ".equiv"), _set),
+    **dict.fromkeys((".comm", ".lcomm", ".amdgpu_lds"), _reserve),
+    **dict.fromkeys(_IGNORED, _ignore),
+    ".type": _type,
+    ".size": _size,
+}

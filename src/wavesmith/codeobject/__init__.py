@@ -1,0 +1,1 @@
+"""ELF, kernel descriptors, metadata and linking."""

@@ -1,0 +1,271 @@
+"""Lays a `Unit` out, as text or as an object: sections, symbols, descriptors and metadata."""
+
+from typing import Final
+
+from wavesmith.codeobject import descriptor
+from wavesmith.codeobject.bare import emit_registers
+from wavesmith.codeobject.builder import NOP, ObjectBuilder
+from wavesmith.codeobject.elf import ObjectFile, SymbolType, align_up, standard_section
+from wavesmith.codeobject.identity import check_version, full_id
+from wavesmith.codeobject.metadata import (
+    FIRST_OPTIONAL_HIDDEN,
+    HIDDEN_ARGUMENTS,
+    HIDDEN_SIZE,
+    KERNELS,
+    OLD_HIDDEN_ARGUMENTS,
+    Document,
+)
+from wavesmith.codeobject.occupancy import extra_sgprs, may_replay, occupancy, total_vgprs
+from wavesmith.codeobject.output import Output
+from wavesmith.codeobject.unit import (
+    POINTER_SIZE,
+    Align,
+    Argument,
+    Comment,
+    Function,
+    Label,
+    Launch,
+    Line,
+    Linkage,
+    Resources,
+    Unit,
+    Variable,
+)
+from wavesmith.mc.expressions import Expression, reference
+from wavesmith.mc.inst import Inst
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+
+_CODE_END: Final = 0xBF9F0000
+_PREFETCH_UNIT: Final = 128
+_SYSTEM_SGPRS: Final = ("id_x", "id_y", "id_z", "info")
+
+
+def to_assembly(unit: Unit) -> str:
+    from wavesmith.codeobject.text import TextOutput
+
+    output = TextOutput(unit.target, unit.version)
+    _emit_unit(unit, output)
+    return output.text(unit.is_hsa)
+
+
+def to_object(unit: Unit) -> ObjectFile:
+    builder = ObjectBuilder(unit.target, unit.version)
+    _emit_unit(unit, builder)
+    file = builder.finish()
+    if builder.errors:
+        raise builder.errors[0][0]
+    if not unit.is_hsa:
+        file.os_abi = file.abi_version = 0
+    return file
+
+
+def hidden_offset(launch: Launch) -> int:
+    """Where the hidden arguments start, after the kernel's own."""
+    return align_up(_explicit_size(launch), POINTER_SIZE)
+
+
+def user_sgpr_count(launch: Launch, target: Target) -> int:
+    """The work-group ids follow these. Some chips must be made to fill 16 SGPRs in all."""
+    count = descriptor.user_sgprs(launch.settings)
+    if not (target.has(Feature.USER_SGPR_INIT16_BUG) and target.wave_size == 32):
+        return count
+    settings = {"system_sgpr_workgroup_id_x": 1} | launch.settings
+    system = sum([settings.get(f"system_sgpr_workgroup_{name}", 0) for name in _SYSTEM_SGPRS])
+    return max(count, descriptor.MAX_USER_SGPRS - system)
+
+
+def _emit_unit(unit: Unit, output: Output) -> None:
+    check_version(unit.version, unit.target)
+    kernels = []
+    output.switch(standard_section(".text"))
+    for number, function in enumerate(unit.functions):
+        _emit_function(function, f".Lfunc_end{number}", unit, output)
+        if function.launch is not None:
+            kernels.append(kernel_metadata(function, function.launch, unit.target))
+    _emit_code_end(unit.target, output)
+    for variable in unit.variables:
+        _emit_variable(variable, output)
+    for linkage in unit.externals:
+        _declare(linkage, SymbolType.NONE, output)
+    for linkage, value in unit.aliases:
+        _declare(linkage, SymbolType.NONE, output)
+        output.assign(linkage.name, value)
+    version = [1, 1 if unit.version < 5 else 2]
+    header = {"amdhsa.target": full_id(unit.target), "amdhsa.version": version}
+    if unit.is_hsa:
+        output.metadata(unit.metadata | header | {KERNELS: kernels})
+
+
+def _declare(linkage: Linkage, symbol_type: int, output: Output) -> None:
+    output.declare(linkage.name, symbol_type, linkage.binding, linkage.visibility)
+
+
+def _emit_function(function: Function, end: str, unit: Unit, output: Output) -> None:
+    name, launch, target = function.linkage.name, function.launch, unit.target
+    if not unit.is_hsa:
+        settings = {} if launch is None else kernel_settings(function, launch, target)
+        emit_registers(settings, function.resources, output)
+    _declare(function.linkage, SymbolType.FUNCTION, output)
+    output.align(max(function.alignment, 4 if launch is None else descriptor.KERNEL_ALIGNMENT))
+    output.label(name)
+    for line in function.body:
+        if isinstance(line, Inst):
+            output.instruction(line)
+        elif isinstance(line, Label):
+            output.label(line.name)
+        elif isinstance(line, Comment):
+            output.comment(line.text)
+        elif isinstance(line, Align):
+            output.align(line.size)
+        else:
+            output.data(line)
+    if launch is not None and unit.is_hsa:
+        output.switch(standard_section(".rodata"))
+        output.align(descriptor.DESCRIPTOR_SIZE)
+        output.descriptor(name, kernel_settings(function, launch, target))
+        output.switch(standard_section(".text"))
+    output.label(end)
+    output.set_size(name, Expression("-", [reference(end), reference(name)]))
+    output.comment(_summary(function, target))
+
+
+def _summary(function: Function, target: Target) -> str:
+    used, launch = function.resources, function.launch
+    vgprs, sgprs = total_vgprs(target, used.vgprs, used.agprs), _total_sgprs(used, target)
+    figures = {"TotalNumSgprs": sgprs, "NumVgprs": used.vgprs}
+    if target.has(Feature.AGPRS):
+        figures |= {"NumAgprs": used.agprs, "TotalNumVgprs": vgprs}
+    figures["ScratchSize"] = used.scratch_bytes
+    if launch is not None:
+        figures["LDSByteSize"] = used.lds_bytes
+        figures["Occupancy"] = occupancy(
+            target, vgprs, sgprs, used.lds_bytes, launch.max_group_size
+        )
+    title = "Function info:" if launch is None else "Kernel info:"
+    return "\n".join([title, *[f"{name}: {value}" for name, value in figures.items()]])
+
+
+def _emit_code_end(target: Target, output: Output) -> None:
+    """The instruction prefetcher reads cache lines past the end, and they must be harmless."""
+    if target.has(Feature.GFX90A_INSTS | Feature.GFX10_INSTS):
+        line = 128 if target.has(Feature.GFX11_INSTS) else 64
+        word, lines = (NOP, 16) if target.has(Feature.GFX90A_INSTS) else (_CODE_END, 3)
+        output.align(line, word, 4)
+        output.fill(lines * line // 4, 4, word)
+
+
+def _emit_variable(variable: Variable, output: Output) -> None:
+    data = variable.data if any(variable.data) else b""
+    if variable.constant:
+        section = ".data.rel.ro" if variable.pointers else ".rodata"  # the loader must write them
+    else:
+        section = ".data" if data or variable.pointers else ".bss"
+    output.switch(standard_section(section))
+    _declare(variable.linkage, SymbolType.OBJECT, output)
+    output.align(variable.alignment)
+    output.label(variable.linkage.name)
+    start = 0
+    for end in [*sorted(variable.pointers), variable.size]:
+        piece = data[start:end]
+        output.data(piece)
+        output.fill(end - start - len(piece), 1, 0)
+        if end in variable.pointers:
+            output.value(variable.pointers[end], POINTER_SIZE)
+        start = end + POINTER_SIZE
+    output.set_size(variable.linkage.name, variable.size)
+
+
+def _total_sgprs(used: Resources, target: Target) -> int:
+    extra = extra_sgprs(target, used.uses_vcc, used.uses_flat_scratch, may_replay(target))
+    return used.sgprs + extra
+
+
+def _explicit_size(launch: Launch) -> int:
+    return max([argument.offset + argument.size for argument in launch.arguments], default=0)
+
+
+def _kernarg_size(launch: Launch) -> int:
+    if launch.uses_hidden_arguments:
+        old_size = POINTER_SIZE * len(OLD_HIDDEN_ARGUMENTS)
+        return hidden_offset(launch) + (old_size if launch.old_layout else HIDDEN_SIZE)
+    return align_up(_explicit_size(launch), 4)
+
+
+def _code_size(body: list[Line]) -> int:
+    return sum([line.size() for line in body if isinstance(line, Inst)])
+
+
+def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[str, int]:
+    """The whole descriptor. A setting that the processor lacks is dropped."""
+    used, fields = function.resources, descriptor.fields_of(target)
+    settings = {
+        "group_segment_fixed_size": used.lds_bytes,
+        "private_segment_fixed_size": used.scratch_bytes,
+        "kernarg_size": _kernarg_size(launch),
+        "user_sgpr_count": user_sgpr_count(launch, target),
+        "uses_dynamic_stack": int(used.dynamic_stack),
+        "enable_private_segment": int(used.scratch_bytes > 0 or used.dynamic_stack),
+        "next_free_vgpr": max(total_vgprs(target, used.vgprs, used.agprs), 1),
+        "next_free_sgpr": used.sgprs,
+        "accum_offset": align_up(max(used.vgprs, 1), 4),
+        "reserve_vcc": int(used.uses_vcc),
+        "reserve_flat_scratch": int(used.uses_flat_scratch),
+    } | launch.settings
+    if "inst_pref_size" in fields:
+        units = align_up(_code_size(function.body), _PREFETCH_UNIT) // _PREFETCH_UNIT
+        settings["inst_pref_size"] = min(units, (1 << fields["inst_pref_size"].width) - 1)
+    known = {name: value for name, value in settings.items() if name in fields}
+    return descriptor.complete(known, target)
+
+
+def kernel_metadata(function: Function, launch: Launch, target: Target) -> Document:
+    """The kernel's entry in `amdhsa.kernels`, hidden arguments included."""
+    used, hidden = function.resources, _hidden_arguments(launch)
+    entry: Document = {
+        ".name": function.linkage.name,
+        ".symbol": function.linkage.name + descriptor.DESCRIPTOR_SUFFIX,
+        ".group_segment_fixed_size": used.lds_bytes,
+        ".private_segment_fixed_size": used.scratch_bytes,
+        ".kernarg_segment_size": _kernarg_size(launch),
+        ".kernarg_segment_align": max(launch.argument_alignment, POINTER_SIZE if hidden else 4),
+        ".max_flat_workgroup_size": launch.max_group_size,
+        ".wavefront_size": target.wave_size,
+        ".sgpr_count": _total_sgprs(used, target),
+        ".vgpr_count": total_vgprs(target, used.vgprs, used.agprs),
+        ".sgpr_spill_count": used.sgpr_spills,
+        ".vgpr_spill_count": used.vgpr_spills,
+        ".uses_dynamic_stack": used.dynamic_stack,
+    }
+    entry[".args"] = [
+        argument.metadata
+        | {".offset": argument.offset, ".size": argument.size, ".value_kind": argument.kind}
+        for argument in launch.arguments + hidden
+    ]
+    if target.has(Feature.AGPRS):
+        entry[".agpr_count"] = used.agprs
+    if target.has(Feature.GFX10_INSTS):
+        entry[".workgroup_processor_mode"] = int(not target.cu_mode)
+    return entry | launch.metadata
+
+
+def _hidden_arguments(launch: Launch) -> list[Argument]:
+    if not launch.uses_hidden_arguments:
+        return []
+    base = hidden_offset(launch)
+    if launch.old_layout:
+        names = [
+            name if name.startswith("global_offset") or name in launch.optional_hidden else "none"
+            for name in OLD_HIDDEN_ARGUMENTS
+        ]
+        if "printf_buffer" in launch.optional_hidden:
+            names[OLD_HIDDEN_ARGUMENTS.index("hostcall_buffer")] = "printf_buffer"
+        return [
+            Argument(base + POINTER_SIZE * position, POINTER_SIZE, f"hidden_{name}")
+            for position, name in enumerate(names)
+        ]
+    return [
+        Argument(base + offset, size, f"hidden_{name}")
+        for name, (offset, size) in HIDDEN_ARGUMENTS.items()
+        if offset < FIRST_OPTIONAL_HIDDEN or name in launch.optional_hidden
+    ]

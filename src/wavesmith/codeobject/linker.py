@@ -1,0 +1,251 @@
+"""Links relocatable objects into a code object.
+
+Sections of one kind are joined, each name is given one definition, `layout` assigns addresses, and
+then every relocation is applied. An absolute address is known only at load time, so each becomes
+a dynamic relocation. Sections that are not loaded, debug information among them, are dropped.
+"""
+
+from typing import Final, final
+
+from wavesmith.codeobject.builder import NOP, branch_field
+from wavesmith.codeobject.elf import (
+    FORMULAS,
+    OS_ABI_HSA,
+    PRIVATE_PREFIX,
+    Binding,
+    Home,
+    ObjectFile,
+    Relocation,
+    RelocationType,
+    Section,
+    SectionFlag,
+    SectionType,
+    Symbol,
+    SymbolType,
+    Visibility,
+    align_up,
+    patch,
+    standard_name,
+    standard_section,
+)
+from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.identity import MACHINE_MASK, SETTING_SHIFTS, target_from_flags
+from wavesmith.codeobject.layout import Layout
+from wavesmith.errors import Error
+from wavesmith.target.processors import ANY
+
+GOT: Final = ".got"
+_KEPT_FLAGS: Final = SectionFlag.ALLOC | SectionFlag.WRITE | SectionFlag.EXECUTE
+_ADDRESS_SIZE: Final = 8
+
+
+def link(files: list[ObjectFile]) -> bytes:
+    """The inputs are left as they were."""
+    if not files:
+        raise Error("there is nothing to link")
+    linker = _Linker(ObjectFile(OS_ABI_HSA, files[0].abi_version, _common_flags(files)))
+    for file in files:
+        linker.add(file)
+    return linker.finish()
+
+
+def _common_flags(files: list[ObjectFile]) -> int:
+    """Code for any setting of xnack or sramecc goes with code for one setting."""
+    flags = files[0].flags
+    for file in files:
+        if file.linked or file.os_abi != OS_ABI_HSA:
+            raise Error("only relocatable objects for amdhsa can be linked", file.name)
+        if file.abi_version != files[0].abi_version:
+            raise Error("the objects have different code object versions", file.name)
+        agrees = (flags ^ file.flags) & MACHINE_MASK == 0
+        for shift in SETTING_SHIFTS.values():
+            ours, theirs = flags >> shift & 3, file.flags >> shift & 3
+            agrees = agrees and (ours == theirs or ANY in (ours, theirs))
+            flags += max(theirs - ours, 0) << shift
+        if not agrees:
+            first, other = [target_from_flags(each.flags, []).id for each in (files[0], file)]
+            raise Error(f"code for {other} cannot be linked with code for {first}", file.name)
+    return flags
+
+
+@final
+class _Linker:
+    def __init__(self, output: ObjectFile) -> None:
+        self.output = output
+        self.sections: dict[tuple[str, int, int], Section] = {}
+        self.globals: dict[str, Symbol] = {}
+        self.groups: set[str] = set()
+        self.pending: list[tuple[Section, Relocation, str]] = []
+        self.got = Section(GOT, SectionType.PROGBITS, SectionFlag.ALLOC | SectionFlag.WRITE, 8)
+        self.got_offsets: dict[Symbol, int] = {}
+
+    def add(self, file: ObjectFile) -> None:
+        places = {
+            section: self._append(section)
+            for section in file.sections
+            if section.flags & SectionFlag.ALLOC and section.group not in self.groups
+        }
+        self.groups |= {section.group for section in file.sections if section.group}
+        symbols = {symbol: self._add_symbol(symbol, places, file.name) for symbol in file.symbols}
+        for section, (joined, start) in places.items():
+            for old in section.relocations:
+                if old.type == RelocationType.NONE:
+                    continue
+                symbol = None if old.symbol is None else symbols.get(old.symbol)
+                if old.type not in FORMULAS or symbol is None:
+                    raise Error(f"this relocation of type {old.type} is not supported", file.name)
+                if old.offset + FORMULAS[old.type].size > len(section.data):
+                    raise Error(f"a relocation reaches past the end of {section.name}", file.name)
+                relocation = Relocation(start + old.offset, old.type, symbol, old.addend)
+                self.pending.append((joined, relocation, file.name))
+
+    def _append(self, section: Section) -> tuple[Section, int]:
+        """Add an input section to its output section; say which that is, and where it starts."""
+        key = (standard_name(section.name), section.type, section.flags & _KEPT_FLAGS)
+        joined = self.sections.setdefault(key, Section(key[0], key[1], key[2]))
+        joined.alignment = max(joined.alignment, section.alignment)
+        start = align_up(joined.size, section.alignment)
+        if section.type == SectionType.NOBITS:
+            joined.zeros = start + section.size
+        else:
+            padding = start - joined.size
+            word = NOP if section.flags & SectionFlag.EXECUTE else 0
+            joined.data += bytes(padding % 4) + word.to_bytes(4, "little") * (padding // 4)
+            joined.data += section.data
+        return joined, start
+
+    def _add_symbol(
+        self, old: Symbol, places: dict[Section, tuple[Section, int]], file: str
+    ) -> Symbol:
+        symbol = Symbol(old.name) if old.binding == Binding.LOCAL else self._global(old)
+        home = old.section
+        if not old.is_defined or (home is not None and home not in places):
+            return symbol
+        if symbol.is_defined and not (symbol.binding == Binding.WEAK and _is_strong(old)):
+            if _is_strong(old) and symbol.binding == Binding.GLOBAL:
+                raise Error(f"`{old.name}` is defined twice", file)
+            return symbol
+        symbol.section, symbol.home, symbol.offset = None, old.home, old.offset
+        symbol.size, symbol.type, symbol.binding = old.size, old.type, old.binding
+        if home is not None:
+            symbol.section, start = places[home]
+            symbol.offset += start
+        elif old.home == Home.COMMON:
+            symbol.binding = Binding.WEAK  # a real definition takes its place
+            room = standard_section(".bss")
+            room.zeros, room.alignment = old.size, max(old.offset, 1)
+            symbol.section, symbol.offset = self._append(room)
+        if old.binding == Binding.LOCAL and _is_worth_listing(old):
+            self.output.symbols.append(symbol)
+        return symbol
+
+    def _global(self, old: Symbol) -> Symbol:
+        if old.name not in self.globals:
+            self.globals[old.name] = Symbol(old.name)
+            self.globals[old.name].binding = old.binding
+        symbol = self.globals[old.name]
+        if not symbol.is_defined:
+            symbol.binding = min(symbol.binding, old.binding)
+        # The strictest visibility wins, and the lower numbers are the stricter ones.
+        chosen = [each for each in (symbol.visibility, old.visibility) if each]
+        symbol.visibility = min(chosen, default=Visibility.DEFAULT)
+        return symbol
+
+    def finish(self) -> bytes:
+        for section, relocation, file in self.pending:
+            try:
+                self._plan(section, relocation)
+            except Error as error:
+                raise Error(error.message, file) from None
+        exported = []
+        for symbol in self.globals.values():
+            if _is_visible(symbol):
+                exported.append(symbol)
+            else:
+                symbol.binding = Binding.LOCAL
+        self.output.symbols += self.globals.values()
+        sections = [*self.sections.values(), self.got] if self.got.data else self.sections.values()
+        layout = Layout(self.output, list(sections), exported)
+
+        for section, relocation, file in self.pending:
+            try:
+                self._apply(section, relocation)
+            except Error as error:
+                raise Error(error.message, file) from None
+        for section in sections:
+            for relocation in section.relocations:
+                _make_relative(relocation)
+        layout.fill_tables()
+        return write_elf(self.output)
+
+    def _plan(self, section: Section, relocation: Relocation) -> None:
+        """Check that the relocation can be done, and make room for what it needs."""
+        symbol, formula = relocation.symbol, FORMULAS[relocation.type]
+        assert symbol is not None
+        by_loader = formula.through_got or relocation.type == RelocationType.ABS64
+        if symbol.home == Home.LDS:
+            raise Error(f"`{symbol.name}` is an LDS symbol, which only a compiler can place")
+        may_be_absent = by_loader and (_is_visible(symbol) or symbol.binding == Binding.WEAK)
+        if not symbol.is_defined and not may_be_absent:
+            raise Error(f"`{symbol.name}` is not defined")
+        if formula.through_got:
+            self._add_got_entry(symbol)
+        elif not formula.relative and _moves(symbol):
+            if not by_loader or not section.flags & SectionFlag.WRITE:
+                raise Error(
+                    f"the address of `{symbol.name}` is known only at load time, so it can be "
+                    "stored only as 64 bits of writable data; use @rel32 or @gotpcrel32 in code"
+                )
+            section.relocations.append(relocation)
+
+    def _add_got_entry(self, symbol: Symbol) -> None:
+        if symbol not in self.got_offsets:
+            offset = self.got_offsets[symbol] = self.got.size
+            patch(self.got.data, offset, _ADDRESS_SIZE, 0 if _moves(symbol) else symbol.offset)
+            if _moves(symbol):
+                self.got.relocations.append(Relocation(offset, RelocationType.ABS64, symbol, 0))
+
+    def _apply(self, section: Section, relocation: Relocation) -> None:
+        symbol, formula = relocation.symbol, FORMULAS[relocation.type]
+        assert symbol is not None
+        if not formula.relative and _moves(symbol):
+            return
+        value = (
+            self.got.address + self.got_offsets[symbol] if formula.through_got else symbol.address
+        )
+        value += relocation.addend
+        if formula.relative:
+            value -= section.address + relocation.offset
+        if relocation.type == RelocationType.REL16:
+            value = branch_field(value)
+        elif formula.size == 4 and not formula.is_half and not -1 << 31 <= value < 1 << 32:
+            raise Error(f"`{symbol.name}` is out of a 32-bit relocation's reach")
+        patch(section.data, relocation.offset, formula.size, value >> formula.shift)
+
+
+def _is_strong(symbol: Symbol) -> bool:
+    return symbol.binding == Binding.GLOBAL and symbol.home != Home.COMMON
+
+
+def _is_visible(symbol: Symbol) -> bool:
+    """Whether the loader is told of it."""
+    shown = symbol.visibility in (Visibility.DEFAULT, Visibility.PROTECTED)
+    return shown and symbol.binding != Binding.LOCAL
+
+
+def _is_worth_listing(symbol: Symbol) -> bool:
+    plain = symbol.type not in (SymbolType.SECTION, SymbolType.FILE)
+    return plain and not symbol.name.startswith(PRIVATE_PREFIX)
+
+
+def _moves(symbol: Symbol) -> bool:
+    """Whether its address depends on where code objects are loaded."""
+    return symbol.section is not None or (not symbol.is_defined and _is_visible(symbol))
+
+
+def _make_relative(relocation: Relocation) -> None:
+    """The loader has to look up only the symbols that this code object does not define."""
+    symbol = relocation.symbol
+    if symbol is not None and symbol.is_defined:
+        relocation.type, relocation.symbol = RelocationType.RELATIVE64, None
+        relocation.addend += symbol.address

@@ -1,0 +1,146 @@
+"""The metadata note: a MessagePack document that tells the runtime how to launch each kernel."""
+
+import struct
+from typing import Any, Final
+
+from wavesmith.codeobject.elf import ObjectFile, SectionType, align_up
+from wavesmith.errors import Error
+
+Document = dict[str, Any]
+
+KERNELS: Final = "amdhsa.kernels"
+_NOTE_HEADER: Final = struct.Struct("<III")
+_NOTE_OWNER: Final = b"AMDGPU\0"
+_NOTE_TYPE: Final = 32
+
+HIDDEN_SIZE: Final = 256
+# The hidden arguments of code object versions 5 and 6: offset from the first, and size.
+HIDDEN_ARGUMENTS: Final = {
+    "block_count_x": (0, 4),
+    "block_count_y": (4, 4),
+    "block_count_z": (8, 4),
+    "group_size_x": (12, 2),
+    "group_size_y": (14, 2),
+    "group_size_z": (16, 2),
+    "remainder_x": (18, 2),
+    "remainder_y": (20, 2),
+    "remainder_z": (22, 2),
+    "global_offset_x": (40, 8),
+    "global_offset_y": (48, 8),
+    "global_offset_z": (56, 8),
+    "grid_dims": (64, 2),
+    "printf_buffer": (72, 8),
+    "hostcall_buffer": (80, 8),
+    "multigrid_sync_arg": (88, 8),
+    "heap_v1": (96, 8),
+    "default_queue": (104, 8),
+    "completion_action": (112, 8),
+    "dynamic_lds_size": (120, 4),
+    "private_base": (192, 4),
+    "shared_base": (196, 4),
+    "queue_ptr": (200, 8),
+}
+FIRST_OPTIONAL_HIDDEN: Final = 72  # from here on, the runtime does work for each that is listed
+# Those of version 4: eight bytes each. A printf buffer takes the place of hostcall's.
+OLD_HIDDEN_ARGUMENTS: Final = [
+    "global_offset_x", "global_offset_y", "global_offset_z", "hostcall_buffer", "default_queue",
+    "completion_action", "multigrid_sync_arg",
+]  # fmt: skip
+
+_DOCUMENT_KEYS: Final[dict[str, type]] = {"amdhsa.version": list, KERNELS: list}
+_KERNEL_KEYS: Final[dict[str, type]] = {
+    ".name": str,
+    ".symbol": str,
+    ".kernarg_segment_size": int,
+    ".kernarg_segment_align": int,
+    ".group_segment_fixed_size": int,
+    ".private_segment_fixed_size": int,
+    ".wavefront_size": int,
+    ".sgpr_count": int,
+    ".vgpr_count": int,
+    ".max_flat_workgroup_size": int,
+}
+_OPTIONAL_KERNEL_KEYS: Final[dict[str, type]] = {
+    ".args": list,
+    ".agpr_count": int,
+    ".vgpr_spill_count": int,
+    ".sgpr_spill_count": int,
+    ".reqd_workgroup_size": list,
+}
+_ARGUMENT_KEYS: Final[dict[str, type]] = {".offset": int, ".size": int, ".value_kind": str}
+_OPTIONAL_ARGUMENT_KEYS: Final[dict[str, type]] = {".pointee_align": int}
+
+
+def check_document(document: object) -> Document:
+    """Refuse a document that lacks what a launch needs."""
+    checked = _with_keys(document, _DOCUMENT_KEYS, "the metadata")
+    for entry in checked[KERNELS]:
+        kernel = _with_keys(entry, _KERNEL_KEYS, "a kernel's metadata")
+        _check_optional(kernel, _OPTIONAL_KERNEL_KEYS, f"the metadata of `{kernel['.name']}`")
+        for argument in kernel.get(".args", []):
+            what = f"an argument of `{kernel['.name']}`"
+            _with_keys(argument, _ARGUMENT_KEYS, what)
+            _check_optional(argument, _OPTIONAL_ARGUMENT_KEYS, what)
+    return checked
+
+
+def _check_optional(entry: Document, keys: dict[str, type], what: str) -> None:
+    _with_keys(entry, {key: kind for key, kind in keys.items() if key in entry}, what)
+
+
+def _with_keys(value: object, keys: dict[str, type], what: str) -> Document:
+    if not isinstance(value, dict):
+        raise Error(f"{what} must be a map")
+    for key, kind in keys.items():
+        if not isinstance(value.get(key), kind) or (kind is int and value[key] < 0):
+            expected = {int: "a count", str: "a string", list: "a list"}[kind]
+            raise Error(f"{what} needs `{key}`, as {expected}")
+    return value
+
+
+def _sorted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_sorted(item) for item in value]
+    return value
+
+
+def pack_note(document: Document) -> bytes:
+    import msgpack
+
+    body: bytes = msgpack.packb(_sorted(document), unicode_errors="surrogateescape")
+    note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0" + body
+    return note + bytes(-len(note) % 4)
+
+
+def read_metadata(file: ObjectFile) -> Document:
+    """A linked file has a note from each of its inputs; their kernels are put together."""
+    merged: Document = {}
+    kernels: dict[str, Document] = {}
+    for section in file.sections:
+        if section.type == SectionType.NOTE:
+            for document in _documents(bytes(section.data)):
+                merged = document | merged
+                for kernel in document[KERNELS]:
+                    kernels.setdefault(kernel[".symbol"], kernel)
+    return merged | {KERNELS: list(kernels.values())} if merged else {}
+
+
+def _documents(data: bytes) -> list[Document]:
+    import msgpack
+
+    documents = []
+    offset = 0
+    while offset + _NOTE_HEADER.size <= len(data):
+        owner_size, size, note_type = _NOTE_HEADER.unpack_from(data, offset)
+        owner = offset + _NOTE_HEADER.size
+        body = owner + align_up(owner_size, 4)
+        if note_type == _NOTE_TYPE and data[owner : owner + owner_size] == _NOTE_OWNER:
+            try:
+                value = msgpack.unpackb(data[body : body + size], unicode_errors="surrogateescape")
+            except (ValueError, msgpack.UnpackException) as error:
+                raise Error(f"the metadata note is corrupt ({error!r})") from None
+            documents.append(check_document(value))
+        offset = body + align_up(size, 4)
+    return documents

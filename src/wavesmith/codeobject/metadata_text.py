@@ -1,0 +1,106 @@
+"""Metadata as the YAML of an `.amdgpu_metadata` block.
+
+It is LLVM's dialect: a scalar's type follows from its text even in quotes, and the tag `!str`
+keeps a string that looks like a number or a truth value a string.
+"""
+
+import re
+from typing import Any, Final
+
+from wavesmith.codeobject.metadata import Document, check_document
+from wavesmith.errors import Error
+
+_STRING_TAGS: Final = ("!str", "tag:yaml.org,2002:str")
+_KEY_WIDTH: Final = 16
+_MAX_DEPTH: Final = 32
+_INTEGER: Final = re.compile(r"-?(?:0x[0-9a-f]{1,16}|0b[01]{1,64}|0o?[0-7]{1,22}|\d{1,20})", re.I)
+_FLOAT: Final = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)", re.I)
+_TRUTH: Final = {"true": True, "false": False}
+_PLAIN: Final = re.compile(r"\.?[A-Za-z_](?:[\w .-]*[\w.])?", re.ASCII)
+
+
+def format_metadata(document: Document) -> list[str]:
+    return ["---", *_block(document), "...", ""]
+
+
+def _block(value: Any) -> list[str]:
+    """The lines of a list or a map that is not empty."""
+    lines = []
+    if isinstance(value, list):
+        for item in value:
+            first, *rest = _block(item) if _is_block(item) else [_scalar(item)]
+            lines += [f"- {first}", *[f"  {line}" for line in rest]]
+        return lines
+    for key in sorted(value):
+        if _is_block(value[key]):
+            lines += [f"{_scalar(key, True)}:", *[f"  {line}" for line in _block(value[key])]]
+        else:
+            lines.append(f"{_scalar(key, True) + ':':{_KEY_WIDTH}} {_scalar(value[key])}")
+    return lines
+
+
+def _is_block(value: object) -> bool:
+    return isinstance(value, list | dict) and len(value) > 0
+
+
+def _scalar(value: object, is_key: bool = False) -> str:
+    if isinstance(value, bool | int | float | list | dict):
+        return str(value).lower()
+    if not isinstance(value, str):
+        raise Error(f"the metadata holds {value!r}, which assembly cannot spell")
+    tag = "" if value and isinstance(_typed(value), str) else "!str "
+    # After a key, which looks like a label, a bare `.end_amdgpu_metadata` would be a directive.
+    if _PLAIN.fullmatch(value) and (is_key or not value.startswith(".")):
+        return tag + value
+    if value.isascii() and value.isprintable() and ";" not in value:
+        return tag + "'" + value.replace("'", "''") + "'"
+    escaped = [each if each.isascii() and each.isalnum() else _escape(each) for each in value]
+    return f'{tag}"{"".join(escaped)}"'
+
+
+def _escape(character: str) -> str:
+    if "\ud800" <= character <= "\udfff":
+        raise Error("the metadata holds a name that is not UTF-8, which assembly cannot spell")
+    code = ord(character)
+    return f"\\x{code:02x}" if code < 0x80 else f"\\U{code:08x}"
+
+
+def _typed(text: str) -> object:
+    if _INTEGER.fullmatch(text):
+        octal = re.fullmatch(r"-?0[0-7]+", text)
+        value = int(text, 8 if octal else 10 if text.lstrip("-").isdigit() else 0)
+        if -1 << 63 <= value < 1 << 64:
+            return value
+    return float(text) if _FLOAT.fullmatch(text) else _TRUTH.get(text, text)
+
+
+def parse_metadata(text: str) -> Document:
+    """An `Error` has its line and column within `text`, where it has a place."""
+    import yaml
+
+    stack: list[list[Any]] = [[]]  # a map is a list of keys and values until it ends
+    try:
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            if isinstance(event, yaml.ScalarEvent):
+                stack[-1].append(event.value if event.tag in _STRING_TAGS else _typed(event.value))
+            elif isinstance(event, yaml.CollectionStartEvent) and len(stack) < _MAX_DEPTH:
+                stack.append([])
+            elif isinstance(event, yaml.CollectionEndEvent):
+                items = stack.pop()
+                stack[-1].append(_map(items) if isinstance(event, yaml.MappingEndEvent) else items)
+            elif isinstance(event, yaml.NodeEvent):
+                raise Error("the metadata may have neither aliases nor such deep nesting")
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = (mark.line + 1, mark.column + 1) if mark else (0, 0)
+        raise Error(f"the metadata is not valid YAML: {error.problem}", "", *place) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise Error("the metadata holds a character that YAML does not allow") from None
+    return check_document(stack[0][0] if stack[0] else None)
+
+
+def _map(items: list[Any]) -> Document:
+    keys = items[::2]
+    if not all(isinstance(key, str) for key in keys):
+        raise Error("every key of the metadata must be a string")
+    return dict(zip(keys, items[1::2], strict=True))

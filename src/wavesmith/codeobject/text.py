@@ -1,0 +1,176 @@
+"""A module as assembly text, laid out as LLVM lays it out."""
+
+import re
+from collections.abc import Mapping
+from typing import Final, final
+
+from wavesmith.codeobject.builder import is_branch
+from wavesmith.codeobject.descriptor import fields_of
+from wavesmith.codeobject.elf import (
+    Binding,
+    Home,
+    Section,
+    SectionFlag,
+    SectionType,
+    SymbolType,
+    Visibility,
+)
+from wavesmith.codeobject.identity import full_id
+from wavesmith.codeobject.metadata import Document
+from wavesmith.codeobject.metadata_text import format_metadata
+from wavesmith.codeobject.output import Output
+from wavesmith.mc.expressions import Expression, quote
+from wavesmith.mc.inst import Inst
+from wavesmith.mc.printer import format_instruction
+from wavesmith.target.processors import Target
+
+# How assembly spells ELF's numbers. The assembler reads these tables backwards.
+FLAG_LETTERS: Final = {
+    SectionFlag.ALLOC: "a",
+    SectionFlag.EXCLUDE: "e",
+    SectionFlag.EXECUTE: "x",
+    SectionFlag.WRITE: "w",
+    SectionFlag.MERGE: "M",
+    SectionFlag.STRINGS: "S",
+    SectionFlag.GROUP: "G",
+    SectionFlag.RETAIN: "R",
+}
+SECTION_TYPES: Final = {
+    SectionType.PROGBITS: "progbits",
+    SectionType.NOBITS: "nobits",
+    SectionType.NOTE: "note",
+    SectionType.INIT_ARRAY: "init_array",
+    SectionType.FINI_ARRAY: "fini_array",
+}
+SYMBOL_TYPES: Final = {SymbolType.FUNCTION: "function", SymbolType.OBJECT: "object"}
+BINDINGS: Final = {Binding.GLOBAL: ".globl", Binding.WEAK: ".weak"}
+VISIBILITIES: Final = {
+    Visibility.INTERNAL: ".internal",
+    Visibility.HIDDEN: ".hidden",
+    Visibility.PROTECTED: ".protected",
+}
+VALUE_DIRECTIVES: Final = {1: ".byte", 2: ".short", 4: ".long", 8: ".quad"}
+ALIGN_SUFFIXES: Final = {1: "", 2: "w", 4: "l"}
+
+_COMMENT_COLUMN: Final = 40
+_TAB_WIDTH: Final = 8
+_ROW: Final = 16  # bytes of data on a line
+_ZERO_RUN: Final = re.compile(rb"(?:\0{4}){4,}")
+_STRING: Final = re.compile(rb"[ !#-\[\]-~]{2,}\0")  # printable, with nothing to escape
+
+
+def with_comment(statement: str, comment: str) -> str:
+    padding = max(1, _COMMENT_COLUMN - _TAB_WIDTH - len(statement))
+    return f"\t{statement}{' ' * padding}; {comment}"
+
+
+def instruction_text(inst: Inst, target: Target) -> str:
+    return format_instruction(inst, target, "" if inst.expression is None else str(inst.expression))
+
+
+@final
+class TextOutput(Output):
+    def __init__(self, target: Target, version: int, show_encoding: bool = False) -> None:
+        super().__init__(target, version)
+        self.show_encoding = show_encoding
+        self.lines: list[str] = []
+        self._section = ""
+
+    def text(self, is_hsa: bool = True) -> str:
+        if not is_hsa:
+            return "\n".join([*self.lines, ""])
+        target = f'\t.amdgcn_target "{full_id(self.target)}"'
+        version = f"\t.amdhsa_code_object_version {self.version}"
+        return "\n".join([target, version, *self.lines, ""])
+
+    def switch(self, section: Section) -> None:
+        directive = section.name
+        if section.name not in (".text", ".data") or section.group:
+            letters = "".join([FLAG_LETTERS[flag] for flag in FLAG_LETTERS if section.flags & flag])
+            directive = (
+                f'.section\t{quote(section.name)},"{letters}",@{SECTION_TYPES[section.type]}'
+            )
+            if section.flags & SectionFlag.MERGE:
+                directive += f",{section.entry_size}"
+            if section.group:
+                directive += f",{quote(section.group)},comdat"
+        if directive != self._section:
+            self.lines.append("\t" + directive)
+            self._section = directive
+
+    def declare(self, name: str, symbol_type: int, binding: int, visibility: int) -> None:
+        for directive in (VISIBILITIES.get(visibility), BINDINGS.get(binding)):
+            if directive:
+                self.lines.append(f"\t{directive}\t{quote(name)}")
+        if symbol_type in SYMBOL_TYPES:
+            self.lines.append(f"\t.type\t{quote(name)},@{SYMBOL_TYPES[symbol_type]}")
+
+    def reserve(self, name: str, home: int, size: int, alignment: int) -> None:
+        directive = ".comm" if home == Home.COMMON else ".amdgpu_lds"
+        self.lines.append(f"\t{directive} {quote(name)}, {size}, {alignment}")
+
+    def label(self, name: str) -> None:
+        self.lines.append(f"{quote(name)}:")
+
+    def assign(self, name: str, value: int | Expression) -> None:
+        self.lines.append(f"\t.set {quote(name)}, {value}")
+
+    def set_size(self, name: str, size: int | Expression) -> None:
+        self.lines.append(f"\t.size\t{quote(name)}, {size}")
+
+    def instruction(self, inst: Inst) -> None:
+        self.lines.append("\t" + instruction_text(inst, self.target))
+
+    def encoded(self, inst: Inst, code: bytes) -> None:
+        if not self.show_encoding:
+            self.instruction(inst)
+            return
+        encoding = "0x" + code.hex(",").replace(",", ",0x")
+        if inst.expression is not None:  # the bytes that wait for a symbol are shown as A
+            fields = encoding.split(",")
+            fields = [*"AA", *fields[2:]] if is_branch(inst) else [*fields[:-4], *"AAAA"]
+            encoding = ",".join(fields)
+        text = instruction_text(inst, self.target)
+        self.lines.append(with_comment(text, f"encoding: [{encoding}]"))
+
+    def data(self, data: bytes) -> None:
+        if _STRING.fullmatch(data):
+            self.lines.append(f'\t.asciz\t"{data[:-1].decode()}"')
+            return
+        offset = 0
+        while offset < len(data):
+            if zeros := _ZERO_RUN.match(data, offset):
+                self.fill(zeros.end() - offset, 1, 0)
+                offset = zeros.end()
+                continue
+            row = data[offset : offset + _ROW]
+            size = 1 if len(row) % 4 else 4
+            values = [row[start : start + size][::-1].hex() for start in range(0, len(row), size)]
+            self.lines.append(f"\t{VALUE_DIRECTIVES[size]}\t0x{', 0x'.join(values)}")
+            offset += _ROW
+
+    def value(self, value: int | Expression, size: int) -> None:
+        self.lines.append(f"\t{VALUE_DIRECTIVES[size]}\t{value}")
+
+    def fill(self, count: int, size: int, value: int) -> None:
+        if count:
+            line = f"\t.fill {count}, {size}, {value}" if value else f"\t.zero\t{count * size}"
+            self.lines.append(line)
+
+    def align(self, alignment: int, value: int = 0, size: int = 0, limit: int = 0) -> None:
+        line = f"\t.p2align{ALIGN_SUFFIXES.get(size, '')}\t{alignment.bit_length() - 1}"
+        line += f", {value if size else ''}, {limit or ''}"
+        self.lines.append(line.rstrip(", "))
+
+    def descriptor(self, kernel: str, settings: Mapping[str, int | Expression]) -> None:
+        self.lines.append(f"\t.amdhsa_kernel {quote(kernel)}")
+        for name, field in fields_of(self.target).items():
+            if name in settings and name != "reserve_xnack_mask":  # the target id decides it
+                self.lines.append(f"\t\t{field.directive} {settings[name]}")
+        self.lines.append("\t.end_amdhsa_kernel")
+
+    def metadata(self, document: Document) -> None:
+        self.lines += ["\t.amdgpu_metadata", *format_metadata(document), "\t.end_amdgpu_metadata"]
+
+    def comment(self, text: str) -> None:
+        self.lines += [f"; {line}" for line in text.splitlines()]

@@ -1,0 +1,133 @@
+"""What the compiler hands over: the functions and variables of one module, as plain records."""
+
+from typing import Any, Final, final
+
+from wavesmith.codeobject.elf import Binding, Visibility
+from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.mc.expressions import Expression
+from wavesmith.mc.inst import Inst
+from wavesmith.target.processors import Target
+
+POINTER_SIZE: Final = 8
+
+
+@final
+class Label:
+    """Its name is unique in the module. One that starts with `.L` stays out of the object file."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@final
+class Comment:
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+@final
+class Align:
+    """Pad with `s_nop` to a multiple of `size` bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
+# An `Inst` names its branch target or relocated literal in `expression`.
+# `bytes` are instructions that inline assembly gave as numbers.
+Line = Inst | Label | Comment | Align | bytes
+
+
+@final
+class Linkage:
+    """A symbol's name, and who else may see it."""
+
+    def __init__(
+        self, name: str, binding: int = Binding.GLOBAL, visibility: int = Visibility.DEFAULT
+    ) -> None:
+        self.name = name
+        self.binding = binding
+        self.visibility = visibility
+
+
+@final
+class Resources:
+    """What a function uses. A kernel's include those of all that it calls."""
+
+    def __init__(self) -> None:
+        self.vgprs = 0  # each count is the highest register's number plus one
+        self.agprs = 0
+        self.sgprs = 0  # without vcc and the like
+        self.uses_vcc = False
+        self.uses_flat_scratch = False
+        self.scratch_bytes = 0  # per work-item
+        self.dynamic_stack = False
+        self.lds_bytes = 0
+        self.sgpr_spills = 0
+        self.vgpr_spills = 0
+
+
+@final
+class Argument:
+    """`kind` is a `.value_kind`: by_value, global_buffer, dynamic_shared_pointer and so on."""
+
+    def __init__(self, offset: int, size: int, kind: str) -> None:
+        self.offset = offset
+        self.size = size
+        self.kind = kind
+        self.metadata: dict[str, Any] = {}  # such as .name, .address_space and .pointee_align
+
+
+@final
+class Launch:
+    """How a kernel is started."""
+
+    def __init__(self) -> None:
+        self.arguments: list[Argument] = []
+        self.argument_alignment = 4  # the largest that an argument asks for
+        self.uses_hidden_arguments = False
+        self.old_layout = False  # whether those are version 4's
+        self.optional_hidden: list[str] = []  # those it needs from `printf_buffer` on
+        self.max_group_size = 1024
+        self.settings: dict[str, int] = {}  # of the descriptor: inputs to enable, float modes
+        self.metadata: dict[str, Any] = {}  # such as .reqd_workgroup_size and .language
+
+
+@final
+class Function:
+    def __init__(
+        self, linkage: Linkage, body: list[Line], resources: Resources, launch: Launch | None = None
+    ) -> None:
+        self.linkage = linkage
+        self.body = body
+        self.resources = resources
+        self.launch = launch  # of a kernel
+        self.alignment = 4
+
+
+@final
+class Variable:
+    """`data` may be shorter than `size`; the rest is zeros."""
+
+    def __init__(
+        self, linkage: Linkage, size: int, alignment: int, constant: bool, data: bytes = b""
+    ) -> None:
+        self.linkage = linkage
+        self.size = size
+        self.alignment = alignment
+        self.constant = constant
+        self.data = data
+        self.pointers: dict[int, Expression] = {}  # by offset, the addresses that it holds
+
+
+@final
+class Unit:
+    def __init__(self, target: Target, version: int = DEFAULT_VERSION) -> None:
+        self.target = target
+        self.version = version  # of the code object
+        self.is_hsa = True  # or else for the bare `amdgcn--`, with no descriptors or metadata
+        self.functions: list[Function] = []
+        self.variables: list[Variable] = []
+        self.externals: list[Linkage] = []  # only the weak, hidden and protected ones need be here
+        self.aliases: list[tuple[Linkage, Expression]] = []
+        self.metadata: dict[str, Any] = {}  # such as amdhsa.printf

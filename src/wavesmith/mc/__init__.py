@@ -1,0 +1,1 @@
+"""Machine instructions to and from text and bytes."""

@@ -1,0 +1,122 @@
+"""Reads what follows a mnemonic: its operands and modifiers, and where each of them stands.
+
+Assembly repeats the same few tokens, such as `v1,` and `row_mask:0xf`. A token that names no
+symbol means the same wherever it stands, so each is parsed once and then looked up.
+"""
+
+from typing import Final, final
+
+from wavesmith.mc.immediates import parse_immediate
+from wavesmith.mc.modifier_text import (
+    SYNTAX_OF_WORD,
+    WrittenModifier,
+    parse_modifier,
+    stands_alone,
+)
+from wavesmith.mc.operand_text import WrittenOperand, parse_operand
+from wavesmith.mc.scanner import Scanner
+from wavesmith.target.instructions import Form, Slot
+from wavesmith.target.modifiers import Syntax
+from wavesmith.target.operands import Kind
+from wavesmith.target.processors import Target
+
+Argument = WrittenOperand | WrittenModifier
+_MOST_TOKENS_KEPT: Final = 1 << 16
+
+
+@final
+class Arguments:
+    def __init__(self, scanner: Scanner, target: Target, known: dict[str, Argument]) -> None:
+        self.scanner = scanner
+        self.target = target
+        self.known = known  # by token; the values are shared, so never changed
+        self.start = scanner.start()  # of the statement
+        self.operands: list[WrittenOperand] = []
+        self.operand_positions: list[int] = []
+        self.modifiers: list[WrittenModifier] = []
+        self.modifier_positions: list[int] = []
+
+    def read(self, form: Form) -> None:
+        """Read up to the end or a `::`. Every form has its immediates where `form` has."""
+        scanner = self.scanner
+        text = scanner.text
+        while (start := scanner.start()) < len(text) and ord(text[start]) != ord(":"):
+            index = len(self.operands)
+            if index < len(form.slots) and not form.slots[index].type.is_register:
+                argument: Argument = self._read_immediate(form.slots[index])
+                scanner.accept(",")
+            else:
+                argument = self._recall_or_read(form, start)
+            if isinstance(argument, WrittenModifier):
+                self.modifiers.append(argument)
+                self.modifier_positions.append(start)
+            elif self.modifiers and self.modifiers[-1].name != "format":
+                raise scanner.error("expected a modifier: operands come before modifiers", start)
+            else:
+                self.operands.append(argument)
+                self.operand_positions.append(start)
+
+    def _recall_or_read(self, form: Form, start: int) -> Argument:
+        scanner = self.scanner
+        end = _token_end(scanner.text, start)
+        token = scanner.text[start:end]
+        argument = self.known.get(token)
+        if argument is not None:
+            scanner.position = end
+            return argument
+        scanner.saw_expression = False
+        if self._at_modifier(form):
+            modifier = parse_modifier(scanner, form.instruction.flags, self.target)
+            stands_anywhere = modifier.syntax not in (Syntax.FORMAT, Syntax.TEMPORAL_HINT)
+            argument = modifier
+        else:
+            stands_anywhere = True
+            argument = parse_operand(scanner)
+        scanner.accept(",")
+        is_whole_token = token == scanner.text[start : scanner.position].rstrip()
+        is_constant = not scanner.saw_expression and not token.startswith("scc")
+        if is_whole_token and is_constant and stands_anywhere:
+            if len(self.known) >= _MOST_TOKENS_KEPT:
+                self.known.clear()
+            self.known[token] = argument
+        return argument
+
+    def _at_modifier(self, form: Form) -> bool:
+        scanner = self.scanner
+        word = scanner.peek_word()
+        if word == "scc":  # also a register
+            after_comma = scanner.text[: scanner.position].rstrip().endswith(",")
+            return not after_comma and "scc" in form.modifiers
+        rest = scanner.text[scanner.position + len(word) :].lstrip()
+        has_value = rest.startswith(":") and not rest.startswith("::")
+        if word in SYNTAX_OF_WORD:
+            return has_value or stands_alone(word)
+        if word and has_value:
+            raise scanner.error(f"unknown modifier {word}")
+        return False
+
+    def _read_immediate(self, slot: Slot) -> WrittenOperand:
+        scanner = self.scanner
+        if slot.type.kind != Kind.PC_RELATIVE:
+            operand = WrittenOperand()
+            operand.value = parse_immediate(scanner, slot, self.target)
+            return operand
+        start = scanner.start()
+        operand = parse_operand(scanner)
+        offset = operand.value
+        if operand.number >= 0 or operand.neg or operand.abs or isinstance(offset, float):
+            raise scanner.error("expected a label or an offset", start)
+        if isinstance(offset, int):
+            if not -0x8000 <= offset <= 0xFFFF:
+                raise scanner.error("a branch's offset must fit in 16 bits", start)
+            operand.value = (offset + 0x8000 & 0xFFFF) - 0x8000
+        return operand
+
+
+def _token_end(text: str, start: int) -> int:
+    """The first blank that an argument cannot go on after, as `1` could with `+ 2`."""
+    blank = text.find(" ", start)
+    if blank < 0 or blank + 1 == len(text):
+        return len(text)
+    is_closed = ord(text[blank - 1]) == ord(",") or ord("a") <= ord(text[blank + 1]) <= ord("z")
+    return blank if is_closed else len(text)

@@ -1,0 +1,68 @@
+"""One instruction with its operands: the value that encoder, decoder, printer and parser share."""
+
+from typing import Final, final
+
+from wavesmith.mc.expressions import Expression
+from wavesmith.target.instructions import Addressing, Form
+from wavesmith.target.registers import LITERAL, OFF
+
+NO_MODIFIERS: Final[dict[str, int]] = {}  # shared, so never changed
+# By the cbsz or blgp of an f8f6f4 matrix instruction: two kinds each of 8 and 6 bits, one of 4.
+MATRIX_FORMAT_DWORDS: Final = [8, 8, 6, 6, 4, 0, 0, 0]
+
+
+@final
+class Inst:
+    """`operands` has a number for each slot of `form`; see `target.registers` and `Kind`.
+
+    A modifier that `modifiers` leaves out has its default. The masks `neg`, `abs`, `sext`,
+    `op_sel` and so on have a bit for each `Slot.source`. `literal` is the unsigned dword that
+    every LITERAL operand stands for.
+    """
+
+    def __init__(
+        self,
+        form: Form,
+        operands: list[int],
+        modifiers: dict[str, int] = NO_MODIFIERS,
+        literal: int = 0,
+    ) -> None:
+        self.form = form
+        self.operands = operands
+        self.modifiers = modifiers
+        self.literal = literal
+        self.names_halves = False  # whether its text says v1.l rather than v1
+        self.warning = ""  # where the bytes do not quite say what the text did
+        self.says_literal = False  # whether its text says lit(...)
+        self.expression: Expression | None = None  # of a branch or literal that is not yet known
+
+    def modifier(self, name: str) -> int:
+        """The modifier's value, or its default, or 0 if the form has no such modifier."""
+        if name in self.modifiers:
+            return self.modifiers[name]
+        modifier = self.form.modifiers.get(name)
+        return 0 if modifier is None else modifier.default
+
+    def has_literal(self) -> bool:
+        slots = self.form.slots
+        for index, operand in enumerate(self.operands):
+            if operand == LITERAL and slots[index].type.is_register:
+                return True
+        return False
+
+    def size(self) -> int:
+        """In bytes."""
+        return self.form.size + 4 if self.has_literal() else self.form.size
+
+    def dwords(self, index: int) -> int:
+        """How many registers the operand at `index` covers."""
+        slot = self.form.slots[index]
+        if not slot.variable:
+            return slot.type.dwords
+        if self.form.addressing == Addressing.GLOBAL:
+            return 2 if self.operands[self.form.slot_index("saddr")] == OFF else 1
+        if self.form.addressing == Addressing.NONE:
+            return MATRIX_FORMAT_DWORDS[self.modifier("cbsz" if slot.name == "src0" else "blgp")]
+        if slot.name == "vaddr":
+            return self.modifier("offen") + self.modifier("idxen") + 2 * self.modifier("addr64")
+        return slot.type.dwords + self.modifier("tfe")

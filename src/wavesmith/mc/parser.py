@@ -1,0 +1,123 @@
+"""Turns one statement of assembly into an instruction.
+
+The mnemonic gives the forms that it may mean, shortest first. `arguments` reads the rest once, and
+then `matcher` tries it on each form.
+"""
+
+from typing import Final, final
+
+from wavesmith.errors import Error
+from wavesmith.mc.arguments import Argument, Arguments
+from wavesmith.mc.expressions import Scope
+from wavesmith.mc.inst import Inst
+from wavesmith.mc.matcher import match_any
+from wavesmith.mc.scanner import END, Scanner
+from wavesmith.target.instructions import Flag, Form, Instruction, Variant
+from wavesmith.target.processors import Target
+from wavesmith.target.table import every_spelling
+
+_SUFFIXES: Final = {
+    "_e64_dpp": [Variant.E64_DPP, Variant.E64_DPP8],
+    "_e32": [Variant.E32],
+    "_e64": [Variant.GENERAL],
+    "_sdwa": [Variant.SDWA],
+    "_dpp": [Variant.DPP, Variant.DPP8],
+    "": [Variant.E32, Variant.GENERAL, *range(Variant.SDWA, Variant.DUAL)],
+}
+_DUAL_PREFIX: Final = "v_dual_"
+_UNSUPPORTED: Final = {
+    "image": ["image_", "tensor_"],
+    "export": ["exp ", "export "],
+    "interpolation": ["v_interp_", "lds_param_", "lds_direct_", "ds_param_", "ds_direct_"],
+}
+
+
+def parse_instruction(text: str, target: Target, scope: Scope | None = None) -> Inst:
+    """Read a statement that has no label or comment. An `Error` has its column, but no line.
+
+    A branch target or a literal that is not yet known is left as zero, and in `Inst.expression`.
+    """
+    parser = _PARSERS.get(target)
+    if parser is None:
+        parser = _PARSERS[target] = _Parser(target)
+    return parser.parse(Scanner(text, Scope() if scope is None else scope))
+
+
+@final
+class _Parser:
+    """One for each target, since it remembers the mnemonics and tokens that it has met."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.forms: dict[str, list[Form]] = {}
+        self.tokens: dict[str, Argument] = {}
+
+    def parse(self, scanner: Scanner) -> Inst:
+        arguments = Arguments(scanner, self.target, self.tokens)
+        mnemonic = scanner.word()
+        forms = self.forms.get(mnemonic)
+        if forms is None:
+            if mnemonic.lower().startswith(_DUAL_PREFIX):
+                scanner.position = arguments.start
+                return match_any([self._read_dual(arguments)], arguments)
+            forms = self.forms[mnemonic] = self._forms(mnemonic.lower(), arguments.start + 1)
+        arguments.read(forms[0])
+        if scanner.peek() != END:
+            raise scanner.error("only v_dual_ instructions are joined by `::`")
+        return match_any(forms, arguments)
+
+    def _forms(self, mnemonic: str, column: int) -> list[Form]:
+        suffix = next(suffix for suffix in _SUFFIXES if mnemonic.endswith(suffix))
+        name = mnemonic.removesuffix(suffix)
+        if suffix in ("", "_e64") and self.target.instructions.spelled(name + "_e64"):
+            name, suffix = name + "_e64", "_e64"  # an alias of the long form alone
+        instruction = self.target.instructions.spelled(name)
+        if instruction is None:
+            raise Error(self._absence(name, mnemonic), column=column)
+        is_vector = instruction.flags & Flag.VALU != 0
+        variants = _SUFFIXES[suffix if is_vector or suffix != "_e32" else ""]
+        found = [instruction.form(variant) for variant in variants]
+        forms = [form for form in found if form is not None]
+        if not forms or (suffix == "_e64" and not is_vector):
+            wanted = f"{suffix[1:]} form" if suffix else "form outside a dual-issue pair"
+            raise Error(f"{name} has no {wanted} on {self.target.name}", column=column)
+        return forms
+
+    def _absence(self, name: str, mnemonic: str) -> str:
+        for kind, prefixes in _UNSUPPORTED.items():
+            for prefix in prefixes:
+                if (name + " ").startswith(prefix):
+                    return f"{kind} instructions are not supported: {mnemonic}"
+        if name in every_spelling():
+            return f"{self.target.name} has no instruction {mnemonic}"
+        return f"unknown instruction {mnemonic}" if mnemonic else "expected an instruction"
+
+    def _read_dual(self, arguments: Arguments) -> Form:
+        scanner = arguments.scanner
+        first = self._read_half(arguments)
+        if not (scanner.accept(":") and scanner.accept(":")):
+            raise scanner.error("expected `::` and a second instruction")
+        second = self._read_half(arguments)
+        if scanner.peek() != END:
+            raise scanner.error("only two instructions can be issued together")
+        form = self.target.dual(first, second)
+        if form is not None:
+            return form
+        if self.target.wave_size != 32:
+            raise scanner.error("dual issue needs wave32", arguments.start)
+        raise scanner.error(f"{first.mnemonic} can only be the second of a pair", arguments.start)
+
+    def _read_half(self, arguments: Arguments) -> Instruction:
+        scanner = arguments.scanner
+        start = scanner.start()
+        mnemonic = scanner.word().lower()
+        if not mnemonic.startswith(_DUAL_PREFIX):
+            raise scanner.error("expected a v_dual_ instruction", start)
+        instruction = self.target.instructions.dual_half("v_" + mnemonic[len(_DUAL_PREFIX) :])
+        if instruction is None:
+            raise scanner.error(f"{self.target.name} has no instruction {mnemonic}", start)
+        arguments.read(instruction.general)
+        return instruction
+
+
+_PARSERS: Final[dict[Target, _Parser]] = {}
