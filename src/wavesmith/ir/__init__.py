@@ -1,0 +1,1 @@
+"""Generic SSA: its reader, printer, verifier and analyses."""

@@ -1,0 +1,131 @@
+"""How names, constants, flags and attributes are written in IR text."""
+
+from __future__ import annotations
+
+import math
+from typing import Final
+
+from wavesmith.ir import floats, types
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.syntax.attribute_reader import FUNCTION_WORDS, PARAMETER_WORDS, TYPED_WORDS
+from wavesmith.ir.syntax.instruction_reader import SCOPES
+from wavesmith.ir.syntax.legal_reader import EFFECTS
+from wavesmith.ir.syntax.operand_reader import FLAGS
+from wavesmith.ir.syntax.tokens import is_plain_name
+from wavesmith.ir.syntax.upgrades import ORDERINGS
+from wavesmith.ir.types import Type
+from wavesmith.ir.values import Access, Attributes, Value
+
+_SCOPE_NAMES: Final = {scope: name for name, scope in SCOPES.items()}
+_ORDERING_NAMES: Final = {ordering: name for name, ordering in ORDERINGS.items()}
+_INTEGER_PREDICATES: Final = {code: name for name, code in op.INTEGER_PREDICATES.items()}
+_FLOAT_PREDICATES: Final = {code: name for name, code in op.FLOAT_PREDICATES.items()}
+_BRACKETS: Final = {types.VECTOR: "<{}>", types.ARRAY: "[{}]", types.STRUCT: "{{ {} }}"}
+
+
+def join(*words: str) -> str:
+    return " ".join([word for word in words if word])
+
+
+def _quoted_bytes(data: bytes) -> str:
+    parts = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data]
+    return '"' + "".join(parts) + '"'
+
+
+def quoted(text: str) -> str:
+    return _quoted_bytes(text.encode())
+
+
+def global_name(name: str) -> str:
+    return "@" + (name if is_plain_name(name) else quoted(name))
+
+
+def flags_text(value: Value, effects: bool = False) -> str:
+    flags = value.flags
+    words = ["fast"] if flags & op.FAST == op.FAST else []
+    if words:
+        flags &= ~op.FAST
+    unsaid = ("fast", "nsw" if value.op == op.GEP else "nusw")
+    words += [word for word, flag in FLAGS.items() if flags & flag and word not in unsaid]
+    if effects:
+        words += [word for word, flag in EFFECTS.items() if flags & flag]
+    return join(*words)
+
+
+def predicate_text(value: Value) -> str:
+    if value.op == op.FCMP:
+        return _FLOAT_PREDICATES[value.imm]
+    if value.op != op.ICMP:
+        return ""
+    return _INTEGER_PREDICATES.get(value.imm) or _INTEGER_PREDICATES[value.imm & ~op.SIGNED]
+
+
+def ordering_text(access: Access) -> str:
+    if not access.ordering:
+        return ""
+    scope = _SCOPE_NAMES[access.scope]
+    if access.one_space:
+        scope = f"{scope}-one-as".lstrip("-")
+    return join(f'syncscope("{scope}")' if scope else "", _ORDERING_NAMES[access.ordering])
+
+
+def attributes_text(attributes: Attributes, of_function: bool = False) -> str:
+    words: list[str] = []
+    for word, text in attributes.words.items():
+        if word not in (FUNCTION_WORDS if of_function else PARAMETER_WORDS):
+            words.append(quoted(word) + (f"={quoted(text)}" if text else ""))
+        elif word in TYPED_WORDS and attributes.pointee is not None:
+            words.append(f"{word}({attributes.pointee.text})")
+        elif word == "align":
+            words.append(f"align {text}")
+        else:
+            words.append(f"{word}({text})" if text else word)
+    return join(*words)
+
+
+def constant_text(value: Value) -> str:
+    """Without its type."""
+    type = value.type
+    if value.op == op.CONST:
+        return _literal_text(type, value.imm)
+    if value.op == op.UNDEF:
+        if type is types.METADATA:
+            return "!" + quoted(value.symbol)
+        return "poison" if value.flags & op.POISON else "undef"
+    if value.op == op.ADDRESS:
+        return global_name(value.symbol)
+    if value.op == op.BYTES:
+        return "c" + _quoted_bytes(value.imm.to_bytes(type.count, "little"))
+    members = ", ".join([f"{arg.type.text} {constant_text(arg)}" for arg in value.args])
+    if value.op == op.AGGREGATE:
+        text = _BRACKETS[type.kind].format(members)
+        return f"<{text}>" if type.text.startswith("<{") else text
+    if value.op == op.GEP:
+        members = f"{value.aux.text}, {members}"
+    elif op.TRUNC <= value.op <= op.ADDRSPACECAST:
+        members = f"{members} to {type.text}"
+    return join(op.NAMES[value.op], flags_text(value), f"({members})")
+
+
+def _literal_text(type: Type, bits: int) -> str:
+    if type is types.I1:
+        return "true" if bits else "false"
+    if type.kind == types.INTEGER:
+        return str(bits - (bits >> (type.bits - 1) << type.bits))
+    if type.kind == types.FLOATING:
+        return _float_text(type, bits)
+    return "null" if type.kind == types.POINTER else "zeroinitializer"
+
+
+def _float_text(type: Type, bits: int) -> str:
+    """Short decimals where they are exact; otherwise LLVM's hexadecimal forms."""
+    number = floats.to_number(type, bits)
+    if abs(number) < 1e9 and (number * 256).is_integer():
+        return repr(number)
+    if type.bits == 16:
+        return f"0x{'H' if type is types.HALF else 'R'}{bits:04X}"
+    if type is types.FLOAT and math.isnan(number):
+        bits = bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29
+    elif type is types.FLOAT:
+        bits = floats.from_number(types.DOUBLE, number)
+    return f"0x{bits:016X}"

@@ -1,0 +1,61 @@
+"""Intrinsics that only carry hints, and old ones that have become instructions."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.ir.intrinsics import MEMORY
+from wavesmith.ir.values import ACQUIRE, AGENT, MONOTONIC, RELEASE, SEQUENTIAL, Access, Value
+
+DROPPED: Final = (
+    "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.scope.decl",
+    "@llvm.experimental.convergence.", "@llvm.invariant.", "@llvm.donothing", "@llvm.sideeffect",
+    "@llvm.var.annotation", "@llvm.prefetch", "@llvm.fake.use", "@llvm.amdgcn.unreachable",
+)  # fmt: skip
+
+_FIRST_OPERAND: Final = frozenset([
+    "llvm.expect", "llvm.expect.with.probability", "llvm.launder.invariant.group", "llvm.ssa.copy",
+    "llvm.strip.invariant.group", "llvm.annotation", "llvm.ptr.annotation",
+])  # fmt: skip
+
+_ATOMICS: Final = {
+    "atomic.inc": "uinc_wrap", "atomic.dec": "udec_wrap", "global.atomic.csub": "usub_sat",
+    "ds.fadd": "fadd", "global.atomic.fadd": "fadd", "flat.atomic.fadd": "fadd",
+    "ds.fmin": "fmin", "global.atomic.fmin": "fmin", "flat.atomic.fmin": "fmin",
+    "ds.fmax": "fmax", "global.atomic.fmax": "fmax", "flat.atomic.fmax": "fmax",
+}  # fmt: skip
+
+ORDERINGS: Final = {
+    "unordered": MONOTONIC,
+    "monotonic": MONOTONIC,
+    "acquire": MONOTONIC | ACQUIRE,
+    "release": MONOTONIC | RELEASE,
+    "acq_rel": MONOTONIC | ACQUIRE | RELEASE,
+    "seq_cst": MONOTONIC | ACQUIRE | RELEASE | SEQUENTIAL,
+}
+_NUMBERED_ORDERINGS: Final = {2: "monotonic", 4: "acquire", 5: "release", 6: "acq_rel"}
+
+
+def upgrade_call(call: Value) -> Value:
+    """What stands for a call of an intrinsic that has no signature: often the call itself."""
+    args = call.args
+    if call.symbol in _FIRST_OPERAND and args:
+        return Value(op.BITCAST, call.type, args[:1])
+    operation = _ATOMICS.get(call.symbol.removeprefix("llvm.amdgcn."))
+    if operation is None or len(args) < 2:
+        return call
+    if operation.startswith("f") and call.type.scalar.kind != types.FLOATING:
+        return call
+    atomic = Value(op.ATOMICRMW, call.type, args[:2])
+    atomic.symbol = operation
+    atomic.flags = MEMORY
+    access = atomic.access = Access(args[0].type.space, call.type.bits, call.type.size)
+    number = args[2].imm if len(args) > 2 else 0
+    access.ordering = ORDERINGS[_NUMBERED_ORDERINGS.get(number, "seq_cst")]
+    access.scope = AGENT
+    access.volatile = len(args) > 4 and args[4].imm != 0
+    # These intrinsics named the hardware's instruction, with all of its limits.
+    access.notes = ["amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode"]
+    return atomic

@@ -1,0 +1,295 @@
+"""Modules, functions, blocks and values.
+
+There are no use lists. A pass that replaces a value sets its `replacement`, reads args through
+`resolve`, and ends with `Function.sweep`, which rewrites every use and drops what is dead.
+"""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from wavesmith.errors import Error
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import VOID, Type
+
+# Atomic orderings, as sets of ATOMIC, ACQUIRE and RELEASE.
+NOT_ATOMIC: Final = 0
+MONOTONIC: Final = 1
+ACQUIRE: Final = 2
+RELEASE: Final = 4
+SEQUENTIAL: Final = 8
+
+# Synchronisation scopes, narrowest first.
+SINGLE_THREAD: Final = 0
+WAVEFRONT: Final = 1
+WORKGROUP: Final = 2
+AGENT: Final = 3
+SYSTEM: Final = 4
+
+NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never reaches scratch
+# Notes on a load to LDS that only the program waits for, and on the fences by which it does.
+ASYNC: Final = "async"
+ASYNC_MARK: Final = "async.mark"
+ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
+
+
+@final
+class Access:
+    """How an operation touches memory."""
+
+    def __init__(self, space: int, bits: int, align: int) -> None:
+        self.space = space
+        self.bits = bits
+        self.align = align
+        self.ordering = NOT_ATOMIC  # an atomic access has MONOTONIC, and maybe the other bits
+        self.scope = SYSTEM
+        self.one_space = False  # a "one-as" scope: it orders its own address space only
+        self.volatile = False
+        self.nontemporal = False
+        self.invariant = False  # nothing in the kernel has written these bytes before
+        self.notes: list[str] = []  # bare metadata, such as "amdgpu.no.fine.grained.memory"
+
+    def resized(self, bits: int, align: int) -> Access:
+        """The same kind of access, for a part of the bytes or for more of them."""
+        made = Access(self.space, bits, align)
+        made.ordering = self.ordering
+        made.scope = self.scope
+        made.one_space = self.one_space
+        made.volatile = self.volatile
+        made.nontemporal = self.nontemporal
+        made.invariant = self.invariant
+        made.notes = self.notes
+        return made
+
+
+@final
+class Attributes:
+    """Of a function, a parameter, a result or a call. Bare words map to the empty string."""
+
+    def __init__(self) -> None:
+        self.words: dict[str, str] = {}  # "noalias", "align": "16", "memory": "none", and strings
+        self.pointee: Type | None = None  # of byval, byref or sret
+
+
+@final
+class CallSite:
+    """What a CALL or an ASM says beyond its args."""
+
+    def __init__(self) -> None:
+        self.convention = ""
+        self.tail = ""  # "tail", "musttail" or "notail"
+        self.attributes = Attributes()
+        self.result = Attributes()
+        self.parameters: list[Attributes] = []
+        self.constraints = ""
+
+
+@final
+class Value:
+    """An operation, a constant or an argument. opcodes.py says which fields each one uses."""
+
+    def __init__(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> None:
+        self.op = opcode
+        self.type = type
+        self.args = args
+        self.imm = imm
+        self.flags = 0
+        self.aux = VOID
+        self.symbol = ""
+        self.access: Access | None = None
+        self.site: CallSite | None = None
+        self.modifiers: dict[str, int] | None = None
+        self.ulps = 0.0  # the error that !fpmath allows
+        self.name = ""
+        self.line = 0
+        self.block: Block | None = None
+        self.replacement: Value | None = None
+        self.id = -1  # set by `Function.sweep`: a dense index for operations and arguments
+        self.uses = 0  # set by `Function.sweep`
+        self.zeros = 0  # legal form: the bits known to be 0
+        self.sign_bits = 1  # legal form: how many of the top bits are known to be equal
+
+    def __repr__(self) -> str:
+        return f"<{op.NAMES[self.op]} {self.type.text} %{self.name or self.id}>"
+
+
+def resolve(value: Value) -> Value:
+    """Follow replacements to the value that stands for this one now."""
+    last = value
+    while last.replacement is not None:
+        last = last.replacement
+    while value.replacement is not None:
+        following = value.replacement
+        value.replacement = last
+        value = following
+    return last
+
+
+def same_value(first: Value, second: Value) -> bool:
+    """Whether they are one value, or constants that are written alike."""
+    if first is second:
+        return True
+    if first.block is not None or second.block is not None or first.op != second.op:
+        return False
+    if first.type is not second.type or first.imm != second.imm or first.aux is not second.aux:
+        return False
+    if first.symbol != second.symbol or len(first.args) != len(second.args):
+        return False
+    return all(map(same_value, first.args, second.args))
+
+
+def constant(type: Type, bits: int) -> Value:
+    return Value(op.CONST, type, [], bits & ((1 << type.bits) - 1))
+
+
+def undefined(type: Type) -> Value:
+    return Value(op.UNDEF, type, [])
+
+
+@final
+class Loop:
+    """A natural loop."""
+
+    def __init__(self, header: Block) -> None:
+        self.header = header
+        self.parent: Loop | None = None
+        self.depth = 1
+        self.last = header  # after `cfg.analyse`, the loop is the blocks from header to last
+
+    def holds(self, block: Block) -> bool:
+        return self.header.index <= block.index <= self.last.index
+
+
+@final
+class Block:
+    """`preds` and `succs` have an entry for each edge, so a block may appear twice."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.phis: list[Value] = []
+        self.body: list[Value] = []  # ends with the terminator
+        self.preds: list[Block] = []
+        self.succs: list[Block] = []
+        # Set by `cfg.analyse`.
+        self.index = -1
+        self.dominator: Block | None = None
+        self.dominated: list[Block] = []
+        self.loop: Loop | None = None
+        self.tree_start = 0  # the span of the block's subtree in a walk of the dominator tree
+        self.tree_end = 0
+
+    def append(self, value: Value) -> Value:
+        value.block = self
+        (self.phis if value.op == op.PHI else self.body).append(value)
+        return value
+
+    def dominates(self, other: Block) -> bool:
+        return self.tree_start <= other.tree_start < self.tree_end
+
+    def __repr__(self) -> str:
+        return f"<block {self.name or self.index}>"
+
+
+@final
+class Function:
+    """A definition, or a declaration if it has no blocks."""
+
+    def __init__(self, name: str, result: Type) -> None:
+        self.name = name
+        self.result = result
+        self.arguments: list[Value] = []
+        self.blocks: list[Block] = []
+        self.convention = ""
+        self.linkage = ""
+        self.visibility = ""
+        self.align = 0
+        self.variadic = False
+        self.attributes = Attributes()
+        self.result_attributes = Attributes()
+        self.parameters: list[Attributes] = []
+        self.legal_parameters: list[Attributes] = []  # one for each dword, unless a kernel
+        self.metadata: dict[str, list[str]] = {}  # flat nodes, such as reqd_work_group_size
+        self.file = ""
+        self.line = 0
+        self.reads_hidden = False  # a legal kernel: whether it reads its own hidden arguments
+        self.lds_bytes = 0  # a kernel's static LDS, with its callees', once it is laid out
+        self.dynamic_lds = False  # whether it or a callee uses an LDS array of no size
+        self.legal = False
+        self.value_count = 0  # set by `sweep`
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.convention == "amdgpu_kernel" or self.convention == "spir_kernel"
+
+    def error(self, message: str, value: Value | None = None) -> Error:
+        line = value.line if value is not None and value.line else self.line
+        return Error(message, self.file, line, 1 if line else 0)
+
+    def sweep(self) -> None:
+        """Apply replacements, drop operations that nothing needs, count uses, and number."""
+        needed: list[Value] = []
+        for argument in self.arguments:
+            argument.uses = 0
+        for block in self.blocks:
+            for value in block.phis:
+                value.uses = 0
+            for value in block.body:
+                value.uses = 0
+                if value.flags & op.WRITES and value.replacement is None:
+                    needed.append(value)
+        while needed:
+            args = needed.pop().args
+            for position in range(len(args)):
+                arg = args[position]
+                if arg.replacement is not None:
+                    arg = args[position] = resolve(arg)
+                arg.uses += 1
+                if arg.uses == 1 and arg.block is not None and not arg.flags & op.WRITES:
+                    needed.append(arg)
+        count = 0
+        for argument in self.arguments:
+            argument.id = count
+            count += 1
+        for block in self.blocks:
+            block.phis = [value for value in block.phis if value.uses]
+            block.body = [
+                value
+                for value in block.body
+                if value.uses or (value.flags & op.WRITES and value.replacement is None)
+            ]
+            for value in block.phis:
+                value.id = count
+                count += 1
+            for value in block.body:
+                value.id = count
+                count += 1
+        self.value_count = count
+
+
+@final
+class Global:
+    """A global variable; a declaration if it has no initial value."""
+
+    def __init__(self, name: str, type: Type, space: int) -> None:
+        self.name = name
+        self.type = type
+        self.space = space
+        self.initial: Value | None = None
+        self.constant = False
+        self.linkage = ""
+        self.visibility = ""
+        self.section = ""
+        self.align = 0
+        self.line = 0
+
+
+@final
+class Module:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.text = ""  # what it was read from, for messages that quote it
+        self.triple = ""
+        self.functions: dict[str, Function] = {}
+        self.globals: dict[str, Global] = {}
+        self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version
+        self.metadata: dict[str, list[list[str]]] = {}  # named lists, such as opencl.ocl.version

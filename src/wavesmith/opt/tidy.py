@@ -1,0 +1,98 @@
+"""The passes that tidy source form, in their order.
+
+Each pass takes a function that is swept and analysed, leaves it so, and says whether it changed
+anything. Optimised input gives the first few nothing to do, and then skips the dearer ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final
+
+from wavesmith.ir.values import Function, Module
+from wavesmith.opt.accumulate import accumulate_in_registers
+from wavesmith.opt.allocas import normalise_allocas
+from wavesmith.opt.fold import fold_constants
+from wavesmith.opt.forward import forward_memory
+from wavesmith.opt.hoist import hoist_invariants
+from wavesmith.opt.infer_spaces import infer_address_spaces
+from wavesmith.opt.inline import Inliner, callees_first, drop_unused_functions
+from wavesmith.opt.invariant import mark_invariant_loads
+from wavesmith.opt.promote import promote_allocas
+from wavesmith.opt.rotate import rotate_loops
+from wavesmith.opt.simplify_cfg import simplify_cfg
+from wavesmith.opt.unroll import unroll_loops
+from wavesmith.opt.unroll_partly import unroll_partly
+
+_MAX_UNROLLED_DEPTH: Final = 6
+
+FUNCTION_PASSES: Final[dict[str, Callable[[Function], bool]]] = {
+    "normalise-allocas": normalise_allocas,
+    "promote-allocas": promote_allocas,
+    "fold-constants": fold_constants,
+    "simplify-cfg": simplify_cfg,
+    "infer-address-spaces": infer_address_spaces,
+    "rotate-loops": rotate_loops,
+    "unroll-loops": unroll_loops,
+    "unroll-partly": unroll_partly,
+    "forward-memory": forward_memory,
+    "hoist-invariants": hoist_invariants,
+    "accumulate-in-registers": accumulate_in_registers,
+    "mark-invariant-loads": mark_invariant_loads,
+}
+
+
+def tidy(module: Module, opt_level: int = 2) -> None:
+    """Level 0 only makes allocas private and inlines what is marked `alwaysinline`."""
+    inliner = Inliner(module, only_required=opt_level == 0)
+    for function in callees_first(module):
+        if function.legal:
+            continue
+        raw = normalise_allocas(function)
+        raw = inliner.inline_into(function) or raw
+        if opt_level > 0:
+            _tidy_function(function, raw)
+    drop_unused_functions(module)
+    # Last, as one kernel may have been inlined into another, which has written more before it.
+    for function in module.functions.values():
+        if opt_level > 0 and function.blocks and not function.legal:
+            mark_invariant_loads(function)
+
+
+def run_pass(module: Module, name: str) -> None:
+    """One of FUNCTION_PASSES, or "inline", alone."""
+    run = Inliner(module).inline_into if name == "inline" else FUNCTION_PASSES[name]
+    for function in callees_first(module):
+        run(function)
+    drop_unused_functions(module)
+
+
+def _tidy_function(function: Function, raw: bool) -> None:
+    raw = promote_allocas(function, indexed=False) or raw
+    fold_constants(function)
+    simplify_cfg(function)
+    raw = infer_address_spaces(function) or raw
+    if rotate_loops(function) or raw:
+        raw = True
+        _clean_up(function)
+    for _ in range(_MAX_UNROLLED_DEPTH):
+        if not unroll_loops(function):
+            break
+        raw = True
+        _clean_up(function)
+    if promote_allocas(function):
+        _clean_up(function)
+        infer_address_spaces(function)
+    if raw:
+        forward_memory(function)
+        hoist_invariants(function)
+        accumulate_in_registers(function)
+        _clean_up(function)
+        if unroll_partly(function):
+            _clean_up(function)
+
+
+def _clean_up(function: Function) -> None:
+    fold_constants(function)
+    if simplify_cfg(function):
+        fold_constants(function)
