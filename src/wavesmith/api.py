@@ -1,0 +1,131 @@
+"""The ways to make a code object: from LLVM IR, from assembly, and from relocatable objects."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from wavesmith.codeobject import linker
+from wavesmith.codeobject.code import CodeObject, load, object_bytes
+from wavesmith.codeobject.identity import TRIPLE
+from wavesmith.errors import Error
+from wavesmith.target.processors import get_target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from wavesmith.cache import Cache
+    from wavesmith.codegen.options import Options
+    from wavesmith.codeobject.unit import Unit
+
+_CHOICES: dict[str, tuple[Sequence[object], str]] = {
+    "opt_level": (range(4), "0, 1, 2 or 3"),
+    "fp_contract": (("off", "on", "fast"), "'off', 'on' or 'fast'"),
+    "max_vgprs": (range(513), "from 0 to 512"),
+    "min_occupancy": (range(65), "a number of waves per SIMD"),
+    "no_spill": ((False, True), "True or False"),
+    "verify": ((False, True), "True or False"),
+    "code_object_version": ((0, 4, 5, 6), "4, 5 or 6"),
+}
+
+
+def compile(
+    ir: str,
+    mcpu: str,
+    *,
+    opt_level: int = 2,
+    mattr: str = "",
+    fp_contract: str = "on",
+    max_vgprs: int = 0,
+    min_occupancy: int = 0,
+    no_spill: bool = False,
+    verify: bool = False,
+    code_object_version: int = 0,
+    file: str = "<string>",
+    cache: "Cache | None" = None,
+) -> CodeObject:
+    """Compile the text of an LLVM module for the processor `mcpu`, such as "gfx942".
+
+    `mattr` switches modes, as in "+wavefrontsize64,+cumode". `fp_contract` says where a multiply
+    and an add may be fused: "off", "on" (where the IR allows it) or "fast" (everywhere).
+    `max_vgprs`, `min_occupancy` and `no_spill` are promises: a kernel that cannot keep one is an
+    error. `verify` checks the result of each pass.
+    `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is for messages.
+    """
+    from wavesmith.codeobject.emit import to_assembly, to_object
+
+    _require(isinstance(ir, str), "the IR must be a str")
+    _require(cache is None or hasattr(cache, "fetch"), "cache must be a wavesmith.Cache")
+    options = checked_options(
+        mcpu,
+        mattr,
+        opt_level=opt_level,
+        fp_contract=fp_contract,
+        max_vgprs=max_vgprs or 0,
+        min_occupancy=min_occupancy,
+        no_spill=bool(no_spill),
+        verify=bool(verify),
+        code_object_version=code_object_version,
+    )
+
+    @functools.cache
+    def unit() -> "Unit":
+        from wavesmith.codegen.pipeline import compile_module  # a hit in the cache never needs it
+
+        return compile_module(ir, file, options)
+
+    def linked() -> bytes:
+        return linker.link([to_object(unit())])
+
+    elf = linked() if cache is None else cache.fetch((ir, mcpu, mattr, *options.key()), linked)
+    return CodeObject(elf, text=lambda: to_assembly(unit()))
+
+
+def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
+    """From the keywords of `compile`."""
+    from wavesmith.codegen.options import Options
+
+    _require_target(mcpu, mattr)
+    for name, value in choices.items():
+        _require(name in _CHOICES, f"there is no option '{name}'")
+        allowed, wording = _CHOICES[name]
+        _require(value in allowed, f"{name} must be {wording}")
+        choices[name] = allowed[allowed.index(value)]  # 64.0 and NumPy's 64 become a plain 64
+    # A linked code object is for HSA, whatever the module says.
+    return Options(get_target(mcpu, mattr), triple=TRIPLE, **choices)
+
+
+def assemble(
+    text: str,
+    mcpu: str = "",
+    *,
+    mattr: str = "",
+    include_dirs: Sequence[str] = (),
+    file: str = "<string>",
+) -> CodeObject:
+    """Assemble and link. Without `mcpu`, the text's `.amdgcn_target` names the processor."""
+    from wavesmith.assembler.assemble import assemble_object, declared_target
+
+    _require(isinstance(text, str), "the assembly must be a str")
+    _require(not isinstance(include_dirs, str), "include_dirs must be a list of folders")
+    _require_target(mcpu or "", mattr)
+    target = declared_target(text, mcpu, mattr)
+    relocatable = assemble_object(text, file, target, include_dirs)
+    return CodeObject(linker.link([relocatable]), text=lambda: text)
+
+
+def link(objects: Iterable[bytes]) -> CodeObject:
+    """Link relocatable objects, Wavesmith's or LLVM's."""
+    from wavesmith.codeobject.elf_reader import read_elf
+
+    files = [read_elf(object_bytes(data), f"object {n}") for n, data in enumerate(objects, 1)]
+    return load(linker.link(files))
+
+
+def _require_target(mcpu: object, mattr: object) -> None:
+    _require(isinstance(mcpu, str), "mcpu must be a str, such as 'gfx942'")
+    _require(isinstance(mattr, str), "mattr must be a str, such as '+cumode,-xnack'")
+
+
+def _require(condition: bool, rule: str) -> None:
+    if not condition:
+        raise Error(rule)

@@ -1,0 +1,138 @@
+"""Many compiles at once, on this machine's cores or on any `concurrent.futures.Executor`."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
+from functools import partial
+from inspect import signature
+from typing import Any, TypeVar
+
+from wavesmith import api
+from wavesmith.codeobject.code import CodeObject
+from wavesmith.errors import Error
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def compile_many(
+    sources: Iterable[str],
+    mcpu: str,
+    *,
+    executor: Executor | None = None,
+    jobs: int = 0,
+    progress: bool = False,
+    **options: Any,
+) -> list[CodeObject | Error]:
+    """Compile each text of IR. The results are in the same order, with an `Error` for a failure.
+
+    Without an `executor`, `jobs` processes do the work; 0 means one for each core. `progress` shows
+    a bar on standard error. The other options are those of `compile`.
+    """
+    if isinstance(sources, str):
+        raise Error("compile_many takes a list of texts; for one text, use compile")
+    signature(api.compile).bind("", mcpu, **options)  # a misspelt option is no failure of a source
+    texts = list(sources)
+    named = [(text, f"<source {index}>") for index, text in enumerate(texts)]
+    results = run_each(partial(_elf, mcpu, options), named, executor, jobs, progress)
+
+    def code_object(elf: bytes, text: str) -> CodeObject:
+        """Only the bytes travel. The same input gives the same code, so its text is made here."""
+        return CodeObject(elf, text=lambda: api.compile(text, mcpu, **options).assembly)
+
+    return [
+        result if isinstance(result, Error) else code_object(result, text)
+        for result, text in zip(results, texts, strict=True)
+    ]
+
+
+def _elf(mcpu: str, options: dict[str, Any], source: tuple[str, str]) -> bytes:
+    text, file = source
+    named: dict[str, Any] = {"file": file, **options}
+    return api.compile(text, mcpu, **named).elf
+
+
+def run_each(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    executor: Executor | None = None,
+    jobs: int = 0,
+    progress: bool = False,
+) -> list[Result | Error]:
+    """What `work` gives for each item, or why it failed. Both must be fit for pickling."""
+    if not isinstance(jobs, int) or jobs < 0:
+        raise Error("jobs must be a whole number, or 0 for all cores")
+    if executor is not None and not isinstance(executor, Executor):
+        raise Error("executor must be a concurrent.futures.Executor; Dask has get_executor()")
+    attempt = partial(_attempt, work)
+    workers = min(jobs or os.cpu_count() or 1, len(items))
+    finished: Iterable[tuple[int, Result | Error]]
+    if executor is not None:
+        finished = ((at, _outcome(future)) for at, future in _finish(executor, attempt, items))
+    elif workers > 1:
+        finished = _in_processes(attempt, items, workers)
+    else:
+        finished = enumerate(map(attempt, items))
+    if progress:
+        from rich.console import Console
+        from rich.progress import track
+
+        console = Console(stderr=True)
+        finished = track(finished, "compiling", len(items), console=console, transient=True)
+    results = dict(finished)
+    return [results[index] for index in range(len(items))]
+
+
+def _attempt(work: Callable[[Item], Result], item: Item) -> Result | Error:
+    try:
+        return work(item)
+    except Error as error:
+        return error
+    except Exception as error:  # a bug that one input meets must not lose the other results
+        return Error(f"internal error: {error!r}")
+
+
+def _finish(
+    executor: Executor, work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[tuple[int, Future[Result]]]:
+    futures: dict[Future[Result], int] = {}
+    try:
+        for index, item in enumerate(items):
+            futures[_submit(executor, work, item)] = index
+        for future in as_completed(futures):
+            yield futures[future], future
+    finally:
+        for future in futures:  # after an interrupt, do not go on with the queue
+            future.cancel()
+
+
+def _submit(executor: Executor, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+    try:
+        return executor.submit(work, item)
+    except BrokenExecutor as error:
+        failed: Future[Result] = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def _outcome(future: Future[Result | Error]) -> Result | Error:
+    try:
+        return future.result()
+    except Exception as error:
+        return Error(f"the worker was lost: {error!r}")
+
+
+def _in_processes(
+    work: Callable[[Item], Result | Error], items: Sequence[Item], workers: int
+) -> Iterator[tuple[int, Result | Error]]:
+    """A worker that is killed takes its pool with it. What was unfinished is tried again alone."""
+    lost = []
+    with ProcessPoolExecutor(workers) as pool:
+        for index, future in _finish(pool, work, items):
+            if isinstance(future.exception(), BrokenExecutor):
+                lost.append(index)
+            else:
+                yield index, _outcome(future)
+    for index in lost:
+        with ProcessPoolExecutor(1) as pool:
+            yield index, _outcome(pool.submit(work, items[index]))

@@ -1,0 +1,1 @@
+"""From generic SSA to finished machine code. Start at pipeline.py."""

@@ -1,0 +1,1 @@
+"""How a function meets the outside: its inputs, its stack, calls and inline assembly."""

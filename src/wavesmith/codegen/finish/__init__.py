@@ -1,0 +1,1 @@
+"""From assigned registers to code that the hardware can run."""

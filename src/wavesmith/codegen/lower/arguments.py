@@ -1,0 +1,178 @@
+"""Where a kernel's arguments lie, and what else a wave is told when it starts."""
+
+from math import prod
+from typing import Final, final
+
+from wavesmith.codegen.lower import memory, parts
+from wavesmith.codegen.lower.context import Context
+from wavesmith.codegen.lower.cross_lane import first_lane
+from wavesmith.codegen.options import Options
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import CONSTANT, Type, align_at, align_up
+from wavesmith.ir.values import Access, Function, Module, Value
+from wavesmith.opt.evaluate import ones
+from wavesmith.target.features import Feature
+
+PRELOADED_DWORD: Final = "kernarg.dword."  # an input, followed by its number
+_BARE_HEADER: Final = 36  # with no HSA, the launch's sizes come before the arguments
+_SEGMENT_ALIGN: Final = 16
+_FEWEST_HIDDEN_BYTES: Final = 56  # in any version of code object
+_LARGEST_WORK_GROUP: Final = 1024
+POINTERS: Final = {
+    "llvm.amdgcn.kernarg.segment.ptr": "kernarg.ptr",
+    "llvm.amdgcn.implicitarg.ptr": "implicitarg.ptr",
+    "llvm.amdgcn.dispatch.ptr": "dispatch.ptr",
+    "llvm.amdgcn.queue.ptr": "queue.ptr",
+    "llvm.amdgcn.dispatch.id": "dispatch.id",
+}
+
+
+@final
+class ArgumentPlace:
+    def __init__(self, offset: int, size: int, align: int) -> None:
+        self.offset = offset
+        self.size = size
+        self.align = align
+
+
+def kernel_argument_layout(function: Function) -> tuple[list[ArgumentPlace], int]:
+    """The place of each explicit argument in the segment, and where the last one ends."""
+    places: list[ArgumentPlace] = []
+    end = 0
+    for argument, attributes in zip(function.arguments, function.parameters, strict=True):
+        type, align = argument.type, argument.type.align
+        if "byref" in attributes.words and attributes.pointee is not None:
+            type = attributes.pointee
+            align = int(attributes.words.get("align", type.align))
+        places.append(ArgumentPlace(align_up(end, align), type.size, align))
+        end = places[-1].offset + type.size
+    return places, end
+
+
+def is_hsa(module: Module, options: Options) -> bool:
+    """A module with no triple is taken to be for HSA."""
+    triple = options.triple or module.triple
+    return not triple or "amdhsa" in triple.split("-")
+
+
+def hidden_offset(function: Function, for_hsa: bool) -> int:
+    """Where a kernel's hidden arguments start in the segment."""
+    end = kernel_argument_layout(function)[1]
+    return align_up(end, 8) if for_hsa else _BARE_HEADER + align_up(end, 4)
+
+
+def _preloaded_bytes(context: Context, places: list[ArgumentPlace]) -> int:
+    """The leading `inreg` arguments arrive in SGPRs, as far as there can be room."""
+    target, end = context.target, 0
+    if target.has(Feature.KERNARG_PRELOAD) and is_hsa(context.module, context.options):
+        room = 4 * (14 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 10)
+        function = context.function
+        for argument, attributes, place in zip(
+            function.arguments, function.parameters, places, strict=True
+        ):
+            is_plain = "byref" not in attributes.words and not parts.is_aggregate(argument.type)
+            if "inreg" not in attributes.words or not is_plain or place.offset + place.size > room:
+                break
+            end = place.offset + place.size
+    return end
+
+
+def _from_preloaded(context: Context, type: Type, offset: int) -> list[Value]:
+    """An argument of more than two bytes starts a dword."""
+    first = offset // 4
+    dwords = [context.input(f"{PRELOADED_DWORD}{first + n}", 32) for n in range(type.dwords)]
+    if offset % 4:
+        dwords[0] = context.build.lshr(dwords[0], 8 * (offset % 4))
+    return parts.from_dwords(context.build, type, dwords)
+
+
+def load_kernel_arguments(context: Context) -> None:
+    function = context.function
+    segment = context.input("kernarg.ptr", 64)
+    places, _ = kernel_argument_layout(function)
+    start = 0 if is_hsa(context.module, context.options) else _BARE_HEADER
+    preloaded = _preloaded_bytes(context, places)
+    for argument, attributes, place in zip(
+        function.arguments, function.parameters, places, strict=True
+    ):
+        if not argument.uses:
+            continue
+        if place.offset < preloaded:
+            context.parts[argument.id] = _from_preloaded(context, argument.type, place.offset)
+            continue
+        offset = start + place.offset
+        address = context.build.binary(op.ADD, segment, offset, op.NUW | op.INBOUNDS)
+        if "byref" in attributes.words:
+            if argument.type.bits != 64:
+                raise context.unsupported(f"byref argument of type {argument.type.text}")
+            context.parts[argument.id] = [address]
+            continue
+        access = Access(CONSTANT, argument.type.bits, align_at(_SEGMENT_ALIGN, offset))
+        access.invariant = True
+        context.parts[argument.id] = memory.load(context, argument.type, address, access, op.READS)
+
+
+def _required_size(function: Function) -> list[int]:
+    required = function.metadata.get("reqd_work_group_size", [])
+    is_valid = len(required) == 3 and all(size.isdecimal() and int(size) for size in required)
+    return [int(size) for size in required] if is_valid else []
+
+
+def largest_work_group(function: Function) -> int:
+    required = _required_size(function)
+    if required:
+        return required[0] * required[1] * required[2]
+    most = function.attributes.words.get("amdgpu-flat-work-group-size", "").rpartition(",")[2]
+    is_given = most.strip().isdecimal() and 0 < int(most) <= _LARGEST_WORK_GROUP
+    return int(most) if is_given else _LARGEST_WORK_GROUP
+
+
+def lower_workitem_id(context: Context, source: Value, args: list[Value]) -> Value:
+    limits = _required_size(context.function) or [largest_work_group(context.function)] * 3
+    axis = "xyz".index(source.symbol[-1])
+    if limits[axis] == 1:
+        return context.build.const(0)
+    symbol = source.symbol.removeprefix("llvm.amdgcn.")
+    own = context.input(symbol, 32, ones((limits[axis] - 1).bit_length()))
+    if not _is_same_in_wave(context, axis):
+        return own
+    if symbol not in context.shared_ids:
+        context.shared_ids[symbol] = context.at_entry(lambda: first_lane(context, own))
+    return context.shared_ids[symbol]
+
+
+def _is_same_in_wave(context: Context, axis: int) -> bool:
+    """Whether the lower axes fill whole waves, in every work-group."""
+    function = context.function
+    required = _required_size(function)
+    if not required or function.attributes.words.get("uniform-work-group-size") != "true":
+        return False
+    return function.is_kernel and prod(required[:axis]) % context.target.wave_size == 0
+
+
+def lower_workgroup_id(context: Context, source: Value, args: list[Value]) -> Value:
+    return context.input(source.symbol.removeprefix("llvm.amdgcn."), 32)
+
+
+def lower_wave_id(context: Context, source: Value, args: list[Value]) -> Value:
+    target = context.options.target
+    if not target.has(Feature.ARCHITECTED_SGPRS):
+        raise context.unsupported(f"intrinsic {source.symbol} on {target.name}")
+    return context.input("wave.id", 32)
+
+
+def lower_pointer(context: Context, source: Value, args: list[Value]) -> Value:
+    symbol = POINTERS[source.symbol]
+    if source.type.bits != 64:
+        raise context.unsupported(f"{source.symbol} of type {source.type.text}")
+    if symbol == "kernarg.ptr" and not context.function.is_kernel:
+        return context.build.const(0, 64)  # as the intrinsic is defined: only a kernel has one
+    if symbol == "implicitarg.ptr" and context.function.is_kernel:
+        context.function.reads_hidden = True
+        offset = hidden_offset(context.function, is_hsa(context.module, context.options))
+        segment = context.input("kernarg.ptr", 64)
+        if is_hsa(context.module, context.options):
+            context.readable["kernarg.ptr"] = offset + _FEWEST_HIDDEN_BYTES
+        flags = op.NUW | op.INBOUNDS
+        return context.at_entry(lambda: context.build.binary(op.ADD, segment, offset, flags))
+    return context.input(symbol, 64)

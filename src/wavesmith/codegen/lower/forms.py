@@ -1,0 +1,26 @@
+"""Which form of its instruction a MACHINE operation means."""
+
+from typing import Final
+
+from wavesmith.ir.types import VOID
+from wavesmith.ir.values import Value
+from wavesmith.target.instructions import Flag, Form, Instruction, Variant
+
+_SHOWN_BY: Final = (
+    ("dpp_ctrl", Variant.DPP),
+    ("dpp8", Variant.DPP8),
+    ("src0_sel", Variant.SDWA),
+    ("dst_sel", Variant.SDWA),
+    ("lds", Variant.TO_LDS),
+)
+
+
+def form_of(instruction: Instruction, value: Value) -> Form:
+    variant = Variant.GENERAL
+    if instruction.flags & Flag.ATOMIC and value.type is not VOID:
+        variant = Variant.RETURNING
+    if value.modifiers:
+        for name, shown in _SHOWN_BY:
+            if name in value.modifiers:
+                variant = shown
+    return instruction.form(variant) or instruction.general

@@ -1,0 +1,1 @@
+"""Spilling and register assignment."""

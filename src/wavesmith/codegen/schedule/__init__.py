@@ -1,0 +1,1 @@
+"""Ordering instructions to hide latency within a register budget."""

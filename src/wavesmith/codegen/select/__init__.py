@@ -1,0 +1,1 @@
+"""From legal form to machine SSA: banks, instructions and exec masks."""

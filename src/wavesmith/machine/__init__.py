@@ -1,0 +1,1 @@
+"""Machine SSA: its reader, printer, verifier and liveness."""
