@@ -1,0 +1,1 @@
+"""Evidence that code is right."""

@@ -1,0 +1,89 @@
+"""Comparing what the emulator left in a buffer with what the interpreter says may be there."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavesmith.ir import opcodes as op
+from wavesmith.sim.interpreter import reals
+from wavesmith.sim.interpreter.group import Group
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array
+from wavesmith.sim.interpreter.launch import Buffer, Launch
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of the bytes that the kernel wrote: those held to one value, to a range, and to nothing."""
+
+    exact: int = 0
+    approximate: int = 0
+    open: int = 0
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.exact + other.exact, self.approximate + other.approximate, self.open + other.open
+        )
+
+
+def compare_buffer(launch: Launch, buffer: Buffer, actual: Array) -> tuple[Tally, str]:
+    """Also returns a description of the first difference, if there is one."""
+    memory, home = launch.memory, buffer.region.home
+    found = np.frombuffer(actual.tobytes(), np.uint8)
+    differing = memory.data[buffer.region.span] != found
+    # Only what the kernel wrote can be in doubt.
+    changed = memory.changed.get(buffer.region, range(home, home))
+    span, within = (
+        slice(changed.start, changed.stop),
+        slice(changed.start - home, changed.stop - home),
+    )
+    expected, doubt, written = memory.data[span], memory.doubt[span], memory.source[span] != 0
+    found, wrong = found[within], differing[within]
+    wrong &= doubt == CERTAIN
+    approximate = 0
+    for type in reals.TYPES if (doubt != CERTAIN).any() else ():
+        tags = reals.tags(type)
+        starts = np.flatnonzero((doubt & reals.TAG_MASK == tags[0]) & (doubt < OPEN))
+        cells = starts[starts + type.size <= len(doubt), None] + np.arange(type.size)
+        slack = doubt[cells[:, 0]] & ~reals.TAG_MASK
+        whole = (doubt[cells] == slack[:, None] | tags).all(axis=1)
+        cells, slack = cells[whole], slack[whole].view(np.float64)
+        with np.errstate(all="ignore"):
+            ours, theirs = [
+                reals.decode(type, data[cells].view(f"u{type.size}")[:, 0])
+                for data in (expected, found)
+            ]
+            close = (ours == theirs) | (abs(ours - theirs) <= slack)
+        wrong[cells[~close & ~(np.isnan(ours) & np.isnan(theirs))]] = True
+        approximate += cells.size
+    exact = int((written & (doubt == CERTAIN)).sum())
+    tally = Tally(exact, approximate, int(written.sum()) - exact - approximate)
+    return tally, _describe(launch, buffer, actual, differing) if differing.any() else ""
+
+
+def _shown(element: np.generic) -> str:
+    return f"{element} (0x{element.tobytes()[::-1].hex()})"
+
+
+def _describe(launch: Launch, buffer: Buffer, actual: Array, wrong: Array) -> str:
+    byte = int(wrong.argmax())
+    index = byte // actual.itemsize
+    count = int(wrong.reshape(-1, actual.itemsize).any(axis=1).sum())
+    expected = launch.memory.data[buffer.region.span].view(actual.dtype)[index]
+    text = (
+        f"element {index} of {buffer.region.name} is {_shown(actual.reshape(-1)[index])}, "
+        f"but the IR gives {_shown(expected)}"
+    )
+    doubt = launch.memory.doubt[buffer.region.home + byte]
+    if doubt != CERTAIN:
+        text += f" to within {(doubt & ~reals.TAG_MASK).view(np.float64):.3g}"
+    found = launch.memory.last_writer(buffer.region.home + byte)
+    if found is None:
+        text += "; nothing in the IR writes it"
+    else:
+        writer, lane = found
+        what = writer.value.symbol if writer.value.op == op.CALL else op.NAMES[writer.value.op]
+        item = Group(launch, writer.group).describe(lane)
+        text += f"; it is written by {item}, in the {what} on line {writer.value.line}"
+    return text + (f"; {count - 1} more of its elements differ" if count > 1 else "")

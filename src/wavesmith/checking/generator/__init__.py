@@ -1,0 +1,1 @@
+"""A seeded generator of kernels that are well defined for every input."""

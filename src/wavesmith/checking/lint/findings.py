@@ -1,0 +1,112 @@
+"""Check every function of an object file, and say where the problems are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wavesmith.checking.lint.gcn_rules import gcn_rules, replay_rules
+from wavesmith.checking.lint.hazards import Rule, find_hazards
+from wavesmith.checking.lint.rdna_rules import rdna_rules
+from wavesmith.checking.lint.steps import Problem, Routine, Step
+from wavesmith.checking.lint.waits import missing_waits
+from wavesmith.codeobject.code import descriptor_symbols
+from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX
+from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
+from wavesmith.codeobject.occupancy import may_replay
+from wavesmith.mc.printer import format_instruction
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import Target
+
+# Where each instruction was written, as `file:line`, by its section and its offset.
+Positions = dict[tuple[Section, int], str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    where: str
+    message: str
+    cause: str = ""  # where the earlier instruction is, and what it is
+
+    def __str__(self) -> str:
+        return f"{self.where}: error: {self.message}" + (f"\n{self.cause}" if self.cause else "")
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: list[Finding]
+    functions: int
+    instructions: int
+
+
+def rules_for(routine: Routine) -> list[Rule]:
+    target = routine.target
+    is_gcn = not target.has(Feature.GFX10_INSTS)
+    rules = gcn_rules(target) if is_gcn else rdna_rules(routine)
+    if may_replay(target):
+        rules += replay_rules(Flag.SMEM) + (replay_rules(Flag.VMEM) if is_gcn else [])
+    return rules
+
+
+def problems_in(routine: Routine) -> list[Problem]:
+    problems = _without_repeats(missing_waits(routine)) + find_hazards(routine, rules_for(routine))
+    return sorted(problems, key=lambda problem: problem.step.offset)
+
+
+def _without_repeats(problems: list[Problem]) -> list[Problem]:
+    """One missing wait makes every later use wrong, so only the first use of a result is shown."""
+    first: dict[Step | None, Problem] = {}
+    for problem in problems:
+        first.setdefault(problem.cause, problem)
+    return list(first.values())
+
+
+def routines(file: ObjectFile, target: Target) -> Iterator[tuple[Symbol, Routine]]:
+    """Functions and global labels are entry points; in a section with neither, its start is."""
+    kernels = {symbol.name.removesuffix(DESCRIPTOR_SUFFIX) for symbol in descriptor_symbols(file)}
+    for section in file.sections:
+        if not section.flags & SectionFlag.EXECUTE or not section.data:
+            continue
+        entries = {
+            symbol.offset: symbol
+            for symbol in file.symbols
+            if symbol.section is section
+            and 0 <= symbol.offset < section.size
+            and symbol.type != SymbolType.OBJECT
+            and (
+                symbol.type == SymbolType.FUNCTION
+                or symbol.binding != Binding.LOCAL
+                or symbol.name in kernels
+            )
+        } or {0: Symbol(section.name, section)}
+        for offset, symbol in sorted(entries.items()):
+            is_kernel = symbol.name in kernels or symbol.type != SymbolType.FUNCTION
+            end = offset + symbol.size if symbol.size else section.size
+            yield symbol, Routine(section, offset, end, target, is_kernel)
+
+
+def lint(file: ObjectFile, target: Target, positions: Positions | None = None) -> Result:
+    findings: list[Finding] = []
+    functions = instructions = 0
+    for symbol, routine in routines(file, target):
+        functions += 1
+        instructions += len(routine.steps)
+        for offset in routine.undecodable:
+            message = "control reaches bytes that are no known instruction, so the check stops here"
+            findings.append(Finding(_where(file, symbol, offset, positions), message))
+        for problem in problems_in(routine):
+            message = f"`{format_instruction(problem.step.inst, target)}`: {problem.message}"
+            cause = ""
+            if problem.cause is not None:
+                earlier = format_instruction(problem.cause.inst, target)
+                where = _where(file, symbol, problem.cause.offset, positions)
+                cause = f"{where}: note: after `{earlier}`"
+            findings.append(
+                Finding(_where(file, symbol, problem.step.offset, positions), message, cause)
+            )
+    return Result(list(dict.fromkeys(findings)), functions, instructions)
+
+
+def _where(file: ObjectFile, symbol: Symbol, offset: int, positions: Positions | None) -> str:
+    assert symbol.section is not None
+    relative = f"{file.name}:{symbol.name}{offset - symbol.offset:+#x}"
+    return (positions or {}).get((symbol.section, offset), relative)

@@ -1,0 +1,265 @@
+"""The hazards of GFX6 to GFX9, which are all cured by wait states.
+
+The numbers are those of "Manually Inserted Wait States" and "Dependency Resolution" in AMD's Vega
+and CDNA manuals. Where llc 22 waits for longer or for less, its code decides.
+"""
+
+from collections.abc import Callable
+
+from wavesmith.checking.lint.hazards import ANY, PASSED, Rule
+from wavesmith.checking.lint.roles import (
+    EXEC_PAIR,
+    M0_ALONE,
+    SCALARS,
+    VCC_PAIR,
+    VECTORS,
+    VGPRS,
+    addend,
+    factors,
+    named,
+    reads,
+    slot,
+    touches,
+    writes,
+)
+from wavesmith.checking.lint.steps import Step
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag, Variant
+from wavesmith.target.processors import Target
+
+_VALU, _MATRIX = Flag.VALU, Flag.MATRIX
+_MEMORY = Flag.VMEM | Flag.LDS
+_WHOLE_DWORD = 6  # as an SDWA selector
+_RESULT_HIGH = 8  # the result's bit in op_sel
+_LONGEST = 20
+
+_lane_select = named("v_readlane", "v_writelane", role=slot("src1"))
+_lane_reads = ("v_readlane", "v_readfirstlane")
+
+
+def _hardware_register(step: Step) -> int:
+    """Not a register of ours, but a bit for its number serves as well."""
+    return 1 << (step.inst.operands[step.name == "s_getreg_b32"] & 63)
+
+
+def _wide_data(step: Step) -> int:
+    """A store reads more than two dwords late, unless a scalar offset has held it up."""
+    data = step.slots.get("vdata", 0) if step.has(Flag.VMEM) and step.has(Flag.STORES) else 0
+    return data if data.bit_count() > 2 and "soffset" not in step.slots else 0
+
+
+def _reads_m0_early(step: Step) -> int:
+    to_lds = step.has(Flag.VMEM) and step.has(Flag.READS_M0)
+    by_name = step.name.startswith(("s_sendmsg", "s_movrel", "s_ttrace")) or "addtid" in step.name
+    return ANY if to_lds or by_name or step.inst.modifier("gds") else 0
+
+
+def _dpp(step: Step) -> int:
+    return step.reads | step.kept | EXEC_PAIR if step.inst.form.variant == Variant.DPP else 0
+
+
+def _shifted_result(step: Step) -> int:
+    inst = step.inst
+    if inst.form.variant == Variant.SDWA and "dst_sel" in inst.form.modifiers:
+        return step.writes & VECTORS if inst.modifier("dst_sel") != _WHOLE_DWORD else 0
+    high = step.has(_VALU) and inst.modifier("op_sel") & _RESULT_HIGH
+    return step.writes & VECTORS if high or "mixhi" in step.name else 0
+
+
+def replay_rules(unit: int) -> list[Rule]:
+    """After a page fault, a run of memory instructions starts again from its first."""
+
+    def in_run(count: int, step: Step) -> int:
+        return 0 if step.has(unit) else PASSED
+
+    def spoils(first: Step, second: Step) -> int:
+        overwritten = (first.writes | second.writes) & (first.reads | second.reads)
+        return int(overwritten != 0 or second.has(Flag.STORES))
+
+    text = "this changes what a run of memory instructions would need to be replayed after a fault"
+    loads, member = writes(unit), lambda step: ANY if step.has(unit) else 0
+    return [Rule(text, loads, member, 1, spoils, in_run)]
+
+
+def gcn_rules(target: Target) -> list[Rule]:
+    setreg = named("s_setreg", role=_hardware_register)
+    scalar_result = writes(_VALU, SCALARS)
+    gfx7, gfx8, gfx940 = map(
+        target.has, (Feature.GFX7_INSTS, Feature.GFX8_INSTS, Feature.GFX940_INSTS)
+    )
+    rules = [
+        Rule(
+            "a hardware register is read too soon",
+            setreg,
+            named("s_getreg", role=_hardware_register),
+            2,
+        ),
+        Rule("a hardware register is set again too soon", setreg, setreg, 1 + gfx8),
+        Rule("v_div_fmas reads a fresh vcc", writes(_VALU, VCC_PAIR), named("v_div_fmas"), 4),
+        Rule("a lane is chosen by a fresh SGPR", scalar_result, _lane_select, 4),
+    ]
+    if gfx7:
+        rules.append(
+            Rule("a wide store's data is overwritten", _wide_data, writes(_VALU), 1 + gfx940)
+        )
+    else:
+        rules.append(Rule("a scalar load reads a fresh SGPR", scalar_result, reads(Flag.SMEM), 4))
+    if gfx8:
+        rules += [
+            Rule("a memory access reads a fresh SGPR", scalar_result, reads(Flag.VMEM), 5),
+            Rule("DPP reads a fresh VGPR", writes(_VALU, VECTORS), _dpp, 2),
+            Rule("DPP follows a vector write of exec", writes(_VALU, EXEC_PAIR), _dpp, 5),
+        ]
+    if target.has(Feature.GFX9_INSTS):
+        rules.append(Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), _reads_m0_early, 1))
+    elif gfx8:
+        rules.append(
+            Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), named("s_sendmsg"), 1)
+        )
+    if gfx940:
+        rules += _forwarding_rules(target)
+    if target.has(Feature.GFX90A_INSTS):
+        rules += _Matrices(target).rules()
+    elif target.has(Feature.MFMA):
+        rules += _accumulator_rules()
+    return rules
+
+
+def _forwarding_rules(target: Target) -> list[Rule]:
+    """GFX9.4 forwards fewer results from one vector instruction to the next."""
+    new_exec, new_vector = writes(_VALU, EXEC_PAIR), writes(_VALU, VECTORS)
+    transcendental = Flag.TRANSCENDENTAL
+    rules = [
+        Rule("a vector instruction reads a fresh SGPR", writes(_VALU, SCALARS), reads(_VALU), 2),
+        Rule(
+            "a lane access follows a vector write of exec",
+            new_exec,
+            named(*_lane_reads, "v_writelane"),
+            4,
+        ),
+        Rule(
+            "a lane is read from a fresh VGPR",
+            new_vector,
+            named(*_lane_reads, role=slot("src0")),
+            1,
+        ),
+        Rule(
+            "a transcendental result is read too soon",
+            writes(transcendental),
+            reads(_VALU, unless=transcendental),
+            1,
+        ),
+        Rule(
+            "a result that was moved within its dword is read too soon",
+            _shifted_result,
+            reads(_VALU),
+            1,
+        ),
+    ]
+    if target.has(Feature.GFX950_INSTS):
+        swaps = named("v_permlane", role=lambda step: step.reads | step.kept | EXEC_PAIR)
+        rules += [
+            Rule("lanes are swapped after a vector write of exec", new_exec, swaps, 4),
+            Rule("lanes are swapped in a fresh VGPR", new_vector, swaps, 2),
+        ]
+    return rules
+
+
+def _passes(step: Step) -> int:
+    return step.inst.form.instruction.passes
+
+
+def _passes_plus(more: int) -> Callable[[Step, Step], int]:
+    return lambda first, second: _passes(first) + more
+
+
+def _accumulator_rules() -> list[Rule]:
+    """gfx908, where only the matrix unit and two moves reach the AGPRs."""
+    read, write = "v_accvgpr_read", "v_accvgpr_write"
+    takes = named("v_mfma", write, role=lambda step: step.reads | EXEC_PAIR)
+    product, moved_in = writes(_MATRIX), named(write, role=writes(_VALU))
+    moved_out = named(read, role=reads(_VALU))
+    early = "a matrix result is used too soon"
+    return [
+        Rule("the matrix unit follows a vector write of exec", writes(_VALU, EXEC_PAIR), takes, 4),
+        Rule("the matrix unit reads a fresh VGPR", writes(_VALU, VGPRS), takes, 2),
+        Rule(early, product, factors, 4),
+        Rule(early, product, addend, 2, lambda first, second: 2 * (first.writes != addend(second))),
+        Rule(early, product, moved_out, _LONGEST, _passes_plus(2)),
+        Rule(early, product, moved_in, _LONGEST, _passes_plus(-1)),
+        Rule("an addend is overwritten too soon", addend, moved_in, _LONGEST, _passes_plus(-3)),
+        Rule("a fresh AGPR is added to", moved_in, addend, 1),
+        Rule("a fresh AGPR is read", moved_in, lambda step: factors(step) | moved_out(step), 3),
+        Rule("memory gets a fresh AGPR's copy", named(read, role=writes(_VALU)), reads(_MEMORY), 2),
+    ]
+
+
+class _Matrices:
+    """gfx90a and later. How long a result takes depends on which unit makes it."""
+
+    def __init__(self, target: Target) -> None:
+        self.gfx940 = target.has(Feature.GFX940_INSTS)
+        self.gfx950 = target.has(Feature.GFX950_INSTS)
+
+    def rules(self) -> list[Rule]:
+        product, early = writes(_MATRIX), "a matrix result is used too soon"
+        users = touches(_VALU | _MEMORY, unless=_MATRIX)
+        plain = writes(_VALU, VECTORS, unless=_MATRIX | Flag.DOT)
+        overwrites = writes(_VALU | _MEMORY, unless=_MATRIX)
+        return [
+            Rule(
+                "the matrix unit follows a vector write of exec",
+                writes(_VALU, EXEC_PAIR),
+                named("v_mfma", "v_smfmac"),
+                4,
+            ),
+            Rule("the matrix unit reads a fresh VGPR", plain, reads(_MATRIX), 2),
+            Rule("a dot product is used too soon", writes(Flag.DOT), users, 3, self._after_dot),
+            Rule(early, product, addend, _LONGEST, self._before_adding),
+            Rule(early, product, factors, _LONGEST, self._before_using),
+            Rule(early, product, users, _LONGEST, self._before_using),
+            Rule(
+                "an addend is overwritten too soon",
+                addend,
+                overwrites,
+                _LONGEST,
+                self._before_overwriting,
+            ),
+        ]
+
+    def _is_narrow(self, step: Step) -> bool:
+        """Whether it runs in the unit for inputs of less than 32 bits."""
+        return not step.name.endswith(("_f64", "_f32") if self.gfx940 else "_f64")
+
+    def _after_dot(self, first: Step, second: Step) -> int:
+        multiplied = second.slots.get("src0", 0) | second.slots.get("src1", 0)
+        return 3 if first.name != second.name or first.writes & multiplied else 0
+
+    def _before_using(self, first: Step, second: Step) -> int:
+        if first.name.endswith("_f64"):
+            is_stored = second.has(_MEMORY) and second.reads & first.writes
+            if "4x4x4" in first.name:
+                return 9 if is_stored else 6
+            return 18 if is_stored else 19 if self.gfx950 else 11
+        if not self._is_narrow(first):
+            return _passes(first) + 2
+        return _passes(first) + 3 + (self.gfx950 and _passes(first) > 2)
+
+    def _before_adding(self, first: Step, second: Step) -> int:
+        passes, is_double = _passes(first), first.name.endswith("_f64")
+        if first.writes == addend(second):  # the result is forwarded
+            if is_double:
+                return 4 if "4x4x4" in first.name and first.name == second.name else 0
+            return 2 if self.gfx940 and passes == 2 else 0
+        if self._is_narrow(second) and not self._is_narrow(first):
+            return 0
+        if is_double:
+            return 4 if "4x4x4" in first.name else 17 if self.gfx950 else 9
+        if not self.gfx940:
+            return passes + second.name.endswith("_f64")
+        if not self._is_narrow(first):
+            return passes
+        return passes + 1 + (self.gfx950 and (passes > 2 or self._is_narrow(second)))
+
+    def _before_overwriting(self, first: Step, second: Step) -> int:
+        return _passes(first) - 1 if self._is_narrow(first) else 0

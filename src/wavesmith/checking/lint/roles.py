@@ -1,0 +1,50 @@
+"""The parts that an instruction can play in a hazard, each as the registers concerned."""
+
+from wavesmith.checking.lint.hazards import ANY, Registers
+from wavesmith.checking.lint.steps import Step, span
+from wavesmith.target.instructions import Flag
+from wavesmith.target.registers import AGPR0, EXEC, M0, VCC, VGPR0
+
+SCALARS = span(0, VGPR0)
+VGPRS = span(VGPR0, 256)
+VECTORS = VGPRS | span(AGPR0, 256)
+VCC_PAIR = span(VCC, 2)
+EXEC_PAIR = span(EXEC, 2)
+M0_ALONE = span(M0, 1)
+
+
+def writes(units: int, registers: int = ANY, unless: int = 0) -> Registers:
+    return lambda step: step.writes & registers if step.has(units) and not step.has(unless) else 0
+
+
+def reads(units: int, registers: int = ANY, unless: int = 0) -> Registers:
+    def role(step: Step) -> int:
+        return (
+            (step.reads | step.kept) & registers if step.has(units) and not step.has(unless) else 0
+        )
+
+    return role
+
+
+def touches(units: int, unless: int = 0) -> Registers:
+    return lambda step: step.reads | step.writes if step.has(units) and not step.has(unless) else 0
+
+
+def named(*prefixes: str, role: Registers = lambda step: ANY) -> Registers:
+    return lambda step: role(step) if step.name.startswith(prefixes) else 0
+
+
+def slot(name: str) -> Registers:
+    return lambda step: step.slots.get(name, 0)
+
+
+def addend(step: Step) -> int:
+    """A sparse matrix instruction adds to its result, and has an index in place of the addend."""
+    return (step.kept or step.slots.get("src2", 0)) if step.has(Flag.MATRIX) else 0
+
+
+def factors(step: Step) -> int:
+    if not step.has(Flag.MATRIX):
+        return 0
+    a, b, a_scale, b_scale = (step.slots.get(f"src{n}", 0) for n in (0, 1, 3, 4))
+    return step.reads if step.kept else a | b | a_scale | b_scale

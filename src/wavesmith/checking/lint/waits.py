@@ -1,0 +1,169 @@
+"""Find uses of results that no wait has proved to be there.
+
+A memory instruction raises a counter until it is done, and a wait holds the wave until the counter
+is down to n. Some instructions finish in order among themselves, so one of those is done if at
+least n of its kind were issued after it. Any other is done only at zero.
+
+The state is the instructions that may be outstanding, each with the fewest of its kind that any
+path has issued since. It flows forwards until nothing changes.
+"""
+
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from wavesmith.checking.lint.steps import Problem, Routine, Step, span
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import Target
+from wavesmith.target.registers import register_name
+
+_RETURN_ADDRESS = span(30, 2)
+_INVALIDATES = ("buffer_inv", "buffer_wbinvl1", "buffer_gl0_inv", "buffer_gl1_inv", "global_inv")
+_BARRIERS = ("s_barrier", "s_barrier_signal")
+# The waits that have one count, and the counter of each.
+_SINGLE_WAITS = {
+    **{f"s_waitcnt_{name}": name for name in ("vmcnt", "vscnt", "lgkmcnt", "expcnt")},
+    **{f"s_wait_{name}": name for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt")},
+}
+
+
+class Event(NamedTuple):
+    """One count that an instruction holds. With no `step`, whatever a caller left outstanding."""
+
+    step: Step | None
+    counter: str
+    in_order: bool
+    fills: int = 0  # the registers that it has yet to write
+    drains: int = 0  # those that it has yet to read
+
+
+State = dict[Event, int]
+
+
+class Counters:
+    """A processor's counters, and what each instruction does to them."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        split = target.has(Feature.SPLIT_COUNTERS)
+        self.loads, self.lds, self.scalar = (
+            ("loadcnt", "dscnt", "kmcnt") if split else ("vmcnt", "lgkmcnt", "lgkmcnt")
+        )
+        waits = target.waits
+        self.largest = {self.loads: waits.max_vm, self.lds: waits.max_lgkm, "expcnt": waits.max_exp}
+
+    def events(self, step: Step) -> list[Event]:
+        target, results = self.target, step.writes
+        if step.has(Flag.SMEM) or step.name.startswith("s_sendmsg_rtn"):
+            return [Event(step, self.scalar, False, results)] if results else []
+        if step.has(Flag.LDS):
+            return [Event(step, self.lds, True, results)]
+        if not step.has(Flag.VMEM) or not step.has(Flag.LOADS | Flag.STORES):
+            return []
+        # Where there is no global_*, flat_* nearly always stands in for it, and is taken as such.
+        either = step.has(Flag.FLAT) and target.has(Feature.GLOBAL_INSTS)
+        in_order = not either or target.has(Feature.GFX10_INSTS)
+        events = [Event(step, self.lds, in_order, results)] if either else []
+        if results or not step.has(Flag.STORES) or not target.has(Feature.STORE_COUNTER):
+            events.append(Event(step, self.loads, in_order, results))
+        if step.has(Flag.STORES) and not target.has(Feature.GFX7_INSTS):
+            events.append(Event(step, "expcnt", True, 0, step.slots.get("vdata", 0)))
+        return events
+
+    def waits(self, step: Step) -> dict[str, int]:
+        """The count that the instruction waits for, by counter."""
+        if step.name == "s_wait_idle" or step.is_call:  # a callee waits for all as it starts
+            return dict.fromkeys((self.loads, self.lds, self.scalar, "expcnt"), 0)
+        if step.name == "s_waitcnt":
+            counts = self.target.waits.unpack(step.immediate)
+            return dict(zip((self.loads, "expcnt", self.lds), counts, strict=True))
+        if step.name in ("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt"):
+            return {step.name.split("_")[2]: step.immediate >> 8 & 63, "dscnt": step.immediate & 63}
+        if step.name in _SINGLE_WAITS and not step.reads:  # a count in an SGPR proves nothing
+            return {_SINGLE_WAITS[step.name]: step.immediate}
+        return {}
+
+    def after(self, step: Step, state: State) -> State:
+        if step.has(Flag.VALU):
+            return state
+        waits, events = self.waits(step), self.events(step)
+        if not waits and not events:
+            return state
+        raised = {event.counter for event in events if event.in_order}
+        left = {}
+        for event, later in state.items():
+            later += event.in_order and event.counter in raised
+            # A counter cannot overflow: the wave stalls instead, which is as good as a wait.
+            if later < min(waits.get(event.counter, 64), self.largest.get(event.counter, 64)):
+                left[event] = later
+        return left | dict.fromkeys(events, 0)
+
+
+def missing_waits(routine: Routine) -> list[Problem]:
+    counters = Counters(routine.target)
+    states = outstanding(routine, counters)
+    problems = [_problem(step, states[step], counters) for step in routine.steps if states[step]]
+    return [problem for problem in problems if problem is not None]
+
+
+def outstanding(routine: Routine, counters: Counters) -> dict[Step, State]:
+    """The state before each step. States are shared, so never changed."""
+    if routine.entry is None:
+        return {}
+    inherited = [] if routine.is_kernel else [counters.loads, counters.lds, counters.scalar]
+    states = {routine.entry: {Event(None, counter, False, -1): 0 for counter in inherited}}
+    waiting = [routine.entry.offset]
+    by_offset = {step.offset: step for step in routine.steps}
+    while waiting:
+        step = by_offset[heappop(waiting)]
+        if waiting and waiting[0] == step.offset:
+            continue
+        leaving = counters.after(step, states[step])
+        for successor in step.succs:
+            known = states.get(successor)
+            merged = leaving
+            if known is not None and (len(successor.preds) > 1 or successor is routine.entry):
+                merged = known | {e: min(n, known.get(e, n)) for e, n in leaving.items()}
+            if merged != known:
+                states[successor] = merged
+                heappush(waiting, successor.offset)
+    return states
+
+
+def _problem(step: Step, state: State, counters: Counters) -> Problem | None:
+    is_memory = step.has(Flag.VMEM | Flag.LDS)
+    reads = step.reads if is_memory else step.reads | step.kept
+    for event, later in state.items():
+        what = ""
+        if reads & event.fills:
+            what = f"reads {_first(reads & event.fills)} before it is loaded"
+        elif step.writes & event.fills and not _lands_after(step, event, counters):
+            what = f"writes {_first(step.writes & event.fills)} while it is being loaded"
+        elif step.writes & event.drains:
+            what = f"writes {_first(step.writes & event.drains)} while it is being stored"
+        elif step.name == "s_setpc_b64" and step.reads == _RETURN_ADDRESS and event.fills:
+            what = "returns while a load is outstanding"
+        elif step.name.startswith(_INVALIDATES) and event.counter == counters.loads and event.fills:
+            what = "invalidates the cache while a load is outstanding"
+        elif step.name in _BARRIERS and _is_lds_store(event):
+            what = "reaches the barrier while a write to LDS is outstanding"
+        if what:
+            caller = "" if event.step else ", as the caller may have left loads outstanding"
+            return Problem(step, f"{what}{caller}; it needs {event.counter}({later})", event.step)
+    return None
+
+
+def _first(registers: int) -> str:
+    return register_name((registers & -registers).bit_length() - 1)
+
+
+def _is_lds_store(event: Event) -> bool:
+    return event.step is not None and event.step.has(Flag.LDS) and event.step.has(Flag.STORES)
+
+
+def _lands_after(step: Step, event: Event, counters: Counters) -> bool:
+    """Whether this load's result is sure to be written after that of the outstanding one."""
+    if step.has(Flag.VMEM) and counters.target.has(Feature.GFX12_INSTS):
+        return False
+    own = counters.events(step)
+    return event.in_order and any(e.counter == event.counter and e.in_order for e in own)

@@ -1,0 +1,1 @@
+"""The emulator and the IR interpreter."""

@@ -1,0 +1,88 @@
+"""Runs atomics. Lanes that meet at an address take turns, and all other lanes go at once."""
+
+import numpy as np
+
+from wavesmith.sim.emulator import mode
+from wavesmith.sim.emulator.faults import unsupported
+from wavesmith.sim.emulator.memory import Piece, require_alignment
+from wavesmith.sim.emulator.races import UPDATES
+from wavesmith.sim.emulator.site import Action, Site
+from wavesmith.sim.emulator.transfer import Locator
+from wavesmith.sim.emulator.waves import Waves
+from wavesmith.sim.semantics.atomics import atomic_update
+from wavesmith.sim.semantics.rounding import flush
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+
+
+class Atomic:
+    """`name` is the instruction's, without any mark of a second address."""
+
+    def __init__(self, site: Site, name: str) -> None:
+        meaning = atomic_update(name)
+        if meaning is None:
+            raise unsupported()
+        self.site = site
+        self.update, self.kind = meaning
+        self.width = self.kind.bits // 8
+        self.dwords = self.kind.bits // 32
+        self.compares = "cmp" in name
+        self.flushes = "add" in name and name.endswith("_f32") and self._add_flushes()
+
+    def _add_flushes(self) -> bool:
+        """LDS obeys the wave's mode. Memory has no denormals before CDNA3 and RDNA4."""
+        if self.site.flags & Flag.LDS:
+            return mode.flushes_sources(self.site.mode, self.kind)
+        return not self.site.target.has(Feature.GFX940_INSTS | Feature.GFX12_INSTS)
+
+    def bind(self, data: list[int], result: int | None, locate: Locator) -> Action:
+        """`data` has the first register of each operand."""
+        readers = [self.site.vector_register(number, self.dwords) for number in data]
+        write = None if result is None else self.site.vector_result(result, self.dwords)
+        apply = self._compare_in_turns if self.compares else self._update_in_turns
+
+        def run(waves: Waves) -> None:
+            pieces, operands = locate(waves), [read(waves) for read in readers]
+            if waves.residents.races:
+                waves.residents.races.note(waves, pieces, self.width, UPDATES)
+            old = np.zeros(waves.size, f"u{self.width}")
+            for piece in pieces:
+                require_alignment(piece.offsets, piece.lanes, self.width)
+                lanes = np.arange(waves.size) if piece.lanes is None else piece.lanes
+                old[lanes] = apply(piece, [each[lanes] for each in operands])
+            if write:
+                write(waves, old)
+
+        return run
+
+    def _outcome(self, piece: Piece, operands: list[Array], turn: Array) -> tuple[Array, Array]:
+        """The bits that the lanes at these positions find in memory, and would leave there."""
+        old = piece.part(turn).read(self.width)
+        values = [each.view(self.kind.dtype) for each in (old, *[data[turn] for data in operands])]
+        new = flush(self.update(*map(flush, values))) if self.flushes else self.update(*values)
+        return old, new.view(old.dtype)
+
+    def _update_in_turns(self, piece: Piece, operands: list[Array]) -> Array:
+        found = np.empty(len(piece.offsets), f"u{self.width}")
+        order = np.argsort(piece.offsets, kind="stable")
+        ordered = piece.offsets[order]
+        ranks = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+        by_rank = order[np.argsort(ranks, kind="stable")]
+        for turn in np.split(by_rank, np.cumsum(np.bincount(ranks))[:-1]):
+            found[turn], new = self._outcome(piece, operands, turn)
+            piece.part(turn).write(new)
+        return found
+
+    def _compare_in_turns(self, piece: Piece, operands: list[Array]) -> Array:
+        """Of lanes that contend, most fail. Those that would change nothing go first, together."""
+        found = np.empty(len(piece.offsets), f"u{self.width}")
+        waiting = np.arange(len(found))
+        while len(waiting):
+            old, new = self._outcome(piece, operands, waiting)
+            found[waiting] = old
+            waiting, new = waiting[new != old], new[new != old]
+            firsts = np.unique(piece.offsets[waiting], return_index=True)[1]
+            piece.part(waiting[firsts]).write(new[firsts])
+            waiting = np.delete(waiting, firsts)
+        return found

@@ -1,0 +1,121 @@
+"""Buffer addressing: the resource descriptor, range checks and swizzling."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from wavesmith.sim.emulator.memory import Piece, among, narrowed, require_alignment
+from wavesmith.sim.emulator.site import Site
+from wavesmith.sim.emulator.transfer import Locator
+from wavesmith.sim.emulator.waves import DWORD, Waves, combine, uniform
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+
+ADDRESS_MASK = (1 << 48) - 1
+# Range checks. From GFX10 the descriptor chooses one; before, it follows from the access.
+_INDEX_AND_OFFSET, _INDEX, _ONLY_EMPTY, _RAW, _UNCHECKED = range(5)
+
+
+class Layout:
+    """The fields of a descriptor other than its base address and its size."""
+
+    def __init__(self, target: Target, high_half: int, last_dword: int) -> None:
+        self.stride = high_half & 0x3FFF
+        self.index_stride = 8 << (last_dword >> 21 & 3)
+        self.adds_lane = bool(last_dword >> 23 & 1)
+        self.check = last_dword >> 28 & 3 if target.has(Feature.GFX10_INSTS) else None
+        if target.has(Feature.GFX11_INSTS):
+            self.element = (0, 4, 8, 16)[high_half >> 14]
+        else:
+            size = 4 if target.has(Feature.GFX9_INSTS) else 2 << (last_dword >> 19 & 3)
+            self.element = size * (high_half >> 15)  # 0 for a buffer that is not swizzled
+
+    def displacement(self, index: Any, offset: Array) -> Any:
+        if not self.element:
+            return index * self.stride + offset
+        block, row = divmod(index, self.index_stride)
+        column, within = divmod(offset, self.element)
+        whole = (block * self.stride + column * self.element) * self.index_stride
+        return whole + row * self.element + within
+
+    def in_range(
+        self, index: Any, end: Array, scalar_offset: Array, records: Array, indexed: bool
+    ) -> Any:
+        """`end` is the offset just past the access."""
+        check = self.check
+        if check is None:
+            scratch = self.adds_lane and not indexed
+            check = _UNCHECKED if scratch else _INDEX if indexed and self.stride else _RAW
+        elif check == _RAW and self.element and self.stride:
+            check = _INDEX_AND_OFFSET
+        elif check == _RAW:
+            end = end + scalar_offset
+        if check == _RAW:
+            return end <= records
+        if check in (_INDEX, _INDEX_AND_OFFSET):
+            return (index < records) & ((check == _INDEX) | (end <= self.stride))
+        return (records > 0) | (check == _UNCHECKED)
+
+
+layout_of = lru_cache(maxsize=64)(Layout)
+
+
+def scratch_descriptor(target: Target, base: int) -> list[int]:
+    """The private segment buffer: swizzled by dword and lane, and not range checked."""
+    swizzled = 1 << 30 if target.has(Feature.GFX11_INSTS) else 1 << 31
+    last = 1 << 23 | (3 if target.wave_size == 64 else 2) << 21
+    if target.has(Feature.GFX10_INSTS):
+        last |= _ONLY_EMPTY << 28
+    elif not target.has(Feature.GFX9_INSTS):
+        last |= 1 << 19
+    return [base & DWORD, base >> 32 | swizzled, DWORD, last]
+
+
+def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
+    """Locates `width` bytes that lie `displacement` past the instruction's offset."""
+    inst, target = site.inst, site.target
+    resource, vaddr = site.operand("srsrc"), site.operand("vaddr")
+    site.note_read(resource, 4)
+    indexed, absolute = inst.modifier("idxen"), inst.modifier("addr64")
+    read_index = site.vector_register(vaddr) if indexed else None
+    read_offset = site.vector_register(vaddr + indexed) if inst.modifier("offen") else None
+    read_address = site.vector_register(vaddr, 2) if absolute else None
+    read_scalar_offset = site.optional_scalar("soffset")
+    constant = inst.modifier("offset") + displacement
+    wrap = DWORD if target.has(Feature.GFX9_INSTS) else -1
+
+    def locate(waves: Waves) -> list[Piece]:
+        scalars, lanes = waves.scalars, waves.active_lanes()
+
+        def per_lane(values: Array) -> Array:
+            return among(values, lanes).astype(np.int64)
+
+        high_half = uniform(combine(int.__rshift__, scalars[resource + 1], 16))
+        layout = layout_of(target, high_half, uniform(scalars[resource + 3]))
+        scalar_offset = per_lane(waves.broadcast(read_scalar_offset(waves)))
+        index = per_lane(read_index(waves)) if read_index else 0
+        if layout.adds_lane:
+            index = index + per_lane(waves.lane_numbers)
+        offset = (
+            per_lane(read_offset(waves)) + constant & wrap
+            if read_offset
+            else np.full_like(scalar_offset, constant)
+        )
+        base = per_lane(waves.broadcast(waves.pair(resource), np.uint64)) & ADDRESS_MASK
+        addresses = base + scalar_offset + layout.displacement(index, offset)
+        if read_address:
+            addresses += per_lane(read_address(waves))
+        else:
+            records = per_lane(waves.broadcast(scalars[resource + 2]))
+            inside = layout.in_range(index, offset + width, scalar_offset, records, bool(indexed))
+            if not inside.all():
+                addresses, lanes = addresses[inside], narrowed(lanes, inside)
+        if not target.has(Feature.GFX9_INSTS if layout.element else Feature.GFX7_INSTS):
+            require_alignment(addresses, lanes, min(width, 4))
+        if layout.adds_lane and layout.element:
+            return [waves.residents.swizzled_scratch(waves, addresses, lanes, width)]
+        return waves.residents.memory.resolve(addresses, lanes, width)
+
+    return locate

@@ -1,0 +1,109 @@
+"""The wait counters: which memory operations a wave cannot yet know to be complete.
+
+The emulator moves data when an instruction issues. What it keeps here is what the program has
+*proved* by waiting. Operations of one order complete in the order of issue, so after a wait for a
+count of n, one is certainly complete only if n later ones of its order were issued. An unordered
+operation is complete only after a wait for zero.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+from wavesmith.target.registers import LDS_DIRECT
+
+# Counters. Where a processor has fewer, `CounterNames` maps several to one.
+LOADS, STORES, LDS, SCALAR, EXPORTS = range(5)
+# Orders.
+UNORDERED, MEMORY_ORDER, LDS_ORDER = range(3)
+# Among an operation's registers, this stands for the LDS that it fills.
+FILLS_LDS = 1 << LDS_DIRECT
+
+
+class Outstanding(NamedTuple):
+    """An operation that may not have completed."""
+
+    registers: int  # a bit set of operand numbers; see also `site.writes_to`
+    order: int
+    ready: int  # the cycle at which the timing model has it complete
+    address: int  # of its instruction
+    lds_dwords: Array | None = None  # where a load direct to LDS puts its data
+
+
+class CounterNames:
+    """A processor's counters: which one each kind of operation uses, its name and its capacity."""
+
+    def __init__(self, target: Target) -> None:
+        split = target.has(Feature.SPLIT_COUNTERS)
+        self.stores = STORES if target.has(Feature.STORE_COUNTER) else LOADS
+        self.scalar = SCALAR if split else LDS
+        names = "loadcnt storecnt dscnt kmcnt expcnt" if split else "vmcnt vscnt lgkmcnt - expcnt"
+        self.names = names.split()
+        waits = target.waits
+        self.capacities = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp]
+
+
+counter_names = cache(CounterNames)
+
+
+class Counters:
+    """The queue of outstanding operations on each counter, oldest first."""
+
+    __slots__ = ("capacities", "pending", "queues")
+
+    def __init__(self, capacities: list[int]) -> None:
+        self.capacities = capacities
+        self.queues: list[list[Outstanding]] = [[] for _ in capacities]
+        self.pending = 0  # the registers of them all
+
+    def copy(self) -> "Counters":
+        twin = Counters(self.capacities)
+        twin.queues = [list(queue) for queue in self.queues]
+        twin.pending = self.pending
+        return twin
+
+    def issue(self, counter: int, operation: Outstanding) -> None:
+        queue, capacity = self.queues[counter], self.capacities[counter]
+        queue.append(operation)
+        self.pending |= operation.registers
+        if len(queue) > capacity:  # the hardware stalls rather than let a counter overflow
+            if queue[0].registers:
+                self.wait(counter, capacity)
+            else:
+                del queue[0]
+
+    def fills_lds(self, dwords: Array) -> None:
+        """The load that was issued last writes these dwords of LDS."""
+        queue = self.queues[LOADS]
+        queue[-1] = queue[-1]._replace(registers=FILLS_LDS, lds_dwords=dwords)
+        self.pending |= FILLS_LDS
+
+    def wait(self, counter: int, allowed: int) -> int:
+        """Retire what this count proves complete. Returns the cycle at which the last one was."""
+        queue = self.queues[counter]
+        if not queue:
+            return 0
+        kept, later, ready = [], [0, 0, 0], 0
+        for operation in reversed(queue):
+            if later[operation.order] < allowed:
+                kept.append(operation)
+                later[operation.order] += operation.order != UNORDERED
+            elif operation.ready > ready:
+                ready = operation.ready
+        self.queues[counter] = kept[::-1]
+        pending = 0
+        for queue in self.queues:
+            for operation in queue:
+                pending |= operation.registers
+        self.pending = pending
+        return ready
+
+    def signature(self) -> list[list[tuple[int, int]]]:
+        """Equal for two waves that any run of waits would treat alike."""
+        signature = []
+        for queue in self.queues:
+            first = next((n for n, each in enumerate(queue) if each.registers), len(queue))
+            signature.append([(each.registers, each.order) for each in queue[first:]])
+        return signature

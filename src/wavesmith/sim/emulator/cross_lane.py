@@ -1,0 +1,159 @@
+"""Instructions that reach other lanes' registers: DPP, permutes, lane reads and lane writes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wavesmith.sim.emulator.faults import unsupported
+from wavesmith.sim.emulator.site import Action, Reader, Site
+from wavesmith.sim.emulator.waves import Scalar, Waves, collapse, combine
+from wavesmith.sim.semantics.lanes import NO_LANE, dpp8_lanes, dpp_enabled, dpp_lanes
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.registers import EXEC
+
+
+def _every_wave(waves: Waves, pattern: Array) -> Array:
+    return pattern if waves.count == 1 else np.tile(pattern, waves.count)
+
+
+def _with_active(waves: Waves, active: Array, run: Action) -> None:
+    waves.active = active if waves.active is None else active & waves.active
+    run(waves)
+    waves.exec_changed()
+
+
+class DataParallel:
+    """DPP: the first source comes from another lane, and some lanes may be left unwritten."""
+
+    def __init__(self, site: Site, sources: Array, enabled: Array, zero_fills: bool) -> None:
+        self.sources = sources
+        self.enabled = enabled
+        self.zero_fills = zero_fills  # a lane with nothing to read takes 0 rather than sit out
+        self.reads_inactive = bool(site.inst.modifier("fi"))
+        self.wave_size = site.target.wave_size
+
+    @staticmethod
+    def of(site: Site) -> "DataParallel | None":
+        inst, size = site.inst, site.target.wave_size
+        if "dpp8" in inst.form.modifiers:
+            return DataParallel(
+                site, dpp8_lanes(inst.modifier("dpp8"), size), np.ones(size, bool), True
+            )
+        if "dpp_ctrl" not in inst.form.modifiers:
+            return None
+        sources = dpp_lanes(inst.modifier("dpp_ctrl"), size)
+        if sources is None:
+            raise unsupported("this DPP control")
+        enabled = dpp_enabled(inst.modifier("row_mask"), inst.modifier("bank_mask"), size)
+        return DataParallel(site, sources, enabled, bool(inst.modifier("bound_ctrl")))
+
+    def _gather(self, values: Array) -> Array:
+        return values.reshape(-1, self.wave_size).take(self.sources, axis=1).ravel()
+
+    def _readable(self, waves: Waves) -> Array:
+        exists = _every_wave(waves, self.sources != NO_LANE)
+        if self.reads_inactive:
+            return exists
+        readable: Array = exists & self._gather(waves.to_lanes(waves.lane_mask(EXEC)))
+        return readable
+
+    def permuted(self, read: Reader) -> Reader:
+        return lambda waves: self._gather(read(waves)) * self._readable(waves)
+
+    def around(self, run: Action) -> Action:
+        def run_enabled(waves: Waves) -> None:
+            enabled = _every_wave(waves, self.enabled)
+            _with_active(
+                waves, enabled if self.zero_fills else enabled & self._readable(waves), run
+            )
+
+        return run_enabled
+
+
+def _lane_indices(waves: Waves, lane: Scalar) -> Array:
+    indices: Array = np.arange(0, waves.size, waves.wave_size) + np.array(lane) % waves.wave_size
+    return indices
+
+
+def _read_lane(site: Site) -> Action:
+    read, write = site.lanes(1), site.scalar_result(site.inst.operands[0])
+    if site.name == "v_readlane_b32":
+        choose = site.scalar(2)
+    else:
+
+        def choose(waves: Waves) -> Scalar:
+            return combine(
+                lambda mask: max((mask & -mask).bit_length() - 1, 0), waves.lane_mask(EXEC)
+            )
+
+    return lambda waves: write(
+        waves, collapse(read(waves)[_lane_indices(waves, choose(waves))].tolist())
+    )
+
+
+def _write_lane(site: Site) -> Action:
+    number, value, lane = site.inst.operands[0], site.scalar(1), site.scalar(2)
+    site.note_write(number)
+
+    def run(waves: Waves) -> None:
+        changed = waves.vectors[number].copy()
+        changed[_lane_indices(waves, lane(waves))] = value(waves)
+        waves.vectors[number] = changed
+
+    return run
+
+
+def _permute_rows(site: Site) -> Action:
+    """Each lane reads from its own row of 16, or from the other row of its pair."""
+    read, write = site.lanes(1), site.vector_result(site.inst.operands[0])
+    other_row = 16 * ("permlanex" in site.name)
+    reads_inactive, zero_fills = (site.inst.modifier("op_sel") >> bit & 1 for bit in (0, 1))
+    if "_var_" in site.name:
+        choose = site.lanes(2)
+    else:
+        low, high = site.lanes(2), site.lanes(3)
+
+        def choose(waves: Waves) -> Array:
+            column = waves.lane_numbers & 15
+            return np.where(column < 8, low(waves), high(waves)) >> 4 * (column & 7)
+
+    def run(waves: Waves) -> None:
+        sources = (np.arange(waves.size) & ~15 ^ other_row) | choose(waves) & 15
+        values = read(waves)[sources]
+        if waves.active is None or reads_inactive:
+            write(waves, values)
+        else:
+            unread = 0 if zero_fills else waves.vectors[site.inst.operands[0]]
+            write(waves, np.where(waves.active[sources], values, unread))
+
+    return run
+
+
+def _exchange_halves(site: Site) -> Action:
+    read, write = site.lanes(1), site.vector_result(site.inst.operands[0])
+    if site.target.wave_size == 32:
+        return lambda waves: None
+    return lambda waves: write(waves, read(waves)[np.arange(waves.size) ^ 32])
+
+
+def _swap_rows(site: Site) -> Action:
+    """The first operand's odd blocks of lanes change places with the second's even blocks."""
+    block = 16 if "16_swap" in site.name else 32
+    read_first, read_second = site.lanes(0), site.lanes(1)
+    write_first, write_second = (site.vector_result(number) for number in site.inst.operands[:2])
+
+    def run(waves: Waves) -> None:
+        first, second, lanes = read_first(waves), read_second(waves), np.arange(waves.size)
+        write_first(waves, np.where(lanes & block, second[lanes ^ block], first))
+        write_second(waves, np.where(lanes & block, second, first[lanes ^ block]))
+
+    return run
+
+
+BINDERS: dict[str, Callable[[Site], Action]] = {
+    r"v_read(first)?lane_b32": _read_lane,
+    r"v_writelane_b32": _write_lane,
+    r"v_permlanex?16(_var)?_b32": _permute_rows,
+    r"v_permlane64_b32": _exchange_halves,
+    r"v_permlane(16|32)_swap_b32": _swap_rows,
+}

@@ -1,0 +1,98 @@
+"""What the emulator takes from a code object: its memory image, and one kernel's description."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from wavesmith.codeobject.code import CodeObject
+from wavesmith.codeobject.descriptor import total_sgprs
+from wavesmith.codeobject.elf import SegmentFlag, align_up
+from wavesmith.errors import Error
+from wavesmith.sim.emulator import mode
+from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.target.features import Feature
+
+_MOST_KERNARG_BYTES = 1 << 24
+_MOST_ITEMS = 1024
+_SGPR_BLOCK = 8  # the unit in which a descriptor counts them
+_MODE_FIELDS = {
+    "float_round_mode_32": 1 << mode.ROUNDING_SHIFT,
+    "float_round_mode_16_64": 4 << mode.ROUNDING_SHIFT,
+    "float_denorm_mode_32": 1 << mode.DENORMAL_SHIFT,
+    "float_denorm_mode_16_64": 4 << mode.DENORMAL_SHIFT,
+    "dx10_clamp": mode.DX10_CLAMP,
+    "ieee_mode": mode.IEEE,
+    "fp16_overflow": mode.FINITE_HALVES,
+}
+
+
+class Parameter(NamedTuple):
+    kind: str  # the metadata's `.value_kind`
+    offset: int
+    size: int
+    name: str = ""
+    alignment: int = 0  # of what a `local` pointer points to
+
+
+class LoadedKernel:
+    """Registers and sizes come from the descriptor, as on hardware; arguments from the metadata."""
+
+    def __init__(self, code: CodeObject, name: str) -> None:
+        if name not in code.kernels:
+            known = ", ".join(code.kernels) or "none"
+            raise Error(f"there is no kernel '{name}'; the code object has: {known}", code.name)
+        kernel = code.kernels[name]
+        self.name = name
+        self.target = kernel.target
+        self.entry = kernel.entry
+        self.descriptor_address = kernel.descriptor_address
+
+        self.image = bytes(code.image(CODE_BASE))
+        spans = [
+            (each.flags, range(each.address, each.address + each.size)) for each in code.segments
+        ]
+        self.code_spans = [span for flags, span in spans if flags & SegmentFlag.EXECUTE]
+        writable = [span.start for flags, span in spans if flags & SegmentFlag.WRITE]
+        self.read_only_bytes = min(writable, default=len(self.image))
+
+        self.fields = fields = defaultdict(int, kernel.descriptor)  # 0 for what the processor lacks
+        self.mode = sum(fields[field] * unit for field, unit in _MODE_FIELDS.items())
+        self.lds_bytes = fields["group_segment_fixed_size"]
+        self.scratch_bytes = fields["private_segment_fixed_size"]
+        self.dynamic_stack = bool(fields["uses_dynamic_stack"])
+        # From GFX10 a wave always has every SGPR.
+        self.sgprs = (
+            None
+            if self.target.has(Feature.GFX10_INSTS)
+            else align_up(total_sgprs(fields, self.target), _SGPR_BLOCK)
+        )
+        self.vgprs = min(fields["accum_offset"] or 256, fields["next_free_vgpr"])
+        if fields["accum_offset"] > fields["next_free_vgpr"]:
+            raise Error(f"the AGPRs of kernel '{name}' start beyond its registers", code.name)
+        self.agprs = min(
+            fields["next_free_vgpr"] - fields["accum_offset"], self.target.addressable_agprs
+        )
+
+        metadata = kernel.metadata
+        self.has_metadata = bool(metadata)
+        self.kernarg_bytes = metadata.get(".kernarg_segment_size", fields["kernarg_size"])
+        self.most_items = min(metadata.get(".max_flat_workgroup_size", _MOST_ITEMS), _MOST_ITEMS)
+        self.required_size: list[int] = metadata.get(".reqd_workgroup_size", [])
+        self.uniform_groups = bool(metadata.get(".uniform_work_group_size"))
+        self.parameters = [
+            Parameter(
+                each[".value_kind"],
+                each[".offset"],
+                each[".size"],
+                each.get(".name", ""),
+                each.get(".pointee_align", 0),
+            )
+            for each in metadata.get(".args", [])
+        ]
+        fits = all(
+            0 <= each.offset <= each.offset + each.size <= self.kernarg_bytes
+            for each in self.parameters
+        )
+        if not fits or not 0 <= self.kernarg_bytes <= _MOST_KERNARG_BYTES:
+            raise Error(
+                f"the arguments of kernel '{name}' do not fit its kernarg segment", code.name
+            )

@@ -1,0 +1,190 @@
+"""Runs MFMA and WMMA. They use every lane, whatever `exec` says.
+
+A sum is taken in double precision and rounded once. Hardware's order of summing is not published.
+"""
+
+from collections.abc import Callable
+
+import ml_dtypes
+import numpy as np
+
+from wavesmith.sim.emulator.faults import Violation, unsupported
+from wavesmith.sim.emulator.modifiers import then
+from wavesmith.sim.emulator.site import Action, Reader, Site
+from wavesmith.sim.emulator.waves import Waves
+from wavesmith.sim.semantics import matrix
+from wavesmith.sim.semantics.conversion import scale_factor, small_float
+from wavesmith.sim.semantics.integer import nibbles
+from wavesmith.sim.semantics.table import Array, Function, kind
+from wavesmith.target.features import Feature
+
+_XF32_BITS = 0xFFFFE000  # an f32 cut to ten bits of fraction
+_SCALED_FORMATS = (
+    ml_dtypes.float8_e4m3fn,
+    ml_dtypes.float8_e5m2,
+    ml_dtypes.float6_e2m3fn,
+    ml_dtypes.float6_e3m2fn,
+    ml_dtypes.float4_e2m1fn,
+)
+
+
+def _decoder(site: Site, type_name: str, source: int) -> Function:
+    """From an operand's dwords to its elements."""
+    if type_name in ("fp8", "bf8"):
+        dtype = small_float(type_name, site.target.has(Feature.OCP_FP8))
+    elif type_name == "xf32":
+        return lambda words: (words.view(np.uint32) & _XF32_BITS).view(np.float32)
+    elif type_name in ("iu8", "iu4"):  # `neg` says that the source is signed
+        dtype = np.dtype(np.int8 if site.inst.modifier("neg") >> source & 1 else np.uint8)
+        if type_name == "iu4":
+            return lambda words: nibbles(words.view(dtype))
+    else:
+        dtype = kind(type_name).dtype
+    return lambda words: words.view(dtype)
+
+
+def _elements(site: Site, source: int, type_name: str) -> Reader:
+    index = source + 1
+    dwords, constant = site.inst.dwords(index), site.constant(index)
+    decode = _decoder(site, type_name, source)
+    if constant is None:
+        return then(site.lanes(index, dwords), decode)
+    size = min(max(matrix.element_bits(type_name) // 8, 1), 8)
+    element = constant % 256**size
+    return lambda waves: decode(np.full(waves.size * dwords * 4 // size, element, f"u{size}"))
+
+
+def _with_signs(site: Site, product: matrix.Product, source: int, read: Reader) -> Reader:
+    if product.result_type == "i32":
+        return read
+    inst = site.inst
+    if product.family == "mfma":
+        negated = (
+            product.a_type == "f64" and (inst.modifier("blgp") | inst.modifier("neg")) >> source & 1
+        )
+        return then(read, np.negative) if negated else read
+    low, high = (inst.modifier(name) >> source & 1 for name in ("neg", "neg_hi"))
+    if source == 2:
+        read = then(read, abs) if high else read
+        return then(read, np.negative) if low else read
+    signs = np.array([1 - 2 * low, 1 - 2 * high], np.float32)
+    return (
+        then(read, lambda values: (values.astype(np.float32).reshape(-1, 2) * signs).ravel())
+        if low or high
+        else read
+    )
+
+
+def _moved(layout: Array, move: Function) -> Array:
+    """The layout with each element taken from another lane."""
+    lane, item = divmod(layout, layout.size // 64)
+    moved: Array = move(lane) * (layout.size // 64) + item
+    return moved
+
+
+def _layouts(site: Site, product: matrix.Product) -> matrix.Layouts:
+    inst, wave_size = site.inst, site.target.wave_size
+    if site.target.has(Feature.GFX12_INSTS):
+        return matrix.wmma_layouts(product, wave_size)
+    if product.family == "wmma":
+        half = inst.modifier("op_sel") >> 2 & matrix.element_bits(product.result_type) // 16 % 2
+        return matrix.replicated_wmma_layouts(product, wave_size, half)
+    plain = matrix.mfma_layouts(product, inst.dwords(0))
+    if product.a_type == "f64":
+        return plain
+    return matrix.Layouts(
+        _moved(
+            plain.a,
+            lambda lane: matrix.broadcast_a(lane, inst.modifier("cbsz"), inst.modifier("abid")),
+        ),
+        _moved(plain.b, lambda lane: matrix.permute_b(lane, inst.modifier("blgp"))),
+        plain.result,
+    )
+
+
+def _replication_check(site: Site) -> Action:
+    inst = site.inst
+    numbers = [inst.operands[index] + n for index in (1, 2) for n in range(inst.dwords(index))]
+
+    def check(waves: Waves) -> None:
+        rows = np.array([waves.vectors[n] for n in numbers]).reshape(-1, waves.wave_size // 16, 16)
+        if np.count_nonzero(rows != rows[:, :1]):
+            raise Violation("A and B must be the same in every 16 lanes")
+
+    return check
+
+
+def _scaled_factor(site: Site, source: int, side: int) -> Reader:
+    """A or B of an f8f6f4 instruction, scaled, with 32 consecutive values of k in each lane."""
+    inst, index = site.inst, source + 1
+    number = inst.modifier(("cbsz", "blgp")[source])
+    if number >= len(_SCALED_FORMATS):
+        raise Violation(f"there is no matrix format {number}")
+    dtype, read = _SCALED_FORMATS[number], site.lanes(index, inst.dwords(index))
+    bits, scales = inst.dwords(index), None
+    if "_scale_" in site.name:
+        byte = (inst.modifier("op_sel") >> source & 1) + 2 * (
+            inst.modifier("op_sel_hi") >> source & 1
+        )
+        shift = 8 * byte if site.constant(index + 3) is None else 23  # a constant is a float
+        scales = then(site.lanes(index + 3), lambda words: scale_factor(words >> shift & 255))
+
+    def factor(waves: Waves) -> Array:
+        data = read(waves).view(np.uint8)
+        if bits == 8:  # a lane has 16 values from the first half of k, and 16 from the second
+            halves = data.reshape(waves.count, -1, side, 2, 16).transpose(0, 3, 1, 2, 4)
+            data = halves.reshape(waves.count, -1, 2, side, 16).swapaxes(2, 3)
+        else:
+            fields = np.unpackbits(data, bitorder="little").reshape(-1, bits)
+            data = np.packbits(fields, axis=1, bitorder="little")
+        values: Array = data.reshape(-1, 32).view(dtype).astype(np.float64)
+        return values * scales(waves)[:, None] if scales else values
+
+    return factor
+
+
+def _operands(site: Site, product: matrix.Product) -> tuple[list[Reader], matrix.Layouts]:
+    """A, B and C."""
+    if product.a_type == "f8f6f4":
+        factors = [_scaled_factor(site, source, product.m) for source in (0, 1)]
+        return [*factors, _elements(site, 2, "f32")], matrix.mfma_layouts(
+            product, site.inst.dwords(0)
+        )
+    types = (product.a_type, product.b_type, product.result_type)
+    readers = [
+        _with_signs(site, product, n, _elements(site, n, name)) for n, name in enumerate(types)
+    ]
+    return readers, _layouts(site, product)
+
+
+def _multiply(site: Site) -> Action:
+    product = matrix.product_of(site.name)
+    if product is None:
+        raise unsupported()
+    (readers, layouts), dtype = _operands(site, product), kind(product.result_type).dtype
+    number, dwords = site.inst.operands[0], site.inst.dwords(0)
+    read_old, write = site.vector_register(number, dwords), site.vector_result(number, dwords)
+    replicated = product.family == "wmma" and not site.target.has(Feature.GFX12_INSTS)
+    check = _replication_check(site) if replicated else None
+    saturates = site.inst.modifier("clamp")
+
+    def run(waves: Waves) -> None:
+        if check:
+            check(waves)
+        a, b, c = (
+            read(waves).reshape(waves.count, -1).take(layout, axis=1).astype(np.float64)
+            for read, layout in zip(readers, (layouts.a, layouts.b, layouts.result), strict=True)
+        )
+        total = a @ b + c
+        if dtype.kind == "i":
+            total = (total.clip(-(2**31), 2**31 - 1) if saturates else total).astype(np.int64)
+        result = read_old(waves).copy().view(dtype).reshape(waves.count, -1)
+        result[:, layouts.result] = total.astype(dtype)
+        waves.active = None
+        write(waves, result.ravel())
+        waves.exec_changed()
+
+    return run
+
+
+BINDERS: dict[str, Callable[[Site], Action]] = {r"v_(mfma|wmma)_\w+": _multiply}

@@ -1,0 +1,198 @@
+"""Memory: regions of bytes, the 64-bit address space that holds them, and checked access.
+
+Each region has a slot of 64 GiB to itself, so an address's high bits name its region and a stray
+access meets no neighbour. Buffers lie across a 4 GiB boundary, which shows up a missing carry.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavesmith.sim.emulator.faults import Violation
+from wavesmith.sim.semantics.table import Array
+
+SHARED_APERTURE = 1 << 48
+PRIVATE_APERTURE = 2 << 48
+BUFFER_ALIGNMENT = 256
+_MANY_LANES = 1024
+_SLOT_BITS = 36
+CODE_BASE = 1 << _SLOT_BITS
+SCRATCH_BASE = (2 << _SLOT_BITS) + 0xFFFF0000
+SCRATCH_OFFSET = 0x7FFF0000  # before GFX9, flat accesses find scratch by this 32-bit offset instead
+
+
+@lru_cache(maxsize=4)
+def _noise(dwords: int) -> Array:
+    state = np.arange(1, dwords + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
+    noise: Array = (state ^ state >> 15) * np.uint32(0x85EBCA6B) | 0x01010101
+    noise.flags.writeable = False
+    return noise
+
+
+def garbage(dwords: int) -> Array:
+    """What registers and memory hold before they are written: the same every run, with no zeros."""
+    return _noise(1 << max(dwords.bit_length(), 16))[:dwords]
+
+
+def element_type(width: int) -> str:
+    """The dtype in which accesses of this many bytes are moved."""
+    return f"u{width}" if width <= 8 else f"V{width}"
+
+
+class Region:
+    """Bytes that a kernel can reach. `size` of them are valid."""
+
+    def __init__(self, name: str, data: Array, base: int = 0) -> None:
+        self.name = name
+        self.data = data
+        self.base = base
+        self.size = len(data)
+        self.read_only = 0 if data.flags.writeable else len(data)  # this many of the first bytes
+        self._windows: dict[int, Array] = {}
+
+    def window(self, width: int) -> Array:
+        """An array whose element n is the `width` bytes at offset n, aligned or not."""
+        if width not in self._windows:
+            count = max(self.size - width + 1, 0)
+            self._windows[width] = np.ndarray(count, element_type(width), self.data, strides=(1,))
+        return self._windows[width]
+
+
+class Piece(NamedTuple):
+    """The part of an access that falls in one region, already checked."""
+
+    region: Region
+    offsets: Array
+    lanes: Array | None  # which lane each offset is for; None if every lane has one
+
+    def part(self, positions: Array) -> "Piece":
+        lanes = positions if self.lanes is None else self.lanes[positions]
+        return Piece(self.region, self.offsets[positions], lanes)
+
+    def dwords(self, width: int) -> Array:
+        """The numbers of the region's dwords that accesses of this width reach."""
+        places: Array = self.offsets[:, None] + np.array([*range(0, width, 4), width - 1])
+        return places >> 2
+
+    def read(self, width: int) -> Array:
+        window, offsets = self.region.window(width), self.offsets
+        worth_testing = len(offsets) > _MANY_LANES and width.bit_count() == 1
+        data: Array
+        if worth_testing and np.bitwise_or.reduce(offsets) % width == 0:
+            data = window[::width].take(offsets >> width.bit_length() - 1)  # five times as fast
+        else:
+            data = window[offsets]
+        return data
+
+    def write(self, data: Array) -> None:
+        if not len(data):
+            return
+        if self.region.read_only and self.offsets.min() < self.region.read_only:
+            lane = lane_at(self.lanes, self.offsets.argmin())
+            raise Violation(f"writes to read-only memory in {self.region.name}", lane)
+        self.region.window(data.itemsize)[self.offsets] = data
+
+
+def among(values: Array, lanes: Array | None) -> Array:
+    """The values of those lanes, where None stands for all."""
+    return values if lanes is None else values[lanes]
+
+
+def narrowed(lanes: Array | None, keep: Array) -> Array:
+    """Those of the lanes for which `keep` is true."""
+    return np.flatnonzero(keep) if lanes is None else lanes[keep]
+
+
+def lane_at(lanes: Array | None, position: Any) -> int:
+    return int(position if lanes is None else lanes[position])
+
+
+def first_outside(offsets: Array, width: int, size: int) -> int | None:
+    """The position of the first offset at which `width` bytes are not within `size`."""
+    unsigned = offsets.view(np.uint64)
+    if not len(offsets) or unsigned.item(unsigned.argmax()) + width <= size:
+        return None
+    return int(np.argmax((offsets < 0) | (offsets > size - width)))
+
+
+def require_alignment(addresses: Array, lanes: Array | None, alignment: int) -> None:
+    low_bits = addresses & alignment - 1
+    if np.count_nonzero(low_bits):
+        raise Violation(
+            f"the address is not a multiple of {alignment}",
+            lane_at(lanes, np.flatnonzero(low_bits)[0]),
+        )
+
+
+class AddressSpace:
+    """Global memory."""
+
+    def __init__(self) -> None:
+        self._regions: dict[int, Region] = {}
+        self._slots = SCRATCH_BASE >> _SLOT_BITS
+
+    def reserve(self) -> int:
+        """An address with gigabytes of nothing on either side."""
+        self._slots += 1
+        return (self._slots << _SLOT_BITS) + (1 << _SLOT_BITS - 1)
+
+    def place(self, name: str, data: Array, base: int) -> Region:
+        region = self._regions[base >> _SLOT_BITS] = Region(name, data, base)
+        return region
+
+    def allocate(self, name: str, data: Array) -> Region:
+        return self.place(name, data, self.reserve() - (len(data) // 2 & -BUFFER_ALIGNMENT))
+
+    def region_at(self, address: int, lane: int | None) -> Region:
+        region = self._regions.get(address >> _SLOT_BITS)
+        if region is None:
+            raise Violation(f"address {address % 2**64:#x} is in no buffer", lane)
+        return region
+
+    def resolve(self, addresses: Array, lanes: Array | None, width: int) -> list[Piece]:
+        """Split an access by region, and check it. There is an int64 address for each lane."""
+        if not len(addresses):
+            return []
+        region = self.region_at(addresses.item(0), lane_at(lanes, 0))
+        offsets = addresses - region.base
+        stray = first_outside(offsets, width, region.size)
+        if stray is None:
+            return [Piece(region, offsets, lanes)]
+        here = addresses >> _SLOT_BITS == region.base >> _SLOT_BITS
+        if here[stray]:
+            raise out_of_bounds(region, offsets.item(stray), width, lane_at(lanes, stray))
+        pieces = []
+        slots = addresses >> _SLOT_BITS
+        for slot in np.unique(slots):
+            chosen = slots == slot
+            pieces += self.resolve(addresses[chosen], narrowed(lanes, chosen), width)
+        return pieces
+
+
+def out_of_bounds(region: Region, offset: int, width: int, lane: int | None) -> Violation:
+    return Violation(
+        f"{width}-byte access at address {region.base + offset:#x} is outside {region.name}: "
+        f"offset {offset} of {region.size} bytes",
+        lane,
+    )
+
+
+class Partitioned:
+    """LDS or scratch: an equal part of one region for each work-group or each lane."""
+
+    def __init__(self, name: str, parts: int, size: int) -> None:
+        self.size = size
+        self.stride = size + 15 & -16
+        self.region = Region(name, garbage(parts * self.stride // 4).copy().view(np.uint8))
+
+    def resolve(self, offsets: Array, starts: Array, lanes: Array | None, width: int) -> Piece:
+        """`offsets` are for `lanes`; `starts` says where every lane's part begins."""
+        stray = first_outside(offsets, width, self.size)
+        if stray is not None:
+            raise Violation(
+                f"{width}-byte access at address {offsets.item(stray):#x} is outside "
+                f"{self.region.name}, which has {self.size} bytes",
+                lane_at(lanes, stray),
+            )
+        return Piece(self.region, offsets + among(starts, lanes), lanes)

@@ -1,0 +1,100 @@
+"""Scalar loads and stores. They may complete in any order."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wavesmith.sim.emulator.buffers import ADDRESS_MASK
+from wavesmith.sim.emulator.counters import UNORDERED
+from wavesmith.sim.emulator.faults import Violation
+from wavesmith.sim.emulator.memory import AddressSpace, out_of_bounds
+from wavesmith.sim.emulator.site import Action, Site
+from wavesmith.sim.emulator.transfer import Format, in_turn, issuer
+from wavesmith.sim.emulator.waves import Scalar, Waves, combine
+from wavesmith.sim.semantics.scalar import signed
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.registers import LITERAL
+
+
+def _bytes_at(memory: AddressSpace, address: int, width: int) -> Array:
+    """A buffer's last dword may be read whole, which is how narrow values are loaded."""
+    region = memory.region_at(address, None)
+    offset = address - region.base
+    if offset < 0 or offset + width > region.size + 3 & -4:
+        raise out_of_bounds(region, offset, width, None)
+    return region.data[offset : offset + width]
+
+
+def _addressing(site: Site, width: int) -> Callable[[Waves], tuple[Scalar, Scalar]]:
+    """Gives the address, and how many of the bytes there are within the buffer's range."""
+    base, register = site.operand("sbase"), site.optional_scalar("soffset")
+    unit = 1 if site.target.has(Feature.SCALAR_BYTE_OFFSETS) else 4
+    constant = site.inst.modifier("offset") * unit
+    scale = unit if site.operand("soffset") == LITERAL else 1
+    alignment = -min(width, 4)
+    is_buffer = "_buffer_" in site.name
+    site.note_read(base, 4 if is_buffer else 2)
+
+    def displacement(offset: int) -> int:
+        if offset * scale + constant < 0:
+            raise Violation("the whole offset is negative, which is undefined")
+        return offset * scale + constant
+
+    def address(start: int, offset: int) -> int:
+        return (start & ADDRESS_MASK if is_buffer else start) + displacement(offset) & alignment
+
+    def available(start: int, records: int, offset: int) -> int:
+        size = max(start >> 48 & 0x3FFF, 1) * records
+        return max(min(size - (displacement(offset) & alignment), width), 0) & alignment
+
+    def locate(waves: Waves) -> tuple[Scalar, Scalar]:
+        start, offset = waves.pair(base), register(waves)
+        count = combine(available, start, waves.scalars[base + 2], offset) if is_buffer else width
+        return combine(address, start, offset), count
+
+    return locate
+
+
+def _counted(site: Site, run: Action) -> Action:
+    return in_turn([run, issuer(site, [(site.counter_names.scalar, UNORDERED)])])
+
+
+def _load(site: Site) -> Action:
+    form = Format.of(site.name)
+    locate, write = (
+        _addressing(site, form.width),
+        site.scalar_result(site.inst.operands[0], form.dwords),
+    )
+
+    def fetch(memory: AddressSpace, address: int, count: int) -> int:
+        data = _bytes_at(memory, address, count).tobytes() if count else b""
+        return int.from_bytes(data, "little", signed=form.signed)
+
+    return _counted(
+        site, lambda waves: write(waves, combine(fetch, waves.residents.memory, *locate(waves)))
+    )
+
+
+def _store(site: Site) -> Action:
+    form = Format.of(site.name)
+    locate = _addressing(site, form.width)
+    readers = [site.scalar_register(site.operand("sdata") + n) for n in range(form.dwords)]
+
+    def store(memory: AddressSpace, address: int, count: int, *data: int) -> int:
+        if count:
+            addresses = np.arange(0, count, 4) + signed(address, 64)
+            for piece in memory.resolve(addresses, None, 4):
+                piece.write(np.array(data[: count // 4], np.uint32))
+        return 0
+
+    def run(waves: Waves) -> None:
+        combine(store, waves.residents.memory, *locate(waves), *[read(waves) for read in readers])
+
+    return _counted(site, run)
+
+
+BINDERS: dict[str, Callable[[Site], Action]] = {
+    r"s_(buffer_)?load_\w+": _load,
+    r"s_(buffer_)?store_\w+": _store,
+}

@@ -1,0 +1,121 @@
+"""The registers with which waves start, as the kernel descriptor asks. The rest hold garbage."""
+
+import struct
+from functools import lru_cache
+
+import numpy as np
+
+from wavesmith.sim.emulator.buffers import scratch_descriptor
+from wavesmith.sim.emulator.counters import Counters, counter_names
+from wavesmith.sim.emulator.dispatch import Dispatch
+from wavesmith.sim.emulator.grid import coordinates
+from wavesmith.sim.emulator.memory import CODE_BASE, SCRATCH_BASE, SCRATCH_OFFSET, garbage
+from wavesmith.sim.emulator.program import Budget
+from wavesmith.sim.emulator.residents import Residents
+from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.registers import EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
+
+_PRELOAD_PROLOGUE = 256  # bytes of code that load the arguments where the firmware does not
+_ID_BITS = 10
+_GRID_YZ_VALID = 1 << 30
+
+
+def _halves(value: Scalar) -> list[Scalar]:
+    return [combine(DWORD.__and__, value), combine(int.__rshift__, value, 32)]
+
+
+def _user_registers(dispatch: Dispatch) -> list[Scalar]:
+    kernel = dispatch.kernel
+    scratch_start = [SCRATCH_OFFSET, dispatch.scratch_bytes]
+    offered = {
+        "private_segment_buffer": scratch_descriptor(kernel.target, SCRATCH_BASE),
+        "dispatch_ptr": _halves(dispatch.packet_address),
+        "queue_ptr": _halves(dispatch.queue_address),
+        "kernarg_segment_ptr": _halves(dispatch.kernarg_address),
+        "dispatch_id": [0, 0],
+        "flat_scratch_init": _halves(SCRATCH_BASE)
+        if kernel.target.has(Feature.GFX9_INSTS)
+        else scratch_start,
+        "private_segment_size": [dispatch.scratch_bytes],
+    }
+    values = [
+        value
+        for name, dwords in offered.items()
+        if kernel.fields[f"user_sgpr_{name}"]
+        for value in dwords
+    ]
+    first, count = (
+        kernel.fields[f"user_sgpr_kernarg_preload_{part}"] for part in ("offset", "length")
+    )
+    preloaded = dispatch.kernargs[4 * first : 4 * (first + count)]
+    values += struct.unpack(f"<{len(preloaded) // 4}I", preloaded)
+    return values[: kernel.fields["user_sgpr_count"]]
+
+
+def _scalars(dispatch: Dispatch, residents: Residents, ids: Array) -> list[Scalar]:
+    fields, target = dispatch.kernel.fields, residents.target
+    scalars: list[Scalar] = garbage(VGPR0).tolist()
+    scalars[SCC] &= 1
+    user = _user_registers(dispatch)
+    scalars[: len(user)] = user
+
+    groups, numbers = divmod(ids, residents.waves_per_group)
+    wanted = [fields[f"system_sgpr_workgroup_id_{axis}"] for axis in "xyz"]
+    x, y, z = (collapse(row) for row in residents.group_ids[:, groups].tolist())
+    system = []
+    if target.has(Feature.ARCHITECTED_SGPRS):
+        scalars[TTMP0 + 9] = x
+        scalars[TTMP0 + 8] = collapse((numbers << 25 | _GRID_YZ_VALID * any(wanted[1:])).tolist())
+        if any(wanted[1:]):
+            scalars[TTMP0 + 7] = combine(lambda y, z: y | z * wanted[2] << 16, y, z)
+    else:
+        system += [value for value, enabled in zip((x, y, z), wanted, strict=True) if enabled]
+    if fields["system_sgpr_workgroup_info"]:
+        index = numbers << 20 if target.has(Feature.GFX10_3_INSTS) else 0
+        system.append(collapse(((numbers == 0) << 31 | index | residents.waves_per_group).tolist()))
+    if fields["enable_private_segment"] and target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
+        scalars[FLAT_SCRATCH : FLAT_SCRATCH + 2] = _halves(residents.flat_scratch(ids))
+    elif fields["enable_private_segment"]:
+        system.append(residents.scratch_offsets(ids))
+    first = fields["user_sgpr_count"]
+    scalars[first : first + len(system)] = system
+
+    lanes = collapse(np.minimum(residents.items[ids], target.wave_size).tolist())
+    scalars[EXEC : EXEC + 2] = _halves(combine(lambda count: (1 << count) - 1, lanes))
+    return scalars
+
+
+@lru_cache(maxsize=16)
+def _garbage_vectors(budget: Budget, size: int) -> dict[int, Array]:
+    noise = garbage(size + OFF)
+    return {number: noise[number : number + size] for number in budget.vector_numbers}
+
+
+def _vectors(dispatch: Dispatch, residents: Residents, ids: Array) -> dict[int, Array]:
+    target = residents.target
+    vectors = dict(_garbage_vectors(residents.program.budget, len(ids) * target.wave_size))
+    groups, numbers = divmod(ids, residents.waves_per_group)
+    items = numbers[:, None] * target.wave_size + np.arange(target.wave_size)
+    width, height = residents.group_sizes[:2, groups, None]
+    axes = coordinates(items, width, height).astype(np.uint32).reshape(3, -1)
+    axes = axes[: dispatch.kernel.fields["system_vgpr_workitem_id"] + 1]
+    if target.has(Feature.PACKED_WORKITEM_IDS):
+        vectors[VGPR0] = np.bitwise_or.reduce([ids << _ID_BITS * n for n, ids in enumerate(axes)])
+    else:
+        vectors.update(enumerate(axes, VGPR0))
+    return vectors
+
+
+def start(dispatch: Dispatch, residents: Residents) -> Waves:
+    """All the resident waves, at the kernel's first instruction."""
+    kernel, ids = dispatch.kernel, np.flatnonzero(residents.barriers.existing)
+    scalars, vectors = _scalars(dispatch, residents, ids), _vectors(dispatch, residents, ids)
+    waves = Waves(
+        residents, ids, scalars, vectors, Counters(counter_names(residents.target).capacities)
+    )
+    skipped = _PRELOAD_PROLOGUE if kernel.fields["user_sgpr_kernarg_preload_length"] else 0
+    waves.at = waves.pc = CODE_BASE + kernel.entry + skipped
+    waves.mode = kernel.mode
+    return waves

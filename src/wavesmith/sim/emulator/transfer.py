@@ -1,0 +1,141 @@
+"""Loads and stores, once an instruction's addressing has said where each lane goes."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wavesmith.sim.emulator import timing
+from wavesmith.sim.emulator.counters import EXPORTS, LOADS, MEMORY_ORDER, Outstanding
+from wavesmith.sim.emulator.faults import unsupported
+from wavesmith.sim.emulator.memory import Piece, among, element_type
+from wavesmith.sim.emulator.races import READS, WRITES
+from wavesmith.sim.emulator.site import Action, Site, register_set, writes_to
+from wavesmith.sim.emulator.waves import Waves
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import ANY, ENABLED
+
+# Where each active lane's access lies. Lanes that are left out read 0 and write nothing.
+Locator = Callable[[Waves], list[Piece]]
+
+_SIZE_NAMES = {"byte": 1, "short": 2, "dword": 4}
+_FORMAT = re.compile(
+    r"_(?:([us]?)(byte|short|dword)(?:x(\d+))?|([uib])(\d+))(?:_addtid)?(_d16)?(_hi)?$"
+)
+
+
+class Format(NamedTuple):
+    """What one lane moves, as the end of the instruction's name spells it."""
+
+    width: int  # in bytes
+    signed: bool = False
+    half: int | None = None  # which half of the register, if only one
+
+    @staticmethod
+    def of(name: str) -> "Format":
+        parts = _FORMAT.search(name)
+        if parts is None:
+            raise unsupported()
+        sign, unit, count, letter, bits, d16, high = parts.groups()
+        width = _SIZE_NAMES[unit] * int(count or 1) if unit else int(bits) // 8
+        return Format(width, sign == "s" or letter == "i", int(bool(high)) if d16 else None)
+
+    @property
+    def dwords(self) -> int:
+        return (self.width + 3) // 4
+
+
+def issuer(site: Site, counters: list[tuple[int, int]]) -> Action:
+    """Puts the instruction on these counters, each with its order. Bind its results first."""
+    results, latency = site.writes, timing.latency(site.flags)
+
+    def issue(waves: Waves) -> None:
+        ready = waves.clock + latency
+        for counter, order in counters:
+            waves.counters.issue(counter, Outstanding(results, order, ready, waves.at))
+
+    return issue
+
+
+def memory_counter(site: Site) -> int:
+    """The counter of a vector memory instruction whose results are bound."""
+    returns = site.writes or not site.flags & Flag.STORES or site.inst.modifier("lds")
+    return LOADS if returns or "_lds_" in site.name else site.counter_names.stores
+
+
+def memory_issuer(site: Site) -> Action:
+    """For an instruction that goes to memory and nowhere else."""
+    if not site.target.has(Feature.SPLIT_COUNTERS):  # there, only the counter is in order
+        site.order = MEMORY_ORDER
+    issue = issuer(site, [(memory_counter(site), MEMORY_ORDER)])
+    if site.target.has(Feature.GFX7_INSTS) or not site.flags & Flag.STORES:
+        return issue
+    # GFX6 reads a store's data some time after it issues, and counts that as an export.
+    data = site.slot("vdata")
+    held = writes_to(register_set(site.inst.operands[data], site.inst.dwords(data)))
+
+    def issue_with_export(waves: Waves) -> None:
+        issue(waves)
+        waves.counters.issue(EXPORTS, Outstanding(held, MEMORY_ORDER, 0, waves.at))
+
+    return issue_with_export
+
+
+def in_turn(actions: list[Action]) -> Action:
+    def run(waves: Waves) -> None:
+        for action in actions:
+            action(waves)
+
+    return run
+
+
+def gather(waves: Waves, pieces: list[Piece], width: int) -> Array:
+    """An element of `width` bytes for every lane."""
+    if waves.residents.races:
+        waves.residents.races.note(waves, pieces, width, READS)
+    if len(pieces) == 1 and pieces[0].lanes is None:
+        return pieces[0].read(width)
+    data = np.zeros(waves.size, element_type(width))
+    for piece in pieces:
+        data[piece.lanes] = piece.read(width)
+    return data
+
+
+def scatter(waves: Waves, pieces: list[Piece], data: Array) -> None:
+    if waves.residents.races:
+        waves.residents.races.note(waves, pieces, data.itemsize, WRITES, data)
+    for piece in pieces:
+        piece.write(among(data, piece.lanes))
+
+
+def extended(data: Array, signed: bool) -> Array:
+    """Bytes or halves as dwords; wider data as it is."""
+    if data.itemsize >= 4:
+        return data
+    return (data.view(f"i{data.itemsize}") if signed else data).astype(np.uint32)
+
+
+def result_writer(site: Site, number: int, form: Format) -> Callable[[Waves, Array], None]:
+    """Writes what `gather` gave to the registers from `number` on."""
+    write = site.vector_result(number, form.dwords)
+    if form.half is None:
+        return lambda waves, data: write(waves, extended(data, form.signed))
+    shift = 16 * form.half
+    # With ECC a register can only be written whole, and the other half becomes 0.
+    kept = 0 if site.target.sramecc in (ANY, ENABLED) else 0xFFFF0000 >> shift
+
+    def write_half(waves: Waves, data: Array) -> None:
+        write(waves, (extended(data, form.signed) & 0xFFFF) << shift | waves.vectors[number] & kept)
+
+    return write_half
+
+
+def storer(site: Site, number: int, form: Format, locate: Locator) -> Action:
+    read = site.vector_register(number, form.dwords)
+    dtype = np.dtype(element_type(form.width))
+    stride = max(4 // form.width, 1)
+    first = stride // 2 if form.half else 0
+    return lambda waves: scatter(waves, locate(waves), read(waves).view(dtype)[first::stride])

@@ -1,0 +1,221 @@
+"""The addressing of the flat, global, scratch and buffer instructions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from wavesmith.sim.emulator.atomic_unit import Atomic
+from wavesmith.sim.emulator.buffers import buffer_locator
+from wavesmith.sim.emulator.counters import LDS, LDS_ORDER, MEMORY_ORDER, UNORDERED
+from wavesmith.sim.emulator.faults import Violation, unsupported
+from wavesmith.sim.emulator.memory import (
+    PRIVATE_APERTURE,
+    SHARED_APERTURE,
+    Piece,
+    among,
+    element_type,
+    lane_at,
+    narrowed,
+)
+from wavesmith.sim.emulator.site import Action, Reader, Site
+from wavesmith.sim.emulator.transfer import (
+    Format,
+    Locator,
+    extended,
+    gather,
+    in_turn,
+    issuer,
+    memory_counter,
+    memory_issuer,
+    result_writer,
+    scatter,
+    storer,
+)
+from wavesmith.sim.emulator.waves import DWORD, Waves
+from wavesmith.sim.semantics.table import Array
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag, Variant
+from wavesmith.target.registers import FLAT_SCRATCH, M0, OFF
+
+
+def _global_locator(site: Site, width: int) -> Locator:
+    offset, read = site.inst.modifier("offset"), _global_addresses(site)
+
+    def locate(waves: Waves) -> list[Piece]:
+        lanes = waves.active_lanes()
+        addresses = among(read(waves), lanes).view(np.int64) + offset
+        return waves.residents.memory.resolve(addresses, lanes, width)
+
+    return locate
+
+
+def _global_addresses(site: Site) -> Reader:
+    if site.operand("saddr") == OFF:
+        return site.lanes(site.slot("vaddr"), 2)
+    base = site.lanes(site.slot("saddr"), 2)
+    if "addtid" in site.name:
+        return lambda waves: base(waves) + 4 * waves.lane_numbers
+    displacement = site.lanes(site.slot("vaddr"))
+    return lambda waves: base(waves) + displacement(waves)
+
+
+def _private(waves: Waves, offsets: Array, lanes: Array | None, width: int) -> Piece:
+    """Scratch through the FLAT_SCRATCH register, which the kernel or the hardware must have set."""
+    if len(offsets) and waves.pair(FLAT_SCRATCH) != waves.residents.flat_scratch(waves.ids):
+        raise Violation(
+            "flat_scratch does not point at this wave's scratch memory", lane_at(lanes, 0)
+        )
+    return waves.residents.scratch.resolve(offsets, waves.scratch_starts, lanes, width)
+
+
+def _scratch_locator(site: Site, width: int) -> Locator:
+    """Before GFX12 the registers' parts of the address are unsigned, and the sum does not wrap."""
+    offset = site.inst.modifier("offset")
+    parts = [
+        site.lanes(site.slot(name)) for name in ("saddr", "vaddr") if site.operand(name) != OFF
+    ]
+    dtype = np.int32 if site.target.has(Feature.GFX12_INSTS) else np.uint32
+    loses_carry = len(parts) == 2 and site.target.has(Feature.SCRATCH_SWIZZLE_BUG)
+
+    def locate(waves: Waves) -> list[Piece]:
+        lanes = waves.active_lanes()
+        offsets = np.full(waves.size if lanes is None else len(lanes), offset)
+        for position, read in enumerate(parts):
+            part = among(read(waves), lanes).view(dtype)
+            if position and loses_carry and np.count_nonzero((offsets & 3) + (part & 3) > 3):
+                raise Violation(
+                    "this processor swizzles wrongly when saddr and vaddr carry into bit 2"
+                )
+            offsets += part
+        return [_private(waves, offsets, lanes, width)]
+
+    return locate
+
+
+def _flat_locator(site: Site, width: int) -> Locator:
+    """The segment is chosen by the address in the registers, before the offset is added."""
+    offset, read = site.inst.modifier("offset"), site.lanes(site.slot("vaddr"), 2)
+    global_offset = 0 if site.target.has(Feature.FLAT_OFFSET_BUG) else offset
+
+    def locate(waves: Waves) -> list[Piece]:
+        lanes, residents = waves.active_lanes(), waves.residents
+        bases = among(read(waves), lanes).view(np.int64)
+        if not np.count_nonzero(bases >> 48):
+            return residents.memory.resolve(bases + global_offset, lanes, width)
+        shared, private = (
+            bases >> 32 == base >> 32 for base in (SHARED_APERTURE, PRIVATE_APERTURE)
+        )
+        rest, offsets = ~(shared | private), (bases & DWORD) + offset
+        return [
+            residents.shared(waves, offsets[shared], narrowed(lanes, shared), width),
+            _private(waves, offsets[private], narrowed(lanes, private), width),
+            *residents.memory.resolve(bases[rest] + global_offset, narrowed(lanes, rest), width),
+        ]
+
+    return locate
+
+
+def _flat_issuer(site: Site) -> Action:
+    """A flat access counts as both memory and LDS. Before GFX10 it may leave either count early."""
+    ordered = site.target.has(Feature.GFX10_INSTS)
+    orders = (MEMORY_ORDER, LDS_ORDER) if ordered else (UNORDERED, UNORDERED)
+    issue = issuer(site, list(zip((memory_counter(site), LDS), orders, strict=True)))
+    if site.target.has(Feature.GLOBAL_INSTS):
+        return issue
+    # Here flat is also the way to global memory, and code that knows where it goes waits for less.
+    issue_global, read = memory_issuer(site), site.lanes(site.slot("vaddr"), 2)
+
+    def issue_by_address(waves: Waves) -> None:
+        shared = among(read(waves), waves.active_lanes()) >> 32 == SHARED_APERTURE >> 32
+        (issue if np.count_nonzero(shared) else issue_global)(waves)
+
+    return issue_by_address
+
+
+def _locator(site: Site, width: int, displacement: int = 0) -> Locator:
+    if site.flags & Flag.BUFFER:
+        return buffer_locator(site, width, displacement)
+    if site.flags & Flag.FLAT:
+        return _flat_locator(site, width)
+    return (_scratch_locator if site.flags & Flag.SCRATCH else _global_locator)(site, width)
+
+
+def _counted(site: Site, run: Action) -> Action:
+    """The counters go first, while the registers still hold the address."""
+    return in_turn([_flat_issuer(site) if site.flags & Flag.FLAT else memory_issuer(site), run])
+
+
+def _reader(site: Site, form: Format) -> Reader:
+    """Each dword of a buffer access is checked and swizzled by itself."""
+    if form.width <= 4 or not site.flags & Flag.BUFFER:
+        locate = _locator(site, form.width)
+        return lambda waves: gather(waves, locate(waves), form.width)
+    locators = [_locator(site, 4, 4 * n) for n in range(form.dwords)]
+    return lambda waves: (
+        np.stack([gather(waves, each(waves), 4) for each in locators], 1)
+        .view(element_type(form.width))
+        .ravel()
+    )
+
+
+def _load(site: Site) -> Action:
+    if site.inst.modifier("tfe"):
+        raise unsupported("tfe")
+    form = Format.of(site.name)
+    read = _reader(site, form)
+    if site.inst.form.variant == Variant.TO_LDS or "_lds_" in site.name:
+        write = _lds_writer(site, form)
+    else:
+        write = result_writer(site, site.inst.operands[0], form)
+    return _counted(site, lambda waves: write(waves, read(waves)))
+
+
+def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:
+    """The lanes' data goes to LDS side by side, from the address in `m0` plus the offset."""
+    base, offset = site.scalar_register(M0), site.inst.modifier("offset")
+    stride = 4 if form.width <= 4 else 16
+
+    def write(waves: Waves, data: Array) -> None:
+        lanes, data = waves.active_lanes(), extended(data, form.signed)
+        addresses = (waves.broadcast(base(waves)) & 0x3FFFF) + stride * waves.lane_numbers
+        offsets = among(addresses, lanes).astype(np.int64) + offset
+        piece = waves.residents.shared(waves, offsets, lanes, data.itemsize, fills=True)
+        scatter(waves, [piece], data)
+        waves.counters.fills_lds(piece.dwords(data.itemsize))
+
+    return write
+
+
+def _store(site: Site) -> Action:
+    form, data = Format.of(site.name), site.operand("vdata")
+    if data == OFF:
+        raise unsupported()
+    if form.width <= 4 or not site.flags & Flag.BUFFER:
+        return _counted(site, storer(site, data, form, _locator(site, form.width)))
+    parts = [
+        storer(site, data + n, Format(4), _locator(site, 4, 4 * n)) for n in range(form.dwords)
+    ]
+    return _counted(site, in_turn(parts))
+
+
+def _atomic(site: Site) -> Action:
+    atomic, first = Atomic(site, site.name), site.operand("vdata")
+    data = [first, first + atomic.dwords] if atomic.compares else [first]
+    result = site.inst.operands[0] if site.inst.form.result_count else None
+    return _counted(site, atomic.bind(data, result, _locator(site, atomic.width)))
+
+
+def _cache_control(site: Site) -> Action:
+    """Memory is always coherent here, so these only take their places on the counters."""
+    writes_back = site.name.startswith("global_wb")
+    counter = site.counter_names.stores if writes_back else memory_counter(site)
+    return issuer(site, [(counter, MEMORY_ORDER)])
+
+
+_SEGMENT = "(flat|global|scratch|buffer)"
+BINDERS: dict[str, Callable[[Site], Action]] = {
+    rf"{_SEGMENT}_load_(?!tr_)\w+": _load,
+    rf"{_SEGMENT}_store_\w+": _store,
+    rf"{_SEGMENT}_atomic_\w+": _atomic,
+    r"(buffer|global)_(inv|wb)\w*": _cache_control,
+}

@@ -1,0 +1,350 @@
+"""What float operations do, and how far the IR lets each result be off.
+
+An operation is a function on doubles. Its operands' slack is carried through by trying the ends of
+their ranges. To that it adds its own: for fusing with a product, for fast-math flags, for
+`!fpmath`, for flushed denormals, and for functions that are only approximate.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.ir.types import Type
+from wavesmith.ir.values import Function
+from wavesmith.sim.interpreter import reals
+from wavesmith.sim.interpreter.integers import clamped, compare, outside
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, POISON, Array, Lanes, aggregate, wrapped
+from wavesmith.sim.interpreter.reals import Reals, ulp
+from wavesmith.sim.interpreter.steps import Step, key_of, meaning
+
+Rule = Callable[..., Array]
+
+
+def _round_away(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _ordering_zeros(extreme: np.ufunc, negative: np.ufunc) -> Rule:
+    def rule(x: Array, y: Array) -> Array:
+        zero = np.where(negative(np.signbit(x), np.signbit(y)), -0.0, 0.0)
+        return np.where((x == 0) & (y == 0), zero, extreme(x, y))
+
+    return rule
+
+
+_EXTREMES: dict[int | str, Rule] = {
+    "minnum": np.fmin,
+    "maxnum": np.fmax,
+    "minimum": _ordering_zeros(np.minimum, np.logical_or),
+    "maximum": _ordering_zeros(np.maximum, np.logical_and),
+    "minimumnum": _ordering_zeros(np.fmin, np.logical_or),
+    "maximumnum": _ordering_zeros(np.fmax, np.logical_and),
+}
+_EXACT: dict[int | str, Rule] = {
+    op.FADD: np.add, op.FSUB: np.subtract, op.FMUL: np.multiply, op.FDIV: np.divide,
+    op.FREM: np.fmod, op.FPEXT: np.positive, op.FPTRUNC: np.positive, "sqrt": np.sqrt,
+    "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.rint, "nearbyint": np.rint,
+    "roundeven": np.rint, "round": _round_away, "canonicalize": np.positive,
+    "amdgcn.fmul.legacy": lambda x, y: np.where((x == 0) | (y == 0), 0.0, x * y),
+    "amdgcn.fmed3": lambda x, y, z: np.median([x, y, z], axis=0),
+    **_EXTREMES,
+}  # fmt: skip
+# With the error that each may have, in units in the last place.
+_APPROXIMATE: dict[int | str, tuple[Rule, float]] = {
+    "exp": (np.exp, 3), "exp2": (np.exp2, 2), "exp10": (lambda x: 10.0**x, 3),
+    "log": (np.log, 3), "log2": (np.log2, 2), "log10": (np.log10, 3), "pow": (np.power, 512),
+    "sin": (np.sin, 4), "cos": (np.cos, 4), "amdgcn.exp2": (np.exp2, 2), "amdgcn.log": (np.log2, 2),
+    "amdgcn.sin": (lambda x: np.sin(2 * np.pi * x), 4), "amdgcn.rcp": (np.reciprocal, 2),
+    "amdgcn.cos": (lambda x: np.cos(2 * np.pi * x), 4), "amdgcn.sqrt": (np.sqrt, 2),
+    "amdgcn.rsq": (lambda x: 1 / np.sqrt(x), 2), "amdgcn.fdiv.fast": (np.divide, 3),
+}  # fmt: skip
+_PERIODIC = ("sin", "cos", "amdgcn.sin", "amdgcn.cos")
+_ROUGH_ULPS = 4  # of a division or a root with `afn` or `arcp`
+_ROUGH_DOUBLE_ULPS = 2**30  # the hardware's estimates for doubles have a float's precision
+
+
+def _flushes(step: Step, type: Type) -> bool:
+    return _either_flushes(step.function, step.group.launch.kernel, type)
+
+
+@lru_cache(maxsize=16)
+def _either_flushes(running: Function, kernel: Function, type: Type) -> bool:
+    for function in (running, kernel):
+        words = function.attributes.words
+        mode = words.get("denormal-fp-math", "ieee")
+        if type.size == 4 or type is types.BFLOAT:
+            mode = words.get("denormal-fp-math-f32", mode)
+        if set(mode.split(",")) != {"ieee"} or "denormal_fpenv" in words:
+            return True
+    return False
+
+
+def operands(step: Step, count: int, rough: bool = False) -> list[Reals]:
+    found = [Reals.of(arg) for arg in step.args[:count]]
+    for operand, arg in zip(found, step.args, strict=False):
+        if rough or _flushes(step, arg.type.scalar):
+            operand.allow_flush(arg.type.scalar)
+        _apply_flags(step, operand)
+    return found
+
+
+def _apply_flags(step: Step, value: Reals) -> None:
+    flags = step.value.flags
+    for flag, breaks in ((op.NNAN, np.isnan), (op.NINF, np.isinf)):
+        if flags & flag:
+            value.taint = np.where(breaks(value.numbers), POISON, value.taint)
+    if flags & op.NSZ:
+        value.loose = value.loose | (value.numbers == 0)
+
+
+def apply(rule: Rule, given: list[Reals]) -> Reals:
+    numbers = [operand.numbers for operand in given]
+    exact = rule(*numbers)
+    taint = reduce(np.maximum, [operand.taint for operand in given])
+    result = Reals(exact, np.zeros(exact.shape), np.zeros(exact.shape, bool), taint)
+    for position, operand in enumerate(given):
+        if operand.loose.any():
+            ends = [rule(*numbers[:position], x, *numbers[position + 1 :]) for x in operand.ends()]
+            moves = np.maximum(abs(ends[0] - exact), abs(ends[1] - exact))
+            if np.isnan(moves).any():
+                same = [(end == exact) | (np.isnan(end) & np.isnan(exact)) for end in ends]
+                moves[same[0] & same[1]] = 0
+            result.widen(moves, operand.loose)
+    # The operands were moved one at a time, which leaves out the products of their slacks.
+    if len(given) > 1 and rule in (np.multiply, _fuse, _fuse_exactly):
+        result.slack = result.slack + given[0].slack * given[1].slack
+    return result
+
+
+def _finish(step: Step, result: Reals, rough: bool = False) -> Lanes:
+    if rough or _flushes(step, step.type.scalar):
+        result.allow_flush(step.type.scalar)
+    _apply_flags(step, result)
+    return result.to_lanes(step.type)
+
+
+def _product_error(type: Type, x: Array, y: Array) -> Array:
+    """A bound on what rounding x * y changes, which is infinite if it overflows."""
+    product = x * y
+    if type is types.DOUBLE:
+        narrow = (x.astype(np.float16) == x) & (y.astype(np.float16) == y)
+        error = np.where(narrow, 0, np.where(np.isinf(product), np.inf, ulp(type, product)))
+    else:
+        error = abs(reals.nearest(type, product) - product)
+        error[abs(product) > reals.largest(type)] = np.inf
+    return np.where(np.isfinite(x) & np.isfinite(y), error, 0)
+
+
+@meaning(*_EXACT)
+def _exact(step: Step) -> Lanes:
+    key, flags, type = key_of(step.value), step.value.flags, step.type.scalar
+    ulps = 0.0
+    if key in (op.FDIV, op.FREM, "sqrt"):
+        ulps = _ROUGH_ULPS if flags & (op.AFN | op.ARCP | op.CONTRACT) else step.value.ulps
+    given = operands(step, 3, ulps > 0)
+    result = apply(_EXACT[key], given)
+    if key == op.FMUL and (flags & op.CONTRACT or step.group.launch.fp_contract == "fast"):
+        # A sum that uses it may see the product before it was rounded.
+        result.widen(_product_error(type, given[0].numbers, given[1].numbers))
+    elif key in (op.FDIV, op.FREM):
+        divisor = abs(given[1].numbers)
+        result.leave_open((given[1].slack > 0) & (given[1].slack >= divisor))
+        result.leave_open((divisor * reals.least_normal(type) > 1) & (ulps > 0))
+        result.leave_open((key == op.FREM) & (given[0].loose | given[1].loose | (ulps > 0)))
+    elif key in ("minnum", "maxnum", "amdgcn.fmed3"):
+        tied = (given[1].numbers == 0) | (key == "amdgcn.fmed3")
+        result.loose = result.loose | ((result.numbers == 0) & tied)
+        for source, operand in zip(step.args, given, strict=True):
+            ignored = reals.is_quiet(type, source.bits) & (key != "amdgcn.fmed3")
+            result.leave_open(np.isnan(operand.numbers) & ~ignored)
+    if ulps or (flags & op.REASSOC and key in (op.FADD, op.FSUB, op.FMUL)):
+        error = ulps if ulps and type is not types.DOUBLE else _ROUGH_ULPS
+        error = _ROUGH_DOUBLE_ULPS if type is types.DOUBLE and ulps and flags & op.AFN else error
+        result.widen(error * ulp(type, result.numbers))
+    return _finish(step, result, ulps > 0)
+
+
+@meaning(*_APPROXIMATE)
+def _approximate(step: Step) -> Lanes:
+    key, type = str(key_of(step.value)), step.type.scalar
+    rule, ulps = _APPROXIMATE[key]
+    afn = step.value.flags & op.AFN != 0
+    rough = afn or key.startswith("amdgcn.") or key == "pow"
+    given = operands(step, 2, rough)
+    result = apply(rule, given)
+    size = abs(given[0].numbers)
+    if type is types.DOUBLE and key.startswith("amdgcn."):
+        ulps = _ROUGH_DOUBLE_ULPS
+    scaled = size if afn and key in ("exp", "exp10") else 0  # the argument's product is rounded
+    result.widen(np.nan_to_num((ulps + 4 * scaled) * ulp(type, result.numbers), posinf=0))
+    if key in _PERIODIC:
+        result.widen(np.nan_to_num(8 * (given[0].slack + ulp(type, 1 + size)) + 2.0**-18))
+        result.leave_open(size > 256)
+    elif key == "pow":
+        result.leave_open(~(given[0].numbers > 0) | ~np.isfinite(size + given[1].numbers))
+    elif key in ("amdgcn.rcp", "amdgcn.fdiv.fast"):
+        result.leave_open((given[-1].slack > 0) & (given[-1].slack >= abs(given[-1].numbers)))
+    return _finish(step, result, rough)
+
+
+def _fuse(x: Array, y: Array, z: Array) -> Array:
+    """For types up to float. The sum is rounded to odd, so that rounding it again is exact."""
+    product = x * y
+    total: Array = product + z
+    from_z = total - product
+    error = (product - (total - from_z)) + (z - from_z)
+    inexact_even = np.isfinite(error) & (error != 0) & (total.view(np.uint64) & np.uint64(1) == 0)
+    return np.where(inexact_even, np.nextafter(total, np.copysign(np.inf, error)), total)
+
+
+def _fuse_doubles(x: float, y: float, z: float) -> float:
+    if not (math.isfinite(x) and math.isfinite(y)) or x == 0 or y == 0:
+        return x * y + z
+    return _nearest_double(Fraction(x) * Fraction(y) + Fraction(z)) if math.isfinite(z) else z
+
+
+def _nearest_double(number: Fraction | int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def _fuse_exactly(x: Array, y: Array, z: Array) -> Array:
+    return np.array(np.frompyfunc(_fuse_doubles, 3, 1)(x, y, z), np.float64)
+
+
+@meaning("fma", "fmuladd")
+def _multiply_add(step: Step) -> Lanes:
+    type = step.type.scalar
+    given = operands(step, 3)
+    result = apply(_fuse_exactly if type is types.DOUBLE else _fuse, given)
+    if key_of(step.value) == "fmuladd" or step.value.flags & op.REASSOC:
+        result.widen(_product_error(type, given[0].numbers, given[1].numbers))
+        if _flushes(step, type):
+            product = abs(given[0].numbers * given[1].numbers)
+            result.widen(product, product < reals.least_normal(type))
+    return _finish(step, result)
+
+
+@meaning(op.FNEG, "fabs", "copysign")
+def _set_sign(step: Step) -> Lanes:
+    source, key = step.args[0], key_of(step.value)
+    sign = 1 << (step.type.scalar.bits - 1)
+    bits = source.bits ^ sign if key == op.FNEG else source.bits & (sign - 1)
+    if source.doubt is None and len(step.args) == 1 and not step.value.flags:
+        return Lanes(step.type, bits)
+    given = [Reals.of(arg) for arg in step.args]
+    for operand in given:
+        _apply_flags(step, operand)
+    made = Lanes(step.type, bits, source.doubt).tainted(given[0].taint)
+    if step.value.flags & op.NSZ:
+        made.doubt = np.maximum(made.doubts(), given[0].to_lanes(step.type).doubts())
+    if key != "copysign":
+        return made
+    made.bits = bits | step.args[1].bits & sign
+    given[1].leave_open(given[1].loose & ~(abs(given[1].numbers) > given[1].slack))
+    return made.tainted(given[1].taint)
+
+
+def _decided(step: Step, given: list[Reals], rule: Rule) -> Lanes:
+    """A discrete result, which is open unless the ends of the operands' ranges agree on it."""
+    answer = rule(*[operand.numbers for operand in given])
+    made = wrapped(step.type, answer)
+    for operand in given:
+        made = made.tainted(operand.taint)
+    if any(operand.loose.any() for operand in given):
+        for side in range(2):
+            ends = [operand.ends()[side ^ position] for position, operand in enumerate(given)]
+            made = made.tainted(np.where(rule(*ends) != answer, OPEN, CERTAIN))
+    return made
+
+
+@meaning(op.FCMP)
+def _compare(step: Step) -> Lanes:
+    predicate = step.value.imm
+    first, second = operands(step, 2)
+    slack = first.slack + second.slack
+    first.leave_open((slack > 0) & (abs(first.numbers - second.numbers) <= slack))
+
+    def holds(x: Array, y: Array) -> Array:
+        unordered = (np.isnan(x) | np.isnan(y)) & (predicate & op.UNORDERED != 0)
+        return compare(x, y, predicate) | np.asarray(unordered)
+
+    return _decided(step, [first, second], holds)
+
+
+@meaning("is.fpclass", "amdgcn.class")
+def _classify(step: Step) -> Lanes:
+    source = step.args[0]
+    given, type = Reals.of(source), source.type.scalar
+    mask = step.args[1].bits
+    given.leave_open(given.loose & np.isnan(given.numbers) & ((mask ^ mask >> 1) & 1 == 1))
+    given.leave_open((given.slack > 0) & (given.slack >= abs(given.numbers)))
+
+    def is_member(x: Array) -> Array:
+        rank = (x != 0).astype(int) + (abs(x) >= reals.least_normal(type)) + np.isinf(x)
+        number = np.where(np.signbit(x), 5 - rank, 6 + rank)
+        kind = np.where(np.isnan(x), reals.is_quiet(type, source.bits), number)
+        return np.asarray(mask >> kind.astype(object) & 1)
+
+    return _decided(step, [given], is_member).tainted(step.args[1].taint())
+
+
+@meaning(op.FPTOUI, op.FPTOSI, "fptoui.sat", "fptosi.sat")
+def _to_integer(step: Step) -> Lanes:
+    signed, width = key_of(step.value) in (op.FPTOSI, "fptosi.sat"), step.type.scalar.bits
+    given = Reals.of(step.args[0])
+
+    def truncated(x: Array) -> Array:
+        whole: Array = np.frompyfunc(int, 1, 1)(np.nan_to_num(x))
+        return whole
+
+    if step.value.op == op.CALL:
+        return _decided(step, [given], lambda x: clamped(truncated(x), width, signed))
+    poison = outside(truncated(given.numbers), width, signed) | ~np.isfinite(given.numbers)
+    return _decided(step, [given], truncated).tainted(np.where(poison, POISON, CERTAIN))
+
+
+def _odd_double(number: int) -> float:
+    """Rounded to odd, so that rounding it to a narrower type is exact."""
+    extra = max(abs(number).bit_length() - 53, 0)
+    return _nearest_double((number >> extra | (number % (1 << extra) != 0)) << extra)
+
+
+@meaning(op.UITOFP, op.SITOFP)
+def _from_integer(step: Step) -> Lanes:
+    source, type = step.args[0], step.type.scalar
+    convert = np.frompyfunc(_nearest_double if type is types.DOUBLE else _odd_double, 1, 1)
+    numbers = convert(source.signed if step.value.op == op.SITOFP else source.bits)
+    poison = source.signed < 0 if step.value.flags & op.NNEG else None
+    return step.result(reals.encode(type, np.array(numbers, np.float64)), poison)
+
+
+@meaning("ldexp", "amdgcn.ldexp")
+def _scale(step: Step) -> Lanes:
+    exponent = clamped(step.args[1].signed, 16, True).astype(np.int32)
+    result = apply(lambda x: np.ldexp(x, exponent), operands(step, 1))
+    return _finish(step, result).tainted(step.args[1].taint())
+
+
+@meaning("frexp", "amdgcn.frexp.mant", "amdgcn.frexp.exp")
+def _split(step: Step) -> Lanes:
+    given = operands(step, 1)[0]
+    given.leave_open(given.slack > 0)
+    mantissa = apply(lambda x: np.frexp(x)[0], [given]).to_lanes(step.args[0].type)
+    key = key_of(step.value)
+    if key == "amdgcn.frexp.mant":
+        return mantissa
+    given.leave_open(~np.isfinite(given.numbers))
+    type = step.type.members[1] if key == "frexp" else step.type
+    exponent = wrapped(type, np.frexp(given.numbers)[1]).tainted(given.taint)
+    return aggregate(step.type, [mantissa, exponent]) if key == "frexp" else exponent

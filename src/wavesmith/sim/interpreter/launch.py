@@ -1,0 +1,235 @@
+"""Setting a launch up for the interpreter, and running it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
+from wavesmith.errors import Error
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.ir.values import Function, Global, Module, Value
+from wavesmith.sim.emulator.dispatch import Local, byte_count
+from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.interpreter.accesses import leaves, load
+from wavesmith.sim.interpreter.group import Frame, Group
+from wavesmith.sim.interpreter.lanes import CERTAIN, Array, Lanes, filled, member_offset, to_bytes
+from wavesmith.sim.interpreter.memory import APERTURES, Memory, Region
+from wavesmith.sim.interpreter.order import Order
+from wavesmith.sim.interpreter.steps import Step, Unsupported
+
+STEP_LIMIT = 2_000_000  # operations, each for a whole work-group
+MAX_GROUP_ITEMS = 1024
+
+_FUNCTION_BASE = 1 << 20
+_SPARE_BYTES = 1 << 18  # for all but the buffers; the arena grows if it must
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array among the arguments, and where the interpreter keeps its copy."""
+
+    array: Array
+    region: Region
+
+
+class Launch:
+    """Takes the arguments of `wavesmith.run`, but leaves the arrays as they are."""
+
+    def __init__(
+        self,
+        module: Module,
+        kernel: Function,
+        arguments: Sequence[Any],
+        grid: Grid,
+        wave_size: int,
+        *,
+        dynamic_lds: int = 0,
+        fp_contract: str = "on",
+        step_limit: int = STEP_LIMIT,
+        layout: int = 0,
+    ) -> None:
+        if grid.group_items > MAX_GROUP_ITEMS:
+            raise Error(
+                f"a work-group may have {MAX_GROUP_ITEMS} work-items, not {grid.group_items}"
+            )
+        self.module = module
+        self.kernel = kernel
+        self.grid = grid
+        self.wave_size = wave_size
+        self.fp_contract = fp_contract
+        self.step_limit = step_limit
+        self.steps = 0
+        self.has_open_address = False  # of some load, which may then fault
+        given = sum(each.nbytes for each in arguments if isinstance(each, np.ndarray))
+        self.memory = Memory(layout, wave_size, given + _SPARE_BYTES)
+        self.buffers: list[Buffer] = []
+        self.constants: dict[Value, Lanes] = {}
+        self.pointers: dict[str, int] = {}  # by the intrinsic that gives them
+        self._orders: dict[Function, Order] = {}
+        self.functions = {
+            _FUNCTION_BASE + 256 * (number + layout): function
+            for number, function in enumerate(module.functions.values())
+        }
+        self._addresses = {function.name: at for at, function in self.functions.items()}
+        self._place_globals(byte_count("dynamic_lds", dynamic_lds))
+        self._offsets = self._place_arguments(arguments)
+        self._place_runtime_data()
+
+    def run(self) -> None:
+        """Raises Undefined or Unsupported. Otherwise `buffers` and `memory` hold the outcome."""
+        regions = len(self.memory.regions)
+        with np.errstate(all="ignore"):
+            for number in range(self.grid.groups):
+                group = Group(self, number)
+                self.memory.start_group()
+                args = [self._argument(group, argument) for argument in self.kernel.arguments]
+                Frame(group, self.kernel, args, group.exists).run()
+                self.memory.release(regions)
+
+    def address(self, symbol: str) -> int:
+        if symbol not in self._addresses:
+            raise Unsupported(f"the interpreter has no definition of @{symbol}", self.module.file)
+        return self._addresses[symbol]
+
+    def spend(self, step: Step, count: int) -> None:
+        self.steps += count
+        if self.steps > self.step_limit:
+            raise step.unsupported(f"a launch of over {self.step_limit} steps")
+
+    def order_of(self, function: Function) -> Order:
+        if function not in self._orders:
+            self._orders[function] = Order(function)
+        return self._orders[function]
+
+    def _place_globals(self, dynamic_lds: int) -> None:
+        dynamic = self.memory.allocate("dynamic LDS", types.LOCAL, dynamic_lds, 1024)
+        defined: list[tuple[Global, Region]] = []
+        for variable in self.module.globals.values():
+            space = types.LOCAL if variable.space == types.LOCAL else types.GLOBAL
+            if space == types.LOCAL and variable.type.size == 0:
+                self._addresses[variable.name] = dynamic.start
+            elif variable.initial or space == types.LOCAL:
+                align = max(variable.align, variable.type.align)
+                name, size = "@" + variable.name, variable.type.size
+                region = self.memory.allocate(name, space, size, align, 1, variable.constant)
+                self._addresses[variable.name] = region.start
+                defined.append((variable, region))
+        for variable, region in defined:
+            if variable.initial and not variable.name.startswith("llvm."):
+                self._initialise(Group(self, 0), variable.initial, region.home)
+
+    def _initialise(self, group: Group, value: Value, home: int) -> None:
+        memory, type = self.memory, value.type
+        if value.op == op.AGGREGATE and type.kind >= types.ARRAY:
+            for index, member in enumerate(value.args):
+                self._initialise(group, member, home + member_offset(type, index))
+        elif value.op == op.CONST or value.op == op.BYTES:
+            span = slice(home, home + type.stored_bytes)
+            memory.data[span] = np.frombuffer(value.imm.to_bytes(type.stored_bytes, "little"), "u1")
+            memory.doubt[span] = CERTAIN
+        elif value.op != op.UNDEF:
+            for offset, leaf in leaves(group.constant(value), home):
+                data, doubt = to_bytes(leaf)
+                span = slice(offset, offset + data.shape[1])
+                memory.data[span], memory.doubt[span] = data[0], 0 if doubt is None else doubt[0]
+
+    def _constant_region(self, name: str, data: bytes) -> Region:
+        return self.memory.given(name, data, read_only=True)
+
+    def _place_arguments(self, arguments: Sequence[Any]) -> list[int]:
+        """Lay the kernel's argument segment out, and return the offsets in it."""
+        kernel = self.kernel
+        if len(arguments) != len(kernel.arguments):
+            wanted = len(kernel.arguments)
+            raise Error(f"kernel '{kernel.name}' takes {wanted} arguments, not {len(arguments)}")
+        segment, offsets = b"", []
+        for formal, attributes, given in zip(
+            kernel.arguments, kernel.parameters, arguments, strict=True
+        ):
+            type = passed_type(kernel, formal)
+            align = int(attributes.words.get("align", 0)) if type is not formal.type else 0
+            segment += bytes(-len(segment) % (align or type.align))
+            offsets.append(len(segment))
+            name = f"argument {formal.imm}" + (
+                "" if formal.name.isdecimal() else f" (%{formal.name})"
+            )
+            data = self._bytes_of(name, given)
+            if len(data) != type.size or isinstance(given, Local) != (type.space == types.LOCAL):
+                raise Error(f"{name} of kernel '{kernel.name}' must be a {type.text}")
+            segment += data
+        region = self._constant_region("the kernel's arguments", segment)
+        self.pointers["llvm.amdgcn.kernarg.segment.ptr"] = region.start
+        return offsets
+
+    def _bytes_of(self, name: str, given: Any) -> bytes:
+        if isinstance(given, Local):
+            size = byte_count("the size of a Local", given.size)
+            start = self.memory.allocate(name, types.LOCAL, size, 128).start
+            return struct.pack("<I", start - APERTURES[types.LOCAL])
+        if given is None or isinstance(given, np.ndarray):
+            return struct.pack("<Q", 0 if given is None else self._buffer(name, given).start)
+        if isinstance(given, tuple):
+            data, widest = b"", 1
+            for number, field in enumerate(given):
+                part = self._bytes_of(f"field {number} of {name}", field)
+                align = 1 if isinstance(field, bytes) else len(part)
+                data, widest = data + bytes(-len(data) % align) + part, max(widest, align)
+            return data + bytes(-len(data) % widest)
+        if not isinstance(given, np.generic | bytes):
+            raise Error(f"{name} cannot be a {type(given).__name__}")
+        return given if isinstance(given, bytes) else given.tobytes()
+
+    def _buffer(self, name: str, array: Array) -> Region:
+        for buffer in self.buffers:
+            if buffer.array is array:
+                return buffer.region
+        region = self.memory.given(name, array.tobytes())
+        self.buffers.append(Buffer(array, region))
+        return region
+
+    def _argument(self, group: Group, formal: Value) -> Lanes:
+        start = self.pointers["llvm.amdgcn.kernarg.segment.ptr"] + self._offsets[formal.imm]
+        if passed_type(self.kernel, formal) is not formal.type:
+            return filled(formal.type, len(group.exists), start)
+        if formal not in self.constants:
+            pointer = filled(types.pointer(types.CONSTANT), len(group.exists), start)
+            step = Step(group, self.kernel, formal, [], np.ones(len(group.exists), bool))
+            self.constants[formal] = load(step, pointer, formal.type)
+        return self.constants[formal]
+
+    def _place_runtime_data(self) -> None:
+        """Of the packet and the hidden arguments, only what describes the grid is certain."""
+        grid = self.grid
+        packet = self._constant_region("the dispatch packet", bytes(64))
+        self.memory.forget(packet.span)
+        shape = struct.pack("<5H3I", grid.rank, *grid.local_size, 0, *grid.global_size)
+        self._set(packet.home + 2, shape)
+        hidden = self._constant_region("the hidden arguments", bytes(HIDDEN_SIZE))
+        self.memory.forget(hidden.span)
+        fields = {"grid_dims": grid.rank}
+        for axis, whole, local, start in zip(
+            "xyz", grid.global_size, grid.local_size, grid.offset, strict=True
+        ):
+            fields[f"block_count_{axis}"], fields[f"remainder_{axis}"] = divmod(whole, local)
+            fields[f"group_size_{axis}"], fields[f"global_offset_{axis}"] = local, start
+        for name, number in fields.items():
+            offset, size = HIDDEN_ARGUMENTS[name]
+            self._set(hidden.home + offset, number.to_bytes(size, "little"))
+        self.pointers["llvm.amdgcn.dispatch.ptr"] = packet.start
+        self.pointers["llvm.amdgcn.implicitarg.ptr"] = hidden.start
+
+    def _set(self, home: int, data: bytes) -> None:
+        self.memory.data[home : home + len(data)] = np.frombuffer(data, np.uint8)
+        self.memory.doubt[home : home + len(data)] = CERTAIN
+
+
+def passed_type(kernel: Function, formal: Value) -> types.Type:
+    """The type of what the host passes for an argument."""
+    attributes = kernel.parameters[formal.imm]
+    return attributes.pointee if "byref" in attributes.words and attributes.pointee else formal.type

@@ -1,0 +1,95 @@
+"""One operation being run, the table of what operations do, and the ways in which a run can end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wavesmith.errors import Error
+from wavesmith.ir.types import Type
+from wavesmith.ir.values import Function, Value
+from wavesmith.sim.interpreter.lanes import CERTAIN, POISON, Array, Lanes, wrapped
+
+if TYPE_CHECKING:
+    from wavesmith.sim.interpreter.group import Group
+
+
+class Undefined(Error):
+    """The launch has undefined behaviour or a race: the kernel's fault, not a compiler's."""
+
+
+class Unsupported(Error):
+    """The interpreter cannot tell what the launch does."""
+
+
+@dataclass(slots=True)
+class Step:
+    group: Group
+    function: Function
+    value: Value
+    args: list[Lanes]
+    active: Array  # a boolean for each lane
+
+    @property
+    def type(self) -> Type:
+        return self.value.type
+
+    def constant(self, position: int) -> int:
+        return self.value.args[position].imm
+
+    def result(
+        self, numbers: Array, poison: Array | None = None, type: Type | None = None
+    ) -> Lanes:
+        """A result whose every element depends on all bits of that element of each operand."""
+        made = wrapped(type or self.type, numbers)
+        for arg in self.args:
+            if arg.doubt is not None:
+                taint = arg.taint()
+                whole = taint.shape != made.bits.shape
+                made = made.tainted(taint.max(axis=1, keepdims=True) if whole else taint)
+        if poison is None or not np.count_nonzero(poison):
+            return made
+        return made.tainted(np.where(poison, POISON, CERTAIN))
+
+    def undefined(self, message: str, lane: int) -> Undefined:
+        text = f"{self.group.describe(lane)} {message}"
+        return Undefined(text, self.function.file, self.value.line)
+
+    def unsupported(self, what: str) -> Unsupported:
+        text = f"the interpreter does not support {what}"
+        return Unsupported(text, self.function.file, self.value.line)
+
+    def forbid(self, happens: Array, message: str) -> None:
+        """Raise Undefined if `happens`, by lane and maybe by element, holds in an active lane."""
+        if not np.count_nonzero(happens):
+            return
+        culprits = happens.reshape(len(self.active), -1).any(axis=1) & self.active
+        if culprits.any():
+            raise self.undefined(message, int(culprits.argmax()))
+
+    def certain(self, operand: Lanes, use: str) -> Array:
+        """The operand's bits, which the active lanes must be sure of."""
+        if operand.doubt is not None:
+            self.forbid(operand.doubt == POISON, f"{use} poison")
+            self.forbid(operand.doubt != CERTAIN, f"{use} a value that the IR leaves open")
+        return operand.bits
+
+
+Meaning = Callable[[Step], Lanes | None]
+
+MEANINGS: dict[int | str, Meaning] = {}  # by opcode, or by an intrinsic's name without "llvm."
+
+
+def meaning(*keys: int | str) -> Callable[[Meaning], Meaning]:
+    def register(function: Meaning) -> Meaning:
+        MEANINGS.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def key_of(value: Value) -> int | str:
+    return value.symbol[5:] if value.symbol.startswith("llvm.") and value.site else value.op

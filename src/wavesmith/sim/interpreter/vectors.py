@@ -1,0 +1,104 @@
+"""What the operations do that only move data: selects, bitcasts, shuffles, members."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.sim.interpreter.lanes import (
+    CERTAIN,
+    OPEN,
+    POISON,
+    Array,
+    Lanes,
+    aggregate,
+    choose,
+    concatenate,
+    from_bytes,
+    to_bytes,
+)
+from wavesmith.sim.interpreter.reals import Reals
+from wavesmith.sim.interpreter.steps import Step, meaning
+
+
+@meaning(op.SELECT)
+def _select(step: Step) -> Lanes:
+    condition, if_true, if_false = step.args
+    made = choose(condition.bits != 0, if_true, if_false)
+    if condition.doubt is None:
+        return made
+    taint = condition.taint()
+    if step.type.scalar.kind != types.FLOATING:
+        return made.tainted(taint)
+    # A near tie, as in a maximum written with a comparison, costs only the gap between the two.
+    first, second, result = Reals.of(if_true), Reals.of(if_false), Reals.of(made)
+    tied = np.broadcast_to(taint == OPEN, result.loose.shape)
+    result.widen(abs(first.numbers - second.numbers) + first.slack + second.slack, tied)
+    result.taint = np.maximum(first.taint, second.taint)
+    return choose(tied, result.to_lanes(step.type), made.tainted(taint))
+
+
+@meaning(op.BITCAST, "arithmetic.fence")
+def _bitcast(step: Step) -> Lanes:
+    return from_bytes(step.type, *to_bytes(step.args[0]))
+
+
+@meaning(op.FREEZE)
+def _freeze(step: Step) -> Lanes:
+    return _frozen(step.args[0])
+
+
+def _frozen(value: Lanes) -> Lanes:
+    doubt = None if value.doubt is None else np.minimum(value.doubt, OPEN)
+    return Lanes(value.type, value.bits, doubt, [_frozen(member) for member in value.members])
+
+
+def _index(index: Lanes, count: int) -> tuple[Array, Array]:
+    """Indices that are safe to use, and the doubts of what they give."""
+    beyond = index.bits >= count
+    taint = np.maximum(index.taint(), np.where(beyond, POISON, CERTAIN))
+    return np.where(beyond, 0, index.bits).astype(np.int64), taint
+
+
+@meaning(op.EXTRACTELEMENT)
+def _extract_element(step: Step) -> Lanes:
+    vector = step.args[0]
+    index, taint = _index(step.args[1], vector.type.count)
+    return vector.take(step.type, np.arange(len(index))[:, None], index).tainted(taint)
+
+
+@meaning(op.INSERTELEMENT)
+def _insert_element(step: Step) -> Lanes:
+    vector, element = step.args[:2]
+    index, taint = _index(step.args[2], vector.type.count)
+    repeated = element.take(step.type, slice(None), np.zeros(vector.type.count, int))
+    return choose(index == np.arange(vector.type.count), repeated, vector).tainted(taint)
+
+
+@meaning(op.SHUFFLEVECTOR)
+def _shuffle(step: Step) -> Lanes:
+    mask = step.args[2]
+    both = concatenate(step.type, step.args[:2])
+    return both.take(step.type, slice(None), mask.bits[0].astype(int)).tainted(mask.taint())
+
+
+@meaning(op.EXTRACTVALUE)
+def _extract_member(step: Step) -> Lanes:
+    value = step.args[0]
+    for index in step.value.args[1:]:
+        value = value.members[index.imm]
+    return value
+
+
+@meaning(op.INSERTVALUE)
+def _insert_member(step: Step) -> Lanes:
+    return _with_member(step.args[0], [index.imm for index in step.value.args[2:]], step.args[1])
+
+
+def _with_member(whole: Lanes, path: list[int], member: Lanes) -> Lanes:
+    if not path:
+        return member
+    members = whole.members.copy()
+    members[path[0]] = _with_member(members[path[0]], path[1:], member)
+    return aggregate(whole.type, members)

@@ -1,0 +1,225 @@
+"""What the operations do that know about the launch, or that work across the lanes of a wave."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from wavesmith.ir import opcodes as op
+from wavesmith.sim.interpreter.integers import compare
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array, Lanes, choose, filled, wrapped
+from wavesmith.sim.interpreter.steps import Step, key_of, meaning
+
+_ROW = 16
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "umin": np.minimum, "umax": np.maximum, "min": np.minimum, "max": np.maximum, "add": np.add,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+}  # fmt: skip
+_ICMP_PREDICATES = dict(enumerate(op.INTEGER_PREDICATES.values(), 32))  # as LLVM numbers them
+
+
+def _lane_numbers(step: Step) -> Array:
+    return np.arange(len(step.active)) % step.group.launch.wave_size
+
+
+def _by_wave(step: Step, values: Array) -> Array:
+    return values.reshape(-1, step.group.launch.wave_size)
+
+
+def _to_every_lane(step: Step, per_wave: Array) -> Array:
+    return per_wave.repeat(step.group.launch.wave_size)
+
+
+def _from_lanes(step: Step, value: Lanes, sources: Array) -> tuple[Lanes, Array]:
+    """What each lane finds in this lane of its own wave, and whether that lane is active."""
+    size = step.group.launch.wave_size
+    index = np.arange(len(step.active)) // size * size + (sources.reshape(-1) % size).astype(int)
+    return value.take(value.type, index, slice(None)), step.active[index][:, None]
+
+
+def _read_lanes(step: Step, value: Lanes, sources: Array) -> Lanes:
+    found, active = _from_lanes(step, value, sources)
+    return found.tainted(np.where(active, CERTAIN, OPEN))
+
+
+def _first_active(step: Step) -> Array:
+    return _to_every_lane(step, _by_wave(step, step.active).argmax(axis=1))
+
+
+def _uniform(step: Step, position: int) -> Array:
+    operand = step.args[position]
+    bits = step.certain(operand, "chooses a lane by")
+    first = _from_lanes(step, operand, _first_active(step))[0].bits
+    step.forbid(bits != first, f"gives {step.value.symbol} an operand that is not uniform")
+    return first[:, 0]
+
+
+def _wave_taint(step: Step) -> Array:
+    taint = np.maximum.reduce([arg.taint()[:, 0] for arg in step.args])
+    worst = _by_wave(step, np.where(step.active, taint, CERTAIN)).max(axis=1)
+    return _to_every_lane(step, worst)[:, None]
+
+
+@meaning(*[f"amdgcn.{what}.id.{axis}" for what in ("workitem", "workgroup") for axis in "xyz"])
+def _identify(step: Step) -> Lanes:
+    axis = "xyz".index(step.value.symbol[-1])
+    if "workitem" in step.value.symbol:
+        return wrapped(step.type, step.group.items[axis])
+    return filled(step.type, len(step.active), step.group.id[axis])
+
+
+@meaning("amdgcn.dispatch.ptr", "amdgcn.implicitarg.ptr", "amdgcn.kernarg.segment.ptr")
+def _runtime_pointer(step: Step) -> Lanes:
+    return filled(step.type, len(step.active), step.group.launch.pointers[step.value.symbol])
+
+
+@meaning("amdgcn.wavefrontsize")
+def _wave_size(step: Step) -> Lanes:
+    return filled(step.type, len(step.active), step.group.launch.wave_size)
+
+
+@meaning("amdgcn.s.barrier", "amdgcn.s.barrier.wait")
+def _barrier(step: Step) -> None:
+    """A work-group runs in lockstep, so all that is left to do is to order its accesses."""
+    step.group.memory.epoch += 1
+
+
+@meaning(
+    op.FENCE, "amdgcn.wave.barrier", "amdgcn.sched.barrier", "amdgcn.sched.group.barrier",
+    "amdgcn.iglp.opt", "amdgcn.s.waitcnt", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.s.setprio",
+    "amdgcn.s.barrier.signal",
+)  # fmt: skip
+def _hint(step: Step) -> None:
+    """These change no value."""
+
+
+@meaning("trap", "debugtrap")
+def _trap(step: Step) -> None:
+    step.forbid(step.active, "traps")
+
+
+@meaning("amdgcn.mbcnt.lo", "amdgcn.mbcnt.hi")
+def _count_below(step: Step) -> Lanes:
+    below = (1 << _lane_numbers(step).astype(object)[:, None]) - 1
+    mask = step.args[0].bits & below >> (32 if step.value.symbol.endswith("hi") else 0)
+    return step.result(np.frompyfunc(int.bit_count, 1, 1)(mask) + step.args[1].bits)
+
+
+@meaning("amdgcn.ballot", "amdgcn.icmp")
+def _ballot(step: Step) -> Lanes:
+    votes = step.args[0].bits != 0
+    if len(step.args) > 1:
+        if step.constant(2) not in _ICMP_PREDICATES:
+            raise step.unsupported(f"the predicate {step.constant(2)}")
+        predicate = _ICMP_PREDICATES[step.constant(2)]
+        first, second = [a.signed if predicate & op.SIGNED else a.bits for a in step.args[:2]]
+        votes = compare(first, second, predicate)
+    weights = np.where(votes[:, 0] & step.active, 1 << _lane_numbers(step).astype(object), 0)
+    masks = _to_every_lane(step, _by_wave(step, weights).sum(axis=1))
+    return wrapped(step.type, masks).tainted(_wave_taint(step))
+
+
+@meaning("amdgcn.inverse.ballot")
+def _inverse_ballot(step: Step) -> Lanes:
+    return step.result(_uniform(step, 0) >> _lane_numbers(step).astype(object))
+
+
+@meaning(*[f"amdgcn.wave.reduce.{name}" for name in _REDUCTIONS])
+def _reduce(step: Step) -> Lanes:
+    name, value = step.value.symbol.rpartition(".")[2], step.args[0]
+    numbers = _by_wave(step, value.signed if name in ("min", "max") else value.bits)
+    waves = zip(numbers, _by_wave(step, step.active), strict=True)
+    totals = [_REDUCTIONS[name].reduce(row[on]) if on.any() else 0 for row, on in waves]
+    return wrapped(step.type, _to_every_lane(step, np.array(totals, object))).tainted(
+        _wave_taint(step)
+    )
+
+
+@meaning("amdgcn.readfirstlane")
+def _read_first_lane(step: Step) -> Lanes:
+    return _read_lanes(step, step.args[0], _first_active(step))
+
+
+@meaning("amdgcn.readlane")
+def _read_lane(step: Step) -> Lanes:
+    return _read_lanes(step, step.args[0], _uniform(step, 1))
+
+
+@meaning("amdgcn.writelane")
+def _write_lane(step: Step) -> Lanes:
+    _uniform(step, 0)
+    chosen = _uniform(step, 1) % step.group.launch.wave_size == _lane_numbers(step)
+    return choose(chosen[:, None], step.args[0], step.args[2])
+
+
+@meaning("amdgcn.ds.bpermute")
+def _backward_permute(step: Step) -> Lanes:
+    address, value = step.args
+    return _read_lanes(step, value, address.bits >> 2).tainted(address.taint())
+
+
+@meaning("amdgcn.ds.swizzle")
+def _swizzle(step: Step) -> Lanes:
+    lane, pattern = _lane_numbers(step), step.constant(1)
+    if pattern >> 8 == 0x80:
+        return _read_lanes(step, step.args[0], lane & ~3 | pattern >> 2 * (lane & 3) & 3)
+    if pattern >> 15:
+        raise step.unsupported(f"the swizzle pattern {pattern:#x}")
+    within = (lane & pattern | pattern >> 5) ^ pattern >> 10
+    return _read_lanes(step, step.args[0], lane & 32 | within & 31)
+
+
+@meaning("amdgcn.permlane16", "amdgcn.permlanex16")
+def _permute_rows(step: Step) -> Lanes:
+    lane = _lane_numbers(step).astype(object)
+    selectors = _uniform(step, 3) << 32 | _uniform(step, 2)
+    row = lane // _ROW ^ (key_of(step.value) == "amdgcn.permlanex16")
+    return _read_lanes(step, step.args[1], row * _ROW + (selectors >> lane % _ROW * 4 & 15))
+
+
+@meaning("amdgcn.permlane64")
+def _swap_halves(step: Step) -> Lanes:
+    return _read_lanes(step, step.args[0], _lane_numbers(step) ^ 32)
+
+
+def _dpp_sources(step: Step, control: int) -> Array:
+    """The lane that each lane reads, or -1 if there is none."""
+    lane = _lane_numbers(step)
+    row, column, count = lane - lane % _ROW, lane % _ROW, control & 15
+    if control < 0x100:
+        return np.asarray(lane & ~3 | control >> 2 * (lane & 3) & 3)
+    by_family = {
+        0x10: np.where(column + count < _ROW, lane + count, -1),
+        0x11: np.where(column >= count, lane - count, -1),
+        0x12: row + (column - count) % _ROW,
+        0x15: row + count,
+        0x16: lane ^ count,
+    }
+    single = {
+        0x130: np.where(lane < 63, lane + 1, -1),
+        0x134: (lane + 1) % 64,
+        0x138: lane - 1,
+        0x13C: (lane - 1) % 64,
+        0x140: lane ^ 15,
+        0x141: lane ^ 7,
+        0x142: row - 1,
+        0x143: np.where(lane >= 32, 31, -1),
+    }
+    sources = single.get(control, by_family.get(control >> 4))
+    if sources is None:
+        raise step.unsupported(f"the DPP control {control:#x}")
+    return np.asarray(sources)
+
+
+@meaning("amdgcn.update.dpp", "amdgcn.mov.dpp")
+def _move_across(step: Step) -> Lanes:
+    control, rows, banks, zero_if_none = [arg.imm for arg in step.value.args[-4:]]
+    lane, count = _lane_numbers(step), len(step.active)
+    old = step.args[0] if len(step.args) == 6 else filled(step.type, count, 0, OPEN)
+    sources = _dpp_sources(step, control)
+    found, active = _from_lanes(step, step.args[-5], sources)
+    missing = filled(step.type, count) if zero_if_none else old
+    if control in (0x142, 0x143):  # the manuals do not say what the first rows get
+        missing = choose(sources[:, None] < 0, filled(step.type, count, 0, OPEN), missing)
+    moved = choose(active & (sources >= 0)[:, None], found, missing)
+    enabled = (rows >> lane // _ROW) & (banks >> lane // 4 % 4) & 1
+    return choose(enabled[:, None] == 1, moved, old)

@@ -1,0 +1,110 @@
+"""`wavesmith.run`: one launch of a kernel on the emulator."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, TextIO
+
+import numpy as np
+
+from wavesmith.codeobject.code import CodeObject
+from wavesmith.codeobject.occupancy import occupancy
+from wavesmith.errors import Error
+from wavesmith.sim.emulator import timing
+from wavesmith.sim.emulator.dispatch import Dispatch, Local
+from wavesmith.sim.emulator.faults import Fault
+from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.emulator.loader import LoadedKernel
+from wavesmith.sim.emulator.program import Program
+from wavesmith.sim.emulator.residents import Finding, Residents
+from wavesmith.sim.emulator.scheduler import Scheduler
+from wavesmith.sim.emulator.startup import start
+from wavesmith.sim.emulator.trace import write_trace
+
+__all__ = ["STEP_LIMIT", "Fault", "Finding", "Local", "Report", "run"]
+
+STEP_LIMIT = 40_000_000
+# How much runs at once. More lanes than this would no longer fit the host's caches.
+_RESIDENT_LANES = 16384
+_RESIDENT_BYTES = 1 << 26  # of LDS and scratch
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a launch did."""
+
+    instructions: int  # summed over the waves
+    cycles: int  # by the model in `emulator.timing`
+    waves: int
+    counts: dict[int, int]  # by address in the code object: how often waves ran that instruction
+    findings: tuple[Finding, ...]
+    output: str = ""  # what the kernel printed, through hostcalls
+
+
+@lru_cache(maxsize=32)
+def _program(code: CodeObject, kernel: str) -> Program:
+    return Program(LoadedKernel(code, kernel))
+
+
+def _batches(dispatch: Dispatch, find_races: bool) -> Iterator[range]:
+    grid, wave_size = dispatch.grid, dispatch.kernel.target.wave_size
+    lanes = -(-grid.group_items // wave_size) * wave_size
+    memory = lanes * dispatch.scratch_bytes + dispatch.lds_bytes * (64 if find_races else 1)
+    size = max(min(_RESIDENT_LANES // lanes, _RESIDENT_BYTES // max(memory, 1)), 1)
+    return (range(first, min(first + size, grid.groups)) for first in range(0, grid.groups, size))
+
+
+def _waves_at_once(dispatch: Dispatch) -> int:
+    kernel = dispatch.kernel
+    needs = kernel.fields["next_free_vgpr"], kernel.sgprs or 0, dispatch.lds_bytes
+    return timing.SIMDS * occupancy(kernel.target, *needs, dispatch.grid.group_items)
+
+
+def run(
+    code: CodeObject,
+    kernel: str,
+    arguments: Sequence[Any],
+    global_size: Sequence[int],
+    local_size: Sequence[int],
+    global_offset: Sequence[int] | None = None,
+    *,
+    dynamic_lds: int = 0,
+    find_races: bool = False,
+    step_limit: int = STEP_LIMIT,
+    trace: TextIO | None = None,
+) -> Report:
+    """Run a kernel. Arrays among the arguments are its buffers, and are updated in place.
+
+    Raises `Fault` if the kernel does what hardware does not forgive, or if `step_limit` wave
+    instructions run and no wave ends. `trace` gets a line for each instruction.
+    """
+    if not isinstance(code, CodeObject) or not isinstance(kernel, str):
+        raise Error("run takes a code object from compile, load or assemble, then a kernel's name")
+    if not isinstance(step_limit, int) or step_limit < 1:
+        raise Error(f"step_limit must be a positive integer, not {step_limit!r}")
+    program = _program(code, kernel)
+    dispatch = Dispatch(
+        program.kernel, arguments, Grid(global_size, local_size, global_offset), dynamic_lds
+    )
+    scheduler = Scheduler(step_limit, partial(write_trace, trace) if trace else None)
+    findings: dict[tuple[int, ...], Finding] = {}
+    waves = slowest = wave_cycles = 0
+    with np.errstate(all="ignore"):
+        for groups in _batches(dispatch, find_races):
+            residents = Residents(program, dispatch, groups, find_races)
+            first = start(dispatch, residents)
+            scheduler.run(residents, first)
+            waves += first.count
+            slowest = max(slowest, int(residents.delays.max()))
+            wave_cycles += int(residents.delays.sum())
+            findings = residents.findings | findings
+
+    counts = {address - program.base: count for address, count in scheduler.counts.items()}
+    busy: dict[str, float] = defaultdict(float)
+    for address, count in scheduler.counts.items():
+        cost = program.reached[address].cost
+        busy[cost.unit] += count * cost.busy
+    cycles = max(slowest, wave_cycles / _waves_at_once(dispatch), *busy.values())
+    found = tuple(findings.values())
+    return Report(sum(counts.values()), round(cycles), waves, counts, found, dispatch.output)

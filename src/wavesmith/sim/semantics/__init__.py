@@ -1,0 +1,1 @@
+"""What each instruction computes, as tables by family. Nothing here knows of encodings."""

@@ -1,0 +1,191 @@
+"""The vector unit's conversions between number formats, as functions of NumPy arrays."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from wavesmith.sim.semantics.floating import float_dot
+from wavesmith.sim.semantics.integer import same
+from wavesmith.sim.semantics.rounding import half_toward_zero, quieten
+from wavesmith.sim.semantics.table import Array, Function, Table, float_limits, interleave, kind
+
+CONVERSION = Table()
+define = CONVERSION.define
+
+
+def _saturating(result: str, prepare: Function = same) -> Function:
+    """To an integer: toward zero, held to the type's range, and 0 for a NaN."""
+    dtype = kind(result).dtype
+    limits = np.iinfo(dtype)
+
+    def convert(a: Array) -> Any:
+        wide = prepare(a.astype(np.float64))
+        held = np.minimum(np.maximum(wide, limits.min), limits.max)
+        return np.where(np.isnan(wide), 0, held).astype(dtype)
+
+    return convert
+
+
+def _normalised(result: str) -> Function:
+    """-1 to 1, or 0 to 1, spread over the integer type's range."""
+    largest = np.iinfo(kind(result).dtype).max
+    return _saturating(result, lambda a: np.rint(a.clip(-1, 1) * largest))
+
+
+def _pair(convert: Function) -> Function:
+    return lambda low, high: interleave(convert(low), convert(high))
+
+
+def _byte(number: int) -> Function:
+    return lambda a: a[number::4]
+
+
+def _insert_byte(byte: Array, position: Any, old: Array) -> Any:
+    return old & ~(np.uint32(0xFF) << 8 * position) | byte.astype(np.uint32) << 8 * position
+
+
+def _pack_byte(a: Array, position: Array, old: Array) -> Any:
+    return _insert_byte(_saturating("u8", np.rint)(a), position & 3, old)
+
+
+def _shift_and_pack(result: str) -> Function:
+    return lambda a, b, n: _pair(_saturating(result))(a >> (n & 31), b >> (n & 31))
+
+
+for result, sources in (("f16", "f32"), ("f32", "f16 f64"), ("f64", "f32")):
+    for source in sources.split():
+        define(
+            f"v_cvt_{result}_{source}",
+            f"{result} = {source}",
+            quieten,
+            terms=lambda a: (a, 1, 0 * a),
+        )
+for real, bits in (("f16", 16), ("f32", 32), ("f64", 32)):
+    for integer in (f"u{bits}", f"i{bits}"):
+        define(f"v_cvt_{real}_{integer}", f"{real} = {integer}", same, terms=lambda a: (a, 1, 0))
+        define(f"v_cvt_{integer}_{real}", f"{integer} = {real}", _saturating(integer))
+for number in range(4):
+    define(f"v_cvt_f32_ubyte{number}", "f32 = u8x4", _byte(number))
+for sign in "ui":
+    word, half, byte = f"{sign}32", f"{sign}16", f"{sign}8"
+    define(f"v_cvt_{word}_{half}", f"{word} = {half}", same)
+    define(f"v_cvt_norm_{half}_f16", f"{half} = f16", _normalised(half))
+    for source in ("f16", "f32"):
+        define(
+            f"v_cvt_pknorm_{half}_{source}",
+            f"{half}x2 = {source} {source}",
+            _pair(_normalised(half)),
+        )
+    for source in (word, "f32"):
+        define(
+            f"v_cvt_pk_{half}_{source}", f"{half}x2 = {source} {source}", _pair(_saturating(half))
+        )
+    define(f"v_ashr_pk_{byte}_i32", f"{byte}x2 = i32 i32 u32", _shift_and_pack(byte))
+define("v_cvt_flr_i32_f32", "i32 = f32", _saturating("i32", np.floor))
+define("v_cvt_rpi_i32_f32", "i32 = f32", _saturating("i32", lambda a: np.floor(a + 0.5)))
+define("v_cvt_off_f32_i4", "f32 = i32", lambda a: (a << 28 >> 28) / 16)
+define("v_cvt_pkrtz_f16_f32", "f16x2 = f32 f32", _pair(half_toward_zero))
+define("v_cvt_pk_f16_f32", "f16x2 = f32 f32", _pair(quieten))
+define("v_cvt_pk_bf16_f32", "bf16x2 = f32 f32", interleave)
+define("v_cvt_f32_bf16", "f32 = bf16", same)
+define("v_pack_b32_f16", "f16x2 = f16 f16", interleave)
+define("v_cvt_pk_u8_f32", "u32 = f32 u32 u32", _pack_byte)
+define("v_cvt_pkaccum_u8_f32", "u32 = f32 u32 +u32", _pack_byte)
+define("v_sat_pk_u8_i16", "u8x2 = i16x2", _saturating("u8"))
+
+# 8-bit floats. CDNA3 has formats of its own, with no infinity or -0; later processors use OCP's.
+_SMALL_FLOATS = {
+    ("fp8", False): ml_dtypes.float8_e4m3fnuz,
+    ("bf8", False): ml_dtypes.float8_e5m2fnuz,
+    ("fp8", True): ml_dtypes.float8_e4m3fn,
+    ("bf8", True): ml_dtypes.float8_e5m2,
+}
+
+
+def small_float(name: str, ocp: bool) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(_SMALL_FLOATS[name, ocp])
+    return dtype
+
+
+def _define_small_float(name: str) -> None:
+    def widen(a: Array, *, ocp: bool) -> Array:
+        return a.view(small_float(name, ocp)).astype(np.float32)
+
+    def narrow(a: Array, ocp: bool, finite: bool) -> Array:
+        dtype = small_float(name, ocp)
+        largest = float(float_limits(dtype).max)
+        return (a.clip(-largest, largest) if finite else a).astype(dtype).view(np.uint8)
+
+    def widen_byte(a: Array, *, ocp: bool, byte_sel: int) -> Array:
+        return widen(a[byte_sel::4], ocp=ocp)
+
+    def narrow_pair(low: Array, high: Array, *, ocp: bool, finite: bool) -> Array:
+        return narrow(interleave(low, high), ocp, finite)
+
+    def narrow_at_random(
+        a: Array, noise: Array, old: Array, *, ocp: bool, finite: bool, byte_sel: int
+    ) -> Any:
+        """Noise is added to the bits that will not fit, and then they are cut off."""
+        limits = float_limits(small_float(name, ocp))
+        wide = a.astype(np.float64)
+        unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 1, limits.minexp) - limits.nmant)
+        size = np.floor(abs(wide) / unit + noise / 2**32) * unit
+        return _insert_byte(narrow(np.copysign(size, wide), ocp, finite), byte_sel, old)
+
+    define(f"v_cvt_f32_{name}", "f32 = u8x4", widen_byte, options=("ocp", "byte_sel"))
+    define(f"v_cvt_pk_f32_{name}", "f32x2 = u8x2", widen, options=("ocp",))
+    define(f"v_cvt_pk_{name}_f32", "u8x2 = f32 f32", narrow_pair, options=("ocp", "finite"))
+    options = ("ocp", "finite", "byte_sel")
+    define(f"v_cvt_sr_{name}_f32", "u32 = f32 u32 +u32", narrow_at_random, options=options)
+
+
+def scale_factor(exponent: Array) -> Array:
+    """The power of two that a byte stands for."""
+    return np.where(exponent == 255, np.nan, np.ldexp(1.0, exponent.astype(int) - 127))
+
+
+def _define_scaled(name: str, dtype: np.dtype[Any]) -> None:
+    """Of a scale, only the exponent counts. Widening multiplies by it, and narrowing divides."""
+    bits = float_limits(dtype).bits
+    mask, largest = (1 << bits) - 1, float(float_limits(dtype).max)
+
+    def element(a: Array, scale: Array, *, op_sel: int) -> Any:
+        small = (a >> bits * op_sel & mask).astype(np.uint8).view(dtype)
+        return small.astype(np.float64) * scale_factor(scale >> 23 & 255)
+
+    def widen_pair(a: Array, scale: Array, *, op_sel: int) -> Array:
+        first = 2 * op_sel % (32 // bits)
+        return interleave(element(a, scale, op_sel=first), element(a, scale, op_sel=first + 1))
+
+    def narrow_two(low: Array, high: Array, scale: Array, old: Array, **options: int) -> Any:
+        pair = np.array([low, high], np.float64) / scale_factor(scale >> 23 & 255)
+        pair = pair.clip(-largest, largest) if options["finite"] or bits == 4 else pair
+        first, second = pair.astype(dtype).view(np.uint8).astype(np.uint32)
+        shift = 2 * bits * (options["op_sel"] >> (2 if bits == 4 else 3))
+        return old & ~(np.uint32(mask << bits | mask) << shift) | (first | second << bits) << shift
+
+    def narrow_pair(pair: Array, scale: Array, old: Array, **options: int) -> Any:
+        return narrow_two(pair[::2], pair[1::2], scale, old, **options)
+
+    stem, choice, both = "v_cvt_scalef32", ("op_sel",), ("op_sel", "finite")
+    for wide in ("f32", "f16", "bf16"):
+        define(f"{stem}_pk_{wide}_{name}", f"{wide}x2 = u32 u32", widen_pair, options=choice)
+    for wide in ("f16", "bf16"):
+        define(f"{stem}_pk_{name}_{wide}", f"u32 = {wide}x2 u32 +u32", narrow_pair, options=both)
+    define(f"{stem}_pk_{name}_f32", "u32 = f32 f32 u32 +u32", narrow_two, options=both)
+    if bits == 8:
+        define(f"{stem}_f32_{name}", "f32 = u32 u32", element, options=choice)
+
+
+def _small_float_dot(a_name: str, b_name: str) -> Function:
+    a_type, b_type = small_float(a_name, ocp=True), small_float(b_name, ocp=True)
+    return lambda a, b, total: float_dot(a.view(a_type), b.view(b_type), total)
+
+
+_define_scaled("fp4", np.dtype(ml_dtypes.float4_e2m1fn))
+for name in ("fp8", "bf8"):
+    _define_small_float(name)
+    _define_scaled(name, small_float(name, ocp=True))
+    for other in ("fp8", "bf8"):
+        define(f"v_dot4_f32_{name}_{other}", "f32 = u8x4 u8x4 f32", _small_float_dot(name, other))
