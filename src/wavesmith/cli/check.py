@@ -1,0 +1,128 @@
+"""`wavesmith check`: does the compiled code do what the IR says?"""
+
+import argparse
+import io
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wavesmith.checking.differential import CheckReport, KernelCheck, Verdict, check
+from wavesmith.checking.inputs import Inputs
+from wavesmith.checking.reduce import reduce
+from wavesmith.cli import tool
+from wavesmith.cli.front_ends import read_source
+from wavesmith.cli.run import load_for
+from wavesmith.errors import Error
+from wavesmith.sim.launch import Local
+from wavesmith.sim.launch_file import VERSION, read_launch
+from wavesmith.target.processors import get_target
+
+DIFFERS = 1
+NO_VERDICT = 3
+
+_REDUCING_STEP_LIMIT = 200_000  # an edit may make a loop endless
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", help="a .ll, .bc, .cl or .hip file")
+    add("launch", nargs="?", help="a launch file, as for `run`; without one, inputs are made up")
+    add("--mcpu", "-mcpu", help="the processor, unless --object gives it")
+    add("--mattr", "-mattr", default="", help="modes, such as +wavefrontsize64")
+    add("-O", dest="opt_level", type=int, choices=range(4), default=2, help="how much to optimise")
+    add(
+        "--fp-contract", choices=("off", "on", "fast"), default="on", help="where fusing is allowed"
+    )
+    add("--object", metavar="FILE", help="check this code object instead of compiling")
+    add("--kernel", metavar="NAME", help="check only this kernel")
+    add("--seed", type=int, default=0, help="for made-up inputs")
+    add("--rounds", type=int, default=1, metavar="N", help="make up N times as many launches")
+    add("--quick", action="store_true", help="make up only one or two small launches")
+    add("--reduce", metavar="FILE", help="on a difference, write a small reproducer there")
+    add("--save-launch", metavar="FILE", help="on a difference, write its launch file there")
+
+
+def main(options: argparse.Namespace) -> int:
+    if options.reduce and options.object:
+        raise Error("--reduce has to compile each smaller kernel, so it cannot go with --object")
+    for output in filter(None, (options.reduce, options.save_launch)):
+        tool.protect_inputs(output, *filter(None, (options.input, options.launch, options.object)))
+    code = None
+    if options.object:
+        code = load_for(options.mcpu, tool.read_bytes(options.object), options.object)
+    if code is None and not options.mcpu:
+        raise Error("say which processor with --mcpu, or give a code object with --object")
+    target = get_target(options.mcpu, options.mattr) if code is None else code.target
+    ir = read_source(options.input, target.id, options.mattr)
+    kernel, inputs = options.kernel, None
+    if options.launch:
+        given = read_launch(tool.read_text(options.launch), options.launch)
+        sizes = given.global_size, given.local_size, given.global_offset
+        kernel, inputs = kernel or given.kernel, Inputs(given.arguments, *sizes, given.dynamic_lds)
+    settings = {name: getattr(options, name) for name in ("mattr", "opt_level", "fp_contract")}
+    file = tool.shown_name(options.input)
+    checked: Callable[..., CheckReport] = partial(check, mcpu=options.mcpu, file=file, **settings)
+    effort = {name: getattr(options, name) for name in ("seed", "rounds", "quick")}
+    report = checked(ir, code=code, kernel=kernel, inputs=inputs, **effort)
+    print(report, flush=True)
+    differing = [each for each in report.kernels.values() if each.verdict is Verdict.DIFFERS]
+    if not differing:
+        return 0 if report.passed else NO_VERDICT
+    if options.save_launch:
+        _save_launch(Path(options.save_launch), differing[0])
+    if options.reduce:
+        _reduce(ir, differing[0], partial(checked, file=options.reduce), options.reduce)
+    return DIFFERS
+
+
+def _reduce(ir: str, found: KernelCheck, checked: Callable[..., CheckReport], path: str) -> None:
+    assert found.inputs is not None
+    inputs = replace(found.inputs, step_limit=min(found.inputs.step_limit, _REDUCING_STEP_LIMIT))
+
+    def differs(candidate: str) -> bool:
+        try:
+            report = checked(candidate, kernel=found.kernel, inputs=inputs)
+        except Error:
+            return False
+        return report.kernels[found.kernel].verdict is Verdict.DIFFERS
+
+    reduced = reduce(ir, found.kernel, differs)
+    tool.write_output(path, reduced)
+    print(f"reduced from {len(ir.splitlines())} lines to {len(reduced.splitlines())}, in {path}")
+    print(checked(reduced, kernel=found.kernel, inputs=found.inputs))
+
+
+def _save_launch(path: Path, found: KernelCheck) -> None:
+    inputs = found.inputs
+    assert inputs is not None
+
+    def entry(argument: Any, name: str) -> Any:
+        if isinstance(argument, tuple):
+            return {"fields": [entry(field, f"{name}-{n}") for n, field in enumerate(argument)]}
+        if isinstance(argument, np.ndarray):
+            stream = io.BytesIO()
+            np.save(stream, argument)
+            tool.write_output(str(path.parent / f"{name}.npy"), stream.getvalue())
+            return {"file": f"{name}.npy"}
+        if isinstance(argument, np.generic):
+            return {"value": argument.item(), "type": argument.dtype.name}
+        if isinstance(argument, Local):
+            return {"local": argument.size}
+        return None if argument is None else {"bytes": argument.hex()}
+
+    document = {
+        "version": VERSION,
+        "kernel": found.kernel,
+        "global_size": inputs.global_size,
+        "local_size": inputs.local_size,
+        "global_offset": inputs.global_offset,
+        "dynamic_lds": inputs.dynamic_lds,
+        "arguments": [entry(each, f"{path.stem}-{n}") for n, each in enumerate(inputs.arguments)],
+    }
+    tool.write_output(str(path), json.dumps(document, indent=2) + "\n")
+    print(f"the launch is in {path}")

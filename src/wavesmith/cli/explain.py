@@ -1,0 +1,95 @@
+"""`wavesmith explain`: why a kernel has the registers, spills, waits and nops that it has."""
+
+import argparse
+import os
+import shutil
+import sys
+
+from wavesmith.cli import tool
+from wavesmith.cli.compile_options import add_compile_arguments, choices_of, read_ir, up_to
+from wavesmith.codeobject.code import load
+from wavesmith.codeobject.elf_writer import MAGIC
+from wavesmith.errors import Error
+from wavesmith.reports.explanation import Explanation, explain
+
+_FORMATS = ("text", "json", "html")
+_FILE_WIDTH = 120
+
+
+def add_arguments(parser: argparse.ArgumentParser, is_second: bool = False) -> None:
+    add = parser.add_argument
+    kinds = "a .ll, .bc, .cl or .hip file, anyone's code object, or - for IR on stdin"
+    add("input", nargs="?" if is_second else None, default=argparse.SUPPRESS, help=kinds)
+    add("--mcpu", "-mcpu", default="", help="the processor, such as gfx942")
+    add("--dynamic-lds", type=up_to(1 << 20, 0), default=0, metavar="BYTES", help="added at launch")
+    add_compile_arguments(parser)
+    add = parser.add_argument_group("the report").add_argument
+    add("-o", dest="output", default=tool.STANDARD_STREAM, metavar="FILE", help="default: stdout")
+    add("--format", choices=_FORMATS, help="default: by the ending of -o, or else text")
+    add("--kernel", metavar="NAME", help="only this kernel or function")
+    add("--all", action="store_true", help="text: every entry of each list")
+    add("--listing", action="store_true", help="text: the code, with its source, IR and notes")
+    add("--why", metavar="NAME|LINE", help="text: only why this value is divergent")
+    add("--source-dir", action="append", default=[], metavar="FOLDER", help="for files in !dbg")
+    if not is_second:
+        rest = "compare with another file, or other options: all that follows is about that one"
+        add("--versus", nargs=argparse.REMAINDER, help=rest)
+
+
+def main(options: argparse.Namespace) -> int:
+    second = None if options.versus is None else _second(options)
+    report = second or options  # so -o and the like may stand anywhere
+    ending = os.path.splitext(report.output)[1][1:].lower()
+    kind = report.format or (ending if ending in _FORMATS else "text")
+    if report.why is not None and (kind != "text" or second):
+        raise Error("--why gives text about one compile; JSON and HTML hold every value's answer")
+    tool.protect_inputs(report.output, options.input, report.input)
+    explanation = _explain(options)
+    if report.kernel is not None:
+        explanation = explanation.only(report.kernel)
+    if second is not None:
+        second.mcpu = second.mcpu or explanation.code.target.id
+        explanation = explanation.versus(_explain(second))
+    tool.write_output(report.output, _show(explanation, kind, report))
+    return 0
+
+
+def _second(options: argparse.Namespace) -> argparse.Namespace:
+    """The first's options, changed by those after --versus."""
+    if not options.versus:
+        raise Error("--versus needs a file, or options such as --max-vgprs 128")
+    parser = argparse.ArgumentParser("wavesmith explain ... --versus")
+    add_arguments(parser, is_second=True)
+    second = parser.parse_args(options.versus, argparse.Namespace(**vars(options)))
+    if second.input == options.input == tool.STANDARD_STREAM:
+        raise Error("standard input can be read only once; save it in a file")
+    return second
+
+
+def _explain(options: argparse.Namespace) -> Explanation:
+    path = options.input
+    if os.path.isfile(path) and (data := tool.read_bytes(path)).startswith(MAGIC):
+        return explain(load(data, path), dynamic_lds=options.dynamic_lds)
+    if not options.mcpu:
+        if path != tool.STANDARD_STREAM:
+            tool.read_bytes(path)  # a missing file is the first thing to say
+        raise Error("name the processor with --mcpu; `wavesmith targets` lists them")
+    return explain(
+        read_ir(options, path, "-gline-tables-only"),
+        options.mcpu,
+        mattr=options.mattr,
+        dynamic_lds=options.dynamic_lds,
+        source_dirs=options.source_dir,
+        file=tool.shown_name(path),
+        **choices_of(options),
+    )
+
+
+def _show(explanation: Explanation, kind: str, options: argparse.Namespace) -> str:
+    if kind != "text":
+        return explanation.json() if kind == "json" else explanation.html()
+    on_screen = options.output == tool.STANDARD_STREAM and sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if on_screen else _FILE_WIDTH
+    if options.why is not None:
+        return explanation.why(options.why, width=width)
+    return explanation.text(full=options.all, listing=options.listing, width=width)

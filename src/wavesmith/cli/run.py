@@ -1,0 +1,118 @@
+"""`wavesmith run`: one launch on the emulator, as a launch file describes it."""
+
+import argparse
+import io
+import json
+import sys
+from dataclasses import asdict
+
+import numpy as np
+
+from wavesmith.cli import tool
+from wavesmith.cli.front_ends import read_source
+from wavesmith.codeobject.code import CodeObject, load
+from wavesmith.codeobject.elf_writer import MAGIC
+from wavesmith.errors import Error
+from wavesmith.sim.launch import STEP_LIMIT, Report, run
+from wavesmith.sim.launch_file import Buffer, read_launch
+from wavesmith.target.processors import get_target
+
+_ELEMENTS_SHOWN = 16
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", help="a code object, or a .ll, .bc, .cl, .hip or .s file")
+    add("launch", help="a launch file (JSON); docs/emulator.md has the format")
+    add("--mcpu", "-mcpu", default="", help="the processor, unless the input names it")
+    add("--mattr", "-mattr", default="", help="modes, such as +wavefrontsize64")
+    add("-O", dest="opt_level", type=int, choices=range(4), default=2, help="how much to optimise")
+    add("--races", action="store_true", help="look for LDS races; any finding then fails the run")
+    add("--trace", action="store_true", help="show each instruction and its result on stderr")
+    add("--json", action="store_true", help="print the report as JSON")
+    limit = "fault when this many wave instructions run and no wave ends (default %(default)s)"
+    add("--step-limit", type=int, default=STEP_LIMIT, metavar="N", help=limit)
+
+
+def load_for(mcpu: str, data: bytes, path: str) -> CodeObject:
+    """A code object, which must be for `mcpu` if that is given."""
+    code = load(data, path)
+    if mcpu and get_target(mcpu).name != code.target.name:
+        raise Error(f"this code object is for {code.target.name}, not {mcpu}", path)
+    return code
+
+
+def _code_object(options: argparse.Namespace) -> CodeObject:
+    path = options.input
+    if path == tool.STANDARD_STREAM:
+        raise Error("the kernel must be in a file")
+    data = tool.read_bytes(path)
+    if data.startswith(MAGIC):
+        return load_for(options.mcpu, data, path)
+    from wavesmith import api
+
+    if path.endswith(".s"):
+        return api.assemble(tool.decode(data, path), options.mcpu, mattr=options.mattr, file=path)
+    if not options.mcpu:
+        raise Error("this is not a code object, so say which processor with --mcpu", path)
+    text = read_source(path, get_target(options.mcpu, options.mattr).id, options.mattr)
+    return api.compile(
+        text, options.mcpu, mattr=options.mattr, opt_level=options.opt_level, file=path
+    )
+
+
+def _only_kernel(code: CodeObject, launch_path: str) -> str:
+    if len(code.kernels) != 1:
+        raise Error(
+            f'"kernel" must name one of: {", ".join(code.kernels) or "(none)"}', launch_path
+        )
+    return next(iter(code.kernels))
+
+
+def _save(buffer: Buffer) -> None:
+    stream = io.BytesIO()
+    np.save(stream, buffer.array)
+    tool.write_output(str(buffer.save), stream.getvalue())
+
+
+def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
+    print(report.output, end="")
+    print(
+        f"{kernel}: {report.waves:,} waves, {report.instructions:,} instructions, "
+        f"{report.cycles:,} modelled cycles"
+    )
+    for buffer in changed:
+        text = np.array2string(
+            buffer.array.ravel(), sys.maxsize, threshold=_ELEMENTS_SHOWN, edgeitems=4
+        )
+        print(f"{buffer.label}: {text}" + (f", saved as {buffer.save}" if buffer.save else ""))
+
+
+def main(options: argparse.Namespace) -> int:
+    launch = read_launch(tool.read_text(options.launch), options.launch)
+    code = _code_object(options)
+    kernel = launch.kernel or _only_kernel(code, options.launch)
+    before = [buffer.array.tobytes() for buffer in launch.buffers]
+    report = run(
+        code,
+        kernel,
+        launch.arguments,
+        launch.global_size,
+        launch.local_size,
+        launch.global_offset,
+        dynamic_lds=launch.dynamic_lds,
+        find_races=options.races,
+        step_limit=options.step_limit,
+        trace=sys.stderr if options.trace else None,
+    )
+    for buffer in launch.buffers:
+        if buffer.save:
+            _save(buffer)
+    if options.json:
+        print(json.dumps(asdict(report)))
+    else:
+        pairs = zip(launch.buffers, before, strict=True)
+        _show(kernel, report, [now for now, old in pairs if now.save or now.array.tobytes() != old])
+    for finding in report.findings:
+        print(f"{options.input}: warning: {finding.message}", file=sys.stderr)
+    return int(options.races and bool(report.findings))

@@ -1,0 +1,124 @@
+"""What every command shares: reading input, writing output whole or not at all, and errors."""
+
+import gc
+import io
+import os
+import sys
+from collections.abc import Callable
+
+import wavesmith
+from wavesmith.errors import Error
+
+STANDARD_STREAM = "-"
+INTERRUPTED = 130
+
+
+def run_tool(program: str, body: Callable[[], int]) -> int:
+    """The exit status of `body`, with a message in place of a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond its encoding
+    try:
+        status = body()
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        print(error.diagnostic(program), file=sys.stderr)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # a reader may leave when it has enough
+            print(f"{program}: error: {error}", file=sys.stderr)
+        _abandon_output()
+    except MemoryError:
+        print(f"{program}: error: out of memory", file=sys.stderr)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 1
+
+
+def _abandon_output() -> None:
+    """Python would complain at exit of what it still cannot write."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def run_once(program: str, body: Callable[[list[str]], int]) -> int:
+    """For a process that does one job: collecting cycles, then or at exit, would be wasted."""
+    gc.disable()
+    status = run_tool(program, lambda: body(sys.argv[1:]))
+    gc.freeze()
+    return status
+
+
+def version() -> str:
+    from wavesmith.target import processors
+
+    is_plain = processors.__file__.endswith(".py")
+    build = "plain Python" if is_plain else "compiled with mypyc"
+    return f"wavesmith {wavesmith.__version__} ({build})"
+
+
+def shown_name(path: str) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else path
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        if path == STANDARD_STREAM:
+            return sys.stdin.buffer.read()
+        with open(path, "rb") as stream:
+            return stream.read()
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror}") from None
+
+
+def decode(data: bytes, path: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Error("this is not UTF-8 text", shown_name(path), line) from None
+
+
+def read_text(path: str) -> str:
+    return decode(read_bytes(path), path)
+
+
+def default_output(path: str, suffix: str) -> str:
+    return path if path == STANDARD_STREAM else os.path.splitext(path)[0] + suffix
+
+
+def protect_inputs(output: str, *inputs: str) -> None:
+    """Refuse an output that would take the place of one of the inputs."""
+    for path in inputs:
+        is_file = STANDARD_STREAM not in (output, path) and os.path.isfile(path)
+        if is_file and os.path.realpath(path) == os.path.realpath(output):
+            raise Error(f"the output would replace the input '{path}'; give it another name")
+
+
+def write_output(path: str, content: bytes | str) -> None:
+    data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
+    if path == STANDARD_STREAM:
+        if isinstance(content, bytes) and sys.stdout.isatty():
+            raise Error("the output is binary; name a file for it with -o")
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null, or a pipe
+            with open(path, "wb") as stream:
+                stream.write(data)
+        else:
+            _replace(os.path.realpath(path), data)
+    except OSError as error:
+        raise Error(f"cannot write '{path}': {error.strerror}") from None
+
+
+def _replace(path: str, data: bytes) -> None:
+    draft = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(draft, "wb") as stream:
+            stream.write(data)
+        os.replace(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.remove(draft)

@@ -1,0 +1,99 @@
+"""Puts Wavesmith in the place of the last two stages of Triton's AMD compiler."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton import knobs
+from triton.runtime.cache import get_cache_manager
+
+from wavesmith import api
+from wavesmith.cache import compiler_identity
+from wavesmith.codeobject.code import CodeObject
+from wavesmith.errors import Error
+
+_OPTIONS = ("opt_level", "max_vgprs", "min_occupancy", "no_spill", "verify")
+
+
+def enable(**options: Any) -> None:
+    """From now on, Triton compiles for AMD GPUs with Wavesmith.
+
+    The options are `opt_level`, `max_vgprs`, `min_occupancy`, `no_spill` and `verify`, as for
+    `wavesmith.compile`. A hook that was already set still runs, after this one.
+    """
+    if not hasattr(knobs.runtime, "add_stages_inspection_hook"):
+        raise Error(f"Wavesmith needs Triton 3.7 or later, and this is {triton.__version__}")
+    for name in options:
+        if name not in _OPTIONS:
+            raise Error(f"there is no option '{name}'; enable takes {', '.join(_OPTIONS)}")
+    disable()
+    earlier = knobs.runtime.add_stages_inspection_hook
+    knobs.runtime.add_stages_inspection_hook = _Hook(options, earlier)
+
+
+def disable() -> None:
+    """Triton goes back to its own LLVM."""
+    hook = knobs.runtime.add_stages_inspection_hook
+    if isinstance(hook, _Hook):
+        knobs.runtime.add_stages_inspection_hook = hook.earlier
+
+
+class _Hook:
+    """Triton calls it with the stages to edit, and with nothing to get keys for its two caches."""
+
+    def __init__(self, options: dict[str, Any], earlier: Callable[..., Any] | None) -> None:
+        self.options = options
+        self.earlier = earlier
+        identity = f"{compiler_identity()} {sorted(options.items())}"
+        self.key = "wavesmith-" + hashlib.sha256(identity.encode()).hexdigest()
+
+    def __call__(self, *arguments: Any) -> tuple[str, str] | None:
+        if not arguments:
+            key, digest = self.earlier() if self.earlier else ("", "")
+            return f"{key}{self.key}", f"{digest}{self.key}"
+        _, stages, triton_options, *_ = arguments
+        if "amdgcn" in stages:  # the other vendors' back ends call the hook too
+            replacement = _Stages(triton_options, self.options)
+            stages.update(amdgcn=replacement.amdgcn, hsaco=replacement.hsaco)
+        if self.earlier:
+            self.earlier(*arguments)
+        return None
+
+
+class _Stages:
+    """The stages of one compile."""
+
+    def __init__(self, triton_options: Any, options: dict[str, Any]) -> None:
+        self.mcpu: str = triton_options.arch
+        self.mattr = "+cumode" if getattr(triton_options, "wgp_cu_mode", "") == "cu" else ""
+        self.fp_contract = "fast" if triton_options.enable_fp_fusion else "on"
+        self.options = options
+        self.code: CodeObject | None = None
+
+    def amdgcn(self, ir: str, metadata: dict[str, Any]) -> str:
+        self.code = api.compile(
+            ir,
+            self.mcpu,
+            mattr=self.mattr,
+            fp_contract=self.fp_contract,
+            file=_saved_ir(metadata),
+            **self.options,
+        )
+        (metadata["name"],) = self.code.kernels
+        if knobs.amd.dump_amdgcn:
+            print(self.code.assembly)
+        return self.code.assembly
+
+    def hsaco(self, assembly: str, metadata: dict[str, Any]) -> bytes:
+        """Triton lets users put assembly of their own between the two stages."""
+        if self.code is not None and assembly == self.code.assembly:
+            return self.code.elf
+        return api.assemble(assembly, self.mcpu, file=f"{metadata['name']}.amdgcn").elf
+
+
+def _saved_ir(metadata: dict[str, Any]) -> str:
+    """Where Triton has kept the IR, so that the line in a message can be looked up."""
+    folder = getattr(get_cache_manager(metadata["hash"]), "cache_dir", None)
+    return str(next(Path(folder).glob("*.llir"), "<llir>")) if folder else "<llir>"

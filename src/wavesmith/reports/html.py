@@ -1,0 +1,14 @@
+"""An explanation as one HTML page. Its scripts draw the JSON, and treat its strings as text."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.utils import htmlsafe_json_dumps
+
+from wavesmith.machine.pressure import printable
+
+
+def as_html(title: str, document: str) -> str:
+    """`document` is JSON."""
+    loader = PackageLoader("wavesmith.reports", "page")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    embedded = htmlsafe_json_dumps(document, dumps=str)
+    return pages.get_template("page.html").render(title=printable(title), document=embedded) + "\n"
