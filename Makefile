@@ -1,0 +1,71 @@
+# Each target sets up what it needs, in .venv. `make help` lists them.
+
+PYTHON ?= python3
+TARGETS ?= gfx942 gfx1100
+# EXTRAS=test-extras also installs Triton, tinygrad and Dask, so that their tests run.
+EXTRAS ?= test
+
+PLAIN := .venv/plain/bin
+FAST := .venv/fast/bin
+PACKAGING := pyproject.toml setup.py
+SOURCES := $(shell find src/wavesmith -type f -not -name '*.pyc')
+
+.PHONY: help demo test lint fast test-fast bench sample sweep clean
+
+help: ## list these
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\t\2/p' Makefile | expand -t 12
+
+demo: $(PLAIN)/.installed ## compile an example kernel, run it and show the result
+	@$(PLAIN)/python examples/saxpy.py
+
+test: $(PLAIN)/.$(EXTRAS) ## run the tests on plain Python
+	$(PLAIN)/pytest -q -n auto
+
+lint: $(PLAIN)/.linting ## check style, types and the layers of imports
+	$(PLAIN)/ruff check .
+	$(PLAIN)/ruff format --check .
+	$(PLAIN)/mypy
+	$(PLAIN)/lint-imports --no-cache
+
+fast: $(FAST)/.$(EXTRAS) ## install the build that mypyc compiles, in .venv/fast
+
+test-fast: fast ## run the tests on that build
+	$(FAST)/pytest -q -n auto
+
+# These three need Debian's llvm-22, clang-22, lld-22 and libclc-22.
+bench sample sweep: export PATH := $(CURDIR)/$(FAST):$(PATH)
+
+bench: fast ## compare code and compile time with llc-22 on CLBlast's kernels
+	@for target in $(TARGETS); do echo $$target; \
+		$(FAST)/python -m benchmarks.score $$target clblast || exit; done
+	$(FAST)/python -m benchmarks.base_classes
+
+sample: fast ## check a sample of the corpus against stated answers and LLVM
+	$(FAST)/python -m benchmarks.sweep --sample
+
+sweep: fast ## check all of it
+	$(FAST)/python -m benchmarks.sweep
+
+clean: ## remove all that the others made
+	rm -rf .venv build src/*.egg-info
+
+$(PLAIN)/python $(FAST)/python:
+	$(PYTHON) -m venv $(@D:/bin=)
+
+$(PLAIN)/.installed: $(PACKAGING) | $(PLAIN)/python
+	$(PLAIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+$(PLAIN)/.$(EXTRAS): $(PLAIN)/.installed
+	$(PLAIN)/pip install -q --disable-pip-version-check -e '.[$(EXTRAS)]'
+	@touch $@
+
+$(PLAIN)/.linting: $(PLAIN)/.$(EXTRAS)
+	$(PLAIN)/pip install -q --disable-pip-version-check -e '.[lint]'
+	@touch $@
+
+$(FAST)/.$(EXTRAS): $(PACKAGING) $(SOURCES) | $(FAST)/python
+	rm -rf build
+	$(FAST)/pip install -q --disable-pip-version-check '.[$(EXTRAS)]'
+	$(FAST)/wavesmith --version
+	@touch $@

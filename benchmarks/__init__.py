@@ -1,0 +1,1 @@
+"""Measurements against LLVM. Run each from the project's root, as `python -m benchmarks.NAME`."""

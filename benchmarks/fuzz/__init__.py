@@ -1,0 +1,1 @@
+"""Feeding mutated input to each reader."""

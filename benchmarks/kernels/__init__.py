@@ -1,0 +1,1 @@
+"""Triton and tinygrad programs of our own, compiled at run time by the real packages."""

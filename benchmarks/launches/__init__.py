@@ -1,0 +1,1 @@
+"""Launches of the corpus kernels that come with none, each with an answer from NumPy."""

@@ -1,0 +1,81 @@
+"""Compiling a launch's kernel with either compiler, running it, and checking its answer."""
+
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import wavesmith
+from benchmarks.corpus.build import CACHE, for_llvm
+from benchmarks.launches import clblast, hip, kernels, tinygrad, triton
+from benchmarks.launches.launch import Inputs, Recipe
+from benchmarks.tools import output
+from wavesmith.codeobject.code import CodeObject, load
+from wavesmith.errors import Error
+from wavesmith.sim.launch import run
+
+SUITES = {
+    "triton": triton,
+    "tinygrad": tinygrad,
+    "hip": hip,
+    "clblast": clblast,
+    "kernels": kernels,
+}
+LAUNCHES: dict[str, Recipe] = {
+    f"{suite}/{name}": recipe
+    for suite, module in SUITES.items()
+    for name, recipe in module.LAUNCHES.items()
+}
+# llc-22 negates the value on only one of the two paths to the default case of this kernel's switch.
+MISCOMPILED = {("llc-22", "hip/struct_call#3")}
+
+
+@dataclass(frozen=True)
+class Figures:
+    instructions: int
+    cycles: int
+    vgprs: int
+    scratch: int
+
+
+def source_of(name: str, target: str) -> Path:
+    return CACHE / target / f"{name.partition('#')[0]}.ll"
+
+
+def compile_with_llvm(source: Path, target: str) -> CodeObject:
+    """tinygrad has LLVM optimise its IR first."""
+    flags = ["-mtriple=amdgcn-amd-amdhsa", f"-mcpu={target}"]
+    module = for_llvm(source).read_bytes()
+    if source.parent.name == "tinygrad":
+        module = output(["opt-22", "-O2", *flags], module)
+    with tempfile.TemporaryDirectory() as folder:
+        output(["llc-22", "-O3", "-filetype=obj", *flags, "-o", f"{folder}/k.o"], module)
+        return load(output(["ld.lld-22", "-shared", f"{folder}/k.o", "-o", "-"]))
+
+
+def compile_with_wavesmith(source: Path, target: str) -> CodeObject:
+    return wavesmith.compile(source.read_text(), mcpu=target)
+
+
+COMPILERS = {"llc-22": compile_with_llvm, "wavesmith": compile_with_wavesmith}
+
+
+def measure(code: CodeObject, recipe: Recipe, find_races: bool = False) -> tuple[Figures, float]:
+    """The figures, and the CPU seconds that emulation took. A wrong answer is an `Error`."""
+    launch = recipe(Inputs(code.target.wave_size))
+    kernel = code.kernels[launch.kernel or next(iter(code.kernels))]
+    start = time.process_time()
+    report = run(
+        code,
+        kernel.name,
+        launch.arguments,
+        launch.global_size,
+        launch.local_size,
+        dynamic_lds=launch.lds_bytes,
+        find_races=find_races,
+    )
+    seconds = time.process_time() - start
+    problems = [launch.mismatch(), *[finding.message for finding in report.findings]]
+    if any(problems):
+        raise Error(next(filter(None, problems)))
+    return Figures(report.instructions, report.cycles, kernel.vgprs, kernel.scratch_bytes), seconds

@@ -1,0 +1,58 @@
+"""Wavesmith's figures over LLVM's, by suite: as lines of text, and as a plot."""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.launches.measuring import Figures
+
+Pairs = dict[str, list[Figures]]  # LLVM's and then Wavesmith's, by the name of the launch
+_MEASURES = {"instructions": "Executed instructions", "cycles": "Modelled cycles", "vgprs": "VGPRs"}
+
+
+def _by_suite(pairs: Pairs) -> dict[str, Pairs]:
+    suites: dict[str, Pairs] = {}
+    for name, pair in pairs.items():
+        suites.setdefault(name.partition("/")[0], {})[name] = pair
+    return suites
+
+
+def _ratios(pairs: Pairs, measure: str) -> dict[str, float]:
+    return {name: getattr(b, measure) / getattr(a, measure) for name, (a, b) in pairs.items()}
+
+
+def summarise(pairs: Pairs) -> list[str]:
+    lines = []
+    for suite, chosen in _by_suite(pairs).items():
+        more_scratch = sum(ours.scratch > theirs.scratch for theirs, ours in chosen.values())
+        lines.append(f"{suite}, {len(chosen)} launches, more scratch in {more_scratch}")
+        for measure in _MEASURES:
+            ratios = _ratios(chosen, measure)
+            worst = max(ratios, key=ratios.__getitem__)
+            mean = geometric_mean(ratios.values())
+            lines.append(f"  {measure:13}{mean:.3f}, at worst {ratios[worst]:.3f} ({worst})")
+    return lines
+
+
+def plot(results: dict[str, Pairs], path: Path) -> None:
+    """A row for each processor and suite, with a dot for each launch and a bar at their mean."""
+    from matplotlib.figure import Figure
+
+    rows = {
+        f"{target} {suite}": chosen
+        for target, pairs in results.items()
+        for suite, chosen in _by_suite(pairs).items()
+    }
+    figure = Figure((10, 1.2 + 0.3 * len(rows)), layout="constrained")
+    panels = figure.subplots(1, len(_MEASURES), sharey=True)
+    for panel, (measure, title) in zip(panels, _MEASURES.items(), strict=True):
+        for row, chosen in enumerate(rows.values()):
+            ratios = list(_ratios(chosen, measure).values())
+            colours = ["tab:red" if ratio > 1 else "tab:blue" for ratio in ratios]
+            panel.scatter(ratios, [row] * len(ratios), 18, colours, alpha=0.5, linewidths=0)
+            panel.plot(geometric_mean(ratios), row, "k|", markersize=14, markeredgewidth=2)
+        panel.axvline(1, color="grey", linewidth=0.8)
+        panel.set_title(title)
+    panels[0].set_yticks(range(len(rows)), rows)
+    panels[0].invert_yaxis()
+    figure.supxlabel("Wavesmith / llc-22 -O3. Below 1 is better; a bar is the geometric mean.")
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,90 @@
+"""The faults that `benchmarks.faults` plants: slips of the kind that a pass's author makes."""
+
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    name: str
+    file: str  # under src/wavesmith
+    right: str  # must occur exactly once
+    wrong: str
+    tests: str  # the likeliest to notice, under tests/
+
+
+_DELICATE = "checking/test_delicate_kernels.py"
+_TEXT = "text/test_text.py"
+_INTEGERS = "lower/test_integer_lowering.py"
+_FLOATS = "lower/test_float_lowering.py"
+_MEMORY = "lower/test_memory_lowering.py"
+_FLOW = "codegen/test_control_flow.py"
+_FINISH = "codegen/test_finish_passes.py"
+
+# fmt: off
+FAULTS = [
+    Fault("fold-unsigned-shift", "opt/fold.py",
+          "(op.SDIV, op.SREM, op.ASHR)", "(op.SDIV, op.SREM)", _DELICATE),
+    Fault("rule-guard-too-wide", "opt/algebra.py",
+          "x & c, at_most(c, 0xFFFF)", "x & c, at_most(c, 0x1FFFF)", "opt/test_algebra_proofs.py"),
+    Fault("known-bits-lose-carry", "opt/known_bits.py",
+          "first | second | (first + second)", "first | second", _DELICATE),
+    Fault("forward-past-overlap", "opt/forward.py",
+          "not -other.data.type.stored_bytes < distance", "not -1 < distance", _DELICATE),
+    Fault("hoist-past-barrier", "opt/hoist.py",
+          "if synchronises(value) or ", "if ", _TEXT),
+    Fault("invariant-after-barrier", "opt/invariant.py",
+          "written |= self.published", "pass", _TEXT),
+    Fault("unroll-one-too-many", "opt/unroll.py",
+          "peel(function, blocks, trips - 1)", "peel(function, blocks, trips)", _TEXT),
+    Fault("select-arms-swapped", "opt/simplify_cfg.py",
+          "tests[side], tests[1 - side]", "tests[0], tests[1]", _DELICATE),
+    Fault("spaces-meet-as-first", "opt/infer_spaces.py",
+          "first if first == second else types.FLAT", "first", _TEXT),
+    Fault("float-division-to-24-bits", "codegen/lower/division.py",
+          "_FLOAT_QUOTIENT_BITS: Final = 21", "_FLOAT_QUOTIENT_BITS: Final = 24", _INTEGERS),
+    Fault("narrow-shift-not-extended", "codegen/lower/integers.py",
+          "    if opcode != op.SHL:\n", "    if opcode == op.ASHR:\n", _INTEGERS),
+    Fault("adding-plus-zero-dropped", "codegen/lower/float_operations.py",
+          "size == 0 and (is_negative or flags & op.NSZ)", "size == 0", _DELICATE),
+    Fault("double-rounded-twice", "codegen/lower/conversions.py",
+          "floats.narrow_double(context, value) if given",
+          'context.machine("v_cvt_f32_f64", [value]) if given', _FLOATS),
+    Fault("index-peeled-though-it-wraps", "codegen/lower/addresses.py",
+          "by_size = room > 0 and", "by_size = room >= 0 and", _MEMORY),
+    Fault("load-merged-past-store", "codegen/lower/access_groups.py",
+          "and not member.overlaps(self.passed)", "", _MEMORY),
+    Fault("memmove-always-forwards", "codegen/lower/memory_loops.py",
+          "transfer.run(length, True)", "transfer.run(length, False)", _MEMORY),
+    Fault("narrow-atomic-in-byte-0", "codegen/lower/atomic_loops.py",
+          "if access.align < 4:", "if access.align < 2:", _MEMORY),
+    Fault("switch-range-short", "codegen/lower/switches.py",
+          "op.ULE, offset", "op.ULT, offset", _DELICATE),
+    Fault("no-temporal-divergence", "codegen/lower/close_loops.py",
+          "if not uniformity.outlives_rounds(arg, place):",
+          "if arg.type is I1 or not uniformity.outlives_rounds(arg, place):", _FLOW),
+    Fault("flat-load-taken-as-uniform", "ir/uniformity.py",
+          " or value.access.space == FLAT", "", _DELICATE),
+    Fault("mixed-difference-of-negation", "codegen/select/modifiers.py",
+          '^ (4 if name == "v_sub_f32"', '| (4 if name == "v_sub_f32"', _DELICATE),
+    Fault("cmpxchg-operands-swapped", "codegen/select/memory.py",
+          "[data[1] + data[0]]", "[data[0] + data[1]]", _MEMORY),
+    Fault("store-scheduled-above-load", "codegen/schedule/dependences.py",
+          "self.order[position] += self._readers[what]", "pass", "codegen/test_memory_order.py"),
+    Fault("edge-forgets-moved-value", "codegen/regalloc/assign.py",
+          "old, new = self._place(exit, register),", "old, new = self._place(entry, register),",
+          "codegen/test_register_pressure.py"),
+    Fault("whole-wave-lanes-not-saved", "codegen/finish/prologue.py",
+          "self._give_slots(whole & ~kept)", "self._give_slots(0)", "abi/test_frames.py"),
+    Fault("move-remembered-past-exec", "codegen/finish/copies.py",
+          "if is_boundary(operation):  #", "if False:  #", "codegen/test_finish_copies.py"),
+    Fault("short-form-not-reversed", "codegen/finish/shorten.py",
+          "if not instruction.flags & Flag.COMMUTATIVE:", "if False:", _FINISH),
+    Fault("scalar-loads-in-order", "codegen/finish/waits.py",
+          "actual[counters.SCALAR], False)", "actual[counters.SCALAR], True)", _FINISH),
+    Fault("acquire-keeps-stale-lines", "codegen/finish/memory_model.py",
+          "if orders_memory and access.ordering & ACQUIRE:",
+          "if orders_memory and access.ordering == ACQUIRE:",
+          "codegen/test_finish_memory_model.py"),
+    Fault("hazard-one-state-short", "target/hazards.py",
+          '"vmem uses", 5)', '"vmem uses", 4)', f"{_FINISH} codegen/test_finish_against_llc.py"),
+]
+# fmt: on

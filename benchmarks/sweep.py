@@ -1,0 +1,67 @@
+"""Run every check against stated answers and against LLVM, and say which failed.
+
+With --sample, each takes a part of its input and fewer processors, which is what CI does.
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+import time
+
+COMPILED = "gfx942 gfx1100"
+ASSEMBLED = (
+    "gfx600 gfx704 gfx803 gfx900 gfx906 gfx908 gfx90a gfx942 gfx950 "
+    "gfx1010 gfx1030 gfx1100 gfx1151 gfx1200 gfx1201"
+)
+# The check, with {} for the processor; its processors; those of a sample; what makes it a sample.
+CHECKS = [
+    ("conform {} --folder benchmarks/traps", COMPILED, COMPILED, ""),
+    ("conform {}", COMPILED, COMPILED, "--every 7"),
+    ("conform {} --llc wavesmith-llc", COMPILED, COMPILED, "--every 31"),
+    ("conform {} --llc llc-22", COMPILED, COMPILED, "--every 13"),
+    ("launches {}", COMPILED, COMPILED, "--only 'triton/*' --compiler wavesmith"),
+    ("score {} clblast --repeats 1", COMPILED, COMPILED, "--every 5"),
+    ("round_trip {} clblast piglit", "gfx908 gfx942 gfx1100 gfx1201", COMPILED, "--every 23"),
+    ("round_trip {} clblast piglit --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
+    ("check {} piglit clblast --quick", COMPILED, "gfx942", "--every 37"),
+    ("lint {} piglit clblast --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
+    ("mc_lines {}", ASSEMBLED, "gfx704 gfx803 gfx950 gfx1030 gfx1100 gfx1201", "--every 5"),
+]
+# The same for commands that choose their own processors: in full, and as a sample.
+COMMANDS = [
+    ("wavesmith.checking.sweep --count 20000 -j 0", "wavesmith.checking.sweep --count 340 -j 0"),
+    *[
+        (f"benchmarks.fuzz {reader}", f"benchmarks.fuzz {reader} --count 2000")
+        for reader in ("ir", "assembly", "elf", "machine", "launch")
+    ],
+    ("benchmarks.limits", "benchmarks.limits"),
+]
+
+
+def commands(sample: bool) -> list[str]:
+    return [
+        f"benchmarks.{check.format(target)} {sampling if sample else ''}"
+        for check, targets, sampled_targets, sampling in CHECKS
+        for target in (sampled_targets if sample else targets).split()
+    ] + [sampled if sample else full for full, sampled in COMMANDS]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", action="store_true")
+    sample = parser.parse_args().sample
+    failed = []
+    for line in commands(sample):
+        print(f"python -m {line}", flush=True)
+        start = time.monotonic()
+        if subprocess.run([sys.executable, "-m", *shlex.split(line)], check=False).returncode:
+            failed.append(line)
+        print(f"({time.monotonic() - start:.0f} s)\n", flush=True)
+    for line in failed:
+        print(f"FAILED {line}")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

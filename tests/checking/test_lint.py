@@ -1,0 +1,220 @@
+"""Each sample is right as it stands, and wrong without its line that ends in `; needed`."""
+
+import subprocess
+
+import pytest
+
+import wavesmith
+from wavesmith.assembler.assemble import assemble_object
+from wavesmith.checking.lint.findings import lint
+from wavesmith.cli.main import run
+from wavesmith.codeobject.elf_reader import read_elf
+from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.target.processors import get_target
+
+LOAD = "global_load_dword v1, v0, s[0:1]"
+PRODUCT = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]"
+# A processor, the statements between bars, and a part of the message.
+SAMPLES = [
+    ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | v_not_b32 v2, v1", "reads v1 before"),
+    ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | v_mov_b32 v1, 0", "writes v1 while"),
+    (
+        "gfx942",
+        f"{LOAD} | s_nop 0 | global_store_dword v0, v0, s[0:1] | s_waitcnt vmcnt(1) ; needed "
+        "| v_not_b32 v2, v1",
+        "vmcnt(1)",
+    ),
+    (  # from GFX10 on, a store is not on the loads' counter
+        "gfx1100",
+        f"{LOAD} | global_store_dword v0, v0, s[0:1] | s_waitcnt vmcnt(1) "
+        "| s_waitcnt vmcnt(0) ; needed | v_not_b32 v2, v1",
+        "vmcnt(0)",
+    ),
+    (  # scalar loads finish in any order
+        "gfx942",
+        "s_load_dword s2, s[0:1], 0 | s_load_dword s3, s[0:1], 4 | s_waitcnt lgkmcnt(1) "
+        "| s_waitcnt lgkmcnt(0) ; needed | s_not_b32 s4, s2",
+        "reads s2",
+    ),
+    (
+        "gfx942",
+        "flat_load_dword v2, v[0:1] | s_waitcnt vmcnt(0) | s_waitcnt lgkmcnt(0) ; needed "
+        "| v_not_b32 v2, v2",
+        "lgkmcnt(0)",
+    ),
+    (  # only the path that skips the second load needs it
+        "gfx1100",
+        f"{LOAD} | s_cbranch_scc1 1f | global_load_dword v2, v0, s[0:1] | 1: "
+        "| s_waitcnt vmcnt(1) | s_waitcnt vmcnt(0) ; needed | v_not_b32 v3, v1",
+        "reads v1",
+    ),
+    (
+        "gfx1100",
+        "1: | v_not_b32 v2, v1 | ds_read_b32 v1, v0 | s_waitcnt lgkmcnt(0) ; needed "
+        "| s_cbranch_scc1 1b",
+        "reads v1",
+    ),
+    (
+        "gfx1201",
+        "ds_read_b32 v1, v0 | s_wait_kmcnt 0 | s_wait_loadcnt_dscnt 0 ; needed | v_not_b32 v2, v1",
+        "dscnt(0)",
+    ),
+    (
+        "gfx600",
+        "buffer_store_dword v1, off, s[0:3], 0 | s_waitcnt expcnt(0) ; needed | v_mov_b32 v1, 0",
+        "while it is being stored",
+    ),
+    ("gfx942", "ds_write_b32 v0, v1 | s_waitcnt lgkmcnt(0) ; needed | s_barrier", "barrier"),
+    ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | buffer_inv sc1", "invalidates"),
+    (
+        "gfx942",
+        ".type f,@function | f: | s_waitcnt 0 ; needed | v_not_b32 v0, v0 | s_setpc_b64 s[30:31]",
+        "the caller",
+    ),
+    (
+        "gfx942",
+        f"{LOAD} | s_waitcnt vmcnt(0) ; needed | s_setpc_b64 s[30:31]",
+        "returns while",
+    ),
+    (
+        "gfx900",
+        f"{LOAD} | s_getpc_b64 s[4:5] | 1: | s_add_u32 s4, s4, 2f-1b | s_addc_u32 s5, s5, 0 "
+        "| s_setpc_b64 s[4:5] | 2: | s_waitcnt vmcnt(0) ; needed | v_not_b32 v2, v1",
+        "reads v1",
+    ),
+    (
+        "gfx900",
+        f"v_readfirstlane_b32 s0, v0 | s_nop 3 | s_nop 0 ; needed | {LOAD}",
+        "needs 5 wait states and has 4",
+    ),
+    (
+        "gfx900",
+        "v_cmp_eq_u32 vcc, 0, v0 | s_cbranch_scc1 1f | s_nop 7 | 1: | s_nop 2 ; needed "
+        "| v_div_fmas_f32 v0, v1, v2, v3",
+        "v_div_fmas",
+    ),
+    ("gfx803", "v_not_b32 v1, v0 | s_nop 1 ; needed | v_mov_b32 v2, v1 row_shr:1", "DPP"),
+    ("gfx704", "flat_store_dwordx3 v[0:1], v[2:4] | s_nop 0 ; needed | v_mov_b32 v4, 0", "wide"),
+    (
+        "gfx600",
+        "v_readfirstlane_b32 s0, v0 | s_nop 3 ; needed | s_load_dword s2, s[0:1], 0",
+        "fresh",
+    ),
+    ("gfx900", "s_mov_b32 m0, 1 | s_nop 0 ; needed | s_sendmsg sendmsg(MSG_INTERRUPT)", "m0"),
+    ("gfx900", "s_setreg_b32 hwreg(1), s0 | s_nop 1 ; needed | s_getreg_b32 s0, hwreg(1)", "soon"),
+    ("gfx900", f"{LOAD} | s_nop 0 ; needed | global_load_dword v0, v2, s[0:1]", "replayed"),
+    ("gfx942", "v_rcp_f32 v1, v0 | s_nop 0 ; needed | v_not_b32 v2, v1", "transcendental"),
+    ("gfx942", "v_cmp_eq_u32 vcc, 0, v0 | s_nop 1 ; needed | v_cndmask_b32 v0, 0, v1, vcc", "SGPR"),
+    ("gfx908", f"{PRODUCT} | s_nop 8 | s_nop 0 ; needed | v_accvgpr_read_b32 v0, a1", "needs 10"),
+    ("gfx90a", f"{PRODUCT} | s_nop 9 | s_nop 0 ; needed | v_accvgpr_read_b32 v0, a1", "needs 11"),
+    ("gfx942", f"{PRODUCT} | s_nop 5 | s_nop 0 ; needed | v_accvgpr_read_b32 v0, a1", "needs 7"),
+    ("gfx942", f"v_mov_b32 v0, 0 | s_nop 1 ; needed | {PRODUCT} | {PRODUCT}", "fresh VGPR"),
+    (
+        "gfx1010",
+        "s_load_dword s2, s[0:1], 0 | s_mov_b32 null, 0 ; needed | v_readfirstlane_b32 s0, v0",
+        "a scalar load may still read",
+    ),
+    (
+        "gfx1010",
+        "s_mov_b32 s0, exec_lo | s_waitcnt_depctr 0xfffe ; needed | v_cmpx_eq_u32 0, v0",
+        "writes exec",
+    ),
+    ("gfx1010", f"{LOAD} | s_waitcnt_depctr 0xffe3 ; needed | s_mov_b32 s0, 0", "may still read"),
+    (
+        "gfx1010",
+        f"ds_write_b32 v0, v0 | s_branch 1f | 1: | s_waitcnt_vscnt null, 0 ; needed | {LOAD}",
+        "across a branch",
+    ),
+    (
+        "gfx1100",
+        "v_exp_f16 v1.l, v0.l | v_exp_f16 v2.h, v1.h | s_waitcnt_depctr 0xfff ; needed "
+        "| v_not_b32 v3, v1",
+        "transcendental",
+    ),
+    (
+        "gfx1100",
+        "v_cmpx_eq_u32 0, v0 | v_mov_b32 v1, v1 ; needed | v_permlane16_b32 v1, v1, s0, s1",
+        "permuted",
+    ),
+    (
+        "gfx1201",
+        "s_mov_b32 s0, 0 | v_mov_b32 v0, s0 | s_mov_b32 s1, 0 | s_wait_alu 0xfffe ; needed "
+        "| v_mov_b32 v0, s1",
+        "sa_sdst",
+    ),
+    (
+        "gfx1201",
+        "v_mov_b32 v0, s0 | v_readfirstlane_b32 s0, v0 | s_wait_alu 0xf1ff ; needed "
+        "| v_mov_b32 v0, s0",
+        "va_sdst",
+    ),
+]
+
+
+def assembled(mcpu, statements):
+    return assemble_object("\n".join([*statements, "s_endpgm"]), "a.s", get_target(mcpu), ())
+
+
+def messages(mcpu, statements):
+    return [each.message for each in lint(assembled(mcpu, statements), get_target(mcpu)).findings]
+
+
+@pytest.mark.parametrize(("mcpu", "text", "message"), SAMPLES)
+def test_silent_until_the_remedy_is_taken_out(mcpu, text, message):
+    statements = [statement.strip() for statement in text.split("|")]
+    assert messages(mcpu, statements) == []
+    found = messages(mcpu, [each for each in statements if not each.endswith("; needed")])
+    assert any(message in each for each in found), found
+
+
+def test_bytes_that_are_no_instruction_do_not_pass():
+    assert "no known instruction" in messages("gfx942", ["s_nop 0", ".long -1"])[0]
+    assert messages("gfx942", ["s_endpgm", ".long -1"]) == []
+
+
+def test_the_command_names_both_lines(tmp_path, capsys):
+    source = tmp_path / "a.s"
+    source.write_text(f"{LOAD}\r\n\r\nv_not_b32 v2, v1\r\ns_endpgm")
+    assert run(["lint", "--mcpu", "gfx942", str(source)]) == 1
+    assert capsys.readouterr().out.splitlines() == [
+        f"{source}:3: error: `v_not_b32_e32 v2, v1`: "
+        "reads v1 before it is loaded; it needs vmcnt(0)",
+        f"{source}:1: note: after `{LOAD}`",
+        f"{source}: problems: 1, instructions: 3, functions: 1",
+    ]
+
+
+def test_the_command_reads_objects(tmp_path, capsys):
+    path = tmp_path / "a.o"
+    path.write_bytes(write_elf(assembled("gfx942", [".globl k", "k:", LOAD, "v_not_b32 v2, v1"])))
+    assert run(["lint", str(path)]) == 1
+    assert capsys.readouterr().out.startswith(f"{path}:k+0x8: error:")
+
+
+def test_no_code_is_no_pass(tmp_path, capsys):
+    (tmp_path / "a.s").write_text(".data\n.long 1\n")
+    assert run(["lint", "--mcpu", "gfx942", str(tmp_path / "a.s")]) == 1
+    assert "there is no code to check" in capsys.readouterr().err
+
+
+KERNEL = """
+define amdgpu_kernel void @k(ptr addrspace(1) %p, ptr addrspace(3) %q) {
+  %x = call i32 @llvm.amdgcn.workitem.id.x()
+  %at = getelementptr float, ptr addrspace(1) %p, i32 %x
+  %a = load float, ptr addrspace(1) %at
+  %b = load float, ptr addrspace(3) %q
+  %c = fdiv float %a, %b
+  store float %c, ptr addrspace(1) %at
+  ret void
+}"""
+
+
+@pytest.mark.llvm
+@pytest.mark.parametrize("mcpu", ["gfx600", "gfx900", "gfx942", "gfx1010", "gfx1100", "gfx1201"])
+def test_silent_on_llc_and_on_us(mcpu):
+    command = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={mcpu}", "-filetype=obj"]
+    theirs = subprocess.run(command, input=KERNEL.encode(), capture_output=True, check=True).stdout
+    for elf in (theirs, wavesmith.compile(KERNEL, mcpu=mcpu).elf):
+        result = lint(read_elf(elf), get_target(mcpu))
+        assert result.findings == []
+        assert result.instructions > 15

@@ -1,0 +1,31 @@
+"""Functions with so many far-reaching values that they are spilled before liveness is found."""
+
+import numpy as np
+import pytest
+
+import wavesmith
+from benchmarks.families import deep_loops, deep_nest, live_across_blocks
+
+DIVERGENT_NEST = deep_nest(1400).replace("icmp ne i32 %n,", "icmp ne i32 %x0,")
+
+
+@pytest.mark.parametrize(
+    ("ir", "n", "verify"),  # the symbolic checker is slow on hundreds of nested loops
+    [(DIVERGENT_NEST, 0, True), (deep_loops(3200), 1, False), (live_across_blocks(3900), 7, True)],
+    ids=["masks", "counters", "vectors"],
+)
+def test_the_result_is_the_interpreters(ir, n, verify):
+    ir = ir.replace("ptr addrspace(1) %p\n", "ptr addrspace(1) %at\n")  # so that nothing races
+    inputs = wavesmith.Inputs([np.arange(64, dtype=np.int32) * 3, np.int32(n)], (64,), (64,))
+    report = wavesmith.check(ir, "gfx942", inputs=inputs, verify=verify)
+    assert report, report
+
+
+def test_more_scalars_than_lanes_to_hold_them():
+    with pytest.raises(wavesmith.Error, match="spilled SGPRs in 8 VGPRs"):
+        wavesmith.compile(deep_loops(4000), mcpu="gfx1100", max_vgprs=8)
+
+
+def test_nests_that_follow_each_other_share_their_slots():
+    one, two = (wavesmith.compile(deep_loops(n), mcpu="gfx942").kernels["k"] for n in (4000, 8000))
+    assert 400 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]

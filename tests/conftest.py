@@ -1,0 +1,52 @@
+"""Markers for the tests that need more than a checkout.
+
+Such a test is skipped, with the reason shown, where its needs are not met. With CI=true it fails
+instead, so that a broken set-up cannot pass for a green run.
+"""
+
+import os
+import shutil
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared"
+LLVM_TOOLS = ("llc-22", "llvm-mc-22", "llvm-objdump-22", "llvm-readelf-22", "ld.lld-22", "clang-22")
+EXTRAS = ("distributed", "tinygrad", "triton")
+BROWSER = ("chromium", "chromedriver")
+MARKERS = {
+    "browser": "needs Chromium and its driver on the PATH",
+    "llvm": "needs the LLVM 22 tools on the PATH",
+    "shared": "needs the folder ../shared beside the checkout",
+    "extras": "needs the optional packages, as from `make test EXTRAS=test-extras`",
+}
+
+
+@cache
+def missing(marker):
+    if marker in ("llvm", "browser"):
+        tools = LLVM_TOOLS if marker == "llvm" else BROWSER
+        return [tool for tool in tools if not shutil.which(tool)]
+    if marker == "extras":
+        return [package for package in EXTRAS if find_spec(package) is None]
+    return [] if SHARED.is_dir() else ["../shared"]
+
+
+def pytest_configure(config):
+    for marker, need in MARKERS.items():
+        config.addinivalue_line("markers", f"{marker}: {need}")
+
+
+def pytest_runtest_setup(item):
+    for marker, need in MARKERS.items():
+        if item.get_closest_marker(marker) and missing(marker):
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"{need}; not found: {', '.join(missing(marker))}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder ../shared, for a test marked `shared`."""
+    return SHARED

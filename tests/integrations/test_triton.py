@@ -1,0 +1,164 @@
+from importlib import import_module
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import wavesmith
+
+pytestmark = pytest.mark.extras
+
+
+@pytest.fixture
+def ours():
+    integration = wavesmith.integrations.triton
+    integration.enable()
+    yield integration
+    integration.disable()
+
+
+@pytest.fixture
+def kernels():
+    return import_module("triton_kernels")
+
+
+def vectors():
+    return np.ones(500, np.float32), np.arange(500, dtype=np.float32)
+
+
+def ahead_of_time(kernels, **options):
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    types = {"y": "*fp32", "x": "*fp32", "a": "fp32", "n": "i32", "BLOCK": "constexpr"}
+    source = triton.compiler.ASTSource(kernels.saxpy, types, {"BLOCK": 256})
+    return triton.compile(source, GPUTarget("hip", "gfx942", 64), options)
+
+
+def test_an_ahead_of_time_compile_is_ours_and_runs(ours, kernels):
+    kernel = ahead_of_time(kernels)
+    code = wavesmith.compile(kernel.asm["llir"], "gfx942", fp_contract="fast")
+    assert (kernel.name, kernel.asm["hsaco"]) == ("saxpy", code.elf)
+    assert kernel.asm["amdgcn"] == code.assembly
+    y, x = vectors()
+    assert ours.launch(kernel, (2,), y, x, 2, 500).waves == 8
+    assert ours.launch(kernel, (0,), y, x, 2, 500, 256).waves == 0
+    np.testing.assert_array_equal(y, 2 * x + 1)
+
+
+def test_tritons_caches_tell_the_back_ends_and_their_options_apart(ours, kernels):
+    def binary():
+        y, x = vectors()
+        ours.launch(kernels.saxpy, (2,), y, x, 2.0, 500, BLOCK=256, mcpu="gfx1100")
+        np.testing.assert_array_equal(y, 2 * x + 1)
+        return ours.compile_for(kernels.saxpy, y, x, 2.0, 500, BLOCK=256, mcpu="gfx1100").kernel
+
+    first = binary()
+    ours.enable(opt_level=0)
+    unoptimised = binary()
+    ours.disable()
+    llvms = binary()
+    ours.enable()
+    assert binary() == first
+    assert len({first, unoptimised, llvms}) == 3
+
+
+@pytest.mark.parametrize("fuse", [False, True])
+def test_fusion_is_tritons_choice(ours, kernels, fuse):
+    a = 1 + 2**-13
+    y, x = np.full(1, -1 - 2**-12, np.float32), np.full(1, a, np.float32)
+    ours.launch(ahead_of_time(kernels, enable_fp_fusion=fuse), (1,), y, x, a, 1)
+    assert y[0] == (2**-26 if fuse else 0)
+
+
+def test_a_hook_that_was_there_still_runs_and_may_change_the_assembly(ours, kernels, monkeypatch):
+    from triton import knobs
+
+    def hook(backend=None, stages=None, *_):
+        if stages is None:
+            return "longer", "longer"
+        make = stages["amdgcn"]
+        stages["amdgcn"] = lambda *given: make(*given).replace("s_endpgm", "s_nop 7\ns_endpgm")
+        return None
+
+    ours.disable()
+    monkeypatch.setattr(knobs.runtime, "add_stages_inspection_hook", hook)
+    ours.enable()
+    assert "s_nop 7" in wavesmith.load(ahead_of_time(kernels).kernel).assembly
+    ours.disable()
+    assert knobs.runtime.add_stages_inspection_hook is hook
+
+
+def test_views_tuples_and_narrow_scalars(ours, kernels):
+    source, out = np.arange(200, dtype=np.float32).reshape(20, 10), np.empty((3, 8), np.float32)
+    view = source[2:18:2, 4:7].T
+    ours.launch(kernels.copy_rows, (1, 3), out, view, (1, np.int32(20)), 0.5, mcpu="gfx90a")
+    np.testing.assert_array_equal(out, view / 2)
+    with pytest.raises(wavesmith.Error, match="strides"):
+        ours.launch(kernels.copy_rows, (1, 3), out, view[::-1], (1, 20), 0.5, mcpu="gfx90a")
+
+
+def test_each_kind_of_fp8_is_its_own_type(ours, kernels):
+    for name in ("float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e5m2"):
+        source, out = np.arange(8).astype(getattr(ml_dtypes, name)), np.empty(8, np.float32)
+        ours.launch(kernels.copy_rows, (1, 1), out, source, (8, 1), 1.0, mcpu="gfx942")
+        np.testing.assert_array_equal(out, np.arange(8))
+
+
+def test_tensor_descriptors(ours, kernels):
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    source, out = np.arange(40, dtype=np.float32).reshape(5, 8), np.empty((4, 4), np.float32)
+    both = [TensorDescriptor.from_tensor(ours.DeviceArray(a), [4, 4]) for a in (source, out)]
+    ours.launch(kernels.move_tile, (1,), *both, mcpu="gfx1201")
+    np.testing.assert_array_equal(out, np.pad(source[2:, 4:], ((0, 1), (0, 0))))
+
+
+def test_the_autotuner_takes_the_fewest_modelled_cycles(ours, kernels):
+    y, x = vectors()
+    ours.launch(kernels.tuned, lambda meta: (512 // meta["BLOCK"],), y, x, 2.0, 500, mcpu="gfx942")
+    assert kernels.tuned.best_config.kwargs == {"BLOCK": 512}
+    np.testing.assert_array_equal(y, 2 * x + 1)
+
+
+def test_printing_and_assertions(ours, kernels, capsys):
+    x, options = np.arange(64, dtype=np.int32), {"mcpu": "gfx1100", "num_warps": 1, "debug": True}
+    report = ours.launch(kernels.talk, (2,), x, 65, **options)
+    lines = [f"pid ({n // 32}, 0, 0) idx ({n % 32:2}) half: {n / 2:f}" for n in range(64)]
+    assert sorted(report.output.splitlines()) == sorted(lines)
+    assert capsys.readouterr().out == report.output
+    with pytest.raises(wavesmith.Fault, match=r"(?s)trapped.*it printed: .*too large"):
+        ours.launch(kernels.talk, (2,), x, 63, **options)
+
+
+def test_a_pipelined_matrix_multiply_on_gfx950(ours):
+    from benchmarks.kernels.trial import Trial
+    from benchmarks.kernels.triton_dots import matmul
+
+    trial = Trial("gfx950")
+    matmul(np.float16, trial, num_stages=3)  # it raises if the result is not NumPy's
+    assert "ds.read.tr16" in trial.modules[0]
+
+
+def test_an_error_points_into_the_ir_that_triton_kept(ours, kernels):
+    with pytest.raises(wavesmith.Error, match="v_nonsense") as caught:
+        ours.compile_for(kernels.bad_assembly, np.zeros(1, np.int32), mcpu="gfx942")
+    assert "v_nonsense" in Path(caught.value.file).read_text().splitlines()[caught.value.line - 1]
+
+
+def test_mistakes(ours, kernels):
+    kernel, (y, x) = ahead_of_time(kernels), vectors()
+    for message, mistake in {
+        "no option 'fp_contract'": lambda: ours.enable(fp_contract="off"),
+        "name the processor": lambda: ours.launch(kernels.saxpy, (1,), y, x, 2.0, 5, 256),
+        "a @triton.jit function": lambda: ours.launch(print, (1,), mcpu="gfx942"),
+        "compiled for hip gfx942": lambda: ours.launch(kernel, (1,), y, x, 2, 5, mcpu="gfx90a"),
+        r"takes 4 arguments \(y, x, a, n\), not 2": lambda: ours.launch(kernel, (1,), y, x),
+        "'n' has type i32, and cannot be 0.5": lambda: ours.launch(kernel, (1,), y, x, 2, 0.5),
+        "cannot be 4294967296": lambda: ours.launch(kernel, (1,), y, x, 2, 2**32),
+        "the grid must be": lambda: ours.launch(kernel, 4, y, x, 2, 5),
+        "outside argument 1": lambda: ours.launch(kernel, (2,), y, x[:400], 2, 500),
+    }.items():
+        with pytest.raises(wavesmith.Error, match=message):
+            mistake()

@@ -1,0 +1,25 @@
+"""A new row in the instruction tables needs a meaning, or a place on the list of what has none."""
+
+import re
+
+import pytest
+
+from wavesmith.sim.emulator.binding import binder_for
+from wavesmith.target.processors import get_target
+
+UNSUPPORTED = re.compile(
+    r"tbuffer_|s_(buffer_)?atomic_|s_scratch_|v_smfmac_|v_swmmac_|v_cvt_sr_b?f16"
+    r"|v_cvt_scalef32_(sr_|f16_|.*[fb][pf]6)"
+    r"|global_load_tr_|s_barrier_(init|join|leave|signal_isfirst)|s_get_barrier_state"
+    r"|s_cbranch_(._fork|join)|s_subvector_|s_rfe_|s_endpgm_|s_set(kill|vskip)|s_alloc_vgpr"
+    r"|s_get_waveid|v_screen_partition"
+)
+
+
+@pytest.mark.parametrize(
+    "mcpu", ["gfx600", "gfx704", "gfx803", "gfx908", "gfx950", "gfx1010", "gfx1151", "gfx1201"]
+)
+def test_every_instruction_has_a_meaning(mcpu):
+    names = {row.name for row in get_target(mcpu).instructions.rows()}
+    assert len(names) > 500
+    assert sorted(n for n in names if not binder_for(n) and not UNSUPPORTED.match(n)) == []
