@@ -5,7 +5,7 @@ from typing import Final, final
 from wavesmith.codegen.abi.kernel_start import PRELOADED, KernelStart
 from wavesmith.codegen.abi.launch import describe_launch, use_old_layout
 from wavesmith.codegen.abi.needs import CallGraph
-from wavesmith.codegen.abi.resources import ResourceCounter
+from wavesmith.codegen.abi.resources import ResourceCounter, places_of
 from wavesmith.codegen.lower.arguments import is_hsa
 from wavesmith.codegen.lower.data import initial_bytes
 from wavesmith.codegen.options import Options
@@ -39,28 +39,35 @@ _RUN_AT_LOAD: Final = ("llvm.global_ctors", "llvm.global_dtors")
 _LITERAL_OFFSET: Final = 4  # in a scalar instruction
 
 
-def build_unit(
-    module: Module, compiled: list[tuple[Function, MachineFunction]], options: Options
-) -> Unit:
+@final
+class Finished:
+    """A compiled function. Once this is made, the unit needs none of `machine`'s operations."""
+
+    def __init__(self, function: Function, machine: MachineFunction, number: int) -> None:
+        self.function = function
+        self.machine = machine
+        self.places = places_of(machine)
+        self.lines = _Body(machine, number).lines()
+
+
+def build_unit(module: Module, compiled: list[Finished], options: Options) -> Unit:
     unit = Unit(options.target, _version(module, options))
     check_triple(options.triple or module.triple or TRIPLE)
     unit.is_hsa = is_hsa(module, options)
     graph = CallGraph(module, options.target)
-    counter = ResourceCounter(graph, compiled)
-    for number, (function, machine) in enumerate(compiled):
+    places = {each.function.name: each.places for each in compiled}
+    counter = ResourceCounter(graph, [each.machine for each in compiled], places)
+    for each in compiled:
+        function = each.function
         if function.linkage == "available_externally":
             continue
-        if options.verify:
-            from wavesmith.machine.verifier import verify_instructions
-
-            verify_instructions(machine)
         linkage = _linkage(function.name, function.linkage, function.visibility)
-        made = out.Function(linkage, _Body(machine, number).lines(), counter.resources(function))
+        made = out.Function(linkage, each.lines, counter.resources(function))
         made.alignment = max(function.align, made.alignment)
         if function.is_kernel:
             if function.name.isdecimal():
                 raise function.error("unsupported: a kernel without a name")
-            made.launch = describe_launch(function, machine, graph)
+            made.launch = describe_launch(function, each.machine, graph)
             if unit.version < 5:
                 use_old_layout(function, graph, made.launch, made.resources)
         unit.functions.append(made)

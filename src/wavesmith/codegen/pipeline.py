@@ -2,7 +2,8 @@
 
 A pass works on one function, which is generic SSA down to `select` and machine SSA from there on.
 Every function is legalised before any is selected, because a caller must know which of the
-hardware's inputs its callees read.
+hardware's inputs its callees read. From `select` on, each function is finished before the next is
+begun, so that its machine code can be freed.
 """
 
 import gc
@@ -12,7 +13,7 @@ from time import perf_counter
 from typing import Final, final
 
 from wavesmith.codegen.abi.lds_limit import lift_lds_limit
-from wavesmith.codegen.emit import build_unit
+from wavesmith.codegen.emit import Finished, build_unit
 from wavesmith.codegen.finish.branches import relax_branches
 from wavesmith.codegen.finish.copies import lower_copies
 from wavesmith.codegen.finish.dual_issue import pair_instructions
@@ -78,6 +79,14 @@ class Job:
     def machine(self) -> MachineFunction:
         assert self.selected is not None
         return self.selected
+
+    def release(self) -> None:
+        """Blocks form cycles, so they are emptied: that frees their code with no collection."""
+        self.liveness = self.uniformity = None
+        self.strikes = {}
+        self.machine.spills, self.machine.spill_code = [], {}
+        for block in self.machine.blocks:
+            block.operations = []
 
 
 Observer = Callable[[str, Job], None]  # told the name of each pass that a job has been through
@@ -174,6 +183,8 @@ PASSES: Final[list[tuple[str, Callable[[Job], None]]]] = [
     ("branches", lambda job: relax_branches(job.machine)),
 ]
 _NAMES: Final = ["read", "tidy"] + [name for name, _ in PASSES]
+_LAST_GENERIC: Final = _NAMES[_NAMES.index("select") - 1]
+_MACHINE_PASSES: Final = PASSES[_NAMES.index("select") - 2 :]
 _VERIFIED: Final = ("select", "schedule", "allocate")
 
 
@@ -183,10 +194,11 @@ def compile_module(
     run = _Run(file, options)
     run.observer = observer
     collecting = gc.isenabled()
-    gc.disable()  # nearly everything made here lives to the end
+    gc.disable()  # nearly all that reference counts do not free lives to the end
     try:
-        run.through(text, _NAMES[-1])
-        unit = build_unit(run.module, [(job.function, job.machine) for job in run.jobs], options)
+        run.through(text, _LAST_GENERIC)
+        finished = [run.finish(job, number) for number, job in enumerate(run.jobs)]
+        unit = build_unit(run.module, finished, options)
         if options.has_budgets:
             pressures = {job.function.name: job.pressures for job in run.jobs}
             check_promises(unit, pressures, run.module, options)
@@ -205,7 +217,7 @@ def dump(text: str, file: str, options: Options) -> str:
         run.only(text, options.run_pass)
     else:
         run.through(text, options.stop_after)
-    return run.printed()
+    return run.printed(run.jobs)
 
 
 @final
@@ -224,15 +236,28 @@ class _Run:
     def through(self, text: str, last: str) -> None:
         self.module = read_module(text, self.module.file)
         self.module.text = text
-        self._after("read")
+        self._after("read", [])
         if last == "read":
             return
         tidy(self.module, self.options.opt_level)
-        self._after("tidy")
+        self._after("tidy", [])
         lay_out_lds(self.module)
         self._make_jobs()
         for name, step in PASSES[: _NAMES.index(last) - 1]:
-            self._apply(name, step)
+            self._apply(name, step, self.jobs)
+
+    def finish(self, job: Job, number: int) -> Finished:
+        for name, step in _MACHINE_PASSES:
+            self._apply(name, step, [job])
+        if self.options.verify:
+            from wavesmith.machine.verifier import verify_instructions
+
+            verify_instructions(job.machine)
+        finished = Finished(job.function, job.machine, number)
+        if self.observer is None:  # an observer reads the code afterwards
+            job.release()
+        self.note_time("emit")
+        return finished
 
     def only(self, text: str, name: str) -> None:
         from wavesmith.machine.reader import is_machine_text, read_functions
@@ -262,14 +287,14 @@ class _Run:
                     raise job.function.error(f"the pass '{name}' takes {form} form")
                 if name != "legalise":
                     shape_cfg(job.function)
-        self._apply(name, steps[name])
+        self._apply(name, steps[name], self.jobs)
 
     def _make_jobs(self) -> None:
         defined = [function for function in self.module.functions.values() if function.blocks]
         self.jobs = [Job(function, self.module, self.options) for function in defined]
 
-    def _apply(self, name: str, step: Callable[[Job], None]) -> None:
-        for job in self.jobs:
+    def _apply(self, name: str, step: Callable[[Job], None], jobs: list[Job]) -> None:
+        for job in jobs:
             try:
                 step(job)
             except Error as error:
@@ -277,33 +302,36 @@ class _Run:
                 raise Error(error.message, self.module.file, line, error.column or 1) from None
             if self.observer is not None:
                 self.observer(name, job)
-        self._after(name)
+        self._after(name, jobs)
 
-    def _after(self, name: str) -> None:
+    def _after(self, name: str, jobs: list[Job]) -> None:
         self.note_time(name)
         if self.options.verify:
-            self._verify(name)
+            self._verify(name, jobs)
         if name == self.options.print_after:
-            sys.stderr.write(self.printed())
+            gap = "\n" if jobs and jobs[0] is not self.jobs[0] else ""
+            sys.stderr.write(gap + self.printed(jobs))
         self.clock = perf_counter()
 
-    def _verify(self, name: str) -> None:
+    def _verify(self, name: str, jobs: list[Job]) -> None:
         from wavesmith.machine.verifier import verify
 
-        for job in self.jobs:
+        for job in jobs:
             if name in _VERIFIED:
                 verify(job.machine)
 
-    def printed(self) -> str:
+    def printed(self, jobs: list[Job]) -> str:
         from wavesmith.ir.printer import print_module
         from wavesmith.machine.printer import print_function
 
-        if self.jobs and self.jobs[0].selected is not None:
-            return "\n".join([print_function(job.machine) for job in self.jobs])
+        if jobs and jobs[0].selected is not None:
+            return "\n".join([print_function(job.machine) for job in jobs])
         return print_module(self.module)
 
     def note_time(self, name: str) -> None:
-        self.times[name] = perf_counter() - self.clock
+        now = perf_counter()
+        self.times[name] = self.times.get(name, 0.0) + now - self.clock
+        self.clock = now
 
     def report_times(self) -> None:
         if self.options.time_passes:

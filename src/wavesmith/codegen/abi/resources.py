@@ -17,7 +17,7 @@ from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import AGPR0, FLAT_SCRATCH, OPERAND_COUNT, VCC, VGPR0
 
 
-def _places_of(machine: MachineFunction) -> int:
+def places_of(machine: MachineFunction) -> int:
     """The last register of every operand, which is all that a count depends on."""
     ends = [False] * OPERAND_COUNT
     flags = 0
@@ -44,12 +44,13 @@ def _places_of(machine: MachineFunction) -> int:
 
 @final
 class ResourceCounter:
-    def __init__(self, graph: CallGraph, compiled: list[tuple[Function, MachineFunction]]) -> None:
+    def __init__(
+        self, graph: CallGraph, machines: list[MachineFunction], places: dict[str, int]
+    ) -> None:
         self.graph = graph
         self.target = graph.target
-        self.functions = {function.name: function for function, _ in compiled}
-        self.machines = {function.name: machine for function, machine in compiled}
-        self.places = {name: _places_of(machine) for name, machine in self.machines.items()}
+        self.machines = {machine.name: machine for machine in machines}
+        self.places = places  # by function, from `places_of`
         self.depths: dict[str, int] = {}  # the stack that each needs, without any recursion
         self.recursive: set[str] = set()  # at least one function of each cycle
 
@@ -80,7 +81,7 @@ class ResourceCounter:
         return resources
 
     def _callees(self, name: str) -> list[str]:
-        return self.graph.uses(self.functions[name]).callees
+        return self.graph.uses(self.graph.module.functions[name]).callees
 
     def _places_of_unknown(self, kernel: Function) -> int:
         """Code that is linked in later may use all that a function without attributes may."""
