@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from wavesmith.codeobject import linker
 from wavesmith.codeobject.code import CodeObject, load, object_bytes
 from wavesmith.codeobject.identity import TRIPLE
-from wavesmith.errors import Error
+from wavesmith.errors import Error, require_unicode
 from wavesmith.target.processors import get_target
 
 TYPE_CHECKING = False
@@ -106,6 +106,7 @@ def assemble(
     from wavesmith.assembler.assemble import assemble_object, declared_target
 
     _require(isinstance(text, str), "the assembly must be a str")
+    require_unicode(text, file)
     _require(not isinstance(include_dirs, str), "include_dirs must be a list of folders")
     _require_target(mcpu or "", mattr)
     target = declared_target(text, mcpu, mattr)

@@ -1,4 +1,4 @@
-"""The one exception that input can cause, and where in the input it arose."""
+"""The one exception that input can cause, and the care that users' text needs in messages."""
 
 
 class Error(Exception):
@@ -39,3 +39,19 @@ class Errors(Error):
 
     def diagnostic(self, program: str) -> str:
         return self.report
+
+
+def require_unicode(text: str, file: str) -> None:
+    """A str may hold lone surrogates, which no file can."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise Error("this is not Unicode text: it holds a lone surrogate", file, line) from None
+
+
+def printable(text: str) -> str:
+    """Without the characters that could move a terminal's cursor or reorder its text."""
+    if text.isprintable():
+        return text
+    return "".join([letter if letter.isprintable() else "?" for letter in text.expandtabs(4)])

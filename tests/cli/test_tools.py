@@ -272,6 +272,9 @@ def test_why_refuses_a_vast_line_number(call):
         (lambda ir: wavesmith.compile(ir, None), "mcpu must be a str"),
         (lambda ir: wavesmith.compile(ir, "gfx942", mattr=["+xnack"]), "mattr must be a str"),
         (lambda ir: wavesmith.assemble("", "gfx942", include_dirs="a"), "a list of folders"),
+        (lambda ir: wavesmith.describe(None), "must each be a str"),
+        (lambda ir: wavesmith.compile("\n@a\ud800 = global i8 1", "gfx942"), ":2: .*surrogate"),
+        (lambda ir: wavesmith.assemble('\n"a\ud800":', "gfx942"), ":2: .*surrogate"),
         (lambda ir: wavesmith.link(["a.o"]), "given as bytes, not as str"),
         (lambda ir: wavesmith.load("a.hsaco"), "given as bytes, not as str"),
         (lambda ir: wavesmith.Cache(None), "name of a folder"),
@@ -294,3 +297,12 @@ def test_an_argument_of_the_wrong_kind_is_named(misuse, message):
 def test_a_whole_number_of_any_type_is_an_option():
     options = {"max_vgprs": 64.0, "code_object_version": np.float32(5)}
     assert wavesmith.compile(Path(SAXPY).read_text(), "gfx942", **options).version == 5
+
+
+@pytest.mark.parametrize("command", ["compile", "check"])
+def test_a_kernels_name_cannot_drive_the_terminal(call, command):
+    Path("k.ll").write_text(Path(SAXPY).read_text().replace("@saxpy", '@"a\\1B[2Jb"'))
+    status, out, _ = call("wavesmith", command, "k.ll", "--mcpu=gfx942")
+    assert status == 0
+    assert "a?[2Jb" in out
+    assert "\x1b" not in out

@@ -13,7 +13,7 @@ from wavesmith import api
 from wavesmith.checking.compare import Tally, compare_buffer
 from wavesmith.checking.inputs import RECIPES, Inputs, Maker, Recipe, shapes
 from wavesmith.codeobject.code import CodeObject
-from wavesmith.errors import Error
+from wavesmith.errors import Error, printable
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.reader import read_module
@@ -52,7 +52,7 @@ class KernelCheck:
             f"{self.launches} launch{'es' * (self.launches != 1)}: {tally.exact} bytes exact, "
             f"{tally.approximate} within tolerance, {tally.open} left open by the IR"
         )
-        return f"{self.kernel}: {self.verdict.value}: {self.message or summary}"
+        return f"{printable(self.kernel)}: {self.verdict.value}: {self.message or summary}"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from wavesmith.cli.table import show_table
 from wavesmith.codeobject.code import load
 from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.linker import link
+from wavesmith.errors import printable
 
 _COLUMNS = {
     "VGPRs": "vgprs",
@@ -48,7 +49,7 @@ def show_summary(elf: bytes, path: str, quiet: bool) -> None:
     code = load(elf)
     print(f"{path}: {code.target.id}, {len(elf):,} bytes")
     rows = [
-        [name, *(str(getattr(kernel, field)) for field in _COLUMNS.values())]
+        [printable(name), *(str(getattr(kernel, field)) for field in _COLUMNS.values())]
         for name, kernel in code.kernels.items()
     ]
     if rows:

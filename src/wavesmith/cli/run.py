@@ -12,7 +12,7 @@ from wavesmith.cli import tool
 from wavesmith.cli.front_ends import read_source
 from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.codeobject.elf_writer import MAGIC
-from wavesmith.errors import Error
+from wavesmith.errors import Error, printable
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
 from wavesmith.sim.launch_file import Buffer, read_launch
 from wavesmith.target.processors import get_target
@@ -78,7 +78,7 @@ def _save(buffer: Buffer) -> None:
 def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
     print(report.output, end="")
     print(
-        f"{kernel}: {report.waves:,} waves, {report.instructions:,} instructions, "
+        f"{printable(kernel)}: {report.waves:,} waves, {report.instructions:,} instructions, "
         f"{report.cycles:,} modelled cycles"
     )
     for buffer in changed:

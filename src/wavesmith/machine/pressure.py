@@ -7,6 +7,7 @@ and the odd one where it writes. A register is live over some spans of points.
 from itertools import accumulate
 from typing import Final, final
 
+from wavesmith.errors import printable
 from wavesmith.machine.code import (
     FIRST_PLACE,
     SCALAR,
@@ -111,10 +112,3 @@ def describe_line(line: int, ir_lines: list[str]) -> str:
         return "values that the compiler adds"
     text = " ".join(ir_lines[line - 1].partition(", !")[0].split())
     return "arguments" if text.startswith("define ") else printable(text)
-
-
-def printable(text: str) -> str:
-    """Without the characters that could move a terminal's cursor or reorder its text."""
-    if text.isprintable():
-        return text
-    return "".join([letter if letter.isprintable() else "?" for letter in text.expandtabs(4)])

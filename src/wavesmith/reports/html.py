@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
-from wavesmith.machine.pressure import printable
+from wavesmith.errors import printable
 
 
 def as_html(title: str, document: str) -> str:

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from rich.cells import cell_len, set_cell_size
 
-from wavesmith.errors import Error
-from wavesmith.machine.pressure import describe_line, printable
+from wavesmith.errors import Error, printable
+from wavesmith.machine.pressure import describe_line
 from wavesmith.reports.model import Comparison, Function, Live, Pressure, Program, Wait
 from wavesmith.reports.sources import NAME
 from wavesmith.reports.wording import counted

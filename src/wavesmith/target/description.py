@@ -76,6 +76,8 @@ class InstructionInfo(NamedTuple):
 
 def describe(mcpu: str, mattr: str = "") -> "Description":
     """What a processor has: its features, limits, registers, operand types and instructions."""
+    if not isinstance(mcpu, str) or not isinstance(mattr, str):
+        raise Error("mcpu and mattr must each be a str, such as 'gfx942' and '-xnack'")
     return Description(get_target(mcpu, mattr))
 
 

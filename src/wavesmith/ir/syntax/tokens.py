@@ -12,7 +12,7 @@ import re
 from bisect import bisect_right
 from typing import Final
 
-from wavesmith.errors import Error
+from wavesmith.errors import Error, require_unicode
 
 END: Final = "<end>"  # no real token looks like this, since "<" always stands alone
 MAX_CHARACTERS: Final = 1 << 28
@@ -46,7 +46,7 @@ def _blank_block_comment(match: re.Match[str]) -> str:
 
 def unescaped(spelling: str) -> bytes:
     """The bytes that the text between a string's quotes stands for."""
-    data = spelling.encode("utf-8", "replace")
+    data = spelling.encode()
     return re.sub(_ESCAPE, _unescape, data) if b"\\" in data else data
 
 
@@ -54,6 +54,7 @@ class Tokens:
     def __init__(self, text: str, file: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise Error(f"the input is over the limit of {MAX_CHARACTERS} characters", file)
+        require_unicode(text, file)
         self.text = text.removeprefix("\ufeff")
         if "/*" in text:
             self.text = re.sub(_STRING_OR_COMMENT, _blank_block_comment, self.text)
