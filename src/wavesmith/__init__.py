@@ -58,11 +58,14 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
+    from wavesmith.lock import LOCK
+
     if name == "integrations":
         return import_module("wavesmith.integrations")
     for module, names in _HOMES.items():
         if name in names:
-            value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
+            with LOCK:
+                value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
             return value
     raise AttributeError(f"module 'wavesmith' has no attribute '{name}'")
 

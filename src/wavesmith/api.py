@@ -7,6 +7,7 @@ from wavesmith.codeobject import linker
 from wavesmith.codeobject.code import CodeObject, load, object_bytes
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error, require_unicode
+from wavesmith.lock import exclusive
 from wavesmith.target.processors import get_target
 
 TYPE_CHECKING = False
@@ -28,6 +29,7 @@ _CHOICES: dict[str, tuple[Sequence[object], str]] = {
 }
 
 
+@exclusive
 def compile(
     ir: str,
     mcpu: str,
@@ -94,6 +96,7 @@ def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
     return Options(get_target(mcpu, mattr), triple=TRIPLE, **choices)
 
 
+@exclusive
 def assemble(
     text: str,
     mcpu: str = "",
@@ -114,6 +117,7 @@ def assemble(
     return CodeObject(linker.link([relocatable]), text=lambda: text)
 
 
+@exclusive
 def link(objects: Iterable[bytes]) -> CodeObject:
     """Link relocatable objects, Wavesmith's or LLVM's."""
     from wavesmith.codeobject.elf_reader import read_elf

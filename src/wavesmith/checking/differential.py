@@ -18,6 +18,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.values import Function, Module
+from wavesmith.lock import exclusive
 from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.interpreter.lanes import OPEN, Array
 from wavesmith.sim.interpreter.launch import Launch
@@ -72,6 +73,7 @@ class CheckReport:
         return "\n".join(str(check) for check in self.kernels.values())
 
 
+@exclusive
 def check(
     ir: str,
     mcpu: str | None = None,

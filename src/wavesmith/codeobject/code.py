@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.elf import (
@@ -21,6 +21,7 @@ from wavesmith.codeobject.identity import check_version, target_from_flags
 from wavesmith.codeobject.metadata import KERNELS, Document, read_metadata
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
+from wavesmith.lock import exclusive, exclusive_property
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
@@ -68,7 +69,7 @@ class CodeObject:
         text = partial(str, self.assembly) if self._text is not None else None
         return CodeObject, (self.elf, self.name, text)
 
-    @cached_property
+    @exclusive_property
     def assembly(self) -> str:
         """The text that it was made from, or else its disassembly."""
         if self._text is not None:
@@ -77,7 +78,7 @@ class CodeObject:
 
         return disassemble(self.file)
 
-    @cached_property
+    @exclusive_property
     def file(self) -> ObjectFile:
         from wavesmith.codeobject.elf_reader import read_elf
 
@@ -86,7 +87,7 @@ class CodeObject:
             raise Error("this is a relocatable object; link it first", self.name)
         return file
 
-    @cached_property
+    @exclusive_property
     def target(self) -> Target:
         return file_target(self.file)
 
@@ -95,7 +96,7 @@ class CodeObject:
         """The code object version."""
         return self.file.abi_version + ABI_VERSION_BIAS
 
-    @cached_property
+    @exclusive_property
     def metadata(self) -> Document:
         return read_metadata(self.file)
 
@@ -104,13 +105,13 @@ class CodeObject:
         """The loadable ones."""
         return self.file.segments
 
-    @cached_property
+    @exclusive_property
     def symbols(self) -> dict[str, Symbol]:
         """Where a name is used twice, a global symbol hides a local one."""
         ordered = sorted(self.file.symbols, key=lambda symbol: symbol.binding != Binding.LOCAL)
         return {symbol.name: symbol for symbol in ordered if symbol.name}
 
-    @cached_property
+    @exclusive_property
     def kernels(self) -> dict[str, Kernel]:
         entries = {entry[".symbol"]: entry for entry in self.metadata.get(KERNELS, [])}
         symbols = descriptor_symbols(self.file)
@@ -158,6 +159,7 @@ class CodeObject:
         )
 
 
+@exclusive
 def load(elf: bytes, name: str = "") -> CodeObject:
     """Read anyone's linked code object. `name` is the file to blame in messages."""
     code = CodeObject(object_bytes(elf), name)

@@ -8,6 +8,7 @@ from typing import Any
 from wavesmith.api import checked_options
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error
+from wavesmith.lock import exclusive
 from wavesmith.reports import gather
 from wavesmith.reports.compare import compare
 from wavesmith.reports.model import Comparison, Program
@@ -70,6 +71,7 @@ class Explanation:
         return [] if self._other is None else compare(self._program, self._other)
 
 
+@exclusive
 def explain(
     source: str | CodeObject,
     mcpu: str = "",

@@ -11,6 +11,7 @@ import numpy as np
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
+from wavesmith.lock import exclusive
 from wavesmith.sim.emulator import timing
 from wavesmith.sim.emulator.dispatch import Dispatch, Local
 from wavesmith.sim.emulator.faults import Fault
@@ -61,6 +62,7 @@ def _waves_at_once(dispatch: Dispatch) -> int:
     return timing.SIMDS * occupancy(kernel.target, *needs, dispatch.grid.group_items)
 
 
+@exclusive
 def run(
     code: CodeObject,
     kernel: str,

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from wavesmith.errors import Error
+from wavesmith.lock import exclusive
 from wavesmith.target import classes
 from wavesmith.target.features import Feature, feature_table
 from wavesmith.target.forms.builder import IMMEDIATE_KINDS
@@ -74,6 +75,7 @@ class InstructionInfo(NamedTuple):
     forms: tuple[FormInfo, ...]
 
 
+@exclusive
 def describe(mcpu: str, mattr: str = "") -> "Description":
     """What a processor has: its features, limits, registers, operand types and instructions."""
     if not isinstance(mcpu, str) or not isinstance(mattr, str):
@@ -92,20 +94,24 @@ class Description:
         return self._target.name
 
     @property
+    @exclusive
     def features(self) -> tuple[str, ...]:
         return tuple(name for name, on in feature_table().items() if self._target.has(on))
 
     @property
+    @exclusive
     def limits(self) -> Mapping[str, int]:
         return MappingProxyType({name: getattr(self._target, name) for name in _LIMITS})
 
     @property
+    @exclusive
     def registers(self) -> tuple[RegisterInfo, ...]:
         table = classes.base_classes()
         found = [(name, table.of(register)) for register, name in self._register_names.items()]
         return tuple(RegisterInfo(name, base.bits, base.name) for name, base in found)
 
     @property
+    @exclusive
     def register_classes(self) -> tuple[ClassInfo, ...]:
         names = self._register_names
         found = []
@@ -117,14 +123,17 @@ class Description:
         return tuple(found)
 
     @property
+    @exclusive
     def operand_types(self) -> tuple[OperandTypeInfo, ...]:
         forms = [form for instruction in self.instructions for form in instruction.forms]
         return tuple(sorted({operand.type for form in forms for operand in form.operands}))
 
     @property
+    @exclusive
     def instructions(self) -> tuple[InstructionInfo, ...]:
         return self._instructions
 
+    @exclusive
     def instruction(self, name: str) -> InstructionInfo:
         """By this processor's mnemonic, or else by the name that all generations share."""
         found = self._target.instructions.spelled(name) or self._target.instruction(name)
@@ -132,6 +141,7 @@ class Description:
             raise Error(f"{self.name} has no instruction {name}")
         return self._instruction_info(found)
 
+    @exclusive
     def base_class(self, register: str) -> str:
         """Of a register such as `v[2:3]`. A virtual one, such as `%7`, is an error."""
         index = classes.FIRST_VIRTUAL if register.startswith("%") else self._indices.get(register)

@@ -11,14 +11,14 @@ from tinygrad.runtime.ops_python import PythonAllocator
 from wavesmith.codeobject.code import load
 from wavesmith.integrations.tinygrad.renderer import WavesmithRenderer
 from wavesmith.sim.launch import run
-from wavesmith.target.processors import get_target
+from wavesmith.target.description import describe
 
 _CYCLES_PER_SECOND = 1e9  # tinygrad asks for a time, and its search only compares them
 
 
 def emulate(mcpu: str) -> None:
     """From now on, new tensors are on an emulated `mcpu`, whose kernels Wavesmith compiles."""
-    name = get_target(mcpu).name
+    name = describe(mcpu).name
     sys.modules["tinygrad.runtime.ops_wavesmith"] = sys.modules[__name__]  # where it looks for one
     DEV.value = f"WAVESMITH::{name}"
     WavesmithDevice.latest_arch = name

@@ -15,7 +15,7 @@ from wavesmith import api
 from wavesmith.cache import compiler_identity
 from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.errors import Error
-from wavesmith.target.processors import get_target
+from wavesmith.target.description import describe
 
 # tinygrad knows the matrix instructions of these, and takes any other processor for RDNA3.
 _MATRIX_PROCESSORS = ("gfx942", "gfx950", "gfx11", "gfx120")
@@ -54,7 +54,7 @@ class WavesmithCompiler(Compiler):
 
 
 def _modes(arch: str) -> str:
-    return "+cumode" if get_target(arch).wave_size == 32 else ""
+    return "+cumode" if describe(arch).limits["wave_size"] == 32 else ""
 
 
 def _check_loadable(code: CodeObject) -> None:

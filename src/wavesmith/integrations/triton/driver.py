@@ -18,7 +18,7 @@ from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.errors import Error
 from wavesmith.integrations.triton.arguments import for_emulator, for_triton
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
-from wavesmith.target.processors import get_target
+from wavesmith.target.description import describe
 
 _MOST_ITEMS = 1024
 _load = lru_cache(maxsize=32)(load)
@@ -91,7 +91,7 @@ class _Device:
     def __init__(self, mcpu: str, **run_options: Any) -> None:
         if not mcpu:
             raise Error('name the processor to compile for, as in mcpu="gfx942"')
-        self.target = get_target(mcpu)
+        self.target = describe(mcpu)
         self.run_options = run_options
         self.utils = self
 
@@ -103,10 +103,10 @@ class _Device:
         return None
 
     def get_current_target(self) -> Any:
-        return GPUTarget("hip", self.target.name, self.target.wave_size)
+        return GPUTarget("hip", self.target.name, self.target.limits["wave_size"])
 
     def get_device_properties(self, device: str) -> dict[str, int]:
-        return {"max_shared_mem": self.target.lds_bytes}
+        return {"max_shared_mem": self.target.limits["lds_bytes"]}
 
     def get_benchmarker(self) -> Callable[..., list[int]]:
         return _modelled_cycles
