@@ -7,7 +7,7 @@ from wavesmith.codeobject import linker
 from wavesmith.codeobject.code import CodeObject, load, object_bytes
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error, require_unicode
-from wavesmith.lock import exclusive
+from wavesmith.lock import LOCK, exclusive
 from wavesmith.target.processors import get_target
 
 TYPE_CHECKING = False
@@ -117,13 +117,13 @@ def assemble(
     return CodeObject(linker.link([relocatable]), text=lambda: text)
 
 
-@exclusive
 def link(objects: Iterable[bytes]) -> CodeObject:
     """Link relocatable objects, Wavesmith's or LLVM's."""
-    from wavesmith.codeobject.elf_reader import read_elf
+    given = [object_bytes(data) for data in objects]  # this may wait for other threads' turns
+    with LOCK:
+        from wavesmith.codeobject.elf_reader import read_elf
 
-    files = [read_elf(object_bytes(data), f"object {n}") for n, data in enumerate(objects, 1)]
-    return load(linker.link(files))
+        return load(linker.link([read_elf(data, f"object {n}") for n, data in enumerate(given, 1)]))
 
 
 def _require_target(mcpu: object, mattr: object) -> None:

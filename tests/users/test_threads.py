@@ -9,6 +9,10 @@ import numpy as np
 from user_kernels import SAXPY
 
 import wavesmith
+from wavesmith.api import checked_options
+from wavesmith.codegen.pipeline import compile_module
+from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.emit import to_object
 from wavesmith.lock import LOCK
 
 PROCESSORS = ["gfx803", "gfx942", "gfx1030", "gfx1201"]
@@ -56,3 +60,13 @@ def test_a_child_can_compile_if_it_was_forked_during_another_threads_turn():
     child.kill()
     thread.join()
     assert child.exitcode == 0
+
+
+def test_link_takes_objects_that_other_threads_are_still_making():
+    def relocatable():
+        with LOCK:
+            return write_elf(to_object(compile_module(SAXPY, "k.ll", checked_options("gfx942"))))
+
+    with ThreadPoolExecutor(1) as pool:
+        code = wavesmith.link(pool.submit(make).result(20) for make in [relocatable])
+    assert list(code.kernels) == ["saxpy"]
