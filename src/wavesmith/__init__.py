@@ -58,12 +58,12 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    from wavesmith.lock import LOCK
-
     if name == "integrations":
         return import_module("wavesmith.integrations")
     for module, names in _HOMES.items():
         if name in names:
+            from wavesmith.lock import LOCK
+
             with LOCK:
                 value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
             return value

@@ -183,8 +183,9 @@ PASSES: Final[list[tuple[str, Callable[[Job], None]]]] = [
     ("branches", lambda job: relax_branches(job.machine)),
 ]
 _NAMES: Final = ["read", "tidy"] + [name for name, _ in PASSES]
-_LAST_GENERIC: Final = _NAMES[_NAMES.index("select") - 1]
-_MACHINE_PASSES: Final = PASSES[_NAMES.index("select") - 2 :]
+_SELECT: Final = [name for name, _ in PASSES].index("select")
+_LAST_GENERIC: Final = PASSES[_SELECT - 1][0]
+_MACHINE_PASSES: Final = PASSES[_SELECT:]
 _VERIFIED: Final = ("select", "schedule", "allocate")
 
 
