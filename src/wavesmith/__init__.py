@@ -58,13 +58,15 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
+    from wavesmith.interrupts import Postponed
+
     if name == "integrations":
         return import_module("wavesmith.integrations")
     for module, names in _HOMES.items():
         if name in names:
             from wavesmith.lock import LOCK
 
-            with LOCK:
+            with LOCK, Postponed():
                 value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
             return value
     raise AttributeError(f"module 'wavesmith' has no attribute '{name}'")

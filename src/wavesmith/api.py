@@ -7,6 +7,7 @@ from wavesmith.codeobject import linker
 from wavesmith.codeobject.code import CodeObject, load, object_bytes
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error, require_unicode
+from wavesmith.interrupts import Postponed, interruptible
 from wavesmith.lock import LOCK, exclusive
 from wavesmith.target.processors import get_target
 
@@ -30,6 +31,7 @@ _CHOICES: dict[str, tuple[Sequence[object], str]] = {
 
 
 @exclusive
+@interruptible
 def compile(
     ir: str,
     mcpu: str,
@@ -97,6 +99,7 @@ def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
 
 
 @exclusive
+@interruptible
 def assemble(
     text: str,
     mcpu: str = "",
@@ -120,7 +123,7 @@ def assemble(
 def link(objects: Iterable[bytes]) -> CodeObject:
     """Link relocatable objects, Wavesmith's or LLVM's."""
     given = [object_bytes(data) for data in objects]  # this may wait for other threads' turns
-    with LOCK:
+    with LOCK, Postponed():
         from wavesmith.codeobject.elf_reader import read_elf
 
         return load(linker.link([read_elf(data, f"object {n}") for n, data in enumerate(given, 1)]))

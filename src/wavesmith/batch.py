@@ -1,15 +1,19 @@
 """Many compiles at once, on this machine's cores or on any `concurrent.futures.Executor`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
+import sys
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from contextlib import ExitStack, closing
 from functools import partial
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from wavesmith import api
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error
+from wavesmith.interrupts import Postponed
+from wavesmith.workers import in_processes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +38,8 @@ def compile_many(
     signature(api.compile).bind("", mcpu, **options)  # a misspelt option is no failure of a source
     texts = list(sources)
     named = [(text, f"<source {index}>") for index, text in enumerate(texts)]
-    results = run_each(partial(_elf, mcpu, options), named, executor, jobs, progress)
+    bar = sys.stderr if progress else None
+    results = run_each(partial(_elf, mcpu, options), named, executor, jobs, bar)
 
     def code_object(elf: bytes, text: str) -> CodeObject:
         """Only the bytes travel. The same input gives the same code, so its text is made here."""
@@ -57,7 +62,7 @@ def run_each(
     items: Sequence[Item],
     executor: Executor | None = None,
     jobs: int = 0,
-    progress: bool = False,
+    progress: TextIO | None = None,
 ) -> list[Result | Error]:
     """What `work` gives for each item, or why it failed. Both must be fit for pickling."""
     if not isinstance(jobs, int) or jobs < 0:
@@ -66,21 +71,37 @@ def run_each(
         raise Error("executor must be a concurrent.futures.Executor; Dask has get_executor()")
     attempt = partial(_attempt, work)
     workers = min(jobs or os.cpu_count() or 1, len(items))
-    finished: Iterable[tuple[int, Result | Error]]
     if executor is not None:
-        finished = ((at, _outcome(future)) for at, future in _finish(executor, attempt, items))
+        finished = _on_executor(executor, attempt, items)
     elif workers > 1:
-        finished = _in_processes(attempt, items, workers)
+        finished = in_processes(attempt, items, workers)
     else:
-        finished = enumerate(map(attempt, items))
-    if progress:
-        from rich.console import Console
-        from rich.progress import track
-
-        console = Console(stderr=True)
-        finished = track(finished, "compiling", len(items), console=console, transient=True)
-    results = dict(finished)
+        finished = ((index, attempt(item)) for index, item in enumerate(items))
+    results = {}
+    with closing(finished), ExitStack() as stack:
+        advance = _progress_bar(stack, progress, len(items)) if progress else lambda: None
+        for index, result in finished:
+            results[index] = result
+            advance()
     return [results[index] for index in range(len(items))]
+
+
+def _progress_bar(stack: ExitStack, stream: TextIO, total: int) -> Callable[[], None]:
+    with Postponed():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        # With no thread and no redirection of its own, it leaves nothing for a fork to inherit.
+        bar = Progress(
+            console=Console(file=stream),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        task = bar.add_task("compiling", total=total)
+        stack.enter_context(bar)
+    return partial(bar.update, task, advance=1, refresh=True)
 
 
 def _attempt(work: Callable[[Item], Result], item: Item) -> Result | Error:
@@ -92,15 +113,15 @@ def _attempt(work: Callable[[Item], Result], item: Item) -> Result | Error:
         return Error(f"internal error: {error!r}")
 
 
-def _finish(
-    executor: Executor, work: Callable[[Item], Result], items: Sequence[Item]
-) -> Iterator[tuple[int, Future[Result]]]:
-    futures: dict[Future[Result], int] = {}
+def _on_executor(
+    executor: Executor, work: Callable[[Item], Result | Error], items: Sequence[Item]
+) -> Generator[tuple[int, Result | Error], None, None]:
+    futures: dict[Future[Result | Error], int] = {}
     try:
         for index, item in enumerate(items):
             futures[_submit(executor, work, item)] = index
         for future in as_completed(futures):
-            yield futures[future], future
+            yield futures[future], _outcome(future)
     finally:
         for future in futures:  # after an interrupt, do not go on with the queue
             future.cancel()
@@ -120,19 +141,3 @@ def _outcome(future: Future[Result | Error]) -> Result | Error:
         return future.result()
     except Exception as error:
         return Error(f"the worker was lost: {error!r}")
-
-
-def _in_processes(
-    work: Callable[[Item], Result | Error], items: Sequence[Item], workers: int
-) -> Iterator[tuple[int, Result | Error]]:
-    """A worker that is killed takes its pool with it. What was unfinished is tried again alone."""
-    lost = []
-    with ProcessPoolExecutor(workers) as pool:
-        for index, future in _finish(pool, work, items):
-            if isinstance(future.exception(), BrokenExecutor):
-                lost.append(index)
-            else:
-                yield index, _outcome(future)
-    for index in lost:
-        with ProcessPoolExecutor(1) as pool:
-            yield index, _outcome(pool.submit(work, items[index]))

@@ -1,5 +1,11 @@
 """The one exception that input can cause, and the care that users' text needs in messages."""
 
+import re
+
+# C0 without tab and newline, C1, separators of lines, bidi controls, and bytes that are not UTF-8.
+_CONTROL = r"[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\udc80-\udcff]"
+_PLAIN = bytes([9, 10, *range(32, 127)])
+
 
 class Error(Exception):
     """Something is wrong with the input. A `line` or `column` of 0 means that there is none."""
@@ -14,10 +20,11 @@ class Error(Exception):
     @property
     def position(self) -> str:
         """`file:line:column`, without the parts that are unknown."""
-        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        parts = (printable(str(self.file)), self.line, self.column)
+        return ":".join(str(part) for part in parts if part)
 
     def __str__(self) -> str:
-        return f"{self.position}: {self.message}" if self.position else self.message
+        return escape_controls(f"{self.position}: " * bool(self.position) + self.message)
 
     def diagnostic(self, program: str) -> str:
         """The message as a compiler prints it."""
@@ -35,7 +42,7 @@ class Errors(Error):
         self.report = report
 
     def __str__(self) -> str:
-        return self.report
+        return escape_controls(self.report)
 
     def diagnostic(self, program: str) -> str:
         return self.report
@@ -48,6 +55,17 @@ def require_unicode(text: str, file: str) -> None:
     except UnicodeEncodeError as error:
         line = text.count("\n", 0, error.start) + 1
         raise Error("this is not Unicode text: it holds a lone surrogate", file, line) from None
+
+
+def escape_controls(text: str) -> str:
+    """With the bytes of each control character in octal, as a string or a name in assembly may."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN):
+        return text
+    return re.sub(_CONTROL, lambda found: _in_octal(found[0]), text)
+
+
+def _in_octal(text: str) -> str:
+    return "".join([f"\\{byte:03o}" for byte in text.encode("utf-8", "surrogateescape")])
 
 
 def printable(text: str) -> str:

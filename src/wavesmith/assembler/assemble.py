@@ -16,6 +16,7 @@ from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.identity import DEFAULT_VERSION
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import NAME_PATTERN, unquote
 from wavesmith.mc.inst import Inst
@@ -85,6 +86,7 @@ class Assembler:
     def run(self) -> None:
         state = self.state
         while (statement := state.source.next()) is not None:
+            poll()
             state.builder.origin = statement
             try:
                 self._statement(statement)

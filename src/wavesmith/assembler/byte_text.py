@@ -9,6 +9,7 @@ from typing import Final, final
 from wavesmith.assembler.state import excerpt
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.output import Output
+from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
 
 _TOKEN: Final = re.compile(r"#.*|[][]|[^][\s,#]+")
@@ -27,6 +28,7 @@ class ByteText:
 
     def run(self, text: str, file: str) -> None:
         for index, line in enumerate(text.split("\n")):
+            poll()
             statement = Origin(line, file, index + 1)
             for token in _TOKEN.finditer(line):
                 self._token(token[0], statement, token.start() + 1)
@@ -46,6 +48,7 @@ class ByteText:
     def _decode(self) -> None:
         data, offset = bytes(self._data), 0
         while offset < len(data):
+            poll()
             inst = decode(data, offset, self.output.target)
             size = 4 if inst is None else inst.size()
             if inst is not None:

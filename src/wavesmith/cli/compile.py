@@ -8,6 +8,7 @@ from functools import partial
 from wavesmith.cli import tool
 from wavesmith.cli.compile_options import add_compile_arguments, choices_of, read_ir, up_to
 from wavesmith.cli.products import add_output_arguments, output_path, show_summary
+from wavesmith.cli.terminal import unfiltered
 from wavesmith.codegen.options import Options
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error
@@ -46,7 +47,7 @@ def _compile_many(options: argparse.Namespace) -> int:
     from wavesmith.batch import run_each
 
     pairs = _sources_and_outputs(options)
-    progress = sys.stderr.isatty() and not options.quiet
+    progress = unfiltered(sys.stderr) if sys.stderr.isatty() and not options.quiet else None
     results = run_each(partial(_compile, options), pairs, None, options.jobs, progress)
     failures = 0
     for (source, path), result in zip(pairs, results, strict=True):

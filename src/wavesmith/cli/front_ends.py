@@ -1,10 +1,12 @@
 """Gets the IR text of an input file, through LLVM's front ends if it is not text already."""
 
 import os
+import sys
 from collections.abc import Sequence
 
 from wavesmith.cli import tool
 from wavesmith.errors import Error
+from wavesmith.interrupts import Immediate
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _LLVM_VERSIONS = range(23, 16, -1)
@@ -65,10 +67,12 @@ def _link_libclc(clang: str) -> list[str]:
 
 
 def _output(command: list[str], path: str, data: bytes) -> bytes:
-    """The program's own messages go straight to the user."""
+    """The program's own messages quote the source, so they too go through the filter."""
     import subprocess
 
-    done = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=False)
+    with Immediate():
+        done = subprocess.run(command, input=data, capture_output=True, check=False)
+    sys.stderr.write(done.stderr.decode("utf-8", "surrogateescape"))
     if done.returncode:
         raise Error(f"{os.path.basename(command[0])} could not read this", tool.shown_name(path))
     return done.stdout

@@ -3,10 +3,11 @@
 from wavesmith.cli import tool
 from wavesmith.cli.flags import Flags, Table
 from wavesmith.cli.front_ends import read_module
-from wavesmith.codegen.options import Options
-from wavesmith.codeobject.identity import check_triple
 from wavesmith.errors import Error
-from wavesmith.target.processors import get_target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wavesmith.codegen.options import Options
 
 PROGRAM = "wavesmith-llc"
 FLAGS: Table = {
@@ -49,7 +50,11 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _options(flags: Flags) -> Options:
+def _options(flags: Flags) -> "Options":
+    from wavesmith.codegen.options import Options
+    from wavesmith.codeobject.identity import check_triple
+    from wavesmith.target.processors import get_target
+
     for triple in flags.every("mtriple") + flags.every("march"):
         check_triple(triple)
     if not flags.get("mcpu"):
@@ -69,7 +74,7 @@ def _options(flags: Flags) -> Options:
     )
 
 
-def _compile(text: str, file: str, options: Options, filetype: str) -> bytes | str:
+def _compile(text: str, file: str, options: "Options", filetype: str) -> bytes | str:
     from wavesmith.codegen import pipeline
     from wavesmith.codeobject.elf_writer import write_elf
     from wavesmith.codeobject.emit import to_assembly, to_object

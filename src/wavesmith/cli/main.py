@@ -3,8 +3,6 @@
 That module, `wavesmith.cli.NAME`, has `add_arguments(parser)` and `main(options) -> int`.
 """
 
-import argparse
-import sys
 from importlib import import_module
 
 from wavesmith.cli import tool
@@ -24,10 +22,16 @@ COMMANDS = {
 
 
 def main() -> int:
-    return run(sys.argv[1:])
+    return tool.run_process(PROGRAM, _run)
 
 
 def run(arguments: list[str]) -> int:
+    return tool.run_tool(PROGRAM, lambda: _run(arguments))
+
+
+def _run(arguments: list[str]) -> int:
+    import argparse
+
     parser = argparse.ArgumentParser(PROGRAM, description="An AMD GPU compiler back end.")
     parser.add_argument("--version", action="version", version=tool.version())
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -38,4 +42,4 @@ def run(arguments: list[str]) -> int:
             module.add_arguments(command)
             command.set_defaults(main=module.main)
     options = parser.parse_args(arguments)
-    return tool.run_tool(PROGRAM, lambda: options.main(options))
+    return int(options.main(options))

@@ -1,17 +1,17 @@
 """`wavesmith-mc`: assembles and disassembles, with the flags of LLVM's llvm-mc."""
 
+from __future__ import annotations
+
 import sys
 
-from wavesmith.assembler.assemble import Assembler, declared_target
-from wavesmith.assembler.byte_text import ByteText
-from wavesmith.assembler.source import Source
 from wavesmith.cli import tool
 from wavesmith.cli.flags import Flags, Table
-from wavesmith.codeobject.elf_writer import write_elf
-from wavesmith.codeobject.identity import DEFAULT_VERSION, check_triple, check_version
-from wavesmith.codeobject.text import TextOutput
 from wavesmith.errors import Error
-from wavesmith.mc.expressions import wrap
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wavesmith.assembler.assemble import Assembler
+    from wavesmith.codeobject.text import TextOutput
 
 PROGRAM = "wavesmith-mc"
 FLAGS: Table = {
@@ -35,6 +35,10 @@ def main() -> int:
 
 
 def run(arguments: list[str]) -> int:
+    from wavesmith.assembler.assemble import declared_target
+    from wavesmith.codeobject.identity import DEFAULT_VERSION, check_triple, check_version
+    from wavesmith.codeobject.text import TextOutput
+
     flags = Flags(arguments, FLAGS)
     if flags.answer(PROGRAM, "Assemble or disassemble AMD GPU code."):
         return 0
@@ -50,6 +54,10 @@ def run(arguments: list[str]) -> int:
 
 
 def _assemble(text: str, flags: Flags, listing: TextOutput) -> int:
+    from wavesmith.assembler.assemble import Assembler
+    from wavesmith.assembler.source import Source
+    from wavesmith.codeobject.elf_writer import write_elf
+
     filetype = flags.get("filetype", "asm")
     source = Source(text, tool.shown_name(flags.input), flags.every("I"))
     shown = listing if filetype == "asm" else None
@@ -63,6 +71,8 @@ def _assemble(text: str, flags: Flags, listing: TextOutput) -> int:
 
 
 def define_constants(assembler: Assembler, definitions: list[str]) -> None:
+    from wavesmith.mc.expressions import wrap
+
     for definition in definitions:
         name, _, value = definition.partition("=")
         try:
@@ -75,6 +85,8 @@ def define_constants(assembler: Assembler, definitions: list[str]) -> None:
 
 
 def _disassemble(text: str, flags: Flags, listing: TextOutput) -> int:
+    from wavesmith.assembler.byte_text import ByteText
+
     reader = ByteText(listing)
     reader.run(text, tool.shown_name(flags.input))
     return _finish(flags, "\n".join([*listing.lines, ""]), reader.messages, reader.failed)

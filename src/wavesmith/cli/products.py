@@ -47,9 +47,9 @@ def show_summary(elf: bytes, path: str, quiet: bool) -> None:
     if quiet or path == tool.STANDARD_STREAM:
         return
     code = load(elf)
-    print(f"{path}: {code.target.id}, {len(elf):,} bytes")
+    print(f"{printable(path)}: {code.target.id}, {len(elf):,} bytes")
     rows = [
-        [printable(name), *(str(getattr(kernel, field)) for field in _COLUMNS.values())]
+        [name, *(str(getattr(kernel, field)) for field in _COLUMNS.values())]
         for name, kernel in code.kernels.items()
     ]
     if rows:

@@ -3,11 +3,14 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable
 
 import wavesmith
-from wavesmith.errors import Error
+from wavesmith.cli.terminal import Filtered, unfiltered
+from wavesmith.errors import Error, escape_controls
+from wavesmith.interrupts import Immediate, Postponed
 
 STANDARD_STREAM = "-"
 INTERRUPTED = 130
@@ -15,8 +18,14 @@ INTERRUPTED = 130
 
 def run_tool(program: str, body: Callable[[], int]) -> int:
     """The exit status of `body`, with a message in place of a traceback."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond its encoding
+    try:
+        with Filtered(), Postponed():
+            return _reporting_errors(program, body)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _reporting_errors(program: str, body: Callable[[], int]) -> int:
     try:
         status = body()
         sys.stdout.flush()
@@ -29,8 +38,6 @@ def run_tool(program: str, body: Callable[[], int]) -> int:
         _abandon_output()
     except MemoryError:
         print(f"{program}: error: out of memory", file=sys.stderr)
-    except KeyboardInterrupt:
-        return INTERRUPTED
     return 1
 
 
@@ -39,15 +46,30 @@ def _abandon_output() -> None:
     try:
         sys.stdout.flush()
     except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), unfiltered(sys.stdout).fileno())
 
 
 def run_once(program: str, body: Callable[[list[str]], int]) -> int:
     """For a process that does one job: collecting cycles, then or at exit, would be wasted."""
     gc.disable()
-    status = run_tool(program, lambda: body(sys.argv[1:]))
+    status = run_process(program, body)
     gc.freeze()
     return status
+
+
+def run_process(program: str, body: Callable[[list[str]], int]) -> int:
+    """For an entry point. Its module imports little, so that this is reached at once."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _leave)
+    status = run_tool(program, lambda: body(sys.argv[1:]))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # all is done
+    return status
+
+
+def _leave(number: int, frame: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second one must not cut the tidying short
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or exit would wait for a pager to read the rest
+    raise KeyboardInterrupt
 
 
 def version() -> str:
@@ -64,10 +86,11 @@ def shown_name(path: str) -> str:
 
 def read_bytes(path: str) -> bytes:
     try:
-        if path == STANDARD_STREAM:
-            return sys.stdin.buffer.read()
-        with open(path, "rb") as stream:
-            return stream.read()
+        with Immediate():
+            if path == STANDARD_STREAM:
+                return sys.stdin.buffer.read()
+            with open(path, "rb") as stream:
+                return stream.read()
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from None
 
@@ -97,20 +120,32 @@ def protect_inputs(output: str, *inputs: str) -> None:
 
 
 def write_output(path: str, content: bytes | str) -> None:
-    data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
+    """A file gets the content as it is; a pipe or a device gets text without control characters."""
     if path == STANDARD_STREAM:
-        if isinstance(content, bytes) and sys.stdout.isatty():
-            raise Error("the output is binary; name a file for it with -o")
-        sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+        with Immediate():
+            unfiltered(sys.stdout).buffer.write(_for_stream(content, sys.stdout.isatty()))
         return
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/null, or a pipe
-            with open(path, "wb") as stream:
-                stream.write(data)
+            with Immediate(), open(path, "wb", buffering=0) as stream:
+                left = memoryview(_for_stream(content, stream.isatty()))
+                while left:
+                    left = left[stream.write(left) :]
+        elif isinstance(content, str):
+            _replace(os.path.realpath(path), content.encode("utf-8", "surrogateescape"))
         else:
-            _replace(os.path.realpath(path), data)
+            _replace(os.path.realpath(path), content)
     except OSError as error:
         raise Error(f"cannot write '{path}': {error.strerror}") from None
+
+
+def _for_stream(content: bytes | str, is_terminal: bool) -> bytes:
+    if isinstance(content, str):
+        return escape_controls(content).encode("utf-8", "backslashreplace")
+    if is_terminal:
+        raise Error("the output is binary; name a file for it with -o")
+    return content
 
 
 def _replace(path: str, data: bytes) -> None:

@@ -51,6 +51,7 @@ from wavesmith.codegen.schedule.schedule import schedule
 from wavesmith.codegen.select.selector import select_instructions
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.types import VOID
 from wavesmith.ir.uniformity import Uniformity
@@ -296,6 +297,7 @@ class _Run:
 
     def _apply(self, name: str, step: Callable[[Job], None], jobs: list[Job]) -> None:
         for job in jobs:
+            poll()
             try:
                 step(job)
             except Error as error:

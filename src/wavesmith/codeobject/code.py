@@ -21,6 +21,7 @@ from wavesmith.codeobject.identity import check_version, target_from_flags
 from wavesmith.codeobject.metadata import KERNELS, Document, read_metadata
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
+from wavesmith.interrupts import interruptible
 from wavesmith.lock import exclusive, exclusive_property
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -70,6 +71,7 @@ class CodeObject:
         return CodeObject, (self.elf, self.name, text)
 
     @exclusive_property
+    @interruptible
     def assembly(self) -> str:
         """The text that it was made from, or else its disassembly."""
         if self._text is not None:
@@ -79,6 +81,7 @@ class CodeObject:
         return disassemble(self.file)
 
     @exclusive_property
+    @interruptible
     def file(self) -> ObjectFile:
         from wavesmith.codeobject.elf_reader import read_elf
 
@@ -88,6 +91,7 @@ class CodeObject:
         return file
 
     @exclusive_property
+    @interruptible
     def target(self) -> Target:
         return file_target(self.file)
 
@@ -97,6 +101,7 @@ class CodeObject:
         return self.file.abi_version + ABI_VERSION_BIAS
 
     @exclusive_property
+    @interruptible
     def metadata(self) -> Document:
         return read_metadata(self.file)
 
@@ -106,12 +111,14 @@ class CodeObject:
         return self.file.segments
 
     @exclusive_property
+    @interruptible
     def symbols(self) -> dict[str, Symbol]:
         """Where a name is used twice, a global symbol hides a local one."""
         ordered = sorted(self.file.symbols, key=lambda symbol: symbol.binding != Binding.LOCAL)
         return {symbol.name: symbol for symbol in ordered if symbol.name}
 
     @exclusive_property
+    @interruptible
     def kernels(self) -> dict[str, Kernel]:
         entries = {entry[".symbol"]: entry for entry in self.metadata.get(KERNELS, [])}
         symbols = descriptor_symbols(self.file)
@@ -160,6 +167,7 @@ class CodeObject:
 
 
 @exclusive
+@interruptible
 def load(elf: bytes, name: str = "") -> CodeObject:
     """Read anyone's linked code object. `name` is the file to blame in messages."""
     code = CodeObject(object_bytes(elf), name)

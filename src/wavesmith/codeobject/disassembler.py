@@ -29,6 +29,7 @@ from wavesmith.codeobject.metadata import read_metadata
 from wavesmith.codeobject.references import Names, taken_addresses
 from wavesmith.codeobject.text import TextOutput, instruction_text, with_comment
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import Expression, reference
@@ -98,6 +99,7 @@ class _Disassembler:
             if any(symbol.type == SymbolType.OBJECT for symbol in symbols.get(offset, [])):
                 continue
             while offset + 4 <= end:
+                poll()
                 inst = decode(data, offset, self.target)
                 if inst is not None and offset + inst.size() <= end:
                     code[offset] = inst
@@ -156,6 +158,7 @@ class _Disassembler:
             for symbol in sorted(symbols.get(start, []), key=self.descriptors.__contains__):
                 position = max(position, start + self._show_symbol(symbol))
             while position < end:
+                poll()
                 position += self._show_item(section, position, end)
 
     def _show_symbol(self, symbol: Symbol) -> int:

@@ -31,6 +31,7 @@ from wavesmith.codeobject.unit import (
     Unit,
     Variable,
 )
+from wavesmith.interrupts import poll
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.features import Feature
@@ -110,6 +111,7 @@ def _emit_function(function: Function, end: str, unit: Unit, output: Output) -> 
     output.align(max(function.alignment, 4 if launch is None else descriptor.KERNEL_ALIGNMENT))
     output.label(name)
     for line in function.body:
+        poll()
         if isinstance(line, Inst):
             output.instruction(line)
         elif isinstance(line, Label):

@@ -12,6 +12,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.body_reader import BodyReader
@@ -53,6 +54,7 @@ class _ModuleReader(BodyReader):
         if self.text.startswith("BC"):
             raise Error("this is bitcode, not IR text; convert it with llvm-dis", self.file)
         while self.peek() != END:
+            poll()
             self._read_entity()
         self.apply_groups()
         self.settle_attachments()

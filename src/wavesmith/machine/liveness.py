@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from wavesmith.interrupts import poll
 from wavesmith.machine.code import CONDITION, PHI, Block, MachineFunction, Operand, Operation
 from wavesmith.target.instructions import Flag
 
@@ -28,6 +29,7 @@ class Liveness:
         if count > 1:
             self._solve()
         for block in function.blocks:
+            poll()
             self.measure(block)
 
     def peak(self, bank: int) -> int:

@@ -46,7 +46,7 @@ _INTEGER: Final = re.compile(
     r"(?:0x([0-9a-f]+)|([0-9][0-9a-f]*)h|0b([01]+)|(0[0-7]*)|([1-9][0-9]{0,30}))u?l{0,2}", re.I
 )
 _BASES: Final = (0, 16, 16, 2, 8, 10)  # by the group of _INTEGER that matched
-_NAME_ESCAPE: Final = re.compile(r'\\(["\\])')
+_NAME_ESCAPE: Final = re.compile(rb'\\(["\\]|(?!000)[0-3][0-7]{2})')
 ESCAPES: Final = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -103,7 +103,12 @@ def quote(name: str) -> str:
 def unquote(spelling: str) -> str:
     if not spelling.startswith('"'):
         return spelling
-    return _NAME_ESCAPE.sub(r"\1", spelling[1:-1])
+    data = _NAME_ESCAPE.sub(_escaped_byte, spelling[1:-1].encode("utf-8", "surrogateescape"))
+    return data.decode("utf-8", "surrogateescape")
+
+
+def _escaped_byte(found: re.Match[bytes]) -> bytes:
+    return found[1] if len(found[1]) == 1 else bytes([int(found[1], 8)])
 
 
 @final

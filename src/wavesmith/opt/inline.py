@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Attributes, Block, CallSite, Function, Module, Value, undefined
@@ -76,6 +77,7 @@ class Inliner:
         allocas: list[Value] = []
         changed = False
         for block in function.blocks.copy():
+            poll()
             chosen = {value for value in block.body if value.op == op.CALL and self._choose(value)}
             if chosen:
                 self._inline_in_block(function, block, chosen, allocas)

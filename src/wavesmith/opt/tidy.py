@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final
 
+from wavesmith.interrupts import poll
 from wavesmith.ir.values import Function, Module
 from wavesmith.opt.accumulate import accumulate_in_registers
 from wavesmith.opt.allocas import normalise_allocas
@@ -46,6 +47,7 @@ def tidy(module: Module, opt_level: int = 2) -> None:
     """Level 0 only makes allocas private and inlines what is marked `alwaysinline`."""
     inliner = Inliner(module, only_required=opt_level == 0)
     for function in callees_first(module):
+        poll()
         if function.legal:
             continue
         raw = normalise_allocas(function)
@@ -76,6 +78,7 @@ def _tidy_function(function: Function, raw: bool) -> None:
         raw = True
         _clean_up(function)
     for _ in range(_MAX_UNROLLED_DEPTH):
+        poll()
         if not unroll_loops(function):
             break
         raw = True

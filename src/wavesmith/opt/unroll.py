@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Block, Function, Loop, Value
@@ -130,6 +131,7 @@ def peel(function: Function, blocks: list[Block], rounds: int) -> None:
     latch.body[-1].symbol = ""
     latch_position = blocks.index(latch)
     for _ in range(rounds):
+        poll()
         copies = {phi: phi.args[entry] for phi in header.phis}
         twins = copy_blocks(blocks, copies)
         before, last = header.preds[entry], twins[latch_position]

@@ -8,6 +8,7 @@ from typing import Any
 from wavesmith.api import checked_options
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error
+from wavesmith.interrupts import interruptible
 from wavesmith.lock import exclusive
 from wavesmith.reports import gather
 from wavesmith.reports.compare import compare
@@ -37,6 +38,7 @@ class Explanation:
             raise Error(f"there is no function {name!r}; there are {names}", self._program.file)
         return Explanation(self.code, replace(self._program, functions=chosen), self._other)
 
+    @interruptible
     def versus(self, other: "Explanation") -> "Explanation":
         """The same, with a comparison against `other`."""
         if not isinstance(other, Explanation):
@@ -47,20 +49,24 @@ class Explanation:
             )
         return Explanation(self.code, self._program, other._program)
 
+    @interruptible
     def text(self, *, full: bool = False, listing: bool = False, width: int = 120) -> str:
         """For a terminal. Long lists are cut unless `full`; `listing` adds the annotated code."""
         return as_text(self._program, self._other, self._comparisons(), full, listing, width)
 
+    @interruptible
     def why(self, value: str | int, *, width: int = 120) -> str:
         """Why a value, given as "%name" or as its line of IR, is divergent."""
         return why(self._program, str(value), width)
 
+    @interruptible
     def json(self) -> str:
         document = {"format": FORMAT, **vars(self._program)}
         if self._other is not None:
             document |= {"versus": self._other, "comparisons": self._comparisons()}
         return json.dumps(document, default=vars, separators=(",", ":")) + "\n"
 
+    @interruptible
     def html(self) -> str:
         """One page that needs no other file."""
         from wavesmith.reports.html import as_html
@@ -72,6 +78,7 @@ class Explanation:
 
 
 @exclusive
+@interruptible
 def explain(
     source: str | CodeObject,
     mcpu: str = "",

@@ -9,6 +9,7 @@ from wavesmith.codeobject import linker, unit
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.emit import to_assembly, to_object
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.machine.code import ACCUMULATOR
 from wavesmith.reports.hazards import inferred_hazards, recorded_hazards
 from wavesmith.reports.listing import Listing
@@ -24,6 +25,7 @@ from wavesmith.reports.waits import find_waits
 def from_code(code: CodeObject, file: str, dynamic_lds: int) -> Program:
     functions = []
     for name, listing in _listings(code).items():
+        poll()
         if listing.routine.undecodable:
             where = f"{name}{listing.routine.undecodable[0] - listing.start:+#x}"
             raise Error(f"the bytes at {where} are no instruction of {code.target.name}", file)
@@ -44,6 +46,7 @@ def from_ir(
     listings = _listings(code)
     functions = []
     for emitted in compiled.functions:
+        poll()
         name = emitted.linkage.name
         if name in listings:  # one named like a private label has no symbol
             recording = recorder.recordings[name]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from wavesmith.checking.lint.steps import Routine, Step
 from wavesmith.codeobject.builder import is_branch
+from wavesmith.interrupts import poll
 from wavesmith.mc.printer import format_instruction
 from wavesmith.reports.model import Instruction, Loop
 from wavesmith.target.instructions import Flag
@@ -40,6 +41,7 @@ class Listing:
             Instruction(step.offset - start, "", unit_of(step), 0) for step in self.steps
         ]
         for step, instruction in zip(self.steps, self.instructions, strict=True):
+            poll()
             label = ""
             if is_branch(step.inst) and step.has(Flag.BRANCH) and step.succs and not step.is_call:
                 goal = self.instructions[self.index[step.succs[-1]]]

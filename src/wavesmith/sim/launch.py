@@ -11,6 +11,7 @@ import numpy as np
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
+from wavesmith.interrupts import interruptible
 from wavesmith.lock import exclusive
 from wavesmith.sim.emulator import timing
 from wavesmith.sim.emulator.dispatch import Dispatch, Local
@@ -63,6 +64,7 @@ def _waves_at_once(dispatch: Dispatch) -> int:
 
 
 @exclusive
+@interruptible
 def run(
     code: CodeObject,
     kernel: str,

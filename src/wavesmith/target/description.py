@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from wavesmith.errors import Error
+from wavesmith.interrupts import interruptible
 from wavesmith.lock import exclusive
 from wavesmith.target import classes
 from wavesmith.target.features import Feature, feature_table
@@ -76,6 +77,7 @@ class InstructionInfo(NamedTuple):
 
 
 @exclusive
+@interruptible
 def describe(mcpu: str, mattr: str = "") -> "Description":
     """What a processor has: its features, limits, registers, operand types and instructions."""
     if not isinstance(mcpu, str) or not isinstance(mattr, str):
@@ -95,16 +97,19 @@ class Description:
 
     @property
     @exclusive
+    @interruptible
     def features(self) -> tuple[str, ...]:
         return tuple(name for name, on in feature_table().items() if self._target.has(on))
 
     @property
     @exclusive
+    @interruptible
     def limits(self) -> Mapping[str, int]:
         return MappingProxyType({name: getattr(self._target, name) for name in _LIMITS})
 
     @property
     @exclusive
+    @interruptible
     def registers(self) -> tuple[RegisterInfo, ...]:
         table = classes.base_classes()
         found = [(name, table.of(register)) for register, name in self._register_names.items()]
@@ -112,6 +117,7 @@ class Description:
 
     @property
     @exclusive
+    @interruptible
     def register_classes(self) -> tuple[ClassInfo, ...]:
         names = self._register_names
         found = []
@@ -124,16 +130,19 @@ class Description:
 
     @property
     @exclusive
+    @interruptible
     def operand_types(self) -> tuple[OperandTypeInfo, ...]:
         forms = [form for instruction in self.instructions for form in instruction.forms]
         return tuple(sorted({operand.type for form in forms for operand in form.operands}))
 
     @property
     @exclusive
+    @interruptible
     def instructions(self) -> tuple[InstructionInfo, ...]:
         return self._instructions
 
     @exclusive
+    @interruptible
     def instruction(self, name: str) -> InstructionInfo:
         """By this processor's mnemonic, or else by the name that all generations share."""
         found = self._target.instructions.spelled(name) or self._target.instruction(name)
@@ -142,6 +151,7 @@ class Description:
         return self._instruction_info(found)
 
     @exclusive
+    @interruptible
     def base_class(self, register: str) -> str:
         """Of a register such as `v[2:3]`. A virtual one, such as `%7`, is an error."""
         index = classes.FIRST_VIRTUAL if register.startswith("%") else self._indices.get(register)

@@ -6,6 +6,7 @@ Sets of registers are integers with a bit for each operand number.
 from dataclasses import dataclass
 
 from wavesmith.codeobject.elf import Section
+from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
 from wavesmith.mc.inst import Inst
 from wavesmith.target.instructions import Flag
@@ -95,6 +96,7 @@ class Routine:
         following: dict[int, list[int]] = {}
         waiting = [start]
         while waiting:
+            poll()
             offset = waiting.pop()
             if offset in following:
                 continue

@@ -12,6 +12,7 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from wavesmith.checking.lint.steps import Problem, Routine, Step, span
+from wavesmith.interrupts import poll
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
@@ -115,6 +116,7 @@ def outstanding(routine: Routine, counters: Counters) -> dict[Step, State]:
     waiting = [routine.entry.offset]
     by_offset = {step.offset: step for step in routine.steps}
     while waiting:
+        poll()
         step = by_offset[heappop(waiting)]
         if waiting and waiting[0] == step.offset:
             continue

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from heapq import heappop, heappush
 from typing import TypeVar
 
+from wavesmith.interrupts import poll
 from wavesmith.machine.code import Block, Operation
 
 Key = TypeVar("Key")
@@ -25,6 +26,7 @@ def rewrite_forwards(
     queued = [True] * len(blocks)
     work = list(range(len(blocks)))
     while work:
+        poll()
         index = heappop(work)
         queued[index] = False
         outputs[index], state = rewrite(blocks[index], entries[index])

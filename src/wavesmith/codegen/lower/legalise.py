@@ -23,6 +23,7 @@ from wavesmith.codegen.lower.context import Context, ElementHandler
 from wavesmith.codegen.lower.counters import counter_bits
 from wavesmith.codegen.lower.expand_loops import expand_loops
 from wavesmith.codegen.options import Options
+from wavesmith.interrupts import poll
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
@@ -64,6 +65,7 @@ class _Walk:
     def run(self) -> None:
         context, function = self.context, self.context.function
         for block in function.blocks:
+            poll()
             body = block.body
             block.phis, block.body = [], []
             self.build.block = block
@@ -72,6 +74,7 @@ class _Walk:
             for phi in self.phis[block.index]:
                 context.parts[phi.id] = self._lower_phi(block, phi)
             for position in range(len(body) - 1):
+                poll()
                 source = body[position]
                 self.build.line = source.line
                 context.parts[source.id] = self._lower(source)

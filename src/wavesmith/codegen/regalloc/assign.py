@@ -14,6 +14,7 @@ from wavesmith.codegen.regalloc.plan import Plan
 from wavesmith.codegen.regalloc.ranges import Ranges
 from wavesmith.codegen.regalloc.rearrange import FREE, Occupancy, Rearrangement
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, Block, Operand, Operation
 from wavesmith.machine.liveness import Liveness, is_written_early, tied_source
@@ -24,6 +25,7 @@ def assign_bank(liveness: Liveness, file: File) -> list[bool]:
     """Returns which places of the file are used."""
     walk = _Walk(liveness, file)
     for position, block in enumerate(walk.ranges.blocks):
+        poll()
         walk.now.point = walk.ranges.starts[position]
         walk.assign_block(block, walk.ranges.operations[position])
     for block in walk.ranges.blocks:
@@ -53,6 +55,7 @@ class _Walk:
         self._enter(block)
         moves: dict[Operation, Operation] = {}
         for operation in operations:
+            poll()
             self.now.point += 2
             if not self._place_directly(operation):
                 moves[operation] = self._rearrange(operation)

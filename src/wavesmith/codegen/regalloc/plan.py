@@ -14,6 +14,7 @@ from typing import Final, final
 
 from wavesmith.codegen.regalloc.files import File
 from wavesmith.codegen.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps
+from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, UNASSIGNED, Operand, Operation
 from wavesmith.machine.liveness import tied_source
@@ -100,6 +101,7 @@ class Plan:
         order = list(range(len(ranges.blocks)))
         for stage in (self._merge_results, self._merge_fixed):
             for position in order:
+                poll()
                 point = ranges.starts[position]
                 for operation in ranges.operations[position]:
                     point += 2
@@ -115,6 +117,7 @@ class Plan:
                 for source in reversed(phi.sources):  # the back edge first
                     self._merge_operands(phi.results[0], source)
         for position in order:
+            poll()
             for operation in ranges.operations[position]:
                 if operation.kind == code.COPY:
                     for result, source in zip(operation.results, operation.sources, strict=True):

@@ -15,6 +15,7 @@ from typing import Final, final
 from wavesmith.codegen.regalloc.files import File
 from wavesmith.codegen.regalloc.ranges import FOREVER, Ranges
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, Operand, Operation, Spill, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
@@ -38,6 +39,7 @@ def spill_bank(liveness: Liveness, file: File, limit: int) -> int:
     """Returns how many slots it takes. The liveness is stale afterwards."""
     spiller = _Spiller(liveness, file, limit)
     for position in range(len(spiller.ranges.blocks)):
+        poll()
         spiller.walk(position)
     for block in spiller.ranges.blocks:
         spiller.connect(block)
@@ -115,6 +117,7 @@ class _Spiller:
         self._enter(position)
         reloads: dict[Operation, list[Operation]] = {}
         for operation in self.ranges.operations[position]:
+            poll()
             point += 2
             reloads[operation] = self._make_room(operation, point)
         if is_per_lane(self.bank):

@@ -14,6 +14,7 @@ from wavesmith.codegen.schedule.dependences import Dependences, is_barrier
 from wavesmith.codegen.schedule.latency import Latencies
 from wavesmith.codegen.schedule.replay import hold_addresses
 from wavesmith.codeobject.occupancy import occupancy, total_vgprs, vgpr_budget
+from wavesmith.interrupts import poll
 from wavesmith.machine.code import ACCUMULATOR, CONDITION, SCALAR, VECTOR, Block, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.target.features import Feature
@@ -47,6 +48,7 @@ def schedule(liveness: Liveness) -> None:
     needed = liveness.peak(VECTOR)
     most = _budget(liveness, needed)
     for block in function.blocks:
+        poll()
         if len(block.operations) > _SHORT or _has_load_to_lift(block):
             usual = min(most, needed + _allowance(block, needed))
             streaming = _streaming_window(block, scheduler.latencies)
@@ -190,6 +192,7 @@ class _Scheduler:
                 self._release(position, due[position])
         now = 0
         for _ in range(count):
+            poll()
             position = self._choose(now)
             operation = operations[position]
             self._take(operation, backwards)

@@ -23,6 +23,7 @@ from wavesmith.codegen.select.permutes import Permutation
 from wavesmith.codegen.select.terms import Term
 from wavesmith.codegen.select.values import Values
 from wavesmith.codegen.select.whole_wave import WholeWave
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import GLOBAL, I1, I32, STRUCT, VOID, align_up
 from wavesmith.ir.uniformity import Uniformity
@@ -65,6 +66,7 @@ def _select(
         selector.memory.start_block()
         selector.whole_wave.start_block(block)
         for value in block.body:
+            poll()
             selector.select(value)
         if block.succs:
             selector.masks.leave(block)

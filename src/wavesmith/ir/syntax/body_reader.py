@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.call_reader import TAILS
@@ -57,6 +58,7 @@ class BodyReader(LegalReader):
         self.expect("{")
         forward_users: list[Value] = []
         while not function.blocks or not self.accept("}"):
+            poll()
             block = self._start_block()
             function.blocks.append(block)
             self._read_block(block, function.legal, forward_users)
@@ -82,6 +84,7 @@ class BodyReader(LegalReader):
     def _read_block(self, block: Block, legal: bool, forward_users: list[Value]) -> None:
         tokens = self.tokens
         while True:
+            poll()
             start = self.at
             line = self.current_line()
             named = tokens[start + 1] == "=" and tokens[start].startswith("%")

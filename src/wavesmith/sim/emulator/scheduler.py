@@ -8,6 +8,7 @@ gives way to the others, since it may be waiting for them.
 from collections import defaultdict
 from collections.abc import Callable
 
+from wavesmith.interrupts import poll
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.repetition import Repetition
@@ -79,6 +80,7 @@ class Scheduler:
                 and waves.state == RUNNING
                 and waves.mode == mode
             ):
+                poll()
                 step = steps.get(waves.pc) or program.decode(waves)
                 waves.at, waves.pc = waves.pc, waves.pc + step.size
                 if counters.pending & step.touches:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Block, Function, Value
@@ -160,6 +161,7 @@ class Frame:
     def _run_block(self, block: Block, active: Array) -> None:
         everyone = np.count_nonzero(active) == self.callers
         for value in block.body:
+            poll()
             step = Step(self.group, self.function, value, [*map(self._read, value.args)], active)
             if value is block.body[-1]:
                 self.group.launch.spend(step, len(block.phis) + len(block.body))
