@@ -9,21 +9,30 @@ import numpy as np
 from wavesmith.ir import opcodes as op
 from wavesmith.sim.interpreter import reals
 from wavesmith.sim.interpreter.group import Group
-from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, POISON, Array
 from wavesmith.sim.interpreter.launch import Buffer, Launch
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Of the bytes that the kernel wrote: those held to one value, to a range, and to nothing."""
+    """Of the bytes that the kernel wrote: those held to one value, to a range, and to nothing.
+
+    `poison` counts those of the last kind that are poison, and `poison_lines` store them.
+    """
 
     exact: int = 0
     approximate: int = 0
     open: int = 0
+    poison: int = 0
+    poison_lines: frozenset[int] = frozenset()
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(
-            self.exact + other.exact, self.approximate + other.approximate, self.open + other.open
+            self.exact + other.exact,
+            self.approximate + other.approximate,
+            self.open + other.open,
+            self.poison + other.poison,
+            self.poison_lines | other.poison_lines,
         )
 
 
@@ -58,7 +67,9 @@ def compare_buffer(launch: Launch, buffer: Buffer, actual: Array) -> tuple[Tally
         wrong[cells[~close & ~(np.isnan(ours) & np.isnan(theirs))]] = True
         approximate += cells.size
     exact = int((written & (doubt == CERTAIN)).sum())
-    tally = Tally(exact, approximate, int(written.sum()) - exact - approximate)
+    poison = np.flatnonzero(written & (doubt == POISON)) + span.start
+    lines = frozenset(writer.value.line for writer in memory.writers_of(poison))
+    tally = Tally(exact, approximate, int(written.sum()) - exact - approximate, len(poison), lines)
     return tally, _describe(launch, buffer, actual, differing) if differing.any() else ""
 
 

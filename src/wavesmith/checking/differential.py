@@ -14,6 +14,7 @@ from wavesmith.checking.compare import Tally, compare_buffer
 from wavesmith.checking.inputs import RECIPES, Inputs, Maker, Recipe, shapes
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error, printable
+from wavesmith.interrupts import interruptible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.reader import read_module
@@ -53,7 +54,12 @@ class KernelCheck:
             f"{self.launches} launch{'es' * (self.launches != 1)}: {tally.exact} bytes exact, "
             f"{tally.approximate} within tolerance, {tally.open} left open by the IR"
         )
-        return f"{printable(self.kernel)}: {self.verdict.value}: {self.message or summary}"
+        text = f"{printable(self.kernel)}: {self.verdict.value}: {self.message or summary}"
+        if tally.poison:
+            lines = ", ".join(map(str, sorted(tally.poison_lines)))
+            where = f"line{'s' * (len(tally.poison_lines) > 1)} {lines}"
+            text += f"; warning: {tally.poison} of the bytes are poison, stored on {where}"
+        return text
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,7 @@ class CheckReport:
 
 
 @exclusive
+@interruptible
 def check(
     ir: str,
     mcpu: str | None = None,

@@ -121,8 +121,23 @@ def _normalised_to_float(context: Context, value: Value, type: Type) -> Value:
 
 
 def lower_to_integer(context: Context, source: Value, args: list[Value]) -> Value:
+    """A number that does not fit is poison, but kernels rely on getting what LLVM's code gives.
+
+    At most widths that no register has, it converts to a signed number, so a negative one wraps.
+    Every unsigned result is still right, as the signed number has more bits or goes by magnitude.
+    """
     type, bits = source.args[0].type.scalar, source.type.scalar.bits
-    return to_integer(context, args[0], type, bits, source.op == op.FPTOSI)
+    signed = source.op == op.FPTOSI
+    if bits == 1:
+        number = to_integer(context, args[0], type, 32, True)
+        return context.build.compare(op.EQ, number, -1 if signed else 1)
+    if bits == 16 and source.type.count > 1 and (type is FLOAT or type is BFLOAT):
+        saturating = "v_cvt_pk_i16_f32" if signed else "v_cvt_pk_u16_f32"
+        if context.has(saturating):
+            single = between_floats(context, args[0], type, FLOAT)
+            return context.machine(saturating, [single, context.build.const(0)])
+    is_native = bits == 32 or bits == 64 or (bits == 16 if context.has_halves else bits < 32)
+    return to_integer(context, args[0], type, bits, signed or not is_native)
 
 
 def to_integer(context: Context, value: Value, type: Type, bits: int, signed: bool) -> Value:
@@ -137,28 +152,33 @@ def to_integer(context: Context, value: Value, type: Type, bits: int, signed: bo
     if fits_dword:
         dword = context.machine(f"v_cvt_{stem}32_{floats.suffix(type)}", [value])
         return integers.resize(build, dword, 32, bits, signed)
-    size = floats.absolute(context, type, value) if signed else value
-    whole = rounding.to_integral(context, "trunc", type, size)
     count = (bits + 31) >> 5
+    if not signed or (type is DOUBLE and count == 2):
+        whole = rounding.to_integral(context, "trunc", type, value)
+        return build.concat(split_into_dwords(context, type, whole, count, signed))
+    whole = rounding.to_integral(context, "trunc", type, floats.absolute(context, type, value))
     unsigned = build.concat(split_into_dwords(context, type, whole, count))
-    if not signed:
-        return unsigned
     sign = build.ashr(build.extract(value, type.dwords - 1), 31)
     return integers.negate_by_mask(build, unsigned, build.concat([sign] * count))
 
 
-def split_into_dwords(context: Context, type: Type, value: Value, count: int) -> list[Value]:
-    """The digits in base 2^32 of a float that is not negative, lowest first. Each step is exact."""
+def split_into_dwords(
+    context: Context, type: Type, value: Value, count: int, signed: bool = False
+) -> list[Value]:
+    """The digits in base 2^32 of a float, lowest first. Each step is exact.
+
+    With `signed`, two digits of a double may be negative as a whole. No other number may be.
+    """
     convert = f"v_cvt_u32_{floats.suffix(type)}"
     reach = 4 if type is FLOAT else 32  # the dwords that a finite number can have
     dwords = [context.build.const(0)] * max(count - reach, 0)
     for place in range(min(count, reach) - 1, 0, -1):
         scaled = floats.multiply(context, value, context.number(type, 2.0 ** (-32 * place)), type)
-        digit = rounding.to_integral(context, "trunc", type, scaled)
+        digit = rounding.to_integral(context, "floor", type, scaled)
         value = floats.fma(
             context, digit, context.number(type, -(2.0 ** (32 * place))), value, type
         )
-        dwords.append(context.machine(convert, [digit]))
+        dwords.append(context.machine("v_cvt_i32_f64" if signed else convert, [digit]))
     dwords.append(context.machine(convert, [value]))
     return dwords[::-1]
 

@@ -31,7 +31,7 @@ def _ignores_high_dword(user: Value, position: int) -> bool:
     if op.SHL <= opcode <= op.ASHR and position == 1:
         return True
     if opcode == op.SHL:
-        return _constant_operand(user) >= 32
+        return 32 <= _constant_operand(user) < 64
     return opcode == op.AND and _constant_operand(user) >> 32 == 0
 
 

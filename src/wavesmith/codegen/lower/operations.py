@@ -26,6 +26,7 @@ from wavesmith.codegen.lower import (
     integers,
     matrices,
     memory,
+    narrow_shifts,
     rounding,
     small_floats,
     spaces,
@@ -42,6 +43,11 @@ _INTEGER_FLAGS: Final = op.NUW | op.NSW | op.DISJOINT
 def _integer_operation(context: Context, source: Value, args: list[Value]) -> Value:
     bits, flags = source.type.scalar.bits, source.flags & _INTEGER_FLAGS
     return integers.binary(context.build, source.op, bits, args[0], args[1], flags)
+
+
+def _shift(context: Context, source: Value, args: list[Value]) -> Value:
+    narrow = narrow_shifts.lower_narrow_shift(context, source, args)
+    return narrow or _integer_operation(context, source, args)
 
 
 def _integer_comparison(context: Context, source: Value, args: list[Value]) -> Value:
@@ -103,7 +109,7 @@ def _unknown_size(context: Context, source: Value, args: list[Value]) -> Value:
 
 _ELEMENTWISE_OPCODES: Final[list[tuple[ElementHandler, list[int]]]] = [
     (_integer_operation, [op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR]),
-    (_integer_operation, [op.SHL, op.LSHR, op.ASHR]),
+    (_shift, [op.SHL, op.LSHR, op.ASHR]),
     (division.lower_division, [op.UDIV, op.SDIV, op.UREM, op.SREM]),
     (float_division.lower_float_division, [op.FDIV]),
     (float_division.lower_rough_remainder, [op.FREM]),

@@ -101,7 +101,10 @@ def shift(build: Builder, opcode: int, value: Value, count: Value) -> Value:
         dwords.reverse()
     step = 1
     while step < len(dwords):
-        moves = build.compare(op.NE, build.and_(count, 32 * step), 0)
+        if step == 2 and len(dwords) <= 4:  # as in LLVM's code, for a count beyond the width
+            moves = build.compare(op.UGE, count, 64)
+        else:
+            moves = build.compare(op.NE, build.and_(count, 32 * step), 0)
         moved = dwords[step:] + [fill] * step
         dwords = [build.select(moves, moved[n], dwords[n]) for n in range(len(dwords))]
         step *= 2

@@ -235,6 +235,10 @@ class Memory:
         self.writers.append(Writer(step.value, step.group.number))
         self.source[cells] = (len(self.writers) << _AGENT_BITS | place.lanes)[:, None]
 
+    def writers_of(self, cells: Array) -> list[Writer]:
+        """The last of each of these cells, which must have been written."""
+        return [self.writers[int(n) - 1] for n in np.unique(self.source[cells] >> _AGENT_BITS)]
+
     def last_writer(self, cell: int) -> tuple[Writer, int] | None:
         """With its lane."""
         number, lane = divmod(int(self.source[cell]), 1 << _AGENT_BITS)
