@@ -10,7 +10,7 @@ FAST := .venv/fast/bin
 PACKAGING := pyproject.toml setup.py
 SOURCES := $(shell find src/wavesmith -type f -not -name '*.pyc')
 
-.PHONY: help demo test lint fast test-fast bench sample sweep clean
+.PHONY: help demo test lint fast test-fast released bench sample sweep clean
 
 help: ## list these
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\t\2/p' Makefile | expand -t 12
@@ -31,6 +31,10 @@ fast: $(FAST)/.$(EXTRAS) ## install the build that mypyc compiles, in .venv/fast
 
 test-fast: fast ## run the tests on that build
 	$(FAST)/pytest -q -n auto
+
+# It needs the folder ../shared, which has a program and stored files for each release.
+released: fast ## check that what worked with each release still does
+	PATH="$(CURDIR)/$(FAST):$$PATH" $(FAST)/pytest -q -p no:cacheprovider ../shared/released
 
 # These three need Debian's llvm-22, clang-22, lld-22 and libclc-22.
 bench sample sweep: export PATH := $(CURDIR)/$(FAST):$(PATH)

@@ -1,6 +1,7 @@
 """Run `wavesmith lint` over compiled suites, then take waits and nops out to see if it notices.
 
-Correct code must give no problems. For the removals that go unnoticed, it prints why the wait
+Correct code must give no problems, but for the errata that were found after LLVM 22: llc's code is
+counted apart for those. For the removals that go unnoticed, it prints why the wait
 was not needed for any register, or which instructions stood before and after the nop.
 """
 
@@ -28,6 +29,8 @@ from wavesmith.errors import Error
 from wavesmith.target.processors import Target, get_target
 
 GOAL = 0.9  # the share of removals that must be noticed
+# Parts of the messages for errata that llc 22 does not avoid.
+AFTER_LLVM_22 = ("same parity", "may lose its product", "store's data is overwritten; it needs 1")
 FOR_STORES = "a wait for stores alone, which orders memory"
 
 
@@ -103,10 +106,13 @@ def main() -> int:
                 tally["files not compiled"] += 1
                 continue
             result = lint(file, target)
-            tally.update(files=1, instructions=result.instructions, problems=len(result.findings))
-            for finding in result.findings[:2]:
+            later = AFTER_LLVM_22 if options.compiler != "wavesmith" else ()
+            problems = [x for x in result.findings if not any(part in x.message for part in later)]
+            tally.update(files=1, instructions=result.instructions, problems=len(problems))
+            tally["errata that llc does not avoid"] += len(result.findings) - len(problems)
+            for finding in problems[:2]:
                 print(finding, file=sys.stderr)
-            if options.remove and not result.findings:
+            if options.remove and not problems:
                 for _, routine in routines(file, target):
                     remove_each(routine, options.remove, chance, tally)
     for name in sorted(name for name in tally if not name.startswith(" ")):

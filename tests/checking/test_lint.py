@@ -6,6 +6,7 @@ import pytest
 
 import wavesmith
 from wavesmith.assembler.assemble import assemble_object
+from wavesmith.checking.lint.errata import ERRATA
 from wavesmith.checking.lint.findings import lint
 from wavesmith.cli.main import run
 from wavesmith.codeobject.elf_reader import read_elf
@@ -14,6 +15,7 @@ from wavesmith.target.processors import get_target
 
 LOAD = "global_load_dword v1, v0, s[0:1]"
 PRODUCT = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]"
+DOUBLES = "v_mfma_f64_4x4x4f64 a[0:1], v[2:3], v[2:3], a[0:1]"
 # A processor, the statements between bars, and a part of the message.
 SAMPLES = [
     ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | v_not_b32 v2, v1", "reads v1 before"),
@@ -148,15 +150,134 @@ SAMPLES = [
         "| v_mov_b32 v0, s0",
         "va_sdst",
     ),
+    (
+        "gfx1201",
+        "v_mov_b32 v0, s0 | s_mov_b32 s1, 0 | s_wait_alu 0xfffe ; needed | s_not_b32 s2, s1",
+        "sa_sdst",
+    ),
+    (
+        "gfx1100 +wavefrontsize64",
+        "v_cndmask_b32 v0, v2, v0, vcc | v_cmp_eq_u32 vcc, 7, v0 "
+        "| s_waitcnt_depctr 0xfffd ; needed | s_and_saveexec_b64 s[0:1], vcc",
+        "`s_and_saveexec_b64 s[0:1], vcc`: an SGPR is read before it has been written",
+    ),
+    (
+        "gfx1151 +wavefrontsize64",
+        "s_mov_b64 s[0:1], 0 | v_add_co_ci_u32 v0, null, v2, v0, s[0:1] | s_mov_b32 s1, 0 "
+        "| s_waitcnt_depctr 0xfffe ; needed | v_mov_b32 v0, s1",
+        "sa_sdst",
+    ),
+    (
+        "gfx1100 +wavefrontsize64",
+        "v_mov_b32 v0, 0 | s_mov_b64 exec, -1 | v_mov_b32 v1, 0 | v_mov_b32 v3, 0 "
+        "| s_waitcnt_depctr 0xfff ; needed | v_add_f32 v2, v0, v1",
+        "either side of a write of exec",
+    ),
+    (
+        "gfx1030",
+        "global_atomic_fmax v0, v1, s[0:1] | s_nop 2 ; needed | s_denorm_mode 0",
+        "float atomic",
+    ),
+    (
+        "gfx950",
+        "buffer_store_dwordx4 v[0:3], off, s[0:3], s4 | s_nop 0 ; needed | v_mov_b32 v1, 0",
+        "needs 1 wait states",
+    ),
+    (
+        "gfx950",
+        f"v_mfma_f32_16x16x32_f16 a[0:3], v[0:3], v[4:7], a[0:3] | s_nop 5 ; needed | {PRODUCT}",
+        "needs 6",
+    ),
+    (
+        "gfx950",
+        "v_mfma_f32_16x16x128_f8f6f4 v[0:3], v[4:7], v[4:7], 0 cbsz:4 blgp:4 | s_nop 7 ; needed "
+        "| v_not_b32 v0, v0",
+        "needs 8",
+    ),
+    ("gfx9-4-generic", f"{PRODUCT} | s_nop 7 ; needed | v_accvgpr_read_b32 v0, a1", "needs 8"),
+    ("gfx90a", f"{DOUBLES} | s_nop 1 ; needed | v_fma_f64 v[4:5], 0, 0, v[4:5]", "f64 multiply"),
+    ("gfx90a", f"v_mov_b32 v0, 0 | s_nop 0 ; needed | {DOUBLES} | {LOAD}", "just before an f64"),
+    (
+        "gfx908",
+        f"v_mov_b32 v0, 0 | v_accvgpr_read_b32 v2, a0 | s_nop 0 ; needed | {LOAD}",
+        "just before a move",
+    ),
+    ("gfx900", "v_cmp_eq_u32 vcc, 0, v0 | s_nop 4 ; needed | v_mov_b32 v0, vccz", "vccz"),
+    ("gfx900", "s_setvskip s0, 0 | s_nop 1 ; needed | v_mov_b32 v0, 0", "VSKIP"),
+    ("gfx900", "s_setreg_b32 hwreg(3), s0 | s_nop 0 ; needed | s_rfe_b64 s[2:3]", "trap handler"),
+    (
+        "gfx600",
+        "s_mov_b32 s0, 0 | s_nop 3 ; needed | s_buffer_load_dword s4, s[0:3], 0",
+        "scalar buffer load",
+    ),
+    (
+        "gfx704",
+        "s_load_dword s2, s[0:1], 0 | v_cmp_eq_u32 vcc, 0, v0 | s_waitcnt lgkmcnt(0) "
+        "| s_mov_b64 vcc, vcc ; needed | s_cbranch_vccz 1f | 1:",
+        "corrupted vccz",
+    ),
 ]
+# By its feature: a processor that has the erratum, faulty code, and code that avoids it.
+ERRATA_SAMPLES = {
+    "DUAL_PARITY_BUG": (
+        "gfx1151",
+        "v_dual_add_f32 v0, v2, v4 :: v_dual_add_f32 v1, v3, v6",
+        "v_dual_add_f32 v0, v2, v4 :: v_dual_add_f32 v1, v3, v7",
+    ),
+    "PACKED_SELECT_BUG": (
+        "gfx950",
+        "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1] op_sel:[0,1,0]",
+        "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1] op_sel_hi:[1,0,1]",
+    ),
+    "MAD_FORWARDING_BUG": (
+        "gfx1100",
+        "v_mad_u64_u32 v[0:1], null, v1, v2, 0",
+        "v_mad_u64_u32 v[0:1], s0, s0, v2, 0",
+    ),
+    "SHORT_FP8_BUG": ("gfx942", "v_cvt_f32_bf8 v0, v1", "v_cvt_f32_bf8 v0, v1 src0_sel:BYTE_0"),
+    "LAST_VGPR_SHIFT_BUG": (
+        "gfx90a",
+        "v_lshlrev_b64 v[0:1], v7, v[0:1]",
+        "v_lshlrev_b64 v[0:1], v7, v[8:9]",
+    ),
+    "FLAT_OFFSET_BUG": (
+        "gfx1010",
+        "flat_store_dword v[0:1], v2 offset:4",
+        "global_store_dword v[0:1], v2, off offset:4",
+    ),
+    "NEGATIVE_SCRATCH_OFFSET_BUG": (
+        "gfx942",
+        "scratch_store_dword off, v0, s0 offset:-4",
+        "scratch_store_dword off, v0, s0 offset:4",
+    ),
+    "UNALIGNED_SCRATCH_OFFSET_BUG": (
+        "gfx1010",
+        "scratch_store_byte v1, v0, off offset:-3",
+        "scratch_store_byte v1, v0, off offset:-4",
+    ),
+    "BRANCH_BUGS": (
+        "gfx1010",
+        "s_branch 1f | .skip 252 | 1:",
+        "s_branch 1f | .skip 256 | 1:",
+    ),
+    "PREFETCH_BUG": ("gfx1010", "s_inst_prefetch 1", "s_nop 0"),
+    "DEALLOCATION_BUG": (
+        "gfx1100",
+        "v_nop | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
+        "s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
+    ),
+}
 
 
 def assembled(mcpu, statements):
-    return assemble_object("\n".join([*statements, "s_endpgm"]), "a.s", get_target(mcpu), ())
+    return assemble_object(
+        "\n".join([*statements, "s_endpgm"]), "a.s", get_target(*mcpu.split()), ()
+    )
 
 
 def messages(mcpu, statements):
-    return [each.message for each in lint(assembled(mcpu, statements), get_target(mcpu)).findings]
+    result = lint(assembled(mcpu, statements), get_target(*mcpu.split()))
+    return [each.message for each in result.findings]
 
 
 @pytest.mark.parametrize(("mcpu", "text", "message"), SAMPLES)
@@ -165,6 +286,29 @@ def test_silent_until_the_remedy_is_taken_out(mcpu, text, message):
     assert messages(mcpu, statements) == []
     found = messages(mcpu, [each for each in statements if not each.endswith("; needed")])
     assert any(message in each for each in found), found
+
+
+@pytest.mark.parametrize("feature", ERRATA)
+def test_an_erratum_is_found_and_its_remedy_passes(feature):
+    mcpu, faulty, right = ERRATA_SAMPLES[feature]
+    (found,) = messages(mcpu, faulty.split("|"))
+    assert found.endswith(ERRATA[feature].text)
+    assert messages(mcpu, right.split("|")) == []
+
+
+@pytest.mark.parametrize(
+    ("mcpu", "count", "found"), [("gfx1100", 14, 1), ("gfx1100", 15, 0), ("gfx1101", 2, 0)]
+)
+def test_some_processors_need_16_initial_sgprs(mcpu, count, found):
+    settings = {"next_free_vgpr": 1, "next_free_sgpr": 16, "user_sgpr_count": count}
+    lines = [".globl k", "k:", "s_endpgm", ".rodata", ".amdhsa_kernel k"]
+    lines += [f".amdhsa_{name} {value}" for name, value in settings.items()]
+    assert len(messages(mcpu, [*lines, ".end_amdhsa_kernel", ".text"])) == found
+
+
+def test_other_processors_do_not_have_it():
+    assert messages("gfx1201", [ERRATA_SAMPLES["DUAL_PARITY_BUG"][1]]) == []
+    assert messages("gfx942", [ERRATA_SAMPLES["PACKED_SELECT_BUG"][1]]) == []
 
 
 def test_bytes_that_are_no_instruction_do_not_pass():

@@ -13,7 +13,10 @@ from wavesmith.target.registers import BANK_OF, LITERAL, VCC, Bank
 
 
 def operation_of(text, target):
-    inst = parse_instruction(text, target)
+    return operation_from(parse_instruction(text, target), target)
+
+
+def operation_from(inst, target):
     operation = code.instruction(inst.form, [], [])
     operation.modifiers = inst.modifiers
     implicit = []

@@ -135,6 +135,24 @@ HAZARDS = {
     "a mask is written again": ("gfx1100 +wavefrontsize64", """
         v_cndmask_b32 v0, v1, v2, s[0:1]; s_mov_b64 s[0:1], 0
         +s_waitcnt_depctr depctr_sa_sdst(0); s_mov_b32 s2, s1"""),
+    "a scalar instruction reads a mask that a VALU rewrote": ("gfx1100 +wavefrontsize64", """
+        v_cndmask_b32 v0, v2, v0, vcc; v_cmp_eq_u32 vcc, 7, v0
+        +s_waitcnt_depctr depctr_va_vcc(0); s_and_saveexec_b64 s[0:1], vcc"""),
+    "a store with an SGPR offset still reads its data": ("gfx942", """
+        buffer_store_dwordx4 v[0:3], v4, s[0:3], s4 offen; +s_nop 0; v_mov_b32 v1, 0
+        buffer_store_dwordx4 v[0:3], v4, s[0:3], 0 offen; +s_nop 1; v_mov_b32 v1, 0"""),
+    "but not before GFX9.4": ("gfx90a", """
+        buffer_store_dwordx4 v[0:3], v4, s[0:3], s4 offen; v_mov_b32 v1, 0"""),
+    "an accumulator is forwarded only to the same opcode": ("gfx950", """
+        v_mfma_f32_16x16x32_f16 a[0:3], v[0:3], v[4:7], a[0:3]
+        v_mfma_f32_16x16x32_f16 a[0:3], v[0:3], v[4:7], a[0:3]
+        +s_nop 5; v_mfma_f32_16x16x16_f16 a[0:3], v[0:1], v[4:5], a[0:3]"""),
+    "in the same formats": ("gfx950", """
+        v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[0:7], v[8:15], a[0:3]
+        +s_nop 9; v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[0:3], v[8:11], a[0:3] cbsz:4 blgp:4"""),
+    "VSKIP takes effect late": ("gfx900", """
+        s_setreg_b32 hwreg(HW_REG_MODE, 4, 2), s0; v_mov_b32 v0, s0; v_mov_b32 v0, s0
+        s_setreg_b32 hwreg(HW_REG_MODE), s0; +s_nop 1; v_mov_b32 v0, s0"""),
     "WMMA reads a result as a factor": ("gfx1201", """
         v_wmma_f16_16x16x16_f16 v[0:3], v[4:7], v[4:7], v[0:3]
         +v_nop; v_wmma_f16_16x16x16_f16 v[8:11], v[0:3], v[4:7], v[8:11]"""),

@@ -224,3 +224,11 @@ def test_registers_and_lds_start_as_garbage():
     result = execute("v_mov_b32 v1, v45; v_mov_b32 v2, s25; ds_read_b32 v3, v0", settings=LDS)
     assert result[1:4].all()
     assert len(set(result[1])) == 64
+
+
+def test_gfx10_1_needs_wide_lds_accesses_aligned_in_wgp_mode():
+    body = "v_mov_b32 v1, 4; ds_write_b64 v1, v[2:3]"
+    execute(body, "gfx1010", "+cumode", settings=LDS)
+    execute(body, "gfx1030", settings=LDS)
+    with pytest.raises(Fault, match="not a multiple of 8"):
+        execute(body, "gfx1010", settings=LDS)

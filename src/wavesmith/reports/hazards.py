@@ -34,6 +34,8 @@ _KINDS = {
     "float_atomic": "a float atomic",
     "packed_high": "a packed instruction",
     "shifted_result": "an instruction with a shifted result",
+    "sets_vskip": "a write of VSKIP",
+    "to_lds": "a load to LDS",
     "late_m0": "a user of m0",
     "sets_exec": "a write of exec",
     "two_vgprs": "a vector instruction",
@@ -43,7 +45,7 @@ _KINDS = {
     **dict.fromkeys(("vmem", "segment"), "a memory access"),
     **dict.fromkeys(("lane_access", "lane_read"), "a lane access"),
     **dict.fromkeys(("matrix", "xdl", "sgemm", "dgemm"), "a matrix instruction"),
-    **{name: f"s_{name}" for name in ("setreg", "getreg", "denorm_mode")},
+    **{name: f"s_{name}" for name in ("setreg", "getreg", "rfe", "denorm_mode")},
     **{name: f"v_{name}" for name in ("div_fmas", "permlane", "fma_f64")},
 }
 _VERBS = {

@@ -64,12 +64,14 @@ class Feature:
     VOP3_DPP: Final = on("gfx11+")
     DPP_SCALAR_SRC1: Final = on("gfx11.5+")
     DUAL_ISSUE: Final = on("gfx11+")
+    DUAL_PARITY_BUG: Final = on("gfx11")  # like sources of a pair must be one odd and one even
     CMPX_WRITES_ONLY_EXEC: Final = on("gfx10+")
 
     # Arithmetic.
     INSTS_16_BIT: Final = on("gfx8+")
     PACKED_MATH: Final = on("gfx9+")
     PACKED_FP32: Final = on("gfx90a..gfx950")
+    PACKED_SELECT_BUG: Final = on("gfx950 gfx9-4-generic")  # a low f32 half may not read a high one
     ADD_NO_CARRY: Final = on("gfx9+")
     FAST_FMA_F32: Final = on("gfx600 gfx701 gfx702 gfx801 gfx9+")
     MAD_F32: Final = on("gfx6..gfx90a gfx10.1")
@@ -96,6 +98,9 @@ class Feature:
     SCRATCH_OFFSET_ONLY: Final = on("gfx9.4 gfx10.3+")  # scratch_* with neither address
     SCRATCH_BOTH_ADDRESSES: Final = on("gfx9.4 gfx11+")
     SCRATCH_SWIZZLE_BUG: Final = on("gfx11")  # saddr + vaddr must not carry out of the low two bits
+    NEGATIVE_SCRATCH_OFFSET_BUG: Final = on("gfx9")  # with an SGPR, it causes a page fault
+    UNALIGNED_SCRATCH_OFFSET_BUG: Final = on("gfx10.1")  # negative, with a VGPR
+    WIDE_FLAT_SCRATCH: Final = on("gfx9+")  # before, flat_* reaches scratch a dword at a time
     FLAT_OFFSET_BUG: Final = on("gfx10.1")  # flat_* ignores its offset in global memory
     SCALAR_BYTE_OFFSETS: Final = on("gfx8+")  # before, a scalar load's offset counts dwords
     SCALAR_STORES: Final = on("gfx8..gfx10.1")
@@ -110,8 +115,12 @@ class Feature:
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
     STORE_COUNTER: Final = on("gfx10+")  # vscnt, later storecnt
     SPLIT_COUNTERS: Final = on("gfx12+")  # s_wait_loadcnt and the like
+    WIDE_CYCLE_COUNTER: Final = on("gfx12+")  # 64 bits, in two hardware registers
     SPLIT_BARRIERS: Final = on("gfx12+")
     BRANCH_BUGS: Final = on("gfx10.1")  # at an offset of 0x3f, and between LDS and memory accesses
+    DEALLOCATION_BUG: Final = on("gfx11+")  # the message that frees VGPRs must follow a nop
+    PREFETCH_BUG: Final = on("gfx10.1")  # s_inst_prefetch may hang the wave
+    VCCZ_BUG: Final = on("gfx6..gfx7")  # a scalar load in flight may corrupt vccz
     LAST_VGPR_SHIFT_BUG: Final = on("gfx90a")
     BACK_OFF_BARRIER: Final = on("gfx90a+")  # a wave may be at a barrier with loads outstanding
 

@@ -20,6 +20,8 @@ WMMA: Final = "AMD's RDNA3 and RDNA4 ISA manuals, WMMA"
 LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 LLVM_SGPRS: Final = "LLVM's AMDGPUWaitSGPRHazards.cpp"
 LLC: Final = "the output of llc 22"
+MESA: Final = "Mesa's aco_insert_NOPs.cpp"
+STORE_DATA: Final = "llvm/llvm-project pull request 197267"
 
 # The fields of `s_waitcnt_depctr` (GFX12's `s_wait_alu`), each a remedy when it is zero.
 DEPENDENCE_FIELDS: Final = {
@@ -37,7 +39,8 @@ class Hazard:
     or until `limits` instructions of some kinds have run; and never past a kind in `until`.
 
     `remedy` is `s_nop`, a dependence field, or an instruction. `when` narrows `second` to an
-    `other_opcode`, or to the `same_tuple` or an `other_tuple`.
+    `other_opcode`; to a `chain`, in which the same opcode takes exactly the same registers, so
+    that the result is forwarded; or to `no_chain` (llvm/llvm-project pull request 218363).
     """
 
     def __init__(
@@ -115,6 +118,8 @@ _NOT_MATRIX: Final = "valu,vmem,lds,-matrix"
 _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
     ("gfx6..gfx9", "", WAIT_STATES, [
         Hazard("setreg", "setreg,getreg", 2),
+        Hazard("setreg", "rfe", 1),
+        Hazard("sets_vskip", "valu,vmem,lds", 2),
         Hazard("valu writes vcc", "div_fmas", 4),
         Hazard("valu writes scalar", "lane_access lane", 4),
         Hazard("valu writes scalar", "vmem uses", 5),
@@ -127,7 +132,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("salu writes scalar", "scalar_buffer reads", 4),
     ]),
     # Only a VALU can overwrite the data soon enough: a load takes far longer to return.
-    ("gfx7..gfx90a", "", WAIT_STATES, [Hazard("wide_store data", "valu writes", 1)]),
+    ("gfx7..gfx90a", "", WAIT_STATES, [Hazard("wide_store,-sgpr_offset data", "valu writes", 1)]),
     ("gfx8..gfx9", "", WAIT_STATES, [
         Hazard("any writes vector", "dpp touches", 2),
         Hazard("valu writes exec", "dpp", 5),
@@ -135,8 +140,9 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
     ("gfx8..gfx10.1", "xnack", LLVM, _soft_clause("smem")),
     ("gfx8..gfx9", "xnack", LLVM, _soft_clause("vmem")),
 
+    ("gfx9.4", "", STORE_DATA, [Hazard("wide_store data", "valu writes", 1)]),
     ("gfx9.4", "", WAIT_STATES, [
-        Hazard("wide_store data", "valu writes", 2),
+        Hazard("wide_store,-sgpr_offset data", "valu writes", 2),
         Hazard("valu writes scalar", "valu reads", 2),
         Hazard("valu writes exec", "lane_access,lane_read", 4),
         Hazard("valu writes vector", "lane_read reads", 1),
@@ -144,7 +150,11 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("shifted_result writes vector", "valu touches", 1),
     ]),
     # The manuals name only results whose bits move, but llc also waits after packed instructions.
-    ("gfx9.4", "", LLC, [Hazard("packed_high writes", "valu touches", 1)]),
+    # And it takes a load to LDS for a VALU instruction.
+    ("gfx9.4", "", LLC, [
+        Hazard("packed_high writes", "valu touches", 1),
+        Hazard("trans,packed_high,shifted_result writes", "to_lds reads", 1),
+    ]),
     ("gfx950", "", WAIT_STATES, [
         Hazard("valu writes exec", "permlane", 4),
         Hazard("valu writes vector", "permlane reads", 2),
@@ -154,7 +164,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("valu writes exec", "matrix,acc_write", 4),
         Hazard("valu writes vgpr", "matrix,acc_write reads", 2),
         Hazard("matrix writes", "matrix factors", 4),
-        Hazard("matrix writes", "matrix addend", 2, when="other_tuple"),
+        Hazard("matrix writes", "matrix addend", 2, when="no_chain"),
         _by_passes("matrix writes", "acc_read reads", 4, 0, 10, 18),
         _by_passes("matrix writes", "acc_write writes", 1, 0, 7, 15),
         _by_passes("matrix addend", "acc_write writes", 0, 0, 5, 13),
@@ -169,8 +179,8 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("valu,-matrix,-dot writes", "matrix reads", 2),
         Hazard("dot writes", "valu,vmem,lds touches", 3, when="other_opcode"),
         Hazard("dot writes", "dot factors", 3),
-        _by_passes("dgemm writes", "dgemm addend", 0, 4, 0, 0, when="same_tuple"),
-        _by_passes("dgemm writes", "dgemm,sgemm addend", 0, 4, 9, 17, when="other_tuple"),
+        _by_passes("dgemm writes", "dgemm addend", 0, 4, 0, 0, when="chain"),
+        _by_passes("dgemm writes", "dgemm,sgemm addend", 0, 4, 9, 17, when="no_chain"),
         _by_passes("dgemm writes", "matrix factors", 0, 6, 11, 19),
         _by_passes("dgemm writes", f"{_NOT_MATRIX} touches", 0, 6, 11, 19),
         _by_passes("dgemm writes", "vmem,lds reads", 0, 9, 18, 18),
@@ -180,26 +190,26 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("valu writes vector", "dgemm", 1, then=Hazard("", "vmem,lds reads", 1)),
     ]),
     ("gfx90a", "", MATRIX, [
-        _by_passes("xdl,sgemm writes", "xdl,sgemm addend", 2, 0, 8, 16, when="other_tuple"),
-        _by_passes("xdl,sgemm writes", "dgemm addend", 3, 0, 9, 17, when="other_tuple"),
+        _by_passes("xdl,sgemm writes", "xdl,sgemm addend", 2, 0, 8, 16, when="no_chain"),
+        _by_passes("xdl,sgemm writes", "dgemm addend", 3, 0, 9, 17, when="no_chain"),
         _by_passes("xdl,sgemm writes", "matrix factors", 5, 0, 11, 19),
         _by_passes("xdl,sgemm writes", f"{_NOT_MATRIX} touches", 5, 0, 11, 19),
         _by_passes("xdl,sgemm addend", f"{_NOT_MATRIX} writes", 1, 0, 7, 15),
     ]),
     ("gfx9.4", "", MATRIX, [
-        _by_passes("xdl,sgemm writes", "matrix addend", 2, 0, 0, 0, when="same_tuple"),
-        _by_passes("sgemm writes", "sgemm,dgemm addend", 2, 4, 8, 16, when="other_tuple"),
+        _by_passes("xdl,sgemm writes", "matrix addend", 2, 0, 0, 0),
+        _by_passes("sgemm writes", "sgemm,dgemm addend", 2, 4, 8, 16, when="no_chain"),
         _by_passes("sgemm writes", "matrix factors", 4, 6, 10, 18),
         _by_passes("sgemm writes", f"{_NOT_MATRIX} touches", 4, 6, 10, 18),
         _by_passes("xdl addend", f"{_NOT_MATRIX} writes", 1, 3, 7, 15),
     ]),
     ("gfx942", "", MATRIX, [
-        _by_passes("xdl writes", "matrix addend", 3, 5, 9, 17, when="other_tuple"),
+        _by_passes("xdl writes", "matrix addend", 3, 5, 9, 17, when="no_chain"),
         _by_passes("xdl writes", "matrix factors", 5, 7, 11, 19),
         _by_passes("xdl writes", f"{_NOT_MATRIX} touches", 5, 7, 11, 19),
     ]),
     ("gfx9-4-generic gfx950", "", MATRIX, [
-        _by_passes("xdl writes", "matrix addend", 4, 6, 10, 18, when="other_tuple"),
+        _by_passes("xdl writes", "matrix addend", 4, 6, 10, 18, when="no_chain"),
         _by_passes("xdl writes", "matrix factors", 5, 8, 12, 20),
         _by_passes("xdl writes", f"{_NOT_MATRIX} touches", 5, 8, 12, 20),
     ]),
@@ -222,7 +232,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
                remedy="va_vdst"),
     ]),
     ("gfx11", "wave64", LLVM, [_partial_forwarding()]),
-    ("gfx11", "wave64", LLC, _rewritten_sgpr("lane_mask", "valu,vmem,smem", "")),
+    ("gfx11", "wave64", MESA, _rewritten_sgpr("lane_mask", "valu,salu,vmem,smem", "")),
     ("gfx12", "", LLVM_SGPRS, [
         *_rewritten_sgpr("read_pairs", "valu", "buffer,smem"),
         Hazard("valu rewrites numbered", "valu reads", until="buffer,smem", remedy="va_sdst"),

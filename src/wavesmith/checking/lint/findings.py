@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wavesmith.checking.lint.errata import descriptor_erratum, find_errata
 from wavesmith.checking.lint.gcn_rules import gcn_rules, replay_rules
 from wavesmith.checking.lint.hazards import Rule, find_hazards
 from wavesmith.checking.lint.rdna_rules import rdna_rules
 from wavesmith.checking.lint.steps import Problem, Routine, Step
 from wavesmith.checking.lint.waits import missing_waits
-from wavesmith.codeobject.code import descriptor_symbols
-from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX
+from wavesmith.codeobject.code import descriptor_bytes, descriptor_symbols
+from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX, decode_descriptor
 from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
 from wavesmith.codeobject.occupancy import may_replay
 from wavesmith.mc.printer import format_instruction
@@ -49,7 +50,7 @@ def rules_for(routine: Routine) -> list[Rule]:
 
 def problems_in(routine: Routine) -> list[Problem]:
     problems = _without_repeats(missing_waits(routine)) + find_hazards(routine, rules_for(routine))
-    return sorted(problems, key=lambda problem: problem.step.offset)
+    return sorted(problems + find_errata(routine), key=lambda problem: problem.step.offset)
 
 
 def _without_repeats(problems: list[Problem]) -> list[Problem]:
@@ -103,6 +104,9 @@ def lint(file: ObjectFile, target: Target, positions: Positions | None = None) -
             findings.append(
                 Finding(_where(file, symbol, problem.step.offset, positions), message, cause)
             )
+    for symbol in descriptor_symbols(file):
+        if text := descriptor_erratum(decode_descriptor(descriptor_bytes(symbol), target), target):
+            findings.append(Finding(f"{file.name}:{symbol.name}", text))
     return Result(list(dict.fromkeys(findings)), functions, instructions)
 
 

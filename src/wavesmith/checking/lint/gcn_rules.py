@@ -17,21 +17,27 @@ from wavesmith.checking.lint.roles import (
     addend,
     factors,
     named,
+    of_unit,
     reads,
     slot,
     touches,
     writes,
 )
 from wavesmith.checking.lint.steps import Step
+from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
+from wavesmith.target.catalog import on
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.processors import Target
+from wavesmith.target.registers import EXECZ, VCCZ
 
 _VALU, _MATRIX = Flag.VALU, Flag.MATRIX
 _MEMORY = Flag.VMEM | Flag.LDS
 _WHOLE_DWORD = 6  # as an SDWA selector
 _RESULT_HIGH = 8  # the result's bit in op_sel
 _LONGEST = 20
+_MODE, _TRAP_STATUS = 1, 3  # hardware registers
+_VSKIP = 1 << 28
 
 _lane_select = named("v_readlane", "v_writelane", role=slot("src1"))
 _lane_reads = ("v_readlane", "v_readfirstlane")
@@ -43,9 +49,37 @@ def _hardware_register(step: Step) -> int:
 
 
 def _wide_data(step: Step) -> int:
-    """A store reads more than two dwords late, unless a scalar offset has held it up."""
+    """A store reads more than two dwords late."""
     data = step.slots.get("vdata", 0) if step.has(Flag.VMEM) and step.has(Flag.STORES) else 0
-    return data if data.bit_count() > 2 and "soffset" not in step.slots else 0
+    return data if data.bit_count() > 2 else 0
+
+
+def _sets_vskip(step: Step) -> int:
+    field = step.inst.operands[0] if step.name.startswith("s_setreg") else 0
+    bits = (2 << (field >> 11)) - 1 << (field >> 6 & 31) if field & 63 == _MODE else 0
+    return ANY if bits & _VSKIP or step.name == "s_setvskip" else 0
+
+
+def _status_read(step: Step) -> int:
+    """vccz and execz are worked out from the registers that they are named after."""
+    operands = step.inst.operands if step.has(_VALU) else []
+    return VCC_PAIR * (VCCZ in operands) | EXEC_PAIR * (EXECZ in operands)
+
+
+def _through(is_link: Callable[[Step], bool]) -> Callable[[int, Step], int]:
+    """Counts to 1 over one such instruction. Anything else between ends the hazard."""
+    return lambda count, step: 1 if count == 0 and is_link(step) else PASSED
+
+
+def _corrupt_vccz(target: Target) -> Rule:
+    """Only a write of vcc, after all scalar loads are done, makes vccz right again."""
+
+    def advance(rewritten: int, step: Step) -> int:
+        is_drained = step.name == "s_waitcnt" and target.waits.unpack(step.immediate)[2] == 0
+        return PASSED if rewritten and is_drained else rewritten | (step.writes & VCC_PAIR != 0)
+
+    text = "a scalar load may have corrupted vccz; vcc must be written after lgkmcnt(0)"
+    return Rule(text, of_unit(Flag.SMEM), named("s_cbranch_vcc"), 2, advance=advance)
 
 
 def _reads_m0_early(step: Step) -> int:
@@ -77,8 +111,7 @@ def replay_rules(unit: int) -> list[Rule]:
         return int(overwritten != 0 or second.has(Flag.STORES))
 
     text = "this changes what a run of memory instructions would need to be replayed after a fault"
-    loads, member = writes(unit), lambda step: ANY if step.has(unit) else 0
-    return [Rule(text, loads, member, 1, spoils, in_run)]
+    return [Rule(text, writes(unit), of_unit(unit), 1, spoils, in_run)]
 
 
 def gcn_rules(target: Target) -> list[Rule]:
@@ -97,13 +130,37 @@ def gcn_rules(target: Target) -> list[Rule]:
         Rule("a hardware register is set again too soon", setreg, setreg, 1 + gfx8),
         Rule("v_div_fmas reads a fresh vcc", writes(_VALU, VCC_PAIR), named("v_div_fmas"), 4),
         Rule("a lane is chosen by a fresh SGPR", scalar_result, _lane_select, 4),
+        Rule("vccz or execz is read too soon", writes(_VALU), _status_read, 5),
+        Rule(
+            "a vector instruction follows a write of VSKIP",
+            _sets_vskip,
+            of_unit(_VALU | _MEMORY),
+            2,
+        ),
+        Rule(
+            "a trap handler returns too soon",
+            setreg,
+            named("s_rfe", role=lambda _: 1 << _TRAP_STATUS),
+            1,
+        ),
     ]
+    if target.has(Feature.VCCZ_BUG):
+        rules.append(_corrupt_vccz(target))
     if gfx7:
+
+        def store_needs(store: Step, second: Step) -> int:
+            """An SGPR offset holds the store up for one wait state."""
+            return 1 + gfx940 - ("soffset" in store.slots)
+
         rules.append(
-            Rule("a wide store's data is overwritten", _wide_data, writes(_VALU), 1 + gfx940)
+            Rule("a wide store's data is overwritten", _wide_data, writes(_VALU), 2, store_needs)
         )
     else:
-        rules.append(Rule("a scalar load reads a fresh SGPR", scalar_result, reads(Flag.SMEM), 4))
+        descriptor = named("s_buffer", role=reads(Flag.SMEM))
+        rules += [
+            Rule("a scalar load reads a fresh SGPR", scalar_result, reads(Flag.SMEM), 4),
+            Rule("a scalar buffer load reads a fresh SGPR", writes(Flag.SALU), descriptor, 4),
+        ]
     if gfx8:
         rules += [
             Rule("a memory access reads a fresh SGPR", scalar_result, reads(Flag.VMEM), 5),
@@ -166,11 +223,28 @@ def _forwarding_rules(target: Target) -> list[Rule]:
 
 
 def _passes(step: Step) -> int:
-    return step.inst.form.instruction.passes
+    """An f8f6f4 product takes half as long if neither factor has 8-bit elements."""
+    passes = step.inst.form.instruction.passes
+    return passes // 2 if 0 < max(_formats(step), default=0) < MATRIX_FORMAT_DWORDS[0] else passes
+
+
+def _formats(step: Step) -> list[int]:
+    """The sizes of an f8f6f4 product's factors."""
+    names = ("src0", "src1") if step.name.endswith("f8f6f4") else ()
+    return [step.slots[name].bit_count() for name in names]
 
 
 def _passes_plus(more: int) -> Callable[[Step, Step], int]:
     return lambda first, second: _passes(first) + more
+
+
+def _fresh_past(what: str, is_link: Callable[[Step], bool]) -> Rule:
+    text = f"a memory access reads a VGPR that was written just before {what}; it needs an s_nop"
+    return Rule(text, writes(_VALU, VECTORS), reads(_MEMORY), 2, advance=_through(is_link), least=1)
+
+
+def _is_double(step: Step) -> bool:
+    return step.has(_MATRIX) and step.name.endswith("_f64")
 
 
 def _accumulator_rules() -> list[Rule]:
@@ -191,6 +265,7 @@ def _accumulator_rules() -> list[Rule]:
         Rule("a fresh AGPR is added to", moved_in, addend, 1),
         Rule("a fresh AGPR is read", moved_in, lambda step: factors(step) | moved_out(step), 3),
         Rule("memory gets a fresh AGPR's copy", named(read, role=writes(_VALU)), reads(_MEMORY), 2),
+        _fresh_past("a move to or from an AGPR", lambda step: step.name.startswith((read, write))),
     ]
 
 
@@ -199,14 +274,22 @@ class _Matrices:
 
     def __init__(self, target: Target) -> None:
         self.gfx940 = target.has(Feature.GFX940_INSTS)
-        self.gfx950 = target.has(Feature.GFX950_INSTS)
+        self.gfx950 = target.has(on("gfx950 gfx9-4-generic"))  # generic code must run there
 
     def rules(self) -> list[Rule]:
         product, early = writes(_MATRIX), "a matrix result is used too soon"
         users = touches(_VALU | _MEMORY, unless=_MATRIX)
         plain = writes(_VALU, VECTORS, unless=_MATRIX | Flag.DOT)
         overwrites = writes(_VALU | _MEMORY, unless=_MATRIX)
+        doubles = [] if self.gfx940 else [_fresh_past("an f64 matrix product", _is_double)]
         return [
+            *doubles,
+            Rule(
+                "an f64 multiply-add follows an f64 matrix product",
+                lambda step: ANY * _is_double(step),
+                named("v_fma_f64", "v_fmac_f64"),
+                2,
+            ),
             Rule(
                 "the matrix unit follows a vector write of exec",
                 writes(_VALU, EXEC_PAIR),
@@ -247,12 +330,13 @@ class _Matrices:
 
     def _before_adding(self, first: Step, second: Step) -> int:
         passes, is_double = _passes(first), first.name.endswith("_f64")
-        if first.writes == addend(second):  # the result is forwarded
-            if is_double:
-                return 4 if "4x4x4" in first.name and first.name == second.name else 0
-            return 2 if self.gfx940 and passes == 2 else 0
+        is_alike = first.name == second.name and _formats(first) == _formats(second)
+        is_whole = first.writes == addend(second)
+        least = 2 if is_whole and self.gfx940 and passes == 2 else 0
+        if is_whole and is_alike:  # the result is forwarded
+            return 4 if is_double and "4x4x4" in first.name else least
         if self._is_narrow(second) and not self._is_narrow(first):
-            return 0
+            return least
         if is_double:
             return 4 if "4x4x4" in first.name else 17 if self.gfx950 else 9
         if not self.gfx940:

@@ -11,6 +11,7 @@ from wavesmith.checking.lint.steps import Problem, Routine, Step
 
 ANY = -1  # as a set of registers: the rule is not about registers
 PASSED = -1
+FOUND = -2
 
 Registers = Callable[[Step], int]  # those through which a step takes part; none if it does not
 
@@ -24,7 +25,9 @@ class Rule:
     """`second` may not follow `first` too closely, if their registers overlap.
 
     `advance` counts what lies between them, going backwards, or says that the hazard has PASSED.
-    They are far enough apart at a count of `needed`, which is never above `reach`.
+    They are far enough apart at a count of `needed`, which is never above `reach`. Where a third
+    instruction must lie between them, the count also records how much of the pattern was seen.
+    If that depends on `second`, `follow` gives an `advance` for it, which says when all is FOUND.
     """
 
     text: str
@@ -34,6 +37,7 @@ class Rule:
     needed: Callable[[Step, Step], int] | None = None
     advance: Callable[[int, Step], int] = wait_states
     least: int = 0  # a count below this is no hazard yet
+    follow: Callable[[Step], Callable[[int, Step], int]] | None = None
 
 
 def find_hazards(routine: Routine, rules: list[Rule]) -> list[Problem]:
@@ -53,14 +57,17 @@ def find_hazards(routine: Routine, rules: list[Rule]) -> list[Problem]:
 def _search(rule: Rule, second: Step, registers: int, openers: dict[Step, int]) -> Problem | None:
     waiting = [(pred, 0) for pred in second.preds]
     seen = set(waiting)
+    advance = rule.advance if rule.follow is None else rule.follow(second)
     while waiting:
         step, count = waiting.pop()
-        if openers.get(step, 0) & registers and count >= rule.least:
+        if openers.get(step, 0) & registers and count >= rule.least and not rule.follow:
             needed = rule.reach if rule.needed is None else rule.needed(step, second)
             if count < needed:
                 short = f"; it needs {needed} wait states and has {count}"
                 return Problem(second, rule.text + short * (rule.advance is wait_states), step)
-        count = PASSED if step.is_call else rule.advance(count, step)
+        count = PASSED if step.is_call else advance(count, step)
+        if count == FOUND:
+            return Problem(second, rule.text, step)
         if 0 <= count < rule.reach:
             new = [(pred, count) for pred in step.preds if (pred, count) not in seen]
             seen.update(new)

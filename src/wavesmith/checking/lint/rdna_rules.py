@@ -5,7 +5,7 @@ AMD's manuals leave most of them out. These are the ones that llc 22 and Mesa gu
 
 from collections.abc import Callable
 
-from wavesmith.checking.lint.hazards import ANY, PASSED, Registers, Rule
+from wavesmith.checking.lint.hazards import ANY, FOUND, PASSED, Registers, Rule, wait_states
 from wavesmith.checking.lint.roles import (
     EXEC_PAIR,
     SCALARS,
@@ -13,6 +13,7 @@ from wavesmith.checking.lint.roles import (
     VECTORS,
     factors,
     named,
+    of_unit,
     reads,
     writes,
 )
@@ -32,6 +33,10 @@ _VALU_VCC, _VALU_SGPRS = 0x0002, 0x0E00
 _PAIRED = span(0, 108)  # the numbered SGPRs and vcc
 _TRANSCENDENTAL = 8  # what one adds to the count, beyond the 1 of any vector instruction
 _SETTLED = 2 * _TRANSCENDENTAL
+_TAKE_MASKS = ("v_cndmask", "v_addc_co", "v_subb_co", "v_subbrev_co")
+# In the count of `_partly_forwarded`: the vector instructions since the reader and since the newer
+# write, whether exec was written before that, and from _NEWER up the newer write's last register.
+_SINCE_READ, _SINCE_WRITE, _EXEC_SEEN, _NEWER = 1, 1 << 4, 1 << 8, 1 << 9
 
 
 def _drains(step: Step, field: int) -> bool:
@@ -66,11 +71,8 @@ def _across_branch(first: int, second: int) -> Rule:
             return PASSED
         return count | step.name.startswith(("s_branch", "s_cbranch"))
 
-    def unit(flags: int) -> Registers:
-        return lambda step: ANY if step.has(flags) else 0
-
     text = "LDS and memory accesses may overtake each other across a branch; it needs vscnt(0)"
-    return Rule(text, unit(first), unit(second), 2, advance=advance, least=1)
+    return Rule(text, of_unit(first), of_unit(second), 2, advance=advance, least=1)
 
 
 def _first_generation(target: Target) -> list[Rule]:
@@ -111,43 +113,104 @@ def _first_generation(target: Target) -> list[Rule]:
     ]
 
 
-def _rewritten_sgpr_rules(routine: Routine) -> list[Rule]:
-    """On GFX12, once a vector instruction has read a pair of SGPRs, a write to either is no longer
-    waited for. A function must assume that its caller has read them all."""
-    exposed = _pairs_read_before(routine)
+def _rewritten_sgpr_rules(exposed: dict[Step, int], is_gfx12: bool) -> list[Rule]:
+    """A write to an SGPR that is `exposed` is not waited for. On GFX12, a scalar instruction does
+    wait for a vector one's results, and scalar and buffer accesses for all."""
 
-    def rule(unit: int, registers: int, readers: int, field: int, remedy: str) -> Rule:
+    def rule(unit: int, registers: int, field: int, remedy: str) -> Rule:
+        stalls_salu = is_gfx12 and unit == _VALU
+
         def ends(step: Step) -> bool:
-            stalls = unit == _VALU and step.has(Flag.SALU) and step.reads & _PAIRED != 0
-            return stalls or step.has(Flag.SMEM | Flag.BUFFER) or _drains(step, field)
+            stalls = stalls_salu and step.has(Flag.SALU) and step.reads & _PAIRED != 0
+            return (
+                stalls or (is_gfx12 and step.has(Flag.SMEM | Flag.BUFFER)) or _drains(step, field)
+            )
 
         def rewrites(step: Step) -> int:
             return step.writes & registers & exposed[step] if step.has(unit) else 0
 
         text = f"an SGPR is read before it has been written; it needs {remedy}(0)"
-        return _until(text, rewrites, reads(readers), ends)
+        return _until(text, rewrites, reads(_VALU if stalls_salu else _VALU | Flag.SALU), ends)
 
     return [
-        rule(Flag.SALU, _PAIRED, _VALU, _SALU_RESULTS, "sa_sdst"),
-        rule(_VALU, _PAIRED & ~VCC_PAIR, _VALU, _VALU_SGPRS, "va_sdst"),
-        rule(_VALU, VCC_PAIR, _VALU, _VALU_VCC, "va_vcc"),
+        rule(Flag.SALU, _PAIRED, _SALU_RESULTS, "sa_sdst"),
+        rule(_VALU, _PAIRED & ~VCC_PAIR, _VALU_SGPRS, "va_sdst"),
+        rule(_VALU, VCC_PAIR, _VALU_VCC, "va_vcc"),
     ]
 
 
-def _pairs_read_before(routine: Routine) -> dict[Step, int]:
-    """For each step, the SGPR pairs that a vector instruction has read on some path up to it."""
-    exposed = dict.fromkeys(routine.steps, 0 if routine.is_kernel else _PAIRED)
+def _exposed(routine: Routine, first: int, after: Callable[[Step, int], int]) -> dict[Step, int]:
+    """What holds before each step on some path, given what holds `first` and `after` a step."""
+    before = dict.fromkeys(routine.steps, first)
     changed = True
     while changed:
         changed = False
         for step in routine.steps:
-            read = step.reads & _PAIRED if step.has(_VALU) else _PAIRED * step.is_call
-            pairs = exposed[step] | ((read | read >> 1) & _PAIRED // 3) * 3
+            registers = before[step]
             for pred in step.preds:
-                pairs |= exposed[pred]
-            changed = changed or pairs != exposed[step]
-            exposed[step] = pairs
-    return exposed
+                registers |= after(pred, before[pred])
+            changed = changed or registers != before[step]
+            before[step] = registers
+    return before
+
+
+def _pairs_read(routine: Routine) -> dict[Step, int]:
+    """On GFX12, a vector instruction exposes each SGPR pair that it reads, even to itself. A
+    function must assume that its caller has read them all."""
+
+    def after(step: Step, pairs: int) -> int:
+        read = step.reads & _PAIRED if step.has(_VALU) else _PAIRED * step.is_call
+        return pairs | ((read | read >> 1) & _PAIRED // 3) * 3
+
+    before = _exposed(routine, 0 if routine.is_kernel else _PAIRED, after)
+    return {step: after(step, pairs) for step, pairs in before.items()}
+
+
+def _masks_read(routine: Routine) -> dict[Step, int]:
+    """In GFX11's wave64, reading a lane mask exposes it until it is next written."""
+
+    def after(step: Step, masks: int) -> int:
+        read = step.slots.get("src2", 0) if step.name.startswith(_TAKE_MASKS) else 0
+        implied = VCC_PAIR if step.has(_VALU) and step.has(Flag.READS_VCC) else 0
+        return masks & ~step.writes | (read | implied) & _PAIRED
+
+    return _exposed(routine, 0, after)
+
+
+def _partly_forwarded() -> Rule:
+    """A vector instruction reads two VGPRs. The newer was written within five vector instructions,
+    the older within three of that, and a scalar instruction wrote exec between the two."""
+
+    def follow(reader: Step) -> Callable[[int, Step], int]:
+        def advance(count: int, step: Step) -> int:
+            since_read, since_write = count % 16, count // _SINCE_WRITE % 16
+            if step.has(_MEMORY) or _drains(step, _VALU_RESULTS):
+                return PASSED
+            if not step.has(_VALU):
+                return count | _EXEC_SEEN if count >= _NEWER and step.writes & EXEC_PAIR else count
+            source = step.writes & (reader.reads | reader.kept) & VECTORS
+            is_other = source and source.bit_length() != count // _NEWER
+            if is_other and count & _EXEC_SEEN:
+                return FOUND
+            if is_other and since_read < 5:
+                return source.bit_length() * _NEWER + since_read + 1
+            if count < _NEWER:
+                return count + _SINCE_READ if since_read < 4 else PASSED
+            return count + _SINCE_READ + _SINCE_WRITE if since_write < 2 else PASSED
+
+        return advance
+
+    text = "its sources were written on either side of a write of exec; it needs va_vdst(0)"
+    return Rule(text, writes(_VALU, VECTORS), reads(_VALU), _NEWER << 10, follow=follow)
+
+
+def _float_atomic(step: Step) -> int:
+    return ANY if step.has(Flag.ATOMIC) and step.has(Flag.VMEM) and "_f" in step.name else 0
+
+
+def _until_wait(count: int, step: Step) -> int:
+    ends = step.has(_VALU) or (step.name.startswith("s_wait") and "depctr" not in step.name)
+    return PASSED if ends else wait_states(count, step)
 
 
 def rdna_rules(routine: Routine) -> list[Rule]:
@@ -164,5 +227,10 @@ def rdna_rules(routine: Routine) -> list[Rule]:
         made = writes(Flag.TRANSCENDENTAL, VECTORS)
         rules.append(Rule(text, made, reads(_VALU), _SETTLED, _if_same_half, _after_transcendental))
     if target.has(on("gfx12")):
-        rules += _rewritten_sgpr_rules(routine)
+        rules += _rewritten_sgpr_rules(_pairs_read(routine), True)
+    if target.has(on("gfx11")) and target.wave_size == 64:
+        rules += [*_rewritten_sgpr_rules(_masks_read(routine), False), _partly_forwarded()]
+    if target.has(on("gfx10")):
+        text = "the denormal mode is set within three wait states of a float atomic"
+        rules.append(Rule(text, _float_atomic, named("s_denorm_mode"), 3, advance=_until_wait))
     return rules

@@ -30,6 +30,10 @@ def touches(units: int, unless: int = 0) -> Registers:
     return lambda step: step.reads | step.writes if step.has(units) and not step.has(unless) else 0
 
 
+def of_unit(units: int) -> Registers:
+    return lambda step: ANY if step.has(units) else 0
+
+
 def named(*prefixes: str, role: Registers = lambda step: ANY) -> Registers:
     return lambda step: role(step) if step.name.startswith(prefixes) else 0
 

@@ -190,7 +190,8 @@ class _Mover:
             move = self._emit("v_pk_mov_b32", [result, pair, pair])
             move.modifiers = {"op_sel": low & 1 | (high & 1) << 1}
             return True
-        if low < 0 and high < 0 and self._inline(~low) != NO_CODE != self._inline(~high):
+        # The manual reads its sources as 64-bit values, and only equal constants are in wide use.
+        if low < 0 and high == low and self._inline(~low) != NO_CODE:
             self._emit("v_pk_mov_b32", [result, self._constant(~low), self._constant(~high)])
             return True
         return False

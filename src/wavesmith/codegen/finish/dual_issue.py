@@ -23,13 +23,17 @@ _NO_BANK: Final = -1
 class _Half:
     """One way to write an instruction as half of a pair, with the bank that each port reads."""
 
-    def __init__(self, instruction: Instruction, sources: list[Operand], slots: int) -> None:
+    def __init__(
+        self, instruction: Instruction, sources: list[Operand], slots: int, banks: int
+    ) -> None:
         self.instruction = instruction
         self.sources = sources
         self.slots = slots  # how many of the sources have a slot
-        self.port0 = _bank(sources, 0, 4)
-        self.port1 = _bank(sources, 1, 4)
+        self.port0 = _bank(sources, 0, banks)
+        self.port1 = _bank(sources, 1, banks)
         self.port2 = _bank(sources, 2, 2)
+        if banks == 2 and instruction.name == "v_fmamk_f32":  # its addend is in the second field
+            self.port1 = self.port2
 
 
 def _bank(sources: list[Operand], index: int, banks: int) -> int:
@@ -78,7 +82,8 @@ def _halves(target: Target, operation: Operation, form: Form) -> list[_Half]:
     instruction = form.instruction
     sources = operation.sources
     slots = len(form.slots) - 1
-    halves = [_Half(instruction, sources, slots)]
+    banks = 2 if target.has(Feature.DUAL_PARITY_BUG) else 4
+    halves = [_Half(instruction, sources, slots, banks)]
     if sources[0].place < VGPR0:
         return halves
     other: Instruction | None = None
@@ -90,7 +95,7 @@ def _halves(target: Target, operation: Operation, form: Form) -> list[_Half]:
             other = target.instruction(instruction.twin) if instruction.twin else None
         sources = [sources[1], sources[0], *sources[2:]]
     if other is not None and other.dual_opcode >= 0:
-        halves.append(_Half(other, sources, slots))
+        halves.append(_Half(other, sources, slots, banks))
     return halves
 
 

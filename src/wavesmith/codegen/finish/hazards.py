@@ -20,7 +20,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
 from wavesmith.target.features import Feature
 from wavesmith.target.hazards import DEPENDENCE_FIELDS, Hazard, hazards_of
-from wavesmith.target.instructions import Flag, Instruction
+from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0, ZERO
 
@@ -46,7 +46,7 @@ class _Pattern:
     def __init__(self, text: str) -> None:
         words = [*text.split(), "", "", ""]
         names = words[0].split(",") if text else []
-        self.kinds = sum([KINDS[name] for name in names if name[0] != "-"])
+        self.kinds = sum({KINDS[name] for name in names if name[0] != "-"})
         self.excluded = sum([KINDS[name[1:]] for name in names if name[0] == "-"])
         self.role = ROLES.index(words[1])
         self.file = FILES[words[2]]
@@ -83,10 +83,10 @@ class Rule:
 
 @final
 class _Open:
-    def __init__(self, rule: Rule, registers: int, opener: Instruction | None, left: int) -> None:
+    def __init__(self, rule: Rule, registers: int, opener: str, left: int) -> None:
         self.rule = rule
         self.registers = registers
-        self.opener = opener  # only where the rule asks about it
+        self.opener = opener  # its opcode, only where the rule asks about it
         self.left = left
         self.also_left = rule.also_length
 
@@ -100,7 +100,7 @@ class Strike:
         self.hazards = [(hazard.rule, hazard.registers, hazard.left) for hazard in struck]
 
 
-_State = dict[tuple[Rule, int, Instruction | None, int], int]
+_State = dict[tuple[Rule, int, str, int], int]
 _RULES: Final[dict[Target, list[Rule]]] = {}
 
 
@@ -159,7 +159,7 @@ class _Watch:
         self.open = []
         for rule in self.rules:
             if rule.then is not None and not rule.counted and rule.remedy in DEPENDENCE_FIELDS:
-                self._open(rule, FILES["numbered"] | FILES["vcc"], None, 1)
+                self._open(rule, FILES["numbered"] | FILES["vcc"], "", 1)
 
     def _bring_filler(self, operations: list[Operation], index: int, struck: list[_Open]) -> bool:
         """Move a later ALU instruction to `index`, if one can stand in for a wait state there.
@@ -203,13 +203,12 @@ class _Watch:
         registers = registers_in(operation, rule.second.role)
         if not registers & hazard.registers & rule.second.file:
             return False
-        if hazard.opener is None or operation.form is None:
+        if not hazard.opener:
             return True
-        instruction = operation.form.instruction
+        is_same = _opcode(operation) == hazard.opener
         if rule.when == "other_opcode":
-            return instruction is not hazard.opener
-        is_same = registers == hazard.registers and instruction.passes == hazard.opener.passes
-        return is_same == (rule.when == "same_tuple")
+            return not is_same
+        return (is_same and registers == hazard.registers) == (rule.when == "chain")
 
     def _remedies(self, struck: list[_Open], operation: Operation, kinds: int) -> list[Operation]:
         target = self.target
@@ -250,7 +249,7 @@ class _Watch:
                     link = hazard.rule.second
                     own = link.role != NO_ROLE
                     found = registers_in(operation, link.role) if own else hazard.registers
-                    self._open(then, found & link.file, None, then.length)
+                    self._open(then, found & link.file, "", then.length)
         if kinds not in self.opened_by:
             self.opened_by[kinds] = [rule for rule in self.rules if rule.first.matches(kinds)]
         self._open_own(operation, self.opened_by[kinds])
@@ -269,9 +268,9 @@ class _Watch:
             if rule.passes:
                 length = rule.passes[instruction.passes.bit_length() - 2]
             if length and (registers or role == NO_ROLE):
-                self._open(rule, registers, instruction if rule.when else None, length)
+                self._open(rule, registers, _opcode(operation) if rule.when else "", length)
 
-    def _open(self, rule: Rule, registers: int, opener: Instruction | None, left: int) -> _Open:
+    def _open(self, rule: Rule, registers: int, opener: str, left: int) -> _Open:
         if not rule.counted:  # all of this rule's hazards end together, so one record will do
             for hazard in self.open:
                 if hazard.rule is rule:
@@ -279,6 +278,14 @@ class _Watch:
                     return hazard
         self.open.append(_Open(rule, registers, opener, left))
         return self.open[-1]
+
+
+def _opcode(operation: Operation) -> str:
+    """An f8f6f4 matrix instruction is another operation, and takes other passes, in each format."""
+    name, modifiers = operation.name, operation.modifiers
+    if name.endswith("f8f6f4"):
+        return f"{name} {modifiers.get('cbsz', 0)} {modifiers.get('blgp', 0)}"
+    return name
 
 
 def _survives(hazard: _Open, kinds: int, states: int) -> bool:

@@ -31,6 +31,8 @@ _BY_PREFIX: Final[dict[str, tuple[str, ...]]] = {
     "any": ("",),
     "setreg": ("s_setreg", "s_setvskip"),
     "getreg": ("s_getreg",),
+    "rfe": ("s_rfe",),
+    "sets_vskip": ("s_setvskip",),  # and see `_sets_vskip`
     "div_fmas": ("v_div_fmas",),
     "lane_access": ("v_readlane", "v_writelane"),
     "lane_read": ("v_readlane", "v_readfirstlane"),
@@ -51,7 +53,8 @@ _BY_PREFIX: Final[dict[str, tuple[str, ...]]] = {
 }  # fmt: skip
 _OTHERS: Final = (
     "dpp xdl sgemm dgemm float_atomic scalar_work no_store no_result keeps_sources wide_store "
-    "packed_high scalar_result two_vgprs sets_exec all_done scalars_done stores_done"
+    "sgpr_offset to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done "
+    "stores_done"
 )
 KINDS: Final = {
     name: 1 << index
@@ -62,6 +65,9 @@ _SCALAR_RESULT: Final = KINDS["scalar_result"]
 _TWO_VGPRS: Final = KINDS["two_vgprs"]
 _PACKED_HIGH: Final = KINDS["packed_high"]
 _WAIT: Final = KINDS["wait"]
+_SETREG: Final = KINDS["setreg"]
+_MODE_REGISTER: Final = 1
+_VSKIP_BIT: Final = 28
 _DPP_VARIANTS: Final = (Variant.DPP, Variant.DPP8, Variant.E64_DPP, Variant.E64_DPP8)
 _WHOLE_DWORD: Final = 6  # as SDWA's dst_sel
 _FORM_KINDS: Final[dict[Form, int]] = {}
@@ -81,6 +87,8 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
         return kinds | _memory_kinds(operation, form)
     if kinds & _WAIT:
         return kinds | _wait_kinds(operation, waits)
+    if kinds & _SETREG and _sets_vskip(operation):
+        kinds |= KINDS["sets_vskip"]
     writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & FILES["exec"]
     return kinds | KINDS["sets_exec"] if writes_exec else kinds
 
@@ -92,7 +100,8 @@ def _form_kinds(form: Form) -> int:
     names += [kind for kind, prefixes in _BY_PREFIX.items() if name.startswith(prefixes)]
     facts = {
         "dpp": form.variant in _DPP_VARIANTS,
-        "late_m0": loads_to_lds(form),
+        "to_lds": loads_to_lds(form),
+        "late_m0": loads_to_lds(form) or (flags & Flag.VMEM and flags & Flag.READS_M0),
         "dgemm": flags & Flag.MATRIX and name.endswith("f64"),
         "sgemm": flags & Flag.MATRIX and name.endswith("_f32"),
         "xdl": flags & Flag.MATRIX and not name.endswith(("f64", "_f32")),
@@ -134,9 +143,16 @@ def _memory_kinds(operation: Operation, form: Form) -> int:
     if operation.flags & Flag.VMEM and form.instruction.flags & Flag.STORES:
         data = operand_named(operation, "vdata")
         offset = operand_named(operation, "soffset") if operation.flags & Flag.BUFFER else None
-        if data is not None and data.size > 2 and (offset is None or offset.size == 0):
+        if data is not None and data.size > 2:
             kinds |= KINDS["wide_store"]
+        if offset is not None and offset.size:
+            kinds |= KINDS["sgpr_offset"]
     return kinds
+
+
+def _sets_vskip(setreg: Operation) -> bool:
+    field = setreg.sources[0].place
+    return field & 63 == _MODE_REGISTER and 0 <= _VSKIP_BIT - (field >> 6 & 31) <= field >> 11
 
 
 def _wait_kinds(operation: Operation, waits: Counters) -> int:

@@ -17,17 +17,17 @@ from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.target.caches import cache_policy
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.processors import Target
 
 _LOADS: Final = 1 << counters.LOAD
 _STORES: Final = 1 << counters.STORE
 _LDS: Final = 1 << counters.LDS
+_SYSTEM_SCOPE: Final = 3  # as GFX12's `scope` modifier
 _NARROWING: Final = "amdgpu-synchronize-as:"
 _REACHES: Final = ("", "", "group", "agent", "system")  # by scope
 
 
 def apply_memory_model(function: MachineFunction) -> None:
-    orderer = _Orderer(function.target)
+    orderer = _Orderer(function)
     for block in function.blocks:
         output: list[Operation] = []
         orderer.output = output
@@ -39,8 +39,8 @@ def apply_memory_model(function: MachineFunction) -> None:
                 orderer.fence(access)
             elif access.ordering and access.space != PRIVATE:
                 orderer.atomic(operation, access)
-            elif (access.volatile or access.nontemporal) and operation.flags & Flag.VMEM:
-                orderer.uncached(operation, access)
+            elif operation.flags & Flag.VMEM:
+                orderer.plain(operation, access)
             else:
                 output.append(operation)
         block.operations = output
@@ -66,8 +66,12 @@ def _own_counter(operation: Operation) -> int:
 
 @final
 class _Orderer:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, function: MachineFunction) -> None:
+        self.target = function.target
+        # Loads to LDS and LDS accesses overtake each other even within one wave.
+        self.fills_lds = any(
+            loads_to_lds(each.form) for block in function.blocks for each in block.operations
+        )
         self.output: list[Operation] = []
 
     def fence(self, access: Access) -> None:
@@ -76,7 +80,7 @@ class _Orderer:
         if orders_memory and access.ordering & RELEASE:
             self._run("write_back", reach)
         waits = _LOADS | _STORES if orders_memory and self._may_pass(access, reach) else 0
-        self._drain(waits | (_LDS if reach and not access.one_space else 0))
+        self._drain(waits | (_LDS if self.fills_lds or (reach and not access.one_space) else 0))
         if orders_memory and access.ordering & ACQUIRE:
             self._run("invalidate", reach)
 
@@ -97,22 +101,29 @@ class _Orderer:
         self.output.append(operation)
         if access.ordering & ACQUIRE and action != "store":
             own = _own_counter(operation) if in_memory and memory_passes else 0
-            if reach == "split" and orders_memory and not self.target.has(Feature.GFX12_INSTS):
-                own |= 0 if in_memory else _LOADS  # or they could bring stale lines back
+            if orders_memory and cache_policy(self.target.processor).instructions(
+                "invalidate", reach
+            ):
+                own |= _LOADS  # or earlier loads could bring stale lines back
             self._drain(own | (lds if not in_memory or may_reach_lds(operation) else 0))
             if orders_memory:
                 self._run("invalidate", reach)
 
-    def uncached(self, operation: Operation, access: Access) -> None:
+    def plain(self, operation: Operation, access: Access) -> None:
         """A volatile access finishes before the next one starts."""
+        if not (access.volatile or access.nontemporal or operation.modifiers.get("scope", 0)):
+            self.output.append(operation)
+            return
         action = _action(operation)
         has_scopes = self.target.has(Feature.GFX12_INSTS)
         if access.nontemporal and (has_scopes or not access.volatile):
             self._set_bits(operation, action, "nontemporal")
         if access.volatile:
             self._set_bits(operation, action, "volatile")
-            if has_scopes and action == "store":  # a system-scope store may pass earlier accesses
-                self._drain(_LOADS | _STORES | 1 << counters.SCALAR)
+        if action == "store" and operation.modifiers.get("scope", 0) == _SYSTEM_SCOPE:
+            self._drain(
+                _LOADS | _STORES | 1 << counters.SCALAR
+            )  # or it could pass earlier accesses
         self.output.append(operation)
         if access.volatile:
             self._drain(_own_counter(operation))

@@ -59,7 +59,10 @@ COMMANDS: Final = {
 
 _WORK_GROUP_BARRIER: Final = -1
 _REAL_TIME_MESSAGE: Final = 0x83
-_SHADER_CYCLES: Final = 29 | 19 << 11  # a hardware register: its number, and its 20 bits
+# Hardware registers: the number, and the width less one. GFX12 has the whole count, in two halves.
+_SHADER_CYCLES: Final = 29 | 19 << 11
+_CYCLES_LOW: Final = 29 | 31 << 11
+_CYCLES_HIGH: Final = 30 | 31 << 11
 
 
 def short_name(source: Value) -> str:
@@ -206,8 +209,15 @@ def lower_counter(context: Context, source: Value, args: list[list[Value]]) -> l
     if is_steady:
         message = [build.const(_REAL_TIME_MESSAGE)]
         return [context.machine("s_sendmsg_rtn_b64", message, I64, None, flags)]
-    cycles = context.machine("s_getreg_b32", [build.const(_SHADER_CYCLES)], I32, None, flags)
-    return [build.pair(build.and_(cycles, ones(20)), 0)]
+    if not context.target.has(Feature.WIDE_CYCLE_COUNTER):
+        cycles = context.machine("s_getreg_b32", [build.const(_SHADER_CYCLES)], I32, None, flags)
+        return [build.pair(build.and_(cycles, ones(20)), 0)]
+    before, low, high = [
+        context.machine("s_getreg_b32", [build.const(register)], I32, None, flags)
+        for register in (_CYCLES_HIGH, _CYCLES_LOW, _CYCLES_HIGH)
+    ]
+    # If the low half wrapped between the reads, the moment at which it did is as good an answer.
+    return [build.pair(build.select(build.compare(op.EQ, before, high), low, 0), high)]
 
 
 def lower_wave_size(context: Context, source: Value, args: list[Value]) -> Value:

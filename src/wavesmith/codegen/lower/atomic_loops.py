@@ -57,12 +57,12 @@ def expand(code: Splice, target: Target, atomic: Value) -> Value:
     join = code.begin_else(otherwise)
     shared = _shared(code, target, atomic)
     code.end_if(join)
-    return code.emit(op.PHI, atomic.type, [own, shared])
+    return shared if atomic.op == op.STORE else code.emit(op.PHI, atomic.type, [own, shared])
 
 
 def _shared(code: Splice, target: Target, atomic: Value) -> Value:
     access = _access(atomic)
-    if atomics.is_native(code.function, target, atomic):
+    if atomic.op in (op.LOAD, op.STORE) or atomics.is_native(code.function, target, atomic):
         copy = code.access(atomic.op, atomic.type, atomic.args.copy(), access)
         copy.symbol = atomic.symbol
         return copy
@@ -115,6 +115,8 @@ def _plain(access: Access) -> Access:
 def _unshared(code: Splice, atomic: Value, address: Value) -> Value:
     access = _plain(_access(atomic))
     access.space = PRIVATE
+    if atomic.op in (op.LOAD, op.STORE):
+        return code.access(atomic.op, atomic.type, [address, *atomic.args[1:]], access)
     old = code.access(op.LOAD, atomic.args[1].type, [address], access)
     code.store(address, _updated(code, atomic, old), access)
     return _result(code, atomic, old)

@@ -7,6 +7,7 @@ These are atomics that the hardware lacks, copies and fills of memory, masked ac
 from typing import Final
 
 from wavesmith.codegen.lower import atomic_loops, masked_accesses, memory_loops
+from wavesmith.codegen.lower.memory import may_miss_scratch
 from wavesmith.codegen.lower.splice import Splice
 from wavesmith.ir import floats
 from wavesmith.ir import opcodes as op
@@ -44,6 +45,9 @@ def _needs_expanding(function: Function, target: Target, value: Value) -> bool:
         return is_access or name.startswith(_REDUCE)
     if opcode == op.ATOMICRMW or opcode == op.CMPXCHG:
         return atomic_loops.needs_expanding(function, target, value)
+    if (opcode == op.LOAD or opcode == op.STORE) and value.access is not None:
+        access = value.access
+        return access.bits == 64 and access.ordering != 0 and may_miss_scratch(target, access)
     if opcode == op.FREM:
         return not value.flags & op.AFN
     return op.UDIV <= opcode <= op.SREM and (value.type.scalar.bits > 64 or _may_be_short(value))

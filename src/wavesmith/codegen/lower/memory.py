@@ -7,7 +7,7 @@ from wavesmith.codegen.lower.context import Context
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.types import I32, VOID, Type, align_at, integer
-from wavesmith.ir.values import Access, Value
+from wavesmith.ir.values import NOT_PRIVATE, Access, Value
 from wavesmith.opt.evaluate import ones
 from wavesmith.opt.known_bits import declare
 from wavesmith.target.features import Feature
@@ -31,11 +31,19 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
         return align >= wanted or (align < 4 and _misaligns_lds(target))
     if space == types.PRIVATE and size > 4 and not target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
         return False
+    if size > 4 and may_miss_scratch(target, access):
+        return False
     if space == types.FLAT and target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode:
         return align >= size
     if space == types.GLOBAL or space == types.CONSTANT:
         return align >= min(size, 4) or target.has(Feature.UNALIGNED_GLOBAL)
     return align >= min(size, 4)
+
+
+def may_miss_scratch(target: Target, access: Access) -> bool:
+    """Scratch is interleaved by dwords, and before GFX9 a wider flat access does not know that."""
+    is_flat = access.space == types.FLAT and NOT_PRIVATE not in access.notes
+    return is_flat and not target.has(Feature.WIDE_FLAT_SCRATCH)
 
 
 def _misaligns_lds(target: Target) -> bool:

@@ -6,12 +6,12 @@ That is a sign or a magnitude; a byte or a half of a register (op_sel, SDWA); an
 
 from typing import Final
 
+from wavesmith.codegen.lower.context import has_denormal_mode
 from wavesmith.codegen.select import dwords as dw
 from wavesmith.codegen.select.values import Values
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, HALF, VECTOR, Type
 from wavesmith.ir.values import Value, constant
-from wavesmith.machine.code import SCALAR
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Slot, Variant
 from wavesmith.target.registers import NO_CODE, Bank
@@ -42,10 +42,6 @@ def fold_sources(
             for slot, arg in zip(slots, args, strict=True)
         ]
     is_plain = not modifiers and len(args) == len(slots)
-    if is_plain and form.instruction.name == "v_cvt_f16_f32" and _is_own_fma(root, args[0]):
-        narrowing = values.emitter.target.instruction("v_fma_mixlo_f16")
-        if narrowing is not None:
-            return narrowing.general, [_in_register(values, arg) for arg in args[0].args]
     may_fold = False
     for index in range(min(len(args), len(slots))):
         if _changes_sign(args[index]):
@@ -95,25 +91,17 @@ def _fold_halves(
                 args[index] = args[index].args[0]
 
 
-def _is_own_fma(root: Value, value: Value) -> bool:
-    is_fma = value.op == op.FMA and value.type is FLOAT and value.block is root.block
-    return is_fma and value.uses == 1 and not any(_changes_sign(arg) for arg in value.args)
-
-
-def _in_register(values: Values, value: Value) -> list[int]:
-    """A constant in a mixed-precision instruction would be read as a half."""
-    dwords = values.of(value)
-    return values.emitter.to_bank(dwords, SCALAR) if dwords[0] < 0 else dwords
-
-
 def _is_widened(value: Value) -> bool:
     return value.op == op.MACHINE and value.symbol == "v_cvt_f32_f16" and not value.modifiers
 
 
 def _mixed(values: Values, form: Form, args: list[Value], modifiers: dict[str, int]) -> Form | None:
-    """a * b is a * b + -0, and a + b is a * 1 + b, with no change in rounding."""
+    """a * b is a * b + -0, and a + b is a * 1 + b, with no change in rounding. A mode that flushes
+    f32 denormals would flush the halves too."""
     name = form.instruction.name
     if name not in _MIXABLE or not any(_is_widened(arg) for arg in args):
+        return None
+    if not has_denormal_mode(values.boundary.function, "ieee"):
         return None
     mixed = values.emitter.target.instruction("v_fma_mix_f32")
     saves = name == "v_fma_f32" or any(_is_widened(arg) and arg.uses == 1 for arg in args)
@@ -273,6 +261,12 @@ def _packed_source(
         flips = [may_negate and part.op == op.FNEG and part.type is element for part in parts]
         parts = [part.args[0] if flip else part for part, flip in zip(parts, flips, strict=True)]
         homes = [_home(values, part, element) for part in parts]
+        if (
+            homes[0][1]
+            and element is FLOAT
+            and values.emitter.target.has(Feature.PACKED_SELECT_BUG)
+        ):
+            homes = [([values.of(part)[0], dw.ANYTHING], False) for part in parts]
         if homes[0][0] == homes[1][0]:
             dwords = homes[0][0]
             upper = [homes[0][1], homes[1][1]]

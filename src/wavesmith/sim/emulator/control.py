@@ -175,6 +175,7 @@ def _get_register(site: Site) -> Action:
         _FLAT_SCRATCH_LOW: lambda waves: waves.scalars[FLAT_SCRATCH],
         _FLAT_SCRATCH_HIGH: lambda waves: waves.scalars[FLAT_SCRATCH + 1],
         _CYCLES: lambda waves: waves.clock,
+        _CYCLES + 1: lambda waves: waves.clock >> 32,
     }
     read = readers.get(register, lambda waves: 0)  # the rest tell of traps and of placement
     return lambda waves: write(waves, combine(lambda value: value >> first & mask, read(waves)))

@@ -53,11 +53,16 @@ def _locators(site: Site, width: int) -> list[Locator]:
     ]
 
 
+def misaligned_lds_fails(site: Site, width: int) -> bool:
+    return width > 4 and site.target.has(Feature.LDS_MISALIGNED_BUG) and not site.target.cu_mode
+
+
 def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locator:
     read = _addresses(site)
     # GFX6 checks the register by itself, so a negative one is out of range whatever the offset.
     wrap = DWORD if site.target.has(Feature.GFX7_INSTS) else -1
-    alignment = aligned_to if site.target.has(Feature.GFX9_INSTS) else 16 if width == 12 else width
+    is_strict = not site.target.has(Feature.GFX9_INSTS) or misaligned_lds_fails(site, width)
+    alignment = (16 if width == 12 else width) if is_strict else aligned_to
 
     def locate(waves: Waves) -> list[Piece]:
         lanes = waves.active_lanes()

@@ -77,7 +77,8 @@ def _packed(site: Site, index: int, wanted: Kind, read: Reader) -> Reader:
 
 
 def _mixed(site: Site, index: int, read: Reader) -> Reader:
-    """`op_sel_hi` says that the source is an f16, and `neg_hi` takes the place of `abs`."""
+    """`op_sel_hi` says that the source is an f16, and `neg_hi` takes the place of `abs`. Halves
+    are flushed by the mode for f32 too."""
     source, operand = site.inst.form.slots[index].source, site.inst.operands[index]
     real = kind("f16" if _bit(site, "op_sel_hi", source) else "f32")
     if real.bits == 16:
@@ -89,7 +90,7 @@ def _mixed(site: Site, index: int, read: Reader) -> Reader:
     absolute = _bit(site, "neg_hi", source) | _bit(site, "abs", source)
     read = _with_sign(read, sign * absolute, sign * _bit(site, "neg", source))
     read = then(read, lambda bits: bits.view(real.dtype))
-    if mode.flushes_sources(site.mode, real):
+    if mode.flushes_sources(site.mode, real) or mode.flushes_sources(site.mode, kind("f32")):
         read = then(read, flush)
     return then(read, lambda values: values.astype(np.float32))
 

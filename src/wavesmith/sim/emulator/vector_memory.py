@@ -7,6 +7,7 @@ import numpy as np
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.buffers import buffer_locator
 from wavesmith.sim.emulator.counters import LDS, LDS_ORDER, MEMORY_ORDER, UNORDERED
+from wavesmith.sim.emulator.data_share import misaligned_lds_fails
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import (
     PRIVATE_APERTURE,
@@ -16,6 +17,7 @@ from wavesmith.sim.emulator.memory import (
     element_type,
     lane_at,
     narrowed,
+    require_alignment,
 )
 from wavesmith.sim.emulator.site import Action, Reader, Site
 from wavesmith.sim.emulator.transfer import (
@@ -96,6 +98,7 @@ def _flat_locator(site: Site, width: int) -> Locator:
     """The segment is chosen by the address in the registers, before the offset is added."""
     offset, read = site.inst.modifier("offset"), site.lanes(site.slot("vaddr"), 2)
     global_offset = 0 if site.target.has(Feature.FLAT_OFFSET_BUG) else offset
+    misses_scratch = width > 4 and not site.target.has(Feature.WIDE_FLAT_SCRATCH)
 
     def locate(waves: Waves) -> list[Piece]:
         lanes, residents = waves.active_lanes(), waves.residents
@@ -105,7 +108,13 @@ def _flat_locator(site: Site, width: int) -> Locator:
         shared, private = (
             bases >> 32 == base >> 32 for base in (SHARED_APERTURE, PRIVATE_APERTURE)
         )
+        if misses_scratch and np.count_nonzero(private):
+            raise Violation("on this processor, a flat access to scratch may be at most a dword")
         rest, offsets = ~(shared | private), (bases & DWORD) + offset
+        if misaligned_lds_fails(site, width):
+            require_alignment(
+                offsets[shared], narrowed(lanes, shared), 16 if width == 12 else width
+            )
         return [
             residents.shared(waves, offsets[shared], narrowed(lanes, shared), width),
             _private(waves, offsets[private], narrowed(lanes, private), width),

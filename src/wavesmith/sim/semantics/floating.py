@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.sim.semantics.rounding import flush, fma, quieten, scaled_fma
-from wavesmith.sim.semantics.table import Array, Function, Table, bits_of
+from wavesmith.sim.semantics.rounding import flush, fma, half_toward_zero, quieten, scaled_fma
+from wavesmith.sim.semantics.table import Array, Function, Table, bits_of, kind
 
 FLOATING = Table()
 define, family = FLOATING.define, FLOATING.family
@@ -93,7 +93,12 @@ for half in ("f16", "bf16"):
     pair = f"{half}x2"
     define(f"v_dot2_f32_{half}", f"f32 = {pair} {pair} f32", float_dot)
     define(f"v_dot2c_f32_{half} v_dot2acc_f32_{half}", f"f32 = {pair} {pair} +f32", float_dot)
-    define(f"v_dot2_{half}_{half}", f"{half} = {pair} {pair} {half}", float_dot)
+define("v_dot2_f16_f16", "f16 = f16x2 f16x2 f16", float_dot)
+define(
+    "v_dot2_bf16_bf16",
+    "bf16 = bf16x2 bf16x2 bf16",
+    lambda *abc: half_toward_zero(float_dot(*abc).astype(np.float32), kind("bf16").dtype),
+)
 
 
 # Minima and maxima

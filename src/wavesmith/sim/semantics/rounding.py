@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wavesmith.sim.semantics.table import Array, bits_of
 
@@ -148,8 +149,8 @@ def scaled_fma(a: Array, b: Array, c: Array, scale: Array | int) -> Array:
     return wide.astype(a.dtype)
 
 
-def half_toward_zero(values: Array) -> Array:
-    """An f32 as the f16 next to it on the side of zero."""
-    nearest = values.astype(np.float16)
-    result: Array = bits_of(nearest) - (abs(nearest) > abs(values))
-    return result.view(np.float16)
+def half_toward_zero(values: Array, dtype: DTypeLike = np.float16) -> Array:
+    """A wider float as the 16-bit one next to it on the side of zero."""
+    nearest = values.astype(dtype)
+    result: Array = bits_of(nearest) - (abs(nearest.astype(values.dtype)) > abs(values))
+    return result.view(dtype)
