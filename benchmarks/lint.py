@@ -30,7 +30,12 @@ from wavesmith.target.processors import Target, get_target
 
 GOAL = 0.9  # the share of removals that must be noticed
 # Parts of the messages for errata that llc 22 does not avoid.
-AFTER_LLVM_22 = ("same parity", "may lose its product", "store's data is overwritten; it needs 1")
+AFTER_LLVM_22 = (
+    "same parity",
+    "may lose its product",
+    "LDS and flat",
+    "store's data is overwritten; it needs 1",
+)
 FOR_STORES = "a wait for stores alone, which orders memory"
 
 

@@ -128,6 +128,12 @@ SAMPLES = [
         "across a branch",
     ),
     (
+        "gfx1010",
+        "flat_store_dword v[0:1], v0 | s_branch 1f | 1: | s_waitcnt_vscnt null, 0 ; needed "
+        "| ds_write_b32 v0, v0",
+        "LDS and flat",
+    ),
+    (
         "gfx1100",
         "v_exp_f16 v1.l, v0.l | v_exp_f16 v2.h, v1.h | s_waitcnt_depctr 0xfff ; needed "
         "| v_not_b32 v3, v1",

@@ -122,6 +122,9 @@ HAZARDS = {
     "memory follows LDS across a branch": ("gfx1010", """
         ds_write_b32 v0, v1; s_branch next; next:; +s_waitcnt_vscnt null, 0
         global_store_dword v0, v1, s[0:1]"""),
+    "or a flat access does": ("gfx1010", """
+        ds_write_b32 v0, v1; s_branch next; next:; +s_waitcnt_vscnt null, 0
+        flat_store_dword v[0:1], v1"""),
     "a permute follows v_cmpx": ("gfx1100", """
         v_cmpx_eq_u32 v0, v1; +v_mov_b32 v3, v3; v_permlane16_b32 v2, v3, s0, s1"""),
     "a transcendental result is late": ("gfx1100", """

@@ -219,8 +219,8 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         Hazard("smem reads", "valu writes", until="scalar_work,scalars_done", remedy="s_mov_b32"),
         Hazard("any,-valu uses exec", "valu writes", until="scalar_result,-lane_read",
                remedy="sa_sdst"),
-        _across_branch("lds", "segment"),
-        _across_branch("segment", "lds"),
+        _across_branch("lds,to_lds", "vmem"),
+        _across_branch("vmem", "lds,to_lds"),
     ]),
     ("gfx10", "", LLVM, [Hazard("float_atomic", "denorm_mode", 3, until="valu")]),
     ("gfx10.1 gfx11+", "", LLVM, [

@@ -121,7 +121,7 @@ def descriptor_erratum(settings: dict[str, int], target: Target) -> str:
     system = sum(on for name, on in settings.items() if name.startswith("system_sgpr_workgroup"))
     is_affected = target.has(Feature.USER_SGPR_INIT16_BUG) and settings["wavefront_size32"]
     if is_affected and settings["user_sgpr_count"] + system < _INITIAL_SGPRS:
-        return f"a wave32 kernel needs {_INITIAL_SGPRS} user and system SGPRs; raise its user_sgpr_count"
+        return f"a wave32 kernel needs {_INITIAL_SGPRS} initial SGPRs; raise its user_sgpr_count"
     return ""
 
 

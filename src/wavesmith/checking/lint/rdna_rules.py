@@ -64,14 +64,14 @@ def _if_same_half(first: Step, second: Step) -> int:
     return _SETTLED if written[0] & read[0] or written[1] & read[1] else 0
 
 
-def _across_branch(first: int, second: int) -> Rule:
+def _across_branch(first: int, second: int, kind: str = "memory") -> Rule:
     def advance(count: int, step: Step) -> int:
         stores_done = step.name == "s_waitcnt_vscnt" and not step.immediate
         if stores_done or step.has(Flag.LDS | _SEGMENT):
             return PASSED
         return count | step.name.startswith(("s_branch", "s_cbranch"))
 
-    text = "LDS and memory accesses may overtake each other across a branch; it needs vscnt(0)"
+    text = f"LDS and {kind} accesses may overtake each other across a branch; it needs vscnt(0)"
     return Rule(text, of_unit(first), of_unit(second), 2, advance=advance, least=1)
 
 
@@ -110,6 +110,8 @@ def _first_generation(target: Target) -> list[Rule]:
         ),
         _across_branch(Flag.LDS, _SEGMENT),
         _across_branch(_SEGMENT, Flag.LDS),
+        _across_branch(Flag.LDS, Flag.FLAT, "flat"),
+        _across_branch(Flag.FLAT, Flag.LDS, "flat"),
     ]
 
 
