@@ -26,7 +26,7 @@ def test_kernels_are_certain_and_tidying_keeps_their_meaning(seed):
     ir = generate(seed)
     inputs = sweep.launch_for(ir, seed)
     module = read_module(ir)
-    tidy(module)
+    tidy(module, 2, lambda function: 64)
     assert outcome(print_module(module), inputs) == outcome(ir, inputs)
 
 

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Final, final
 
+from wavesmith.codegen.abi.budget import longest_array
 from wavesmith.codegen.abi.lds_limit import lift_lds_limit
+from wavesmith.codegen.abi.limits import check_source, check_unit
 from wavesmith.codegen.emit import Finished, build_unit
 from wavesmith.codegen.finish.branches import relax_branches
 from wavesmith.codegen.finish.copies import lower_copies
@@ -201,6 +203,7 @@ def compile_module(
         run.through(text, _LAST_GENERIC)
         finished = [run.finish(job, number) for number, job in enumerate(run.jobs)]
         unit = build_unit(run.module, finished, options)
+        check_unit(unit, run.module)
         if options.has_budgets:
             pressures = {job.function.name: job.pressures for job in run.jobs}
             check_promises(unit, pressures, run.module, options)
@@ -241,7 +244,7 @@ class _Run:
         self._after("read", [])
         if last == "read":
             return
-        tidy(self.module, self.options.opt_level)
+        tidy(self.module, self.options.opt_level, lambda each: longest_array(each, self.options))
         self._after("tidy", [])
         lay_out_lds(self.module)
         self._make_jobs()
@@ -293,6 +296,8 @@ class _Run:
 
     def _make_jobs(self) -> None:
         defined = [function for function in self.module.functions.values() if function.blocks]
+        for function in defined:
+            check_source(function, self.options.target)
         self.jobs = [Job(function, self.module, self.options) for function in defined]
 
     def _apply(self, name: str, step: Callable[[Job], None], jobs: list[Job]) -> None:

@@ -187,7 +187,7 @@ def _explicit_size(launch: Launch) -> int:
     return max([argument.offset + argument.size for argument in launch.arguments], default=0)
 
 
-def _kernarg_size(launch: Launch) -> int:
+def kernarg_size(launch: Launch) -> int:
     if launch.uses_hidden_arguments:
         old_size = POINTER_SIZE * len(OLD_HIDDEN_ARGUMENTS)
         return hidden_offset(launch) + (old_size if launch.old_layout else HIDDEN_SIZE)
@@ -204,7 +204,7 @@ def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[
     settings = {
         "group_segment_fixed_size": used.lds_bytes,
         "private_segment_fixed_size": used.scratch_bytes,
-        "kernarg_size": _kernarg_size(launch),
+        "kernarg_size": kernarg_size(launch),
         "user_sgpr_count": user_sgpr_count(launch, target),
         "uses_dynamic_stack": int(used.dynamic_stack),
         "enable_private_segment": int(used.scratch_bytes > 0 or used.dynamic_stack),
@@ -229,7 +229,7 @@ def kernel_metadata(function: Function, launch: Launch, target: Target) -> Docum
         ".symbol": function.linkage.name + descriptor.DESCRIPTOR_SUFFIX,
         ".group_segment_fixed_size": used.lds_bytes,
         ".private_segment_fixed_size": used.scratch_bytes,
-        ".kernarg_segment_size": _kernarg_size(launch),
+        ".kernarg_segment_size": kernarg_size(launch),
         ".kernarg_segment_align": max(launch.argument_alignment, POINTER_SIZE if hidden else 4),
         ".max_flat_workgroup_size": launch.max_group_size,
         ".wavefront_size": target.wave_size,

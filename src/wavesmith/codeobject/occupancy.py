@@ -5,6 +5,16 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import ANY, ENABLED, Target
 
 SGPRS_WITH_INIT_BUG = 96
+MAX_KERNARG_BYTES = 1 << 24  # ours: the hardware has none, and each runtime has its own
+
+
+def scratch_limit(target: Target) -> int:
+    """Bytes for a work-item. A wave's share is set in a field of 13, 15 or 18 bits."""
+    if target.has(Feature.GFX11_INSTS):
+        units, unit = (1 << (18 if target.has(Feature.GFX12_INSTS) else 15)) - 1, 256
+    else:
+        units, unit = (1 << 13) - 1, 1024
+    return units * unit // target.wave_size
 
 
 def total_vgprs(target: Target, vgprs: int, agprs: int) -> int:

@@ -24,7 +24,8 @@ from wavesmith.ir.types import (
 )
 from wavesmith.ir.values import Value
 
-MAX_VALUE_BYTES: Final = 1 << 16
+MAX_VALUE_BYTES: Final = 1 << 15  # many times what the registers hold
+_MAX_VALUE_MEMBERS: Final = 1 << 16
 
 # The kinds that a cast converts from and to, and the sign of the change in width, if it has one.
 _CASTS: Final = {
@@ -61,8 +62,8 @@ _LEGAL_OPERANDS: Final = {
 
 def value_type_fault(type: Type) -> str:
     """Also counts members that take no room, since each is handled on its own."""
-    if type.size > MAX_VALUE_BYTES or _leaves(type) > MAX_VALUE_BYTES:
-        return f"a value may have at most {MAX_VALUE_BYTES} bytes or members"
+    if type.size > MAX_VALUE_BYTES or _leaves(type) > _MAX_VALUE_MEMBERS:
+        return f"a value may have at most {MAX_VALUE_BYTES} bytes and {_MAX_VALUE_MEMBERS} members"
     return ""
 
 

@@ -32,31 +32,30 @@ _MAX_ROUNDS: Final = 8  # a round frees the allocas whose addresses were kept in
 _FLAT: Final = types.pointer(types.FLAT)
 
 
-def promote_allocas(function: Function, indexed: bool = True) -> bool:
-    """With `indexed` off, arrays that have variable indices are left for unrolling to help."""
+def promote_allocas(function: Function, room: int = INDEXED_BYTES_PER_FUNCTION) -> bool:
+    """Arrays that have variable indices may take `room` bytes of registers in all."""
     rounds = 0
-    while rounds < _MAX_ROUNDS and _promote(function, False):
+    while rounds < _MAX_ROUNDS and _promote(function, 0):
         rounds += 1
-    return (indexed and _promote(function, True)) or rounds > 0
+    return (room > 0 and _promote(function, min(room, INDEXED_BYTES_PER_FUNCTION))) or rounds > 0
 
 
-def _candidates(usage: Usage, indexed: bool) -> list[Value]:
+def _candidates(usage: Usage, room: int) -> list[Value]:
     return [
         alloca
         for alloca in usage.accesses
-        if alloca not in usage.indexed or (indexed and alloca.aux.size <= MAX_INDEXED_BYTES)
+        if alloca not in usage.indexed or 0 < alloca.aux.size <= min(room, MAX_INDEXED_BYTES)
     ]
 
 
-def _promote(function: Function, indexed: bool) -> bool:
+def _promote(function: Function, room: int) -> bool:
     usage = Usage(function)
-    split = split_bulk_accesses(function, usage, _candidates(usage, indexed))
+    split = split_bulk_accesses(function, usage, _candidates(usage, room))
     if split:
         usage = Usage(function)
     homes: dict[Value, _Home] = {}
     variables: list[Value] = []
-    room = INDEXED_BYTES_PER_FUNCTION
-    for alloca in _candidates(usage, indexed):
+    for alloca in _candidates(usage, room):
         home = _Home(alloca, usage)
         if alloca in usage.indexed:
             if not 0 < alloca.aux.size <= min(room, home.unit * MAX_INDEXED_ELEMENTS):

@@ -43,8 +43,14 @@ FUNCTION_PASSES: Final[dict[str, Callable[[Function], bool]]] = {
 }
 
 
-def tidy(module: Module, opt_level: int = 2) -> None:
-    """Level 0 only makes allocas private and inlines what is marked `alwaysinline`."""
+def tidy(module: Module, opt_level: int, longest_array: Callable[[Function], int]) -> None:
+    """Level 0 only makes allocas private and inlines what is marked `alwaysinline`.
+
+    `longest_array` gives the dwords that a function's registers have room to index.
+    """
+    kernels = [each for each in module.functions.values() if each.is_kernel and each.blocks]
+    rooms = [longest_array(kernel) for kernel in kernels]
+    tightest = [min(rooms)] if rooms else []  # any other function may be inlined there
     inliner = Inliner(module, only_required=opt_level == 0)
     for function in callees_first(module):
         poll()
@@ -53,7 +59,8 @@ def tidy(module: Module, opt_level: int = 2) -> None:
         raw = normalise_allocas(function)
         raw = inliner.inline_into(function) or raw
         if opt_level > 0:
-            _tidy_function(function, raw)
+            room = min([longest_array(function), *([] if function.is_kernel else tightest)])
+            _tidy_function(function, raw, room)
     drop_unused_functions(module)
     # Last, as one kernel may have been inlined into another, which has written more before it.
     for function in module.functions.values():
@@ -69,8 +76,8 @@ def run_pass(module: Module, name: str) -> None:
     drop_unused_functions(module)
 
 
-def _tidy_function(function: Function, raw: bool) -> None:
-    raw = promote_allocas(function, indexed=False) or raw
+def _tidy_function(function: Function, raw: bool, room: int) -> None:
+    raw = promote_allocas(function, 0) or raw
     fold_constants(function)
     simplify_cfg(function)
     raw = infer_address_spaces(function) or raw
@@ -83,7 +90,7 @@ def _tidy_function(function: Function, raw: bool) -> None:
             break
         raw = True
         _clean_up(function)
-    if promote_allocas(function):
+    if promote_allocas(function, 4 * room):
         _clean_up(function)
         infer_address_spaces(function)
     if raw:

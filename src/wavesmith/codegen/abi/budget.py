@@ -6,6 +6,7 @@ hold. LDS sets the most. Attributes may narrow that range.
 
 from typing import Final, final
 
+from wavesmith.codegen.options import Options
 from wavesmith.codeobject.occupancy import (
     extra_sgprs,
     least_waves,
@@ -18,6 +19,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 MAX_WORKGROUP_SIZE: Final = 1024
+_BESIDE_ARRAY: Final = 8  # VGPRs for an index, an element, an address and the allocator's slack
 
 
 def numbers_of(function: Function, attribute: str) -> list[int]:
@@ -34,18 +36,23 @@ def numbers_of(function: Function, attribute: str) -> list[int]:
 def workgroup_size(function: Function) -> int:
     """The most work-items that a group running this function may have."""
     bounds = numbers_of(function, "amdgpu-flat-work-group-size")
-    if len(bounds) == 2 and 1 <= bounds[0] <= bounds[1] <= MAX_WORKGROUP_SIZE:
+    if len(bounds) == 2 and max(bounds[0], 1) <= bounds[1] <= MAX_WORKGROUP_SIZE:
         return bounds[1]
     return MAX_WORKGROUP_SIZE
+
+
+def required_size(function: Function) -> int:
+    """The work-items in the one shape of group that a kernel allows, or 0."""
+    required = function.metadata.get("reqd_work_group_size", [])
+    if len(required) == 3 and all(part.isdecimal() for part in required):
+        return int(required[0]) * int(required[1]) * int(required[2])
+    return 0
 
 
 def launched_size(function: Function) -> int:
     """`workgroup_size`, or less if the kernel requires one size."""
     size = workgroup_size(function)
-    required = function.metadata.get("reqd_work_group_size", [])
-    if len(required) == 3 and all(part.isdigit() for part in required):
-        return max(1, min(size, int(required[0]) * int(required[1]) * int(required[2])))
-    return size
+    return min(size, required_size(function) or size)
 
 
 @final
@@ -72,3 +79,9 @@ class Budget:
         for limit in numbers_of(function, "amdgpu-num-sgpr"):
             if limit > special:
                 self.sgprs = min(self.sgprs, limit - special)
+
+
+def longest_array(function: Function, options: Options) -> int:
+    """The most dwords that may be indexed in registers. Moving them aside takes as many again."""
+    budget = Budget(options.target, function, options.max_vgprs, options.min_occupancy)
+    return max(budget.vgprs - _BESIDE_ARRAY, 0) // 2

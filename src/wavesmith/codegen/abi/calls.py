@@ -174,7 +174,8 @@ class Calls:
         assert parameter.pointee is not None
         size = parameter.pointee.size
         if size > _MAX_COPIED_BYTES:
-            raise self.function.error(f"unsupported: a byval argument of {size} bytes", value)
+            what = f"unsupported: a byval argument of {size} bytes"
+            raise self.function.error(f"{what}; the limit is {_MAX_COPIED_BYTES}", value)
         aligned = int(parameter.words.get("align") or parameter.pointee.align) >= 4
         offset = 0
         while offset < size:

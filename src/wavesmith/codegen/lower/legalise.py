@@ -26,6 +26,7 @@ from wavesmith.codegen.options import Options
 from wavesmith.interrupts import poll
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.type_rules import MAX_VALUE_BYTES, value_type_fault
 from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
 from wavesmith.opt import known_bits
@@ -106,8 +107,8 @@ class _Walk:
                 context.early_dwords[source] = dwords
 
     def _check_size(self, source: Value) -> None:
-        if source.type.bits > parts.MOST_BITS:
-            raise self.context.unsupported(f"value of {source.type.bits} bits")
+        if source.type.size > MAX_VALUE_BYTES:  # the reader has checked all but our own
+            raise self.context.error(value_type_fault(source.type))
 
     def _operand(self, source: Value) -> list[Value]:
         if source.block is not None or source.op == op.ARGUMENT:

@@ -7,15 +7,12 @@ Packed vectors still stay packed. The elements of a dword are just shifts of it,
 unless they are used, and packing those shifts again folds back to the dword.
 """
 
-from typing import Final
 
 from wavesmith.codegen.lower import integers
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import ARRAY, I1, STRUCT, VECTOR, Type
 from wavesmith.ir.values import Value
 from wavesmith.opt.builder import Builder
-
-MOST_BITS: Final = 1 << 18  # in one value: many times what the registers hold
 
 
 def part_width(scalar: Type) -> int:

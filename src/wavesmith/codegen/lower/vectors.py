@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavesmith.codegen.abi.budget import longest_array
 from wavesmith.codegen.lower import floats, integer_intrinsics, integers, parts, rounding
 from wavesmith.codegen.lower.context import Context
 from wavesmith.ir import opcodes as op
@@ -23,16 +24,19 @@ def _index(build: Builder, source: Value, args: list[list[Value]]) -> Value:
     return integers.resize(build, args[-1][0], source.args[-1].type.bits, 32, False)
 
 
-def _is_long(elements: list[Value]) -> bool:
+def _is_long(context: Context, elements: list[Value]) -> bool:
     """Whether an indexed move beats selects. Constants are better left in the selects."""
     if not _MOST_SELECTS < len(elements) <= _LONGEST_TUPLE or elements[0].type.bits != 32:
         return False
+    if len(elements) > longest_array(context.function, context.options):
+        return False  # they must all be in registers at once, while selects let some be spilled
     return sum([element.block is None for element in elements]) < len(elements) // 2
 
 
-def _choose(build: Builder, choices: list[Value], index: Value) -> Value:
+def _choose(context: Context, choices: list[Value], index: Value) -> Value:
     """An indexed move; or a tree of selects, with one test for each bit of the index."""
-    if _is_long(choices):
+    build = context.build
+    if _is_long(context, choices):
         return build.append(Value(op.PICK, I32, [build.concat(choices), index]))
     bit = 1
     while len(choices) > 1:
@@ -52,10 +56,10 @@ def lower_extract_element(context: Context, source: Value, args: list[list[Value
     if index.op == op.CONST:
         return [elements[min(index.imm, len(elements) - 1)]]
     if bits != 8 and bits != 16:
-        return [_choose(build, elements, index)]
+        return [_choose(context, elements, index)]
     place = build.mul(index, bits)
     dwords = parts.to_dwords(build, source.args[0].type, elements)
-    return [build.lshr(_choose(build, dwords, build.lshr(place, 5)), place)]
+    return [build.lshr(_choose(context, dwords, build.lshr(place, 5)), place)]
 
 
 def lower_insert_element(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
@@ -65,7 +69,7 @@ def lower_insert_element(context: Context, source: Value, args: list[list[Value]
         elements = args[0].copy()
         elements[min(index.imm, len(elements) - 1)] = new
         return elements
-    if bits == 32 and _is_long(args[0]):
+    if bits == 32 and _is_long(context, args[0]):
         whole = build.concat(args[0])
         return build.dwords(build.append(Value(op.PLACE, whole.type, [whole, index, new])))
     if bits != 8 and bits != 16:

@@ -15,9 +15,9 @@ from wavesmith.ir.types import align_up
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction
 from wavesmith.machine.liveness import Liveness
-from wavesmith.machine.places import set_of, span
+from wavesmith.machine.places import register_set, set_of, span
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import AGPR0, VGPR0
+from wavesmith.target.registers import AGPR0, VCC, VGPR0
 
 # Registers that spilling leaves free, for the gaps that aligning one operation's tuples makes.
 _SLACK: Final = (4, 2, 2)
@@ -62,14 +62,10 @@ def allocate_registers(liveness: Liveness) -> None:
     target = function.target
     clobbers = function.clobbers()
 
-    file = File(
-        function, SCALAR, min(function.max_sgprs, target.addressable_sgprs) - 1, function.reserved
-    )
+    file, spare = _scalar_file(function)
     liveness = _fit(function, liveness, file, clobbers)
     taken = assign_bank(liveness, file)
-    function.spare_sgpr = next(
-        (p for p in file.order if not taken[p] and p < file.limit), file.limit
-    )
+    function.spare_sgpr = next((p for p in file.order if not taken[p] and p < file.limit), spare)
 
     whole = 0
     if liveness.peak(WHOLE):
@@ -115,6 +111,24 @@ def allocate_registers(liveness: Liveness) -> None:
     if function.spill_slots[VECTOR]:
         vgprs = max(used + aside) + 1 - VGPR0
         function.spare_agprs = _spare_agprs(function, vgprs, accumulators, clobbers)
+
+
+def _scalar_file(function: MachineFunction) -> tuple[File, int]:
+    """With an SGPR that is kept out of it: the last, unless inline assembly names that one."""
+    count = function.target.addressable_sgprs
+    if function.max_sgprs <= count:
+        last = function.max_sgprs - 1
+        return File(function, SCALAR, last, function.reserved), last
+    named = function.reserved
+    for block in function.blocks:
+        for operation in block.operations:
+            named |= register_set(
+                [o for o in operation.results + operation.sources if o.place >= 0]
+            )
+    for spare in [*reversed(range(count)), VCC + 1]:
+        if not named >> spare & 1:
+            return File(function, SCALAR, count, function.reserved | 1 << spare), spare
+    raise Error("unsupported: inline assembly that names every SGPR and vcc; one must stay free")
 
 
 def _fit(function: MachineFunction, liveness: Liveness, file: File, clobbers: int) -> Liveness:

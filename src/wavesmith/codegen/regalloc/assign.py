@@ -217,8 +217,9 @@ class _Walk:
     def _must(self, place: int, operation: Operation | None) -> int:
         if place == UNASSIGNED:
             what = "these values" if operation is None else f"the operands of {operation.name}"
+            room = f"the {len(self.file.order)} registers that the budget leaves"
             line = 0 if operation is None else operation.line
-            raise Error(f"unsupported: {what} in {len(self.file.order)} registers", "", line, 1)
+            raise Error(f"unsupported: {what} do not fit in {room}", "", line, 1)
         return place
 
     def _commit(self, operation: Operation) -> None:

@@ -20,7 +20,8 @@ class File:
         reserved >>= self.first
         self.usable = [not reserved >> place & 1 for place in range(limit)]
         if bank == SCALAR:
-            self.usable += [False] * (VCC - limit) + [True, function.target.wave_size == 64]
+            has_pair = function.target.wave_size == 64 and not reserved >> VCC + 1 & 1
+            self.usable += [False] * (VCC - limit) + [True, has_pair]
         self.order = [place for place, usable in enumerate(self.usable) if usable]
         self._aligned = function.target.has(Feature.ALIGNED_VGPRS)
 

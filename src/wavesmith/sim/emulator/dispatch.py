@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesmith.codeobject.occupancy import scratch_limit
 from wavesmith.errors import Error
 from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.emulator.hostcalls import Hostcalls
@@ -21,7 +22,6 @@ from wavesmith.sim.emulator.memory import (
 )
 
 DYNAMIC_STACK_BYTES = 16384  # for each lane of a kernel whose stack has no known bound
-MOST_SCRATCH_BYTES = 1 << 18  # the hardware's limit for a lane
 _KERNARG_GRANULE = 16
 _LOCAL_ALIGNMENT = 16
 _PACKET = struct.Struct("<HH3HH3IIIQQQQ")
@@ -62,9 +62,9 @@ class Dispatch:
         image = np.frombuffer(bytearray(kernel.image), np.uint8)
         self.memory.place("the code object", image, CODE_BASE).read_only = kernel.read_only_bytes
         self.lds_bytes = kernel.lds_bytes + byte_count("dynamic_lds", dynamic_lds)
-        self.scratch_bytes = (
-            kernel.scratch_bytes + DYNAMIC_STACK_BYTES * kernel.dynamic_stack + 3 & -4
-        )
+        room = max(scratch_limit(kernel.target) - kernel.scratch_bytes, 0)
+        stack = min(DYNAMIC_STACK_BYTES * kernel.dynamic_stack, room)
+        self.scratch_bytes = kernel.scratch_bytes + stack + 3 & -4
         self._buffers: dict[tuple[int, int], int] = {}
         self.kernargs = bytearray(garbage(-(-kernel.kernarg_bytes // _KERNARG_GRANULE) * 4))
         self._fill_explicit(arguments)
@@ -109,9 +109,9 @@ class Dispatch:
             raise self._error(
                 f"would use {self.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}"
             )
-        if self.scratch_bytes > MOST_SCRATCH_BYTES:
+        if self.scratch_bytes > (limit := scratch_limit(target)):
             raise self._error(
-                f"would use {self.scratch_bytes} bytes of scratch; the most is {MOST_SCRATCH_BYTES}"
+                f"would use {self.scratch_bytes} bytes of scratch; the most is {limit}"
             )
 
     def _store(self, parameter: Parameter, value: bytes | int) -> None:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.descriptor import total_sgprs
 from wavesmith.codeobject.elf import SegmentFlag, align_up
+from wavesmith.codeobject.occupancy import MAX_KERNARG_BYTES
 from wavesmith.errors import Error
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.target.features import Feature
 
-_MOST_KERNARG_BYTES = 1 << 24
 _MOST_ITEMS = 1024
 _SGPR_BLOCK = 8  # the unit in which a descriptor counts them
 _MODE_FIELDS = {
@@ -92,7 +92,7 @@ class LoadedKernel:
             0 <= each.offset <= each.offset + each.size <= self.kernarg_bytes
             for each in self.parameters
         )
-        if not fits or not 0 <= self.kernarg_bytes <= _MOST_KERNARG_BYTES:
+        if not fits or not 0 <= self.kernarg_bytes <= MAX_KERNARG_BYTES:
             raise Error(
                 f"the arguments of kernel '{name}' do not fit its kernarg segment", code.name
             )
