@@ -17,6 +17,7 @@ _INTEGERS = "lower/test_integer_lowering.py"
 _FLOATS = "lower/test_float_lowering.py"
 _MEMORY = "lower/test_memory_lowering.py"
 _FLOW = "codegen/test_control_flow.py"
+_GUARDS = "codegen/test_guards.py"
 _FINISH = "codegen/test_finish_passes.py"
 
 # fmt: off
@@ -84,6 +85,18 @@ FAULTS = [
           "if orders_memory and access.ordering & ACQUIRE:",
           "if orders_memory and access.ordering == ACQUIRE:",
           "codegen/test_finish_memory_model.py"),
+    Fault("signed-24-bit-guard-takes-25", "codegen/select/matcher.py",
+          "value.sign_bits > spare", "value.sign_bits >= spare", _GUARDS),
+    Fault("signed-24-bit-guard-takes-unsigned", "codegen/select/matcher.py",
+          "leading_zeros(value) > spare", "leading_zeros(value) >= spare", _GUARDS),
+    Fault("flat-never-aliases-global", "opt/addresses.py",
+          "first == second or types.FLAT in (first, second)", "first == second", _GUARDS),
+    Fault("flat-scheduled-past-global", "codegen/schedule/dependences.py",
+          "FLAT: _ALL_SPACES", "FLAT: (_LDS, _SCRATCH)", _GUARDS),
+    Fault("flat-offset-without-inbounds", "codegen/select/memory.py",
+          "not address.flags & op.INBOUNDS or ", "", _GUARDS),
+    Fault("every-address-inbounds", "codegen/lower/addresses.py",
+          "flags = source.flags & _IN_OBJECT", "flags = _IN_OBJECT", _GUARDS),
     Fault("hazard-one-state-short", "target/hazards.py",
           '"vmem uses", 5)', '"vmem uses", 4)', f"{_FINISH} codegen/test_finish_against_llc.py"),
 ]

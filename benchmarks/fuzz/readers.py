@@ -146,6 +146,14 @@ def _machine_seeds() -> Seeds:
     return seeds
 
 
+def _use_machine(functions: Any, text: str, mcpu: str) -> None:
+    for function in functions:
+        print_function(function)
+    for name in ("schedule", "allocate", "frame", "copies", "waits"):
+        with suppress(Error):
+            dump(text, "input", Options(get_target(mcpu), run_pass=name))
+
+
 def _launch_seeds() -> Seeds:
     buffers = [{"zeros": 64, "type": "float32"}, {"zeros": [8, 8], "type": "float32"}]
     plain = [{"value": 2.0, "type": "float32"}, {"value": 3, "type": "int32"}]
@@ -175,7 +183,7 @@ READERS = {
         _machine_seeds,
         _words(_MACHINE_WORDS),
         lambda text, mcpu: read_functions(text, "input", get_target(mcpu)),
-        lambda functions, *_: [print_function(function) for function in functions],
+        _use_machine,
     ),
     "launch": Reader(
         _launch_seeds,

@@ -56,7 +56,7 @@ BODIES = [
     ("%a = fpext float %y to ^fp128", "unsupported type: fp128"),
     ("%a = zext i32 %x to ^i5000", "from 1 to 4096 bits"),
     ("%a = load <^5000 x i8>, ptr %p", "from 1 to 4096"),
-    ("^%a = load [100000 x {}], ptr %p|store [100000 x {}] %a, ptr %p", "at most 65536"),
+    ("^%a = load [100000 x {}], ptr %p|store [100000 x {}] %a, ptr %p", "65536 members"),
     ("%a = alloca " + "[1 x " * 64 + "^[1 x i8" + "]" * 65, "nest only 64 deep"),
     ('call void asm ^"open', "never ends"),
 ]

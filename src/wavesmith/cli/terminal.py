@@ -50,4 +50,4 @@ class Filtered:
 def unfiltered(stream: "TextIO") -> "TextIO":
     """For bytes, and for styles and progress bars whose text is safe already."""
     given: object = stream
-    return given.stream if isinstance(given, Filter) else stream
+    return unfiltered(given.stream) if isinstance(given, Filter) else stream

@@ -219,7 +219,13 @@ def dump(text: str, file: str, options: Options) -> str:
     """The IR as it is after `options.stop_after`, or after `options.run_pass` alone."""
     run = _Run(file, options)
     if options.run_pass:
-        run.only(text, options.run_pass)
+        try:
+            run.only(text, options.run_pass)
+        except Error as error:
+            raise Error(error.message, file, error.line, error.column) from None
+        except Exception as error:  # no check knows all that each pass counts on the others for
+            why = f"is not what the passes before '{options.run_pass}' would make"
+            raise Error(f"the input {why}: {error!r}", file) from None
     else:
         run.through(text, options.stop_after)
     return run.printed(run.jobs)
@@ -266,6 +272,7 @@ class _Run:
 
     def only(self, text: str, name: str) -> None:
         from wavesmith.machine.reader import is_machine_text, read_functions
+        from wavesmith.machine.well_formed import check_after_assignment, check_before_assignment
         from wavesmith.opt.tidy import FUNCTION_PASSES, run_pass
 
         steps = dict(PASSES)
@@ -277,6 +284,11 @@ class _Run:
             raise Error(f"the pass '{name}' takes {'machine' if wants_machine else 'LLVM'} IR")
         if wants_machine:
             for machine in read_functions(text, self.module.file, self.options.target):
+                position = _NAMES.index(name)
+                if position <= _NAMES.index("allocate"):
+                    check_before_assignment(machine)
+                else:
+                    check_after_assignment(machine, position <= _NAMES.index("frame"))
                 self.jobs.append(Job(Function(machine.name, VOID), self.module, self.options))
                 self.jobs[-1].selected = machine
         else:

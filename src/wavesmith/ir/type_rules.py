@@ -81,6 +81,9 @@ def type_fault(value: Value) -> str:
         return value_type_fault(value.type)
     if _is_well_typed(value):
         return ""
+    for arg in value.args:
+        if value_type_fault(arg.type):
+            return value_type_fault(arg.type)
     name = op.NAMES[value.op] + (" " + value.symbol if value.op == op.ATOMICRMW else "")
     operands = ", ".join([arg.type.text for arg in value.args])
     indexing = f" into {value.aux.text}" if value.op == op.GEP else ""

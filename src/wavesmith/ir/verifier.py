@@ -16,7 +16,9 @@ def verify_function(function: Function) -> None:
     """Raise an Error at the first fault. Runs `cfg.analyse`, and numbers values as `sweep` does."""
     if function.is_kernel and function.result is not VOID:
         raise function.error("a kernel must return void")
-    if function.result.kind == OPAQUE or value_type_fault(function.result):
+    if value_type_fault(function.result):
+        raise function.error(value_type_fault(function.result))
+    if function.result.kind == OPAQUE:
         raise function.error(f"a function cannot return {function.result.text}")
     _verify_edges(function)
     cfg.analyse(function)

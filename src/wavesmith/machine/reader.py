@@ -20,6 +20,23 @@ _TUPLE: Final = r"([a-z_]+?)(?:(\d{1,3})|\[(\d{1,3}):(\d{1,3})\])"
 _NUMBER: Final = r"-?\d{1,20}"
 _EDGES: Final = ("succs", "lane_succs", "preds", "lane_preds")
 _MAX_REGISTERS: Final = 1 << 22
+# The least and the most of the numbers that passes count to, or index tables with.
+_RANGES: Final = {
+    "max_sgprs": (1, 128),
+    "max_vgprs": (1, 512),
+    "max_waves": (1, 64),
+    "frame_bytes": (0, 1 << 32),
+    "frame_align": (1, 1 << 32),
+    "frame_start": (0, 1 << 32),
+    "preloaded_dwords": (0, 32),
+    "spill_slots": (0, _MAX_REGISTERS),
+    "depth": (0, 1 << 16),
+    "space": (0, 1 << 24),
+    "bits": (0, 1 << 24),
+    "align": (0, 1 << 32),
+    "ordering": (0, 15),
+    "scope": (0, 4),
+}
 
 
 def is_machine_text(text: str) -> bool:
@@ -45,6 +62,13 @@ def _number(text: str) -> int:
     if not re.fullmatch(_NUMBER, text, re.ASCII):
         raise Error(f"expected a number, not `{text}`")
     return int(text)
+
+
+def _bounded(name: str, text: str) -> int:
+    number, (least, most) = _number(text), _RANGES[name]
+    if not least <= number <= most:
+        raise Error(f"`{name}` must be from {least} to {most}")
+    return number
 
 
 def _string(text: str) -> str:
@@ -91,7 +115,7 @@ def _access(text: str) -> Access:
         raise Error(f"an access is {','.join(syntax.ACCESS_NUMBERS)}, and then its switches")
     access = Access(0, 0, 0)
     for name, word in zip(syntax.ACCESS_NUMBERS, words, strict=False):
-        setattr(access, name, _number(word))
+        setattr(access, name, _bounded(name, word))
     for name in words[count:]:
         setattr(access, name, True)
     return access
@@ -153,7 +177,7 @@ class _Reader:
     def _setting(self, name: str, text: str) -> None:
         value: object
         if name in syntax.NUMBERS:
-            value = _number(text)
+            value = _bounded(name, text)
         elif name in syntax.SWITCHES:
             value = _number(text) != 0
         elif name in syntax.PLACES:
@@ -163,7 +187,7 @@ class _Reader:
         elif name in syntax.PLACE_SETS:
             value = _place_set(text)
         elif name == "spill_slots" and text.count(",") == 2:
-            value = [_number(word) for word in text.split(",")]
+            value = [_bounded(name, word) for word in text.split(",")]
         elif name == "inputs":
             value = text.split(",")
         else:
@@ -186,7 +210,7 @@ class _Reader:
         for word in words:
             key, _, text = word.partition("=")
             if key == "depth":
-                block.depth = _number(text)
+                block.depth = _bounded(key, text)
             elif key in _EDGES:
                 self.edges[-1][key] = [self._block(each) for each in text.split(",") if each]
             else:

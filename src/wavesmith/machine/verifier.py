@@ -41,7 +41,7 @@ def verify(function: MachineFunction) -> None:
     for block in function.blocks:
         _check_block(function, block)
         for operation in block.memory_phis + block.phis + block.operations:
-            problem = _problem(function, operation)
+            problem = operation_problem(function, operation)
             if problem:
                 raise fault(function, block, operation, problem)
     if function.assigned:
@@ -118,7 +118,7 @@ def _check_block(function: MachineFunction, block: Block) -> None:
         )
 
 
-def _problem(function: MachineFunction, operation: Operation) -> str:
+def operation_problem(function: MachineFunction, operation: Operation) -> str:
     kind, results, sources = operation.kind, operation.results, operation.sources
     for operand in results + sources:
         if any(function.banks[register] != operand.bank for register in operand.registers):

@@ -8,12 +8,14 @@ beyond the work-group also lets in what other kernels and the host wrote.
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import ACQUIRE, WORKGROUP, Function, Value
 from wavesmith.opt.addresses import SHARED, Origins, synchronises
+
+_MOST_BYTES: Final = 1024  # more would be spilled from SGPRs, for which there is limited room
 
 
 def mark_invariant_loads(function: Function) -> bool:
@@ -47,7 +49,8 @@ def _is_candidate(value: Value) -> bool:
     access = value.access
     if value.op != op.LOAD or access is None:
         return False
-    return access.space == types.GLOBAL and not access.invariant
+    fits = value.type.size <= _MOST_BYTES
+    return access.space == types.GLOBAL and not access.invariant and fits
 
 
 @final

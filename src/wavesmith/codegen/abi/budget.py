@@ -19,7 +19,6 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 MAX_WORKGROUP_SIZE: Final = 1024
-_BESIDE_ARRAY: Final = 8  # VGPRs for an index, an element, an address and the allocator's slack
 
 
 def numbers_of(function: Function, attribute: str) -> list[int]:
@@ -82,6 +81,6 @@ class Budget:
 
 
 def longest_array(function: Function, options: Options) -> int:
-    """The most dwords that may be indexed in registers. Moving them aside takes as many again."""
+    """The most dwords that may be indexed in registers: half of the budget."""
     budget = Budget(options.target, function, options.max_vgprs, options.min_occupancy)
-    return max(budget.vgprs - _BESIDE_ARRAY, 0) // 2
+    return budget.vgprs // 2

@@ -7,7 +7,6 @@ Packed vectors still stay packed. The elements of a dword are just shifts of it,
 unless they are used, and packing those shifts again folds back to the dword.
 """
 
-
 from wavesmith.codegen.lower import integers
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import ARRAY, I1, STRUCT, VECTOR, Type
