@@ -55,7 +55,7 @@ def compile(
     error. `verify` checks the result of each pass.
     `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is for messages.
     """
-    from wavesmith.codeobject.emit import to_assembly, to_object
+    from wavesmith.codeobject.emit import to_assembly, to_code_object
 
     _require(isinstance(ir, str), "the IR must be a str")
     _require(cache is None or hasattr(cache, "fetch"), "cache must be a wavesmith.Cache")
@@ -78,7 +78,7 @@ def compile(
         return compile_module(ir, file, options)
 
     def linked() -> bytes:
-        return linker.link([to_object(unit())])
+        return to_code_object(unit())
 
     elf = linked() if cache is None else cache.fetch((ir, mcpu, mattr, *options.key()), linked)
     return CodeObject(elf, text=lambda: to_assembly(unit()))

@@ -18,6 +18,7 @@ from wavesmith.interrupts import interruptible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.reader import read_module
+from wavesmith.ir.switches import stated_wave_size
 from wavesmith.ir.values import Function, Module
 from wavesmith.lock import exclusive
 from wavesmith.sim.emulator.grid import Grid
@@ -270,11 +271,12 @@ class Checker:
             kernel,
             inputs.arguments,
             Grid(inputs.global_size, inputs.local_size, inputs.global_offset),
-            self.code.kernels[kernel.name].target.wave_size,
+            stated_wave_size(kernel) or self.code.kernels[kernel.name].target.wave_size,
             dynamic_lds=inputs.dynamic_lds,
             fp_contract=self.fp_contract,
             step_limit=inputs.step_limit,
             layout=layout,
+            version=self.code.version,
         )
         launch.run()
         self.steps += launch.steps

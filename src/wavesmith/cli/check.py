@@ -54,11 +54,12 @@ def main(options: argparse.Namespace) -> int:
         tool.protect_inputs(output, *filter(None, (options.input, options.launch, options.object)))
     code = None
     if options.object:
-        code = load_for(options.mcpu, tool.read_bytes(options.object), options.object)
+        data = tool.read_bytes(options.object)
+        code = load_for(options.mcpu, options.mattr, data, options.object)
     if code is None and not options.mcpu:
         raise Error("say which processor with --mcpu, or give a code object with --object")
     target = get_target(options.mcpu, options.mattr) if code is None else code.target
-    ir = read_source(options.input, target.id, options.mattr)
+    ir = read_source(options.input, target, 0 if code is None else code.version)
     kernel, inputs = options.kernel, None
     if options.launch:
         given = read_launch(tool.read_text(options.launch), options.launch)

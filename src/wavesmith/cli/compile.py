@@ -100,13 +100,12 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
 def _product(text: str, file: str, choices: Options, kind: str) -> bytes:
     from wavesmith.codegen.pipeline import compile_module
     from wavesmith.codeobject.elf_writer import write_elf
-    from wavesmith.codeobject.emit import to_assembly, to_object
-    from wavesmith.codeobject.linker import link
+    from wavesmith.codeobject.emit import to_assembly, to_code_object, to_object
 
     unit = compile_module(text, file, choices)
     if kind == ".s":
         return to_assembly(unit).encode("utf-8", "surrogateescape")
-    return write_elf(to_object(unit)) if kind == ".o" else link([to_object(unit)])
+    return write_elf(to_object(unit)) if kind == ".o" else to_code_object(unit)
 
 
 def _show(options: argparse.Namespace, path: str, content: bytes) -> None:

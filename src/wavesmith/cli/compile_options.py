@@ -51,4 +51,4 @@ def read_ir(options: argparse.Namespace, path: str, *clang_flags: str) -> str:
 
     flags = [f"-D{each}" for each in options.D] + [f"-I{each}" for each in options.I]
     target = get_target(options.mcpu, options.mattr)
-    return read_source(path, target.id, options.mattr, [*flags, *clang_flags])
+    return read_source(path, target, options.code_object_version, [*flags, *clang_flags])

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from wavesmith.cli import tool
 from wavesmith.errors import Error
 from wavesmith.interrupts import Immediate
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
 
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _LLVM_VERSIONS = range(23, 16, -1)
@@ -22,8 +24,10 @@ def read_module(path: str) -> str:
     return tool.decode(data, path)
 
 
-def read_source(path: str, mcpu: str, mattr: str = "", clang_flags: Sequence[str] = ()) -> str:
-    """A module, or OpenCL C (.cl), or HIP (.hip)."""
+def read_source(
+    path: str, target: Target, version: int = 0, clang_flags: Sequence[str] = ()
+) -> str:
+    """A module, or OpenCL C (.cl), or HIP (.hip). `version` is that of the code object."""
     suffix = os.path.splitext(path)[1]
     if suffix not in (".cl", ".hip"):
         return read_module(path)
@@ -31,13 +35,15 @@ def read_source(path: str, mcpu: str, mattr: str = "", clang_flags: Sequence[str
     clang = _find("clang", "clang", path)
     command = [clang, "-O2", "-S", "-emit-llvm", "-nogpulib", "-isystem", _INCLUDE]
     if suffix == ".cl":
-        command += ["-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={mcpu}"]
+        command += ["-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target.id}"]
         command += ["-include", "work_items.h", *_link_libclc(clang)]
     else:
-        command += ["-x", "hip", "--cuda-device-only", f"--offload-arch={mcpu}", "-nogpuinc"]
+        command += ["-x", "hip", "--cuda-device-only", f"--offload-arch={target.id}", "-nogpuinc"]
         command += ["-include", "hip/hip_runtime.h"]
-    if "+wavefrontsize64" in mattr:
-        command.append("-mwavefrontsize64")
+    if target.has(Feature.WAVE32):
+        command += ["-mwavefrontsize64"] * (target.wave_size == 64) + ["-mcumode"] * target.cu_mode
+    if version:
+        command += [f"-mcode-object-version={version}", f"-D__CODE_OBJECT_VERSION={version}"]
     command += [*clang_flags, "-o", "-", os.path.join(os.curdir, path)]
     return tool.decode(_output(command, path, b""), path)
 

@@ -15,7 +15,7 @@ from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error, printable
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
 from wavesmith.sim.launch_file import Buffer, read_launch
-from wavesmith.target.processors import get_target
+from wavesmith.target.processors import ANY, get_target
 
 _ELEMENTS_SHOWN = 16
 
@@ -34,11 +34,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--step-limit", type=int, default=STEP_LIMIT, metavar="N", help=limit)
 
 
-def load_for(mcpu: str, data: bytes, path: str) -> CodeObject:
-    """A code object, which must be for `mcpu` if that is given."""
+def load_for(mcpu: str, mattr: str, data: bytes, path: str) -> CodeObject:
+    """A code object, which must be for `mcpu` and in the modes of `mattr`, as far as they say."""
     code = load(data, path)
     if mcpu and get_target(mcpu).name != code.target.name:
         raise Error(f"this code object is for {code.target.name}, not {mcpu}", path)
+    asked = get_target(mcpu or code.target.name, mattr)
+    for kernel in code.kernels.values():
+        own = kernel.target
+        settings = {
+            "wavefrontsize": asked.wave_size != own.wave_size,
+            "cumode": asked.cu_mode != own.cu_mode,
+            "tgsplit": asked.tg_split != own.tg_split,
+            "xnack": own.xnack > ANY and asked.xnack != own.xnack,
+            "sramecc": own.sramecc > ANY and asked.sramecc != own.sramecc,
+        }
+        for mode, differs in settings.items():
+            if differs and any(name.startswith(mode) for name in asked.switches):
+                raise Error(f"this code object was compiled with another {mode}", path)
     return code
 
 
@@ -48,14 +61,14 @@ def _code_object(options: argparse.Namespace) -> CodeObject:
         raise Error("the kernel must be in a file")
     data = tool.read_bytes(path)
     if data.startswith(MAGIC):
-        return load_for(options.mcpu, data, path)
+        return load_for(options.mcpu, options.mattr, data, path)
     from wavesmith import api
 
     if path.endswith(".s"):
         return api.assemble(tool.decode(data, path), options.mcpu, mattr=options.mattr, file=path)
     if not options.mcpu:
         raise Error("this is not a code object, so say which processor with --mcpu", path)
-    text = read_source(path, get_target(options.mcpu, options.mattr).id, options.mattr)
+    text = read_source(path, get_target(options.mcpu, options.mattr))
     return api.compile(
         text, options.mcpu, mattr=options.mattr, opt_level=options.opt_level, file=path
     )

@@ -9,18 +9,15 @@ from wavesmith.codegen.abi.resources import ResourceCounter, places_of
 from wavesmith.codegen.lower.arguments import is_hsa
 from wavesmith.codegen.lower.data import initial_bytes
 from wavesmith.codegen.options import Options
+from wavesmith.codegen.sections import SectionChooser
 from wavesmith.codeobject import unit as out
 from wavesmith.codeobject.descriptor import KERNEL_ALIGNMENT
 from wavesmith.codeobject.elf import Binding, Visibility
-from wavesmith.codeobject.identity import (
-    DEFAULT_VERSION,
-    OLDEST_VERSION,
-    TRIPLE,
-    check_triple,
-    check_version,
-)
+from wavesmith.codeobject.identity import TRIPLE, check_triple, check_version
+from wavesmith.codeobject.link_checks import LDS_MARK, MODES_MARK, call_modes, missing_library
 from wavesmith.codeobject.unit import Align, Comment, Label, Line, Linkage, Unit
 from wavesmith.errors import Error
+from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL, REGION
 from wavesmith.ir.values import Function, Global, Module
 from wavesmith.machine import code
@@ -28,6 +25,7 @@ from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.machine.concrete import inst_of
 from wavesmith.mc.expressions import Expression, Scope, parse_expression, reference
 from wavesmith.mc.inst import Inst
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import Kind
 from wavesmith.target.registers import OFF, scalar_alignment
@@ -51,7 +49,10 @@ class Finished:
 
 
 def build_unit(module: Module, compiled: list[Finished], options: Options) -> Unit:
-    unit = Unit(options.target, _version(module, options))
+    """The options must have been settled."""
+    unit = Unit(options.target, options.code_object_version)
+    check_version(unit.version, unit.target)
+    sections = SectionChooser(unit, module.file)
     check_triple(options.triple or module.triple or TRIPLE)
     unit.is_hsa = is_hsa(module, options)
     graph = CallGraph(module, options.target)
@@ -64,6 +65,7 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
         linkage = _linkage(function.name, function.linkage, function.visibility)
         made = out.Function(linkage, each.lines, counter.resources(function))
         made.alignment = max(function.align, made.alignment)
+        sections.place_function(made, function.section, function.line)
         if function.is_kernel:
             if function.name.isdecimal():
                 raise function.error("unsupported: a kernel without a name")
@@ -74,27 +76,45 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
     for function in module.functions.values():
         if not function.blocks:
             unit.externals.append(_linkage(function.name, function.linkage, function.visibility))
+            if function.linkage != "extern_weak" and missing_library(function.name):
+                unit.link_error = unit.link_error or _first_call(module, function.name)
     for variable in module.globals.values():
         if variable.name in _RUN_AT_LOAD and variable.type.size:
             message = f"unsupported: {variable.name}; call its functions from a kernel"
             raise Error(message, module.file, variable.line, 1)
         if variable.space not in (LOCAL, REGION) and not variable.name.startswith("llvm."):
-            _add_variable(unit, module, variable)
+            _add_variable(unit, module, variable, sections)
+    _add_aliases(unit, module)
+    _add_marks(unit, module)
     formats = module.metadata.get("llvm.printf.fmts")
     if formats is not None:
         unit.metadata["amdhsa.printf"] = [node[0] for node in formats if node]
     return unit
 
 
-def _version(module: Module, options: Options) -> int:
-    flag = module.flags.get("amdhsa_code_object_version", "")
-    version = options.code_object_version or (
-        int(flag) // 100 if flag.isdecimal() else DEFAULT_VERSION
-    )
-    if not OLDEST_VERSION <= version <= DEFAULT_VERSION:
-        raise Error(f"unsupported: code object version {version}; use 4, 5 or 6", module.file)
-    check_version(version, options.target)
-    return version
+def _first_call(module: Module, name: str) -> Error | None:
+    for function in module.functions.values():
+        for block in function.blocks if function.linkage != "available_externally" else []:
+            for value in block.body:
+                if value.op == op.CALL and value.symbol == name:
+                    return function.error(missing_library(name), value)
+    return None
+
+
+def _add_aliases(unit: Unit, module: Module) -> None:
+    for alias in module.aliases.values():
+        linkage = _linkage(alias.name, alias.linkage, alias.visibility)
+        unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset)))
+
+
+def _add_marks(unit: Unit, module: Module) -> None:
+    """For the linker's checks."""
+    for name in module.lds_users:
+        unit.aliases.append((Linkage(name + LDS_MARK, Binding.LOCAL), 1))
+    callees = [each for each in module.functions.values() if not each.is_kernel]
+    is_open = any(each.linkage not in ("internal", "private") for each in callees)
+    if (is_open or module.aliases) and unit.target.has(Feature.WAVE32 | Feature.TG_SPLIT):
+        unit.aliases.append((Linkage(MODES_MARK, Binding.LOCAL), call_modes(unit.target)))
 
 
 def _linkage(name: str, linkage: str, visibility: str) -> Linkage:
@@ -104,7 +124,7 @@ def _linkage(name: str, linkage: str, visibility: str) -> Linkage:
     return Linkage(name, binding, _VISIBILITIES.get(visibility, Visibility.DEFAULT))
 
 
-def _add_variable(unit: Unit, module: Module, variable: Global) -> None:
+def _add_variable(unit: Unit, module: Module, variable: Global, sections: SectionChooser) -> None:
     linkage = _linkage(variable.name, variable.linkage, variable.visibility)
     if variable.initial is None or variable.linkage == "available_externally":
         unit.externals.append(linkage)
@@ -117,6 +137,7 @@ def _add_variable(unit: Unit, module: Module, variable: Global) -> None:
     made = out.Variable(linkage, len(data), alignment, variable.constant, data.rstrip(b"\0"))
     for relocation in relocations:
         made.pointers[relocation.offset] = reference(relocation.symbol, "", relocation.addend)
+    sections.place_variable(made, variable.section, variable.line)
     unit.variables.append(made)
 
 

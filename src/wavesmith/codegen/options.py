@@ -40,6 +40,24 @@ class Options:
         if min_occupancy > target.max_waves:
             raise Error(f"{target.name} holds at most {target.max_waves} waves per SIMD")
 
+    def settled(self, target: Target, code_object_version: int) -> "Options":
+        """A copy, with what a module has decided."""
+        return Options(
+            target,
+            self.opt_level,
+            self.fp_contract,
+            self.max_vgprs,
+            self.verify,
+            code_object_version,
+            self.triple,
+            self.stop_after,
+            self.run_pass,
+            self.print_after,
+            self.time_passes,
+            self.min_occupancy,
+            self.no_spill,
+        )
+
     def key(self) -> tuple[str | int, ...]:
         """All but the target that decides what a whole compile gives, for a cache."""
         budgets = (self.max_vgprs, self.min_occupancy, self.no_spill)

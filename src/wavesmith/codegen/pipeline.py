@@ -49,6 +49,7 @@ from wavesmith.codegen.regalloc.allocate import (
     would_spill,
 )
 from wavesmith.codegen.regalloc.banish import banish, far_reaching
+from wavesmith.codegen.requests import settle_options
 from wavesmith.codegen.schedule.schedule import schedule
 from wavesmith.codegen.select.selector import select_instructions
 from wavesmith.codeobject.unit import Unit
@@ -97,7 +98,7 @@ Observer = Callable[[str, Job], None]  # told the name of each pass that a job h
 
 def _find_uniformity(job: Job) -> None:
     job.uniformity = close_loops(job.function)
-    if add_waterfalls(job.function, job.uniformity, job.options.target):
+    if add_waterfalls(job.function, job.module, job.uniformity, job.options.target):
         shape_cfg(job.function)
         job.uniformity = close_loops(job.function)
 
@@ -202,11 +203,11 @@ def compile_module(
     try:
         run.through(text, _LAST_GENERIC)
         finished = [run.finish(job, number) for number, job in enumerate(run.jobs)]
-        unit = build_unit(run.module, finished, options)
+        unit = build_unit(run.module, finished, run.options)
         check_unit(unit, run.module)
         if options.has_budgets:
             pressures = {job.function.name: job.pressures for job in run.jobs}
-            check_promises(unit, pressures, run.module, options)
+            check_promises(unit, pressures, run.module, run.options)
         run.note_time("emit")
     finally:
         if collecting:
@@ -250,6 +251,7 @@ class _Run:
         self._after("read", [])
         if last == "read":
             return
+        self.options = settle_options(self.module, self.options)
         tidy(self.module, self.options.opt_level, lambda each: longest_array(each, self.options))
         self._after("tidy", [])
         lay_out_lds(self.module)
@@ -293,6 +295,7 @@ class _Run:
                 self.jobs[-1].selected = machine
         else:
             self.module = read_module(text, self.module.file)
+            self.options = settle_options(self.module, self.options)
             if name not in steps:
                 run_pass(self.module, name)
                 return

@@ -5,8 +5,9 @@ from typing import Final
 from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.bare import emit_registers
 from wavesmith.codeobject.builder import NOP, ObjectBuilder
-from wavesmith.codeobject.elf import ObjectFile, SymbolType, align_up, standard_section
+from wavesmith.codeobject.elf import ObjectFile, Section, SymbolType, align_up, standard_section
 from wavesmith.codeobject.identity import check_version, full_id
+from wavesmith.codeobject.linker import link
 from wavesmith.codeobject.metadata import (
     FIRST_OPTIONAL_HIDDEN,
     HIDDEN_ARGUMENTS,
@@ -61,6 +62,13 @@ def to_object(unit: Unit) -> ObjectFile:
     return file
 
 
+def to_code_object(unit: Unit) -> bytes:
+    """Linked by itself."""
+    if unit.link_error is not None:
+        raise unit.link_error
+    return link([to_object(unit)])
+
+
 def hidden_offset(launch: Launch) -> int:
     """Where the hidden arguments start, after the kernel's own."""
     return align_up(_explicit_size(launch), POINTER_SIZE)
@@ -81,12 +89,15 @@ def _emit_unit(unit: Unit, output: Output) -> None:
     kernels = []
     output.switch(standard_section(".text"))
     for number, function in enumerate(unit.functions):
+        output.switch(_section(unit, function.section, ".text"))
         _emit_function(function, f".Lfunc_end{number}", unit, output)
         if function.launch is not None:
             kernels.append(kernel_metadata(function, function.launch, unit.target))
-    _emit_code_end(unit.target, output)
+    for name in dict.fromkeys([each.section for each in unit.functions] or [""]):
+        output.switch(_section(unit, name, ".text"))
+        _emit_code_end(unit.target, output)
     for variable in unit.variables:
-        _emit_variable(variable, output)
+        _emit_variable(variable, unit, output)
     for linkage in unit.externals:
         _declare(linkage, SymbolType.NONE, output)
     for linkage, value in unit.aliases:
@@ -96,6 +107,13 @@ def _emit_unit(unit: Unit, output: Output) -> None:
     header = {"amdhsa.target": full_id(unit.target), "amdhsa.version": version}
     if unit.is_hsa:
         output.metadata(unit.metadata | header | {KERNELS: kernels})
+
+
+def _section(unit: Unit, name: str, usual: str) -> Section:
+    """An empty one, since a builder fills the section that it is given."""
+    if not name:
+        return standard_section(usual)
+    return Section(name, unit.sections[name].type, unit.sections[name].flags)
 
 
 def _declare(linkage: Linkage, symbol_type: int, output: Output) -> None:
@@ -126,7 +144,7 @@ def _emit_function(function: Function, end: str, unit: Unit, output: Output) -> 
         output.switch(standard_section(".rodata"))
         output.align(descriptor.DESCRIPTOR_SIZE)
         output.descriptor(name, kernel_settings(function, launch, target))
-        output.switch(standard_section(".text"))
+        output.switch(_section(unit, function.section, ".text"))
     output.label(end)
     output.set_size(name, Expression("-", [reference(end), reference(name)]))
     output.comment(_summary(function, target))
@@ -157,13 +175,13 @@ def _emit_code_end(target: Target, output: Output) -> None:
         output.fill(lines * line // 4, 4, word)
 
 
-def _emit_variable(variable: Variable, output: Output) -> None:
+def _emit_variable(variable: Variable, unit: Unit, output: Output) -> None:
     data = variable.data if any(variable.data) else b""
     if variable.constant:
         section = ".data.rel.ro" if variable.pointers else ".rodata"  # the loader must write them
     else:
         section = ".data" if data or variable.pointers else ".bss"
-    output.switch(standard_section(section))
+    output.switch(_section(unit, variable.section, section))
     _declare(variable.linkage, SymbolType.OBJECT, output)
     output.align(variable.alignment)
     output.label(variable.linkage.name)

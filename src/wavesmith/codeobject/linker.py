@@ -31,6 +31,7 @@ from wavesmith.codeobject.elf import (
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.identity import MACHINE_MASK, SETTING_SHIFTS, target_from_flags
 from wavesmith.codeobject.layout import Layout
+from wavesmith.codeobject.link_checks import check_agreement, is_mark, missing_library
 from wavesmith.errors import Error
 from wavesmith.target.processors import ANY
 
@@ -44,6 +45,8 @@ def link(files: list[ObjectFile]) -> bytes:
     if not files:
         raise Error("there is nothing to link")
     linker = _Linker(ObjectFile(OS_ABI_HSA, files[0].abi_version, _common_flags(files)))
+    if len(files) > 1:
+        check_agreement(files)
     for file in files:
         linker.add(file)
     return linker.finish()
@@ -151,7 +154,16 @@ class _Linker:
         symbol.visibility = min(chosen, default=Visibility.DEFAULT)
         return symbol
 
+    def _define_bounds(self) -> None:
+        """`__start_x` and `__stop_x` are the ends of the section `x`, if nothing else is."""
+        for section in self.sections.values():
+            for prefix, offset in (("__start_", 0), ("__stop_", section.size)):
+                symbol = self.globals.get(prefix + section.name)
+                if symbol is not None and not symbol.is_defined:
+                    symbol.section, symbol.offset = section, offset
+
     def finish(self) -> bytes:
+        self._define_bounds()
         for section, relocation, file in self.pending:
             try:
                 self._plan(section, relocation)
@@ -185,6 +197,9 @@ class _Linker:
         by_loader = formula.through_got or relocation.type == RelocationType.ABS64
         if symbol.home == Home.LDS:
             raise Error(f"`{symbol.name}` is an LDS symbol, which only a compiler can place")
+        if not symbol.is_defined and symbol.binding != Binding.WEAK:
+            if message := missing_library(symbol.name):
+                raise Error(message)
         may_be_absent = by_loader and (_is_visible(symbol) or symbol.binding == Binding.WEAK)
         if not symbol.is_defined and not may_be_absent:
             raise Error(f"`{symbol.name}` is not defined")
@@ -235,7 +250,7 @@ def _is_visible(symbol: Symbol) -> bool:
 
 def _is_worth_listing(symbol: Symbol) -> bool:
     plain = symbol.type not in (SymbolType.SECTION, SymbolType.FILE)
-    return plain and not symbol.name.startswith(PRIVATE_PREFIX)
+    return plain and not symbol.name.startswith(PRIVATE_PREFIX) and not is_mark(symbol.name)
 
 
 def _moves(symbol: Symbol) -> bool:

@@ -2,8 +2,9 @@
 
 from typing import Any, Final, final
 
-from wavesmith.codeobject.elf import Binding, Visibility
+from wavesmith.codeobject.elf import Binding, Section, Visibility
 from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
@@ -103,6 +104,7 @@ class Function:
         self.resources = resources
         self.launch = launch  # of a kernel
         self.alignment = 4
+        self.section = ""
 
 
 @final
@@ -118,6 +120,7 @@ class Variable:
         self.constant = constant
         self.data = data
         self.pointers: dict[int, Expression] = {}  # by offset, the addresses that it holds
+        self.section = ""
 
 
 @final
@@ -129,5 +132,7 @@ class Unit:
         self.functions: list[Function] = []
         self.variables: list[Variable] = []
         self.externals: list[Linkage] = []  # only the weak, hidden and protected ones need be here
-        self.aliases: list[tuple[Linkage, Expression]] = []
+        self.aliases: list[tuple[Linkage, int | Expression]] = []
+        self.sections: dict[str, Section] = {}  # those that functions and variables name
+        self.link_error: Error | None = None  # why it cannot be a code object by itself
         self.metadata: dict[str, Any] = {}  # such as amdhsa.printf

@@ -26,6 +26,7 @@ from wavesmith.ir.values import (
     NOT_PRIVATE,
     RELEASE,
     Access,
+    Alias,
     Attributes,
     Block,
     CallSite,
@@ -47,12 +48,17 @@ _DATA_LAYOUT: Final = (
 
 def print_module(module: Module) -> str:
     parts: list[str] = []
+    layout = quoted(module.data_layout or _DATA_LAYOUT)
     if module.triple:
-        parts.append(
-            f'target datalayout = "{_DATA_LAYOUT}"\ntarget triple = {quoted(module.triple)}\n'
-        )
-    parts.append("".join([_global_line(variable) for variable in module.globals.values()]))
-    parts += [print_function(function) for function in module.functions.values()]
+        parts.append(f"target datalayout = {layout}\ntarget triple = {quoted(module.triple)}\n")
+    elif module.data_layout:
+        parts.append(f"target datalayout = {layout}\n")
+    # An alias that the linker may replace is among the declarations too.
+    variables = [each for each in module.globals.values() if each.name not in module.aliases]
+    functions = [each for each in module.functions.values() if each.name not in module.aliases]
+    parts.append("".join(map(_global_line, variables)))
+    parts.append("".join(map(_alias_line, module.aliases.values())))
+    parts += map(print_function, functions)
     parts.append(_named_metadata(module))
     return "\n".join([part for part in parts if part])
 
@@ -74,7 +80,16 @@ def _global_line(variable: Global) -> str:
     )
     if variable.section:
         text += f", section {quoted(variable.section)}"
-    return text + (f", align {variable.align}\n" if variable.align else "\n")
+    if variable.align:
+        text += f", align {variable.align}"
+    if variable.address >= 0:
+        text += f", !absolute_symbol {_node([str(variable.address), str(variable.address + 1)])}"
+    return text + "\n"
+
+
+def _alias_line(alias: Alias) -> str:
+    target = f"{alias.target.type.text} {constant_text(alias.target)}\n"
+    return join(global_name(alias.name), "=", alias.linkage, alias.visibility, "alias i8,", target)
 
 
 def _node(items: list[str]) -> str:
@@ -193,6 +208,7 @@ class _FunctionPrinter:
             function.result.text,
             f"{global_name(function.name)}({', '.join(parameters)})",
             attributes_text(function.attributes, of_function=True),
+            f"section {quoted(function.section)}" if function.section else "",
             f"align {function.align}" if function.align else "",
             *[f"!{k} {_node(v)}" for k, v in function.metadata.items() if is_plain_name(k)],
         )

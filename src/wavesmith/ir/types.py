@@ -44,6 +44,7 @@ class Type:
     def __init__(self, kind: int, text: str, bits: int, align: int) -> None:
         self.kind = kind
         self.text = text
+        self.layout = ""  # tells it from the type of the same text under another data layout
         self.bits = bits
         self.align = align
         self.size = align_up((bits + 7) >> 3, align)  # the stride in an array, in bytes
@@ -98,7 +99,7 @@ def _natural_alignment(bits: int) -> int:
 
 
 def _intern(made: Type) -> Type:
-    return _types.setdefault(made.text, made)
+    return _types.setdefault(made.text + made.layout, made)
 
 
 def integer(bits: int) -> Type:
@@ -124,22 +125,31 @@ def vector(element: Type, count: int) -> Type:
     return _intern(made)
 
 
-def array(element: Type, count: int) -> Type:
-    made = Type(ARRAY, f"[{count} x {element.text}]", 8 * element.size * count, element.align)
+def array(element: Type, count: int, align: int = 0) -> Type:
+    """`align` is the element's, if a data layout gives it another."""
+    align = align or element.align
+    made = Type(ARRAY, f"[{count} x {element.text}]", 8 * element.size * count, align)
+    if element.layout or align != element.align:
+        made.layout = f"({element.layout} {align})"
     made.count = count
     made.members = [element]
     return _intern(made)
 
 
-def struct(members: list[Type], packed: bool = False) -> Type:
-    """Named structs are not kept apart from literal ones: only their layout matters here."""
+def struct(members: list[Type], packed: bool = False, aligns: list[int] | None = None) -> Type:
+    """Named structs are not kept apart from literal ones: only their layout matters here.
+
+    `aligns` are the members', as a data layout gives them.
+    """
+    own = [member.align for member in members]
+    aligns = aligns or own
     offsets: list[int] = []
     end = 0
     align = 1
-    for member in members:
+    for index, member in enumerate(members):
         if not packed:
-            end = align_up(end, member.align)
-            align = max(align, member.align)
+            end = align_up(end, aligns[index])
+            align = max(align, aligns[index])
         offsets.append(end)
         end += member.size
     text = "{ " + ", ".join([member.text for member in members]) + " }" if members else "{}"
@@ -147,6 +157,9 @@ def struct(members: list[Type], packed: bool = False) -> Type:
     made.count = len(members)
     made.members = members
     made.offsets = offsets
+    layouts = [member.layout for member in members]
+    if aligns != own or any(layouts):
+        made.layout = f"({','.join(layouts)} {aligns})"
     return _intern(made)
 
 

@@ -202,6 +202,7 @@ class Function:
         self.convention = ""
         self.linkage = ""
         self.visibility = ""
+        self.section = ""
         self.align = 0
         self.variadic = False
         self.attributes = Attributes()
@@ -280,6 +281,24 @@ class Global:
         self.visibility = ""
         self.section = ""
         self.align = 0
+        self.address = -1  # in LDS, if `!absolute_symbol` fixes it
+        self.line = 0
+
+
+@final
+class Alias:
+    """Another name for the place `offset` bytes after `symbol`.
+
+    A use of it becomes a use of that place. If the linker may replace it, it is declared instead.
+    """
+
+    def __init__(self, name: str, target: Value) -> None:
+        self.name = name
+        self.target = target
+        self.symbol = ""
+        self.offset = 0
+        self.linkage = ""
+        self.visibility = ""
         self.line = 0
 
 
@@ -289,7 +308,15 @@ class Module:
         self.file = file
         self.text = ""  # what it was read from, for messages that quote it
         self.triple = ""
+        self.data_layout = ""
         self.functions: dict[str, Function] = {}
         self.globals: dict[str, Global] = {}
+        self.aliases: dict[str, Alias] = {}  # the exported ones
+        self.lds_users: list[str] = []  # the names that only this module's kernels may reach
+        self.lines: dict[str, int] = {}  # of "triple", and of each flag
         self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version
         self.metadata: dict[str, list[list[str]]] = {}  # named lists, such as opencl.ocl.version
+
+    def error(self, message: str, about: str) -> Error:
+        line = self.lines.get(about, 0)
+        return Error(message, self.file, line, 1 if line else 0)

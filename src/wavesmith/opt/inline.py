@@ -28,6 +28,7 @@ GROWTH_FACTOR: Final = 8
 _DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 _REPLACEABLE: Final = ("weak", "linkonce")  # the linker may choose another body
 _NEED_OWN_FRAME: Final = ("llvm.returnaddress", "llvm.frameaddress", "llvm.stacksave")
+_HIGH_BITS: Final = "amdgpu-32bit-address-high-bits"
 
 
 def _callees(module: Module, function: Function) -> list[Function]:
@@ -61,6 +62,11 @@ def _is_forbidden(attributes: Attributes) -> bool:
     return "noinline" in attributes.words and "optnone" not in attributes.words
 
 
+def _takes_other_high_bits(callee: Function, caller: Function) -> bool:
+    """For its 32-bit constant pointers."""
+    return callee.attributes.words.get(_HIGH_BITS) != caller.attributes.words.get(_HIGH_BITS)
+
+
 @final
 class Inliner:
     """To be given the functions in the order of `callees_first`."""
@@ -78,7 +84,8 @@ class Inliner:
         changed = False
         for block in function.blocks.copy():
             poll()
-            chosen = {value for value in block.body if value.op == op.CALL and self._choose(value)}
+            calls = [value for value in block.body if value.op == op.CALL]
+            chosen = {call for call in calls if self._choose(call, function)}
             if chosen:
                 self._inline_in_block(function, block, chosen, allocas)
                 changed = True
@@ -91,7 +98,7 @@ class Inliner:
             finish(function)
         return changed
 
-    def _choose(self, call: Value) -> bool:
+    def _choose(self, call: Value, caller: Function) -> bool:
         callee = self.module.functions.get(call.symbol)
         if callee is None or callee not in self.visited or callee.value_count > self.budget:
             return False
@@ -100,12 +107,19 @@ class Inliner:
         assert call.site is not None
         if not self.suitable[callee] or _is_forbidden(call.site.attributes):
             return False
+        if _takes_other_high_bits(callee, caller):
+            return False
         self.budget -= callee.value_count
         return True
 
     def _is_suitable(self, callee: Function) -> bool:
         if self.only_required and "alwaysinline" not in callee.attributes.words:
             return False
+        if (
+            "dontcall-error" in callee.attributes.words
+            or "dontcall-warn" in callee.attributes.words
+        ):
+            return False  # the call must still be there to be reported
         if callee.variadic or callee.linkage in _REPLACEABLE or _is_forbidden(callee.attributes):
             return False
         for block in callee.blocks:
@@ -198,6 +212,7 @@ def drop_unused_functions(module: Module) -> None:
     if not unused:
         return
     work = [variable.initial for variable in module.globals.values() if variable.initial]
+    work += [alias.target for alias in module.aliases.values()]
     for function in functions:
         if function.name not in unused:
             work += [value for block in function.blocks for value in block.phis + block.body]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from wavesmith.checking.lint.findings import routines
 from wavesmith.codegen.options import Options
 from wavesmith.codegen.pipeline import compile_module
-from wavesmith.codeobject import linker, unit
+from wavesmith.codeobject import unit
 from wavesmith.codeobject.code import CodeObject
-from wavesmith.codeobject.emit import to_assembly, to_object
+from wavesmith.codeobject.emit import to_assembly, to_code_object
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import ACCUMULATOR
@@ -42,7 +42,7 @@ def from_ir(
     ir = [line.rstrip() for line in text.removeprefix("\ufeff").rstrip().split("\n")]
     recorder = Recorder(ir)
     compiled = compile_module(text, file, options, recorder)
-    code = CodeObject(linker.link([to_object(compiled)]), file, lambda: to_assembly(compiled))
+    code = CodeObject(to_code_object(compiled), file, lambda: to_assembly(compiled))
     listings = _listings(code)
     functions = []
     for emitted in compiled.functions:

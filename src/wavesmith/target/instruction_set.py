@@ -1,5 +1,6 @@
 """The instructions of one processor, made from their rows as they are asked for."""
 
+import re
 from collections.abc import Callable
 from typing import Final, final
 
@@ -7,7 +8,7 @@ from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.forms import dual, memory, packed, scalar, vector
 from wavesmith.target.forms.builder import Chip
-from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction
+from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction, Variant
 from wavesmith.target.table import Row, all_rows, row_named
 
 _VECTOR: Final = Flag.VALU | Flag.READS_EXEC
@@ -74,11 +75,26 @@ _OPPOSITES: Final = [
 ]
 _OPPOSITE: Final = dict(_OPPOSITES) | {second: first for first, second in _OPPOSITES}
 _SYMMETRIC_CONDITIONS: Final = ("eq", "ne", "lg", "neq", "nlg", "o", "u")
+# The forms that a feature can take away, as `tables/switches.txt` calls them.
+_FORM_NAMES: Final = {
+    Variant.SDWA: "sdwa",
+    Variant.DPP: "dpp",
+    Variant.E64_DPP: "dpp",
+    Variant.DPP8: "dpp8",
+    Variant.E64_DPP8: "dpp8",
+    Variant.TO_LDS: "lds",
+}
+
+
+def form_name(name: str, variant: int) -> str:
+    return f"{name}:{_FORM_NAMES[variant]}" if variant in _FORM_NAMES else name
 
 
 @final
 class InstructionSet:
-    def __init__(self, processor: Processor, wave_size: int) -> None:
+    def __init__(self, processor: Processor, wave_size: int, withheld: dict[str, str]) -> None:
+        """`withheld` has the pattern of each feature that is turned off."""
+        self._withheld = withheld
         self.processor = processor
         self.wave_size = wave_size
         self.chip = Chip(processor, wave_size)
@@ -91,14 +107,21 @@ class InstructionSet:
         """The instruction of this canonical name."""
         if name not in self._found:
             row = self._row(name)
-            self._found[name] = None if row is None else self._build(row)
+            self._found[name] = None if row is None or self.withholder(name) else self._build(row)
         return self._found[name]
+
+    def withholder(self, name: str) -> str:
+        """The feature that is turned off and takes away this instruction or `name:form`, or ""."""
+        for feature, pattern in self._withheld.items():
+            if re.fullmatch(pattern, name):
+                return feature
+        return ""
 
     def rows(self) -> list[Row]:
         """The row of every instruction that the processor has."""
         if not self._rows:
             self._rows = {row.name: row for row in all_rows(self.processor)}
-        return list(self._rows.values())
+        return [row for row in self._rows.values() if not self.withholder(row.name)]
 
     def spelled(self, mnemonic: str) -> Instruction | None:
         """The instruction that assembly calls `mnemonic`, which has no suffix such as _e32."""
@@ -144,9 +167,16 @@ class InstructionSet:
         instruction = Instruction(row.name, row.spellings[-1], flags | self._flags(row, flags))
         instruction.twin = self._twin(row)
         instruction.passes = int(row.notes.get("passes", "0"))
-        if "dual" in row.notes and self.processor.has(Feature.DUAL_ISSUE):
+        pairs = "dual" in row.notes and self.processor.has(Feature.DUAL_ISSUE)
+        if pairs and not self.withholder(f"{row.name}:dual"):
             instruction.dual_opcode = int(row.notes["dual"])
         add_forms(self.chip, instruction, row)
+        if self._withheld:
+            instruction.forms = [
+                form
+                for form in instruction.forms
+                if not self.withholder(form_name(row.name, form.variant))
+            ]
         return instruction
 
     def _flags(self, row: Row, format_flags: int) -> int:

@@ -8,6 +8,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import InstructionSet
 from wavesmith.target.instructions import Form, Instruction
 from wavesmith.target.operands import OperandType, inline_code
+from wavesmith.target.switches import effective_switches, parse_switches, withheld_patterns
 from wavesmith.target.waits import WaitCounts
 
 # The settings of xnack and sramecc, numbered as in a code object's ELF flags.
@@ -28,15 +29,26 @@ class Target:
         self.name = processor.name
         self.generation = processor.generation
         self.elf_machine = processor.elf_machine
-        self.switches = switches  # every `-mattr` entry, whether or not it means anything here
+        self.switches = switches  # the modes, and the optional features that are off
         self._bit = processor.bit
 
         self.wave_size = _wave_size(processor, switches)
         self.lane_mask_dwords = self.wave_size // 32
         self.xnack = self._setting(Feature.XNACK, "xnack")
+        if self.xnack == ANY and not switches.get("xnack-support", True):
+            self.xnack = DISABLED
         self.sramecc = self._setting(Feature.SRAMECC, "sramecc")
         self.cu_mode = not self.has(Feature.GFX10_INSTS) or switches.get("cumode", False)
         self.tg_split = self.has(Feature.TG_SPLIT) and switches.get("tgsplit", False)
+        self.precise_memory = switches.get("precise-memory", False)  # a wait after each access
+        self.preloads = self._unless_off(Feature.KERNARG_PRELOAD, "kernarg-preload")
+        self.packs_fp32 = self._unless_off(Feature.PACKED_FP32, "packed-fp32-ops")
+        self.unaligned_global = self._unless_off(
+            Feature.UNALIGNED_GLOBAL, "unaligned-access-mode", "unaligned-buffer-access"
+        )
+        self.unaligned_lds = self._unless_off(
+            Feature.GFX9_INSTS, "unaligned-access-mode", "unaligned-ds-access"
+        )
         # Whether assembly may say v1.l and v1.h. Whole registers are always accepted.
         self.real_true16 = self.has(Feature.TRUE16) and switches.get(
             "real-true16", self.has(Feature.TRUE16_BY_DEFAULT)
@@ -55,7 +67,7 @@ class Target:
         self.constant_bus_limit = 2 if self.has(Feature.TWO_CONSTANT_BUS_READS) else 1
 
         self.waits = WaitCounts(self.generation)
-        self.instructions = InstructionSet(processor, self.wave_size)
+        self.instructions = InstructionSet(processor, self.wave_size, withheld_patterns(switches))
         self.codes = self.instructions.chip.codes  # see `hardware_codes`
 
     def has(self, feature: int) -> bool:
@@ -64,6 +76,13 @@ class Target:
     def instruction(self, name: str) -> Instruction | None:
         """The instruction of this canonical name, or None if the processor lacks it."""
         return self.instructions.find(name)
+
+    def lacks(self, name: str) -> str:
+        """The message for code that needs an instruction, or a `name:form`, that is not here."""
+        feature = self.instructions.withholder(name)
+        if feature:
+            return f"unsupported operation with '{feature}' turned off: {name.replace(':', ' ')}"
+        return f"unsupported operation on {self.name}, which has no {name}"
 
     def dual(self, first: Instruction, second: Instruction) -> Form | None:
         """The form that issues these two together, or None if there is none."""
@@ -91,6 +110,9 @@ class Target:
         if self.name.endswith("-generic"):
             return self.generation, int(self.processor.group.partition(".")[2] or "0"), 0
         return self.generation, int(self.name[-2]), int(self.name[-1], 16)
+
+    def _unless_off(self, feature: int, *names: str) -> bool:
+        return self.has(feature) and all(self.switches.get(name, True) for name in names)
 
     def _setting(self, feature: int, name: str) -> int:
         if not self.has(feature):
@@ -120,14 +142,22 @@ class Target:
         return (65536, 512) if self.has(Feature.GFX7_INSTS) else (32768, 256)
 
 
+def asked_wave_size(switches: dict[str, bool]) -> int:
+    """0 if they do not say. Turning one size off asks for the other."""
+    narrow, wide = switches.get("wavefrontsize32"), switches.get("wavefrontsize64")
+    if narrow is None:
+        return 0 if wide is None else 64 if wide else 32
+    if wide is not None and narrow == wide:
+        state = "set" if wide else "off"
+        raise Error(f"wavefrontsize32 and wavefrontsize64 cannot both be {state}")
+    return 32 if narrow else 64
+
+
 def _wave_size(processor: Processor, switches: dict[str, bool]) -> int:
-    wants_32 = switches.get("wavefrontsize32", False)
-    wants_64 = switches.get("wavefrontsize64", False)
-    if wants_32 and wants_64:
-        raise Error("wavefrontsize32 and wavefrontsize64 cannot both be set")
+    asked = asked_wave_size(switches)
     if processor.has(Feature.WAVE32):
-        return 64 if wants_64 else 32
-    if wants_32:
+        return asked or 32
+    if asked == 32:
         raise Error(f"{processor.name} has no wavefrontsize32")
     return 64
 
@@ -150,12 +180,13 @@ def get_target(mcpu: str, mattr: str = "") -> Target:
     key = (mcpu, mattr)
     if key not in _TARGETS:
         name, *settings = mcpu.split(":")
-        switches = {}
+        processor = find_processor(name)
+        switches = effective_switches(processor, parse_switches(mattr))
         for setting in settings:
             if setting[:-1] not in ("xnack", "sramecc") or setting[-1] not in "+-":
                 raise Error(f"unknown setting '{setting}' in the target id '{mcpu}'")
-            switches[setting[:-1]] = setting[-1] == "+"
-        for switch in mattr.replace(",", " ").split():
-            switches[switch.lstrip("+-")] = switch[0] != "-"
-        _TARGETS[key] = Target(find_processor(name), switches)
+            wanted = setting[-1] == "+"
+            if switches.setdefault(setting[:-1], wanted) != wanted:
+                raise Error(f"{setting[:-1]} is both on and off, in '{mcpu}' and its features")
+        _TARGETS[key] = Target(processor, switches)
     return _TARGETS[key]

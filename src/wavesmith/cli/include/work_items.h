@@ -6,6 +6,24 @@
 BUILT_IN size_t __local_id(uint axis) { return BY_AXIS(__builtin_amdgcn_workitem_id, 0); }
 BUILT_IN size_t __group_id(uint axis) { return BY_AXIS(__builtin_amdgcn_workgroup_id, 0); }
 BUILT_IN size_t __global_size(uint axis) { return BY_AXIS(__builtin_amdgcn_grid_size, 1); }
+
+#if __CODE_OBJECT_VERSION == 4
+// Its hidden arguments start with the offsets. The sizes are in the dispatch packet alone.
+#define PACKET(offset) ((constant ushort *)((constant char *)__builtin_amdgcn_dispatch_ptr() + offset))
+BUILT_IN size_t __full_size(uint axis) { return axis < 3 ? PACKET(4)[axis] : 1; }
+BUILT_IN size_t __global_offset(uint axis) { return axis < 3 ? HIDDEN(ulong, 0)[axis] : 0; }
+BUILT_IN uint __work_dim(void) { return *PACKET(2) & 3; }
+#undef PACKET
+
+BUILT_IN size_t __local_size(uint axis) {
+  uint left = __global_size(axis) - __group_id(axis) * __full_size(axis);
+  return left < __full_size(axis) ? left : __full_size(axis);
+}
+
+BUILT_IN size_t __num_groups(uint axis) {
+  return (uint)(__global_size(axis) - 1) / (uint)__full_size(axis) + 1;
+}
+#else
 BUILT_IN size_t __full_size(uint axis) { return axis < 3 ? HIDDEN(ushort, 12)[axis] : 1; }
 BUILT_IN size_t __global_offset(uint axis) { return axis < 3 ? HIDDEN(ulong, 40)[axis] : 0; }
 BUILT_IN uint __work_dim(void) { return *HIDDEN(ushort, 64); }
@@ -19,6 +37,7 @@ BUILT_IN size_t __local_size(uint axis) {
 BUILT_IN size_t __num_groups(uint axis) {
   return axis < 3 ? HIDDEN(uint, 0)[axis] + (HIDDEN(ushort, 18)[axis] != 0) : 1;
 }
+#endif
 
 BUILT_IN size_t __global_id(uint axis) {
   return __group_id(axis) * __full_size(axis) + __local_id(axis) + __global_offset(axis);

@@ -75,8 +75,6 @@ def _argument(function: Function, position: int, place: ArgumentPlace) -> Argume
 
     value, attributes = function.arguments[position], function.parameters[position]
     words = attributes.words
-    if "amdgpu-hidden-argument" in words:
-        raise function.error("unsupported: a hidden argument among the explicit ones")
     type = attributes.pointee if "byref" in words and attributes.pointee else value.type
     qualifiers = note("type_qual").split()
     base_type = note("base_type")

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavesmith.errors import Error
 from wavesmith.ir.types import FLAT, LOCAL
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
@@ -15,7 +16,8 @@ _SCC: Final = Flag.READS_SCC | Flag.WRITES_SCC
 def shortest_form(target: Target, name: str) -> Form:
     """The `_e32` form of an instruction that the processor has, or else its only form."""
     instruction = target.instruction(name)
-    assert instruction is not None, name
+    if instruction is None:
+        raise Error(target.lacks(name))
     return instruction.form(Variant.E32) or instruction.general
 
 

@@ -183,7 +183,7 @@ class _Mover:
             if source is not None and BANK_OF[destination] != Bank.M0:
                 self._emit(name, [result, source])
                 return True
-        if destination < VGPR0 or not self.target.has(Feature.PACKED_FP32):
+        if destination < VGPR0 or not self.target.packs_fp32:
             return False
         if low >= 0 and low ^ 1 == high and BANK_OF[low] & (Bank.SGPR | Bank.VGPR):
             pair = code.physical(low & ~1, 2)

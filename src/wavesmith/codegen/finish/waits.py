@@ -172,6 +172,9 @@ class _Tracker:
             self._need_registers(operation)
             if flags & _MEMORY:
                 self._memory(operation)
+                if self.target.precise_memory:
+                    self._need_drained(_EVERY_COUNTER)
+                    self._flush()
             elif flags & Flag.SALU and flags & (Flag.SIDE_EFFECTS | Flag.BRANCH):
                 self._control(operation)
             else:

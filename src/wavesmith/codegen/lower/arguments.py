@@ -64,7 +64,7 @@ def hidden_offset(function: Function, for_hsa: bool) -> int:
 def _preloaded_bytes(context: Context, places: list[ArgumentPlace]) -> int:
     """The leading `inreg` arguments arrive in SGPRs, as far as there can be room."""
     target, end = context.target, 0
-    if target.has(Feature.KERNARG_PRELOAD) and is_hsa(context.module, context.options):
+    if target.preloads and is_hsa(context.module, context.options):
         room = 4 * (14 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 10)
         function = context.function
         for argument, attributes, place in zip(

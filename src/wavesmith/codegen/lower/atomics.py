@@ -88,7 +88,6 @@ def is_native(function: Function, target: Target, atomic: Value) -> bool:
         return False
     if atomic.symbol == "add" or atomic.symbol == "xchg":
         return True
-    is_unsafe = function.attributes.words.get("amdgpu-unsafe-fp-atomics") == "true"
     is_local = "amdgpu.no.remote.memory" in access.notes
     is_coarse = "amdgpu.no.fine.grained.memory" in access.notes
     is_safe = target.has(Feature.SAFE_REMOTE_ATOMICS) and (is_local or access.scope != SYSTEM)
@@ -96,10 +95,10 @@ def is_native(function: Function, target: Target, atomic: Value) -> bool:
         return is_safe or is_coarse or is_local
     flushes = atomic.symbol == "fadd" and type is FLOAT
     if flushes and not target.has(Feature.FLOAT_ATOMIC_DENORMALS):
-        may_flush = is_unsafe or "amdgpu.ignore.denormal.mode" in access.notes
+        may_flush = "amdgpu.ignore.denormal.mode" in access.notes
         if not may_flush and not has_denormal_mode(function, "preserve-sign"):
             return False
-    return is_safe or is_coarse or is_unsafe
+    return is_safe or is_coarse
 
 
 def lower_atomic(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:

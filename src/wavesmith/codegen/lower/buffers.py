@@ -54,7 +54,7 @@ def lower_make_resource(context: Context, source: Value, args: list[Value]) -> V
 def _cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
     instruction = context.target.instruction(name)
     if instruction is None:
-        raise context.unsupported(f"operation on {context.target.name}, which has no {name}")
+        raise context.error(context.target.lacks(name))
     modifiers: dict[str, int] = {}
     for field, (shift, mask) in _CACHE_FIELDS.items():
         if bits >> shift & mask and field in instruction.general.modifiers:

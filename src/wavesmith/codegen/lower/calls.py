@@ -6,10 +6,12 @@ those instructions, a half goes as a float. A result that is too large for the r
 through a hidden first argument.
 """
 
+import sys
 from typing import Final
 
 from wavesmith.codegen.lower import floats, integers, memory, parts
 from wavesmith.codegen.lower.context import Context
+from wavesmith.errors import printable
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import (
     FLOATING,
@@ -24,7 +26,7 @@ from wavesmith.ir.types import (
     integer,
     struct,
 )
-from wavesmith.ir.values import Access, Attributes, CallSite, Value
+from wavesmith.ir.values import Access, Attributes, CallSite, Function, Value
 from wavesmith.opt.evaluate import ones
 from wavesmith.opt.known_bits import declare
 
@@ -156,6 +158,8 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
     callee = context.module.functions.get(source.symbol)
     if callee is not None and callee.variadic:
         raise context.unsupported(f"call of the variadic function {callee.name}")
+    if callee is not None:
+        _report_unwanted(context, callee)
     dwords: list[Value] = []
     parameters: list[Attributes] = []
     for position in range(len(args) if source.symbol else len(args) - 1):
@@ -182,6 +186,17 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
         return []
     _trust_extension(made, source.type, source.site.result)
     return _gather(context, source.type, context.build.dwords(made))
+
+
+def _report_unwanted(context: Context, callee: Function) -> None:
+    """C's `error` and `warning` attributes speak only of the calls that optimising has left."""
+    for name in ("dontcall-error", "dontcall-warn"):
+        note = callee.attributes.words.get(name)
+        if note is not None:
+            error = context.error(f"call of '{callee.name}', which is marked {name}: {note}")
+            if name == "dontcall-error":
+                raise error
+            sys.stderr.write(printable(f"{error.position}: warning: {error.message}") + "\n")
 
 
 def _merged(first: Attributes, second: Attributes) -> Attributes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Final, final
 
+from wavesmith.codegen.lower.forms import shown_variant
 from wavesmith.codegen.options import Options
 from wavesmith.errors import Error
 from wavesmith.ir import floats
@@ -23,6 +24,7 @@ from wavesmith.ir.values import (
 from wavesmith.opt import known_bits
 from wavesmith.opt.builder import Builder
 from wavesmith.target.features import Feature
+from wavesmith.target.instruction_set import form_name
 
 ORDERED: Final = op.READS | op.WRITES
 _DISPATCH_PACKET_BYTES: Final = 64
@@ -108,7 +110,11 @@ class Context:
     ) -> Value:
         """One instruction. It is numbered unless its flags give it effects."""
         if not self.has(name):
-            raise self.unsupported(f"operation on {self.target.name}, which has no {name}")
+            raise self.error(self.target.lacks(name))
+        if modifiers and self.target.switches:
+            form = form_name(name, shown_variant(modifiers))
+            if self.target.instructions.withholder(form):
+                raise self.error(self.target.lacks(form))
         made = Value(op.MACHINE, type, args)
         made.symbol = name
         made.modifiers = modifiers

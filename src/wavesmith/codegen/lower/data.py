@@ -60,6 +60,9 @@ class _Image:
     def _unreduced(self, value: Value) -> tuple[str, int]:
         opcode = value.op
         if opcode == op.ADDRESS:
+            variable = self.module.globals.get(value.symbol)
+            if variable is not None and variable.address >= 0:
+                return "", variable.address
             return value.symbol, 0
         if opcode in (op.CONST, op.UNDEF, op.BYTES):
             return "", value.imm

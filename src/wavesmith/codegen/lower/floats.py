@@ -189,7 +189,8 @@ def multiply_add(context: Context, type: Type, args: list[Value], flags: int) ->
     """Fused or not, whichever is quicker."""
     if _fuses(context, type):
         return arithmetic(context, op.FMA, type, args, flags)
-    if type is FLOAT and context.flushes_denormals and context.options.fp_contract != "off":
+    may_flush = type is FLOAT and context.flushes_denormals
+    if may_flush and context.options.fp_contract != "off" and context.has("v_mad_f32"):
         return context.machine("v_mad_f32", args)
     product = arithmetic(context, op.FMUL, type, args[:2], flags)
     return arithmetic(context, op.FADD, type, [product, args[2]], flags)
@@ -234,5 +235,5 @@ def pair_type(context: Context, element: Type, opcode: int) -> Type | None:
     if element is HALF and context.target.has(Feature.PACKED_MATH):
         return HALF_PAIR
     if element is FLOAT and opcode != op.FMIN and opcode != op.FMAX:
-        return FLOAT_PAIR if context.target.has(Feature.PACKED_FP32) else None
+        return FLOAT_PAIR if context.target.packs_fp32 else None
     return None

@@ -15,12 +15,17 @@ _SHOWN_BY: Final = (
 )
 
 
-def form_of(instruction: Instruction, value: Value) -> Form:
+def shown_variant(modifiers: dict[str, int] | None) -> int:
     variant = Variant.GENERAL
+    if modifiers:
+        for name, shown in _SHOWN_BY:
+            if name in modifiers:
+                variant = shown
+    return variant
+
+
+def form_of(instruction: Instruction, value: Value) -> Form:
+    variant = shown_variant(value.modifiers)
     if instruction.flags & Flag.ATOMIC and value.type is not VOID:
         variant = Variant.RETURNING
-    if value.modifiers:
-        for name, shown in _SHOWN_BY:
-            if name in value.modifiers:
-                variant = shown
     return instruction.form(variant) or instruction.general

@@ -3,10 +3,15 @@
 A variable that only kernels name has an address of its own in each. One that a function names has
 the same address in every kernel that can reach the function, so the function needs no table.
 External arrays of no size all start after the others: the launch says how long they are.
+
+Link-time passes may have been here first. Then `!absolute_symbol` fixes a variable's address, and
+`"amdgpu-lds-size"` reserves the start of a kernel's LDS. The other variables come after both.
 """
 
 from typing import Final, final
 
+from wavesmith.codegen.abi.budget import numbers_of
+from wavesmith.codegen.lower.lds_exports import withhold_lds_users
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, LOCAL, align_up
@@ -106,8 +111,10 @@ def lay_out_lds(module: Module) -> None:
     needs = {
         name: uses[name].variables | (_reached(name, uses) if shared else {}) for name in kernels
     }
-    ends = dict.fromkeys(kernels, 0)
-    common: dict[str, int] = {}
+    common = {each.name: each.address for each in module.globals.values() if each.address >= 0}
+    fixed = {name: _take_fixed(needs[name]) for name in kernels}
+    ends = {name: _reserved(uses[name].function, fixed[name]) for name in kernels}
+    _take_fixed(shared)
     for variable in sorted(shared.values(), key=_order):
         if not _is_dynamic(variable):
             sharers = [name for name in kernels if variable.name in needs[name]]
@@ -119,8 +126,13 @@ def lay_out_lds(module: Module) -> None:
                 addresses[name][variable.name] = _place(variable, [name], ends)
     _place_dynamic(needs, shared, ends, addresses)
     for name in kernels:
-        uses[name].function.lds_bytes = ends[name]
-        uses[name].function.dynamic_lds = any(map(_is_dynamic, needs[name].values()))
+        kernel = uses[name].function
+        kernel.lds_bytes = ends[name]
+        kernel.dynamic_lds = any(map(_is_dynamic, [*needs[name].values(), *fixed[name]]))
+        _check_end(kernel, fixed[name])
+    if shared:
+        users = [name for name in uses if not shared.keys().isdisjoint(uses[name].variables)]
+        withhold_lds_users(module, [name for name in users if name not in ends])
     for name, use in uses.items():
         for user in use.users:
             user.args = [_resolved(arg, addresses[name]) for arg in user.args]
@@ -130,6 +142,26 @@ def lay_out_lds(module: Module) -> None:
             query.replacement = constant(I32, ends[name])
         if use.size_queries:
             use.function.sweep()
+
+
+def _take_fixed(variables: dict[str, Global]) -> list[Global]:
+    """Remove those that have an address already, and return them."""
+    return [variables.pop(each.name) for each in list(variables.values()) if each.address >= 0]
+
+
+def _reserved(kernel: Function, fixed: list[Global]) -> int:
+    sizes = numbers_of(kernel, "amdgpu-lds-size")
+    return max([0, *sizes[:1]] + [variable.address + variable.type.size for variable in fixed])
+
+
+def _check_end(kernel: Function, fixed: list[Global]) -> None:
+    problem = f"'{kernel.name}' needs {kernel.lds_bytes} bytes of LDS"
+    for most in numbers_of(kernel, "amdgpu-lds-size")[1:]:
+        if kernel.lds_bytes > most:
+            raise kernel.error(f'{problem}, and its "amdgpu-lds-size" allows {most}')
+    for variable in fixed:
+        if _is_dynamic(variable) and variable.address < kernel.lds_bytes:
+            raise kernel.error(f"{problem}, and '{variable.name}' starts at {variable.address}")
 
 
 def _refuse_initial_values(module: Module, use: _Uses) -> None:

@@ -36,7 +36,7 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
     if space == types.FLAT and target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode:
         return align >= size
     if space == types.GLOBAL or space == types.CONSTANT:
-        return align >= min(size, 4) or target.has(Feature.UNALIGNED_GLOBAL)
+        return align >= min(size, 4) or target.unaligned_global
     return align >= min(size, 4)
 
 
@@ -48,7 +48,7 @@ def may_miss_scratch(target: Target, access: Access) -> bool:
 
 def _misaligns_lds(target: Target) -> bool:
     has_bug = target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode
-    return target.has(Feature.GFX9_INSTS) and not has_bug
+    return target.unaligned_lds and not has_bug
 
 
 def _piece_size(context: Context, access: Access, offset: int, total: int) -> int:

@@ -25,7 +25,7 @@ _INSTRUCTION: Final = 2  # costs are in halves of an instruction
 def pair_operations(function: Function, target: Target) -> None:
     if not target.has(Feature.PACKED_MATH):
         return
-    chooser = _Chooser(target.has(Feature.PACKED_FP32))
+    chooser = _Chooser(target.packs_fp32)
     chooser.choose(function)
     if chooser.partners:
         _Writer(function, chooser).run()

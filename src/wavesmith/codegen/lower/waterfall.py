@@ -1,7 +1,7 @@
 """Loop over the distinct values of an operand that must be uniform and is not.
 
-A buffer resource or a callee's address lives in scalar registers. Each round takes the first active
-lane's, and serves every lane that has the same:
+A buffer resource, a callee's address or an `inreg` argument lives in scalar registers. Each round
+takes the first active lane's, and serves every lane that has the same:
 
     round:  first = readfirstlane(operand);  same = operand == first;  if same: serve
     serve:  the operation, on `first`
@@ -15,14 +15,16 @@ from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, STRUCT, VOID, Type
 from wavesmith.ir.uniformity import Uniformity
-from wavesmith.ir.values import Block, Function, Value, undefined
+from wavesmith.ir.values import Block, Function, Module, Value, undefined
 from wavesmith.opt.edit import take_over_edges
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import Bank
 
 
-def add_waterfalls(function: Function, uniformity: Uniformity, target: Target) -> bool:
+def add_waterfalls(
+    function: Function, module: Module, uniformity: Uniformity, target: Target
+) -> bool:
     """Returns whether there were any. If so, the CFG must be shaped again."""
     found: list[tuple[Value, list[int]]] = []
     for block in function.blocks:
@@ -37,13 +39,41 @@ def add_waterfalls(function: Function, uniformity: Uniformity, target: Target) -
             raise function.error(
                 f"unsupported: a divergent scalar operand of {value.symbol}", value
             )
+        by_argument = value.op == op.CALL and (value.symbol or positions[0] < len(value.args) - 1)
+        if by_argument and _needs_all_lanes(module, value):
+            problem = "unsupported: a divergent inreg argument of a convergent function"
+            raise function.error(problem, value)
         _wrap(function, value, positions)
     return bool(found)
 
 
+def _needs_all_lanes(module: Module, call: Value) -> bool:
+    """Whether the callee could tell that only some of the lanes have come."""
+    work, seen = [call], {call.symbol}
+    for value in work:
+        callee = module.functions.get(value.symbol)
+        if callee is None or not callee.blocks:
+            assert value.site is not None
+            words = value.site.attributes.words | (callee.attributes.words if callee else {})
+            if "convergent" in words:
+                return True
+            continue
+        for inner in [each for block in callee.blocks for each in block.body]:
+            if inner.op != op.CALL or inner.symbol.startswith("llvm."):
+                if inner.flags & op.CONVERGENT and inner.op != op.FENCE:
+                    return True
+            elif not inner.symbol or inner.symbol not in seen:
+                seen.add(inner.symbol)
+                work.append(inner)
+    return False
+
+
 def _scalar_positions(value: Value, target: Target) -> list[int]:
     if value.op == op.CALL:
-        return [] if value.symbol else [len(value.args) - 1]
+        if value.symbol.startswith("llvm.") or value.site is None:
+            return []
+        inreg = [n for n, each in enumerate(value.site.parameters) if "inreg" in each.words]
+        return inreg if value.symbol else [*inreg, len(value.args) - 1]
     instruction = target.instruction(value.symbol)
     if instruction is None or not instruction.flags & (Flag.BUFFER | Flag.SMEM):
         return []

@@ -82,7 +82,7 @@ class Emitter:
     def find(self, name: str) -> Instruction:
         found = self.target.instruction(name)
         if found is None:
-            raise Error(f"unsupported: {self.target.name} has no {name}", "", self.line, 1)
+            raise Error(self.target.lacks(name), "", self.line, 1)
         return found
 
     def append(self, operation: Operation) -> Operation:

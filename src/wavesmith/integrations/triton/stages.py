@@ -67,7 +67,10 @@ class _Stages:
 
     def __init__(self, triton_options: Any, options: dict[str, Any]) -> None:
         self.mcpu: str = triton_options.arch
-        self.mattr = "+cumode" if getattr(triton_options, "wgp_cu_mode", "") == "cu" else ""
+        # Triton has laid its tensors out for this wave size, and launches with it.
+        self.mattr = f"+wavefrontsize{triton_options.warp_size}"
+        if getattr(triton_options, "wgp_cu_mode", "") == "cu":
+            self.mattr += ",+cumode"
         self.fp_contract = "fast" if triton_options.enable_fp_fusion else "on"
         self.options = options
         self.code: CodeObject | None = None

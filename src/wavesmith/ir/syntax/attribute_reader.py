@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from wavesmith.ir.annotations import FUNCTION, PARAMETER, STRING, names_in, refusal
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.values import Attributes
 
@@ -17,22 +18,9 @@ NO_ATTRIBUTES: Final = Attributes()
 TYPED_WORDS: Final = frozenset(
     ["byval", "byref", "sret", "elementtype", "inalloca", "preallocated"]
 )
-PARAMETER_WORDS: Final = TYPED_WORDS | frozenset(
-    """align alignstack allocalign allocptr captures dead_on_return dead_on_unwind dereferenceable
-    dereferenceable_or_null immarg initializes inreg nest noalias nocapture noext nofpclass nofree
-    nonnull noundef range readnone readonly returned signext swiftasync swifterror swiftself
-    writable writeonly zeroext""".split()  # noqa: SIM905
-)
-FUNCTION_WORDS: Final = frozenset(
-    """alignstack allockind allocsize alwaysinline argmemonly builtin cold convergent
-    denormal_fpenv disable_sanitizer_instrumentation hot inaccessiblememonly
-    inaccessiblemem_or_argmemonly inlinehint jumptable memory minsize mustprogress naked nobuiltin
-    nocallback nocreateundeforpoison nodivergencesource noduplicate nofree noimplicitfloat noinline
-    nomerge nonlazybind nooutline noprofile norecurse noredzone noreturn nosync nounwind
-    null_pointer_is_valid optdebug optnone optsize readnone readonly returns_twice safestack
-    sanitize_address sanitize_memory sanitize_thread speculatable ssp sspreq sspstrong strictfp
-    uwtable willreturn writeonly""".split()  # noqa: SIM905
-)
+PARAMETER_WORDS: Final = names_in(PARAMETER)
+FUNCTION_WORDS: Final = names_in(FUNCTION)
+_DENORMAL_MODES: Final = {"preservesign": "preserve-sign", "positivezero": "positive-zero"}
 _NUMBERED_CONVENTIONS: Final = {0: "", 8: "fastcc", 9: "coldcc", 91: "amdgpu_kernel"}
 
 
@@ -42,6 +30,16 @@ class AttributeReader(OperandReader):
         self.groups: dict[str, Attributes] = {}
         self.group_uses: list[tuple[Attributes, str]] = []
         self.nodes: dict[str, int] = {}  # where each numbered node's definition starts
+        self.allowed: set[tuple[str, str, str]] = set()
+
+    def allow(self, place: str, name: str, at: int, value: str = "") -> None:
+        """Refuse what `annotations` refuses, at this token."""
+        key = (place, name, value)
+        if key not in self.allowed:
+            message = refusal(place, name, value)
+            if message:
+                raise self.error(message, at)
+            self.allowed.add(key)
 
     def read_convention(self) -> str:
         token = self.tokens[self.at]
@@ -60,8 +58,11 @@ class AttributeReader(OperandReader):
             return NO_ATTRIBUTES
         attributes = Attributes()
         while token in PARAMETER_WORDS or token.startswith('"'):
-            self._read_attribute(attributes)
+            self._read_attribute(attributes, PARAMETER)
             token = self.tokens[self.at]
+        pointee = attributes.pointee
+        if pointee is not None and self.alignment(pointee) != pointee.align:
+            attributes.words.setdefault("align", str(self.alignment(pointee)))
         return attributes
 
     def at_function_attribute(self) -> bool:
@@ -75,7 +76,7 @@ class AttributeReader(OperandReader):
             if self.peek().startswith("#"):
                 self.group_uses.append((attributes, self.take()))
             else:
-                self._read_attribute(attributes)
+                self._read_attribute(attributes, FUNCTION)
 
     def read_attribute_group(self) -> None:
         if not self.peek().startswith("#"):
@@ -86,17 +87,23 @@ class AttributeReader(OperandReader):
         while not self.accept("}"):
             if not (self.peek().isidentifier() or self.peek().startswith('"')):
                 raise self.expected("an attribute")
-            self._read_attribute(group)
+            self._read_attribute(group, FUNCTION)
 
-    def _read_attribute(self, attributes: Attributes) -> None:
+    def _read_attribute(self, attributes: Attributes, place: str) -> None:
         word = self.take()
-        text = ""
+        at, text = self.at - 1, ""
         if word.startswith('"'):
             word = self.string(word)
             text = self.read_string() if self.accept("=") else ""
-            if word in PARAMETER_WORDS or word in FUNCTION_WORDS:
-                return  # in quotes, it is no keyword
-        elif word == "align":
+            self.allow(STRING, word, at, text)
+            if word not in PARAMETER_WORDS and word not in FUNCTION_WORDS:  # in quotes, no keyword
+                attributes.words[word] = text
+            return
+        self.allow(place, word, at)
+        if word == "denormal_fpenv":
+            self._read_denormal_modes(attributes)
+            return
+        if word == "align":
             bracketed = self.accept("(")
             self.accept("=")
             text = str(self.read_alignment())
@@ -113,6 +120,21 @@ class AttributeReader(OperandReader):
             self.skip_group()
             text = " ".join(self.tokens[start + 1 : self.at - 1]).replace(" ,", ",")
         attributes.words[word] = text
+
+    def _read_denormal_modes(self, attributes: Attributes) -> None:
+        """`(results|inputs, float: results|inputs)` becomes the two strings that it replaced."""
+        self.expect("(")
+        first = True
+        while self.list_goes_on(")", first):
+            first = False
+            is_float = self.accept("float:") or (self.accept("float") and self.accept(":"))
+            name = "denormal-fp-math-f32" if is_float else "denormal-fp-math"
+            at, text = self.at, self.take()
+            while text.endswith("|") or self.peek().startswith("|"):
+                text += self.take()
+            text = ",".join([_DENORMAL_MODES.get(mode, mode) for mode in text.split("|")])
+            self.allow(STRING, name, at, text)
+            attributes.words[name] = text
 
     def apply_groups(self) -> None:
         """A group that is never defined is empty, as it is to LLVM."""

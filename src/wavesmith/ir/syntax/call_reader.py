@@ -6,6 +6,7 @@ from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
+from wavesmith.ir.annotations import BUNDLE
 from wavesmith.ir.intrinsics import MEMORY, UNKNOWN, Intrinsic, find_intrinsic
 from wavesmith.ir.syntax.attribute_reader import NO_ATTRIBUTES, AttributeReader
 from wavesmith.ir.syntax.type_reader import FUNCTION_TEXT
@@ -93,7 +94,8 @@ class CallReader(AttributeReader):
             if token.startswith(DROPPED):
                 self.skip_group()
                 self.read_function_attributes(Attributes())
-                self._skip_bundles()
+                if self.peek() == "[":  # those of llvm.assume may have any name
+                    self.skip_group()
                 return undefined(call.type)
             intrinsic = self.intrinsics[token] = find_intrinsic(token[1:])
         call.symbol = intrinsic.name
@@ -135,8 +137,12 @@ class CallReader(AttributeReader):
         return parameters
 
     def _skip_bundles(self) -> None:
-        if self.tokens[self.at] == "[":
-            self.skip_group()
+        if self.accept("["):
+            first = True
+            while self.list_goes_on("]", first):
+                first = False
+                self.allow(BUNDLE, self.read_string(), self.at - 1)
+                self.skip_group()
 
     def settle_metadata_operands(self) -> None:
         """Each becomes an UNDEF whose symbol is the string, or the first item of the node."""

@@ -10,6 +10,7 @@ from typing import Final
 
 from wavesmith.ir import floats, types, values
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.annotations import HONOURED, ON_INSTRUCTION, names_in
 from wavesmith.ir.intrinsics import MEMORY
 from wavesmith.ir.syntax.call_reader import CallReader
 from wavesmith.ir.syntax.upgrades import ORDERINGS
@@ -24,14 +25,9 @@ SCOPES: Final = {
     "agent": values.AGENT,
     "": values.SYSTEM,
 }
-_NOTES: Final = frozenset([
-    "!amdgpu.no.fine.grained.memory", "!amdgpu.no.remote.memory", "!amdgpu.ignore.denormal.mode",
-    "!amdgpu.last.use",
-])  # fmt: skip
+_WANTED_METADATA: Final = frozenset(["!" + name for name in names_in(ON_INSTRUCTION, HONOURED)])
 _WITH_CONTENTS: Final = frozenset(["!fpmath", "!mmra", "!llvm.loop", "!noalias.addrspace"])
-_WANTED_METADATA: Final = (
-    _NOTES | _WITH_CONTENTS | frozenset(["!invariant.load", "!amdgpu.noclobber", "!nontemporal"])
-)
+_INVARIANT: Final = ("!invariant.load", "!amdgpu.noclobber")
 
 
 class InstructionReader(CallReader):
@@ -151,7 +147,7 @@ class InstructionReader(CallReader):
             self.expect("align")
             access.align = self.read_alignment()
         else:
-            access.align = max(data.size, 1) if atomic else data.align
+            access.align = max(data.size, 1) if atomic else self.alignment(data)
         return value
 
     def _read_memory_operands(self, value: Value) -> Type:
@@ -171,7 +167,7 @@ class InstructionReader(CallReader):
         elif value.op == op.CMPXCHG:
             self.expect(",")
             value.args.append(self.read_typed())
-            value.type = types.struct([value.args[1].type, types.I1])
+            value.type = self.struct_type([value.args[1].type, types.I1])
         else:
             value.type = value.args[1].type
         return value.args[1].type
@@ -194,7 +190,7 @@ class InstructionReader(CallReader):
         value = Value(op.ALLOCA, types.pointer(types.FLAT), [])
         value.aux = self.read_data_type()
         value.flags = op.READS  # so that two allocas are never taken for the same value
-        align = value.aux.align
+        align = self.alignment(value.aux)
         while self.another_operand():
             if self.accept("align"):
                 align = self.read_alignment()
@@ -222,10 +218,10 @@ class InstructionReader(CallReader):
             self.attachments.append((value, self.at))
         elif access is None:
             return
-        elif kind in _NOTES:
-            access.notes.append(kind[1:])
         elif kind == "!nontemporal":
             access.nontemporal = True
+        elif kind not in _INVARIANT:
+            access.notes.append(kind[1:])
         elif value.flags == op.READS:
             access.invariant = True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from wavesmith.ir import types
+from wavesmith.ir.data_layout import DataLayout
 from wavesmith.ir.syntax.tokens import MAX_NESTING, Tokens
 from wavesmith.ir.types import Type
 
@@ -41,6 +42,26 @@ class TypeReader(Tokens):
         self.types = {type.text: type for type in _WORDS}  # by a token, or by a vector's parts
         self.pointers: dict[str, Type] = {}  # by the token of the address space
         self.type_definitions: dict[str, int] = {}  # where each named type's body starts
+        self.layout: DataLayout | None = None
+
+    def adopt_layout(self, layout: DataLayout) -> None:
+        self.layout = layout
+        for type in _WORDS:
+            if holds_data(type):
+                self._as_laid_out(type)
+
+    def alignment(self, type: Type) -> int:
+        """As the module's data layout has it."""
+        return type.align if self.layout is None else self.layout.alignment(type)
+
+    def _as_laid_out(self, type: Type) -> Type:
+        fault = "" if self.layout is None else self.layout.fault(type)
+        if fault:
+            raise self.error(fault, self.at - 1)
+        return type
+
+    def struct_type(self, members: list[Type], packed: bool = False) -> Type:
+        return types.struct(members, packed, [self.alignment(member) for member in members])
 
     def read_type(self) -> Type:
         found = self.types.get(self.tokens[self.at])
@@ -75,14 +96,14 @@ class TypeReader(Tokens):
         self.expect("(")
         found = types.pointer(self.read_bounded("an address space", 0, (1 << 24) - 1))
         self.expect(")")
-        self.pointers[self.tokens[at + 2]] = found
+        self.pointers[self.tokens[at + 2]] = self._as_laid_out(found)
         return found
 
     def vector_type(self, element: Type, count: int) -> Type:
         key = str(count) + " " + element.text
         found = self.types.get(key)
         if found is None:
-            found = self.types[key] = types.vector(element, count)
+            found = self.types[key] = self._as_laid_out(types.vector(element, count))
         return found
 
     def _read_suffix(self, base: Type) -> Type:
@@ -117,6 +138,7 @@ class TypeReader(Tokens):
             if len(token) > 6 or not 1 <= int(token[1:]) <= MAX_INTEGER_BITS:
                 raise self.error(f"an integer type must have from 1 to {MAX_INTEGER_BITS} bits")
             found = self.types[self.take()] = types.integer(int(token[1:]))
+            self._as_laid_out(found)
         elif token in _UNSUPPORTED:
             raise self.error(f"unsupported type: {token}")
         else:
@@ -148,7 +170,7 @@ class TypeReader(Tokens):
         self.expect("x")
         element = self.read_data_type()
         self.expect("]")
-        return types.array(element, count)
+        return types.array(element, count, self.alignment(element))
 
     def _read_struct(self) -> Type:
         packed = self.accept("<")
@@ -162,7 +184,7 @@ class TypeReader(Tokens):
                 raise self.error(f"the type is over {MAX_TYPE_TEXT} characters when written out")
         if packed:
             self.expect(">")
-        return types.struct(members, packed)
+        return self.struct_type(members, packed)
 
     def _read_named(self) -> Type:
         token = self.take()

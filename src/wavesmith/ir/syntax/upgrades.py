@@ -7,7 +7,16 @@ from typing import Final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
-from wavesmith.ir.values import ACQUIRE, AGENT, MONOTONIC, RELEASE, SEQUENTIAL, Access, Value
+from wavesmith.ir.values import (
+    ACQUIRE,
+    AGENT,
+    MONOTONIC,
+    RELEASE,
+    SEQUENTIAL,
+    Access,
+    Function,
+    Value,
+)
 
 DROPPED: Final = (
     "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.scope.decl",
@@ -26,6 +35,7 @@ _ATOMICS: Final = {
     "ds.fmin": "fmin", "global.atomic.fmin": "fmin", "flat.atomic.fmin": "fmin",
     "ds.fmax": "fmax", "global.atomic.fmax": "fmax", "flat.atomic.fmax": "fmax",
 }  # fmt: skip
+_UNSAFE_NOTES: Final = ("amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode")
 
 ORDERINGS: Final = {
     "unordered": MONOTONIC,
@@ -36,6 +46,15 @@ ORDERINGS: Final = {
     "seq_cst": MONOTONIC | ACQUIRE | RELEASE | SEQUENTIAL,
 }
 _NUMBERED_ORDERINGS: Final = {2: "monotonic", 4: "acquire", 5: "release", 6: "acq_rel"}
+
+
+def upgrade_unsafe_atomics(function: Function) -> None:
+    """The attribute becomes notes on each float atomic, which stay with it when it is inlined."""
+    for block in function.blocks:
+        for value in block.body:
+            if value.op == op.ATOMICRMW and value.symbol.startswith("f") and value.access:
+                notes = value.access.notes
+                notes += [note for note in _UNSAFE_NOTES if note not in notes]
 
 
 def upgrade_call(call: Value) -> Value:
@@ -57,5 +76,5 @@ def upgrade_call(call: Value) -> Value:
     access.scope = AGENT
     access.volatile = len(args) > 4 and args[4].imm != 0
     # These intrinsics named the hardware's instruction, with all of its limits.
-    access.notes = ["amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode"]
+    access.notes = list(_UNSAFE_NOTES)
     return atomic

@@ -82,7 +82,7 @@ def _either_flushes(running: Function, kernel: Function, type: Type) -> bool:
         mode = words.get("denormal-fp-math", "ieee")
         if type.size == 4 or type is types.BFLOAT:
             mode = words.get("denormal-fp-math-f32", mode)
-        if set(mode.split(",")) != {"ieee"} or "denormal_fpenv" in words:
+        if set(mode.split(",")) != {"ieee"}:
             return True
     return False
 

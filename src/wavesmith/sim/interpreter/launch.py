@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
+from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE, OLD_HIDDEN_ARGUMENTS
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -53,6 +54,7 @@ class Launch:
         fp_contract: str = "on",
         step_limit: int = STEP_LIMIT,
         layout: int = 0,
+        version: int = DEFAULT_VERSION,
     ) -> None:
         if grid.group_items > MAX_GROUP_ITEMS:
             raise Error(
@@ -79,7 +81,8 @@ class Launch:
         self._addresses = {function.name: at for at, function in self.functions.items()}
         self._place_globals(byte_count("dynamic_lds", dynamic_lds))
         self._offsets = self._place_arguments(arguments)
-        self._place_runtime_data()
+        stated = module.flags.get("amdhsa_code_object_version")
+        self._place_runtime_data(int(stated) // 100 if stated else version)
 
     def run(self) -> None:
         """Raises Undefined or Unsupported. Otherwise `buffers` and `memory` hold the outcome."""
@@ -108,11 +111,14 @@ class Launch:
         return self._orders[function]
 
     def _place_globals(self, dynamic_lds: int) -> None:
+        self._place_fixed_lds(dynamic_lds)
         dynamic = self.memory.allocate("dynamic LDS", types.LOCAL, dynamic_lds, 1024)
         defined: list[tuple[Global, Region]] = []
         for variable in self.module.globals.values():
             space = types.LOCAL if variable.space == types.LOCAL else types.GLOBAL
-            if space == types.LOCAL and variable.type.size == 0:
+            if variable.address >= 0:
+                self._addresses[variable.name] = APERTURES[types.LOCAL] + variable.address
+            elif space == types.LOCAL and variable.type.size == 0:
                 self._addresses[variable.name] = dynamic.start
             elif variable.initial or space == types.LOCAL:
                 align = max(variable.align, variable.type.align)
@@ -123,6 +129,16 @@ class Launch:
         for variable, region in defined:
             if variable.initial and not variable.name.startswith("llvm."):
                 self._initialise(Group(self, 0), variable.initial, region.home)
+
+    def _place_fixed_lds(self, dynamic_lds: int) -> None:
+        """What "amdgpu-lds-size" and !absolute_symbol describe is one object, at address 0."""
+        size = self.kernel.attributes.words.get("amdgpu-lds-size", "").partition(",")[0]
+        ends = [int(size[:12]) if size.isdecimal() else 0]
+        for variable in self.module.globals.values():
+            if variable.address >= 0:
+                ends.append(variable.address + (variable.type.size or dynamic_lds))
+        if max(ends):
+            self.memory.allocate_first_lds("the reserved LDS", max(ends))
 
     def _initialise(self, group: Group, value: Value, home: int) -> None:
         memory, type = self.memory, value.type
@@ -203,7 +219,7 @@ class Launch:
             self.constants[formal] = load(step, pointer, formal.type)
         return self.constants[formal]
 
-    def _place_runtime_data(self) -> None:
+    def _place_runtime_data(self, version: int) -> None:
         """Of the packet and the hidden arguments, only what describes the grid is certain."""
         grid = self.grid
         packet = self._constant_region("the dispatch packet", bytes(64))
@@ -219,7 +235,12 @@ class Launch:
             fields[f"block_count_{axis}"], fields[f"remainder_{axis}"] = divmod(whole, local)
             fields[f"group_size_{axis}"], fields[f"global_offset_{axis}"] = local, start
         for name, number in fields.items():
-            offset, size = HIDDEN_ARGUMENTS[name]
+            if version >= 5:
+                offset, size = HIDDEN_ARGUMENTS[name]
+            elif name in OLD_HIDDEN_ARGUMENTS:
+                offset, size = 8 * OLD_HIDDEN_ARGUMENTS.index(name), 8
+            else:
+                continue
             self._set(hidden.home + offset, number.to_bytes(size, "little"))
         self.pointers["llvm.amdgcn.dispatch.ptr"] = packet.start
         self.pointers["llvm.amdgcn.implicitarg.ptr"] = hidden.start

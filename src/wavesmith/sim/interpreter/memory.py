@@ -13,7 +13,7 @@ writes that differ. A write that races with an earlier read cannot be undone, an
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from mmap import mmap
 
 import numpy as np
@@ -94,6 +94,13 @@ class Memory:
         region = self._place(name, space, size, align, copies, read_only)
         self.forget(slice(region.home, self.used))
         return region
+
+    def allocate_first_lds(self, name: str, size: int) -> None:
+        """At address 0, so before any other object in LDS."""
+        region = self.allocate(name, types.LOCAL, size, 1)
+        position = self.regions.index(region)
+        self.regions[position] = replace(region, start=APERTURES[types.LOCAL])
+        self.starts[position] = APERTURES[types.LOCAL]
 
     def given(self, name: str, data: bytes, read_only: bool = False) -> Region:
         """A global object from the host. It must be made before any other is released."""

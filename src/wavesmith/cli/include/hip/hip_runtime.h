@@ -17,7 +17,13 @@ struct dim3 {
 #define threadIdx __BY_AXIS(__builtin_amdgcn_workitem_id)
 #define blockIdx __BY_AXIS(__builtin_amdgcn_workgroup_id)
 #define blockDim __BY_AXIS(__builtin_amdgcn_workgroup_size)
+#if __CODE_OBJECT_VERSION == 4
+// Its hidden arguments do not count the blocks.
+#define __BLOCKS(axis) (__builtin_amdgcn_grid_size_##axis() / __builtin_amdgcn_workgroup_size_##axis())
+#define gridDim (dim3{__BLOCKS(x), __BLOCKS(y), __BLOCKS(z)})
+#else
 #define gridDim (*(const dim3 *)__builtin_amdgcn_implicitarg_ptr())
+#endif
 #define warpSize ((int)__builtin_amdgcn_wavefrontsize())
 
 __device__ __forceinline__ void __syncthreads() {
