@@ -234,6 +234,12 @@ def test_what_needs_a_feature_that_is_off_is_refused(feature, body):
     assert refused(kernel(body), "", mattr="-" + feature) == 3
 
 
+def test_an_unaligned_buffer_access_needs_the_mode():
+    ir = kernel("%r = load i32, ptr addrspace(7) %in, align 2", parameters=", ptr addrspace(7) %in")
+    assert "buffer_load_dword" in compiled(ir).assembly
+    assert refused(ir, "at alignment 2", mattr="-unaligned-access-mode") == 3
+
+
 def test_arguments_are_not_preloaded_when_that_is_off():
     ir = kernel().replace("%out)", "inreg %out)")
     for mattr, dwords in (("", 2), ("-kernarg-preload", 0)):

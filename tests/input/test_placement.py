@@ -5,6 +5,8 @@ import pytest
 from input_support import compiled, kernel, refused, relocatable, results
 
 import wavesmith
+from wavesmith.codeobject.disassembler import disassemble
+from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 
@@ -161,6 +163,11 @@ def test_linked_objects_do_not_share_lds_by_accident(user, owner):
         wavesmith.link([relocatable(user), relocatable(owner)])
 
 
+def test_the_mark_survives_disassembly():
+    text = disassemble(read_elf(relocatable(THEIRS.format("weak"))))
+    assert ".set helper.uses_lds, 1" in text and ".set wavesmith.call_modes, 64" in text
+
+
 def test_each_object_keeps_its_own_inline_function_with_lds():
     helper = THEIRS.format("linkonce_odr")
     other = kernel("call void @helper()\n%r = add i32 %x, 0", name="other")
@@ -229,6 +236,7 @@ def test_aliases_are_exported(linkage):
     for text in (owner, reprinted(owner)):
         assert results(wavesmith.link([relocatable(user), relocatable(text)])) == [13]
     whole = compiled(owner + kernel(SUM))
+    assert symbols(whole)["third"].size == 4
     assert results(whole) == results(wavesmith.assemble(whole.assembly)) == [13]
 
 

@@ -27,13 +27,13 @@ def vectors():
     return np.ones(500, np.float32), np.arange(500, dtype=np.float32)
 
 
-def ahead_of_time(kernels, **options):
+def ahead_of_time(kernels, mcpu="gfx942", **options):
     import triton
     from triton.backends.compiler import GPUTarget
 
     types = {"y": "*fp32", "x": "*fp32", "a": "fp32", "n": "i32", "BLOCK": "constexpr"}
     source = triton.compiler.ASTSource(kernels.saxpy, types, {"BLOCK": 256})
-    return triton.compile(source, GPUTarget("hip", "gfx942", 64), options)
+    return triton.compile(source, GPUTarget("hip", mcpu, 32 if "gfx11" in mcpu else 64), options)
 
 
 def test_an_ahead_of_time_compile_is_ours_and_runs(ours, kernels):
@@ -45,6 +45,13 @@ def test_an_ahead_of_time_compile_is_ours_and_runs(ours, kernels):
     assert ours.launch(kernel, (2,), y, x, 2, 500).waves == 8
     assert ours.launch(kernel, (0,), y, x, 2, 500, 256).waves == 0
     np.testing.assert_array_equal(y, 2 * x + 1)
+
+
+def test_attributes_cannot_take_the_wave_size_from_triton(ours, kernels):
+    code = wavesmith.load(ahead_of_time(kernels, "gfx1100", wgp_cu_mode="cu").asm["hsaco"])
+    assert code.kernels["saxpy"].descriptor["workgroup_processor_mode"] == 0
+    with pytest.raises(wavesmith.Error, match="the wave size is 64"):
+        ahead_of_time(kernels, "gfx1100", llvm_fn_attrs="target-features=+wavefrontsize64")
 
 
 def test_tritons_caches_tell_the_back_ends_and_their_options_apart(ours, kernels):

@@ -104,17 +104,17 @@ def _first_call(module: Module, name: str) -> Error | None:
 def _add_aliases(unit: Unit, module: Module) -> None:
     for alias in module.aliases.values():
         linkage = _linkage(alias.name, alias.linkage, alias.visibility)
-        unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset)))
+        unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset), alias.size))
 
 
 def _add_marks(unit: Unit, module: Module) -> None:
     """For the linker's checks."""
     for name in module.lds_users:
-        unit.aliases.append((Linkage(name + LDS_MARK, Binding.LOCAL), 1))
+        unit.aliases.append((Linkage(name + LDS_MARK, Binding.LOCAL), 1, 0))
     callees = [each for each in module.functions.values() if not each.is_kernel]
     is_open = any(each.linkage not in ("internal", "private") for each in callees)
     if (is_open or module.aliases) and unit.target.has(Feature.WAVE32 | Feature.TG_SPLIT):
-        unit.aliases.append((Linkage(MODES_MARK, Binding.LOCAL), call_modes(unit.target)))
+        unit.aliases.append((Linkage(MODES_MARK, Binding.LOCAL), call_modes(unit.target), 0))
 
 
 def _linkage(name: str, linkage: str, visibility: str) -> Linkage:

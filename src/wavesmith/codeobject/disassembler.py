@@ -24,6 +24,7 @@ from wavesmith.codeobject.elf import (
     SymbolType,
     Visibility,
 )
+from wavesmith.codeobject.link_checks import is_mark
 from wavesmith.codeobject.linker import GOT
 from wavesmith.codeobject.metadata import read_metadata
 from wavesmith.codeobject.references import Names, taken_addresses
@@ -70,7 +71,7 @@ class _Disassembler:
             if section.name != GOT or self.names.by_place[section]:
                 self._show_section(section)
         for symbol in self.file.symbols:
-            if symbol.section is None and symbol.binding != Binding.LOCAL:
+            if symbol.section is None and (symbol.binding != Binding.LOCAL or is_mark(symbol.name)):
                 self._show_homeless(symbol)
         if document := read_metadata(self.file):
             self.output.metadata(document)

@@ -100,9 +100,11 @@ def _emit_unit(unit: Unit, output: Output) -> None:
         _emit_variable(variable, unit, output)
     for linkage in unit.externals:
         _declare(linkage, SymbolType.NONE, output)
-    for linkage, value in unit.aliases:
+    for linkage, value, size in unit.aliases:
         _declare(linkage, SymbolType.NONE, output)
         output.assign(linkage.name, value)
+        if size:
+            output.set_size(linkage.name, size)
     version = [1, 1 if unit.version < 5 else 2]
     header = {"amdhsa.target": full_id(unit.target), "amdhsa.version": version}
     if unit.is_hsa:

@@ -132,7 +132,7 @@ class Unit:
         self.functions: list[Function] = []
         self.variables: list[Variable] = []
         self.externals: list[Linkage] = []  # only the weak, hidden and protected ones need be here
-        self.aliases: list[tuple[Linkage, int | Expression]] = []
+        self.aliases: list[tuple[Linkage, int | Expression, int]] = []  # each with its size
         self.sections: dict[str, Section] = {}  # those that functions and variables name
         self.link_error: Error | None = None  # why it cannot be a code object by itself
         self.metadata: dict[str, Any] = {}  # such as amdhsa.printf

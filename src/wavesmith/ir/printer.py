@@ -88,8 +88,8 @@ def _global_line(variable: Global) -> str:
 
 
 def _alias_line(alias: Alias) -> str:
-    target = f"{alias.target.type.text} {constant_text(alias.target)}\n"
-    return join(global_name(alias.name), "=", alias.linkage, alias.visibility, "alias i8,", target)
+    target = f"[{alias.size} x i8], {alias.target.type.text} {constant_text(alias.target)}\n"
+    return join(global_name(alias.name), "=", alias.linkage, alias.visibility, "alias", target)
 
 
 def _node(items: list[str]) -> str:

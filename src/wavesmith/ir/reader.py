@@ -227,12 +227,12 @@ class _ModuleReader(BodyReader):
         return found
 
     def _read_alias(self, name: str) -> Alias:
-        self.read_type()
+        size = self.read_type().size
         self.expect(",")
         untyped = self.peek() in OPCODES
         target = self.read_expression() if untyped else self.read_constant(self.read_type())
         self.alias_ends[name] = self.at - 1
-        alias = self.aliases[name] = Alias(name, target)
+        alias = self.aliases[name] = Alias(name, size, target)
         return alias
 
     def _read_function(self, defined: bool) -> None:

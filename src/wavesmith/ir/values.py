@@ -292,8 +292,9 @@ class Alias:
     A use of it becomes a use of that place. If the linker may replace it, it is declared instead.
     """
 
-    def __init__(self, name: str, target: Value) -> None:
+    def __init__(self, name: str, size: int, target: Value) -> None:
         self.name = name
+        self.size = size  # 0 for a function
         self.target = target
         self.symbol = ""
         self.offset = 0

@@ -156,6 +156,11 @@ def lower_access(context: Context, source: Value, args: list[list[Value]]) -> li
 
 def lower_pointer_access(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """A load or a store through a fat pointer."""
+    assert source.access is not None
+    size, align = (source.access.bits + 7) >> 3, source.access.align
+    if align < min(size, 4) and not context.target.unaligned_global:
+        what = f"buffer access of {size} bytes at alignment {align}"
+        raise context.unsupported(f"{what}, without unaligned-access-mode")
     loaded: list[Value] = []
     data = args[-1]
     for field, offset in parts.fields(source.type if source.op == op.LOAD else source.args[1].type):
