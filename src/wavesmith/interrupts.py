@@ -68,29 +68,33 @@ class Postponed:
         self._relays: dict[int, _Relay] = {}
         if _postponing:
             return
-        for number in _SIGNALS:
-            if callable(handler := signal.getsignal(number)):
-                relay = _Relay(handler)
-                try:
-                    signal.signal(number, relay)
-                except ValueError:  # only the main thread runs handlers, and it is not this one
-                    return
-                self._relays[number] = relay
-        if self._relays:
-            _postponing = get_ident()
+        try:
+            for number in _SIGNALS:
+                if callable(handler := signal.getsignal(number)):
+                    self._relays[number] = _Relay(handler)
+                    signal.signal(number, self._relays[number])
+                    _postponing = get_ident()
+        except BaseException as error:
+            if isinstance(error, ValueError) and not self._is_in_place(next(iter(self._relays), 0)):
+                self._relays = {}  # only the main thread runs handlers, and it is not this one
+                return
+            self.__exit__()  # a handler ran before it was replaced
+            raise
 
     def __exit__(self, *exception: object) -> None:
         global _postponing
         if not self._relays:
             return
-        _postponing = 0
         try:
-            for number, relay in self._relays.items():
-                current: object = signal.getsignal(number)
-                if current is relay:  # unless a handler has chosen its successor
-                    signal.signal(number, relay.handler)
+            for number in reversed(self._relays):  # Ctrl-C's last, since it may run at once
+                if self._is_in_place(number):  # unless a handler has chosen its successor
+                    signal.signal(number, self._relays[number].handler)
         finally:
+            _postponing = 0
             _run_handlers()
+
+    def _is_in_place(self, number: int) -> bool:
+        return number in self._relays and signal.getsignal(number) == self._relays[number]
 
 
 class Immediate:

@@ -99,6 +99,14 @@ def test_every_call_survives_interrupts_from_a_cold_start():
     assert done.stdout == f"{[work() for work in use_everything('gfx1100')]}\n"
 
 
+@pytest.mark.parametrize("module", ["main", "llc", "mc"])
+def test_a_command_imports_nothing_slow_before_it_can_be_interrupted(module):
+    code = f"import sys, wavesmith.cli.{module}; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "wavesmith.cli.tool" in done.stdout.split()
+    assert "wavesmith.target" not in done.stdout.split()
+
+
 def start(module, folder, *arguments):
     code = f"import sys; from wavesmith.cli.{module} import main; sys.exit(main())"
     return subprocess.Popen(

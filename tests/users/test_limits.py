@@ -122,6 +122,27 @@ def test_a_kernel_that_asks_for_no_size_allows_what_fits():
     assert code.kernels["k"].metadata[".max_flat_workgroup_size"] == 512
 
 
+def test_the_emulator_holds_anyones_kernel_to_the_registers_that_fit():
+    text = wavesmith.compile(kernel(clobber(200)), "gfx942").assembly
+    code = wavesmith.assemble(text.replace("workgroup_size: 512", "workgroup_size: 1024"))
+    wavesmith.run(code, "k", [None, np.int32(0)], (512,), (512,))
+    with pytest.raises(wavesmith.Error, match="200 VGPRs, and a work-group of 513 allows 168"):
+        wavesmith.run(code, "k", [None, np.int32(0)], (513,), (513,))
+
+
+@pytest.mark.parametrize(("mcpu", "limit"), [("gfx600", 102), ("gfx802", 94)])
+def test_scalar_registers(mcpu, limit):
+    text = 'call void asm sideeffect "", "~{{s{}}},~{{vcc}}"()'
+    assert_edge(lambda count: kernel(text.format(count - 1)), limit, compiler(mcpu))
+
+
+@pytest.mark.parametrize(
+    "text", ["@g = addrspace(1) global i8 1, align {}", "define void @f() align {} {{\nret void }}"]
+)
+def test_alignment(text):
+    assert_edge(text.format, 1 << 20, compiler(), beyond=1 << 20)
+
+
 def test_the_work_group():
     def required(size, attributes=""):
         return (
@@ -213,6 +234,7 @@ def nested(depth):
         (lambda n: kernel(f"%v = load [{n} x i8], ptr addrspace(1) %p"), 32768),
         (lambda n: kernel(f"%v = load [{n} x {{}}], ptr addrspace(1) %p"), 65536),
         (lambda n: kernel(f"store [{n} x i8] zeroinitializer, ptr addrspace(1) %p"), 32768),
+        (lambda n: kernel("", "", f", [{n} x i8] %a"), 32768),
         (lambda n: f"declare [{n} x i8] @f()\ndefine [{n} x i8] @g() {{\nunreachable\n}}", 32768),
     ],
 )
@@ -259,7 +281,11 @@ def macros(depth):
 
 @pytest.mark.parametrize(
     ("make", "limit"),
-    [(macros, 64), (lambda n: '.macro m a\n.ascii "\\a"\n.endm\nm ' + "x" * (n - 9), 100_000)],
+    [
+        (macros, 64),
+        (lambda n: ".long " + "(" * (n - 1) + "1" + ")" * (n - 1), 100),
+        (lambda n: '.macro m a\n.ascii "\\a"\n.endm\nm ' + "x" * (n - 9), 100_000),
+    ],
 )
 def test_the_assembler(make, limit):
     assert_edge(make, limit, lambda text: wavesmith.assemble(text, "gfx942"))

@@ -2,7 +2,6 @@
 
 from wavesmith.cli import tool
 from wavesmith.cli.flags import Flags, Table
-from wavesmith.cli.front_ends import read_module
 from wavesmith.errors import Error
 
 TYPE_CHECKING = False
@@ -35,6 +34,8 @@ def main() -> int:
 
 
 def run(arguments: list[str]) -> int:
+    from wavesmith.cli.front_ends import read_module
+
     flags = Flags(arguments, FLAGS)
     if flags.answer(PROGRAM, "Compile LLVM IR for an AMD GPU."):
         return 0

@@ -272,7 +272,9 @@ class _ModuleReader(BodyReader):
             start = self.at
             argument = Value(op.ARGUMENT, self.read_type(), [], len(function.arguments))
             is_hint = argument.type in (types.METADATA, types.TOKEN) and not defined
-            if not (holds_data(argument.type) or is_hint) or value_type_fault(argument.type):
+            if value_type_fault(argument.type):
+                raise self.error(value_type_fault(argument.type), start)
+            if not (holds_data(argument.type) or is_hint):
                 raise self.error(f"an argument cannot have type {argument.type.text}", start)
             argument.line = function.line
             function.arguments.append(argument)

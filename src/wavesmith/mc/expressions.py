@@ -219,7 +219,7 @@ class _Parser:
     def unary(self) -> int | Expression:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise Error("the expression is nested too deeply")
+            raise Error(f"the expression is nested too deeply: over {MAX_DEPTH} levels")
         first = self.peek()
         if first in ("-", "~", "!", "+"):
             self.position += 1
@@ -289,7 +289,7 @@ def _combine(operator: str, operands: list[int | Expression]) -> int | Expressio
         return fold(operator, constants)
     expression = Expression(operator, operands)
     if expression.depth > MAX_DEPTH:
-        raise Error("the expression is nested too deeply")
+        raise Error(f"the expression is nested too deeply: over {MAX_DEPTH} levels")
     return expression
 
 

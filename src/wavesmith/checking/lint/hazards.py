@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wavesmith.checking.lint.steps import Problem, Routine, Step
+from wavesmith.interrupts import poll
 
 ANY = -1  # as a set of registers: the rule is not about registers
 PASSED = -1
@@ -43,6 +44,7 @@ class Rule:
 def find_hazards(routine: Routine, rules: list[Rule]) -> list[Problem]:
     problems = []
     for rule in rules:
+        poll()
         openers = {step: registers for step in routine.steps if (registers := rule.first(step))}
         opened = 0
         for registers in openers.values():

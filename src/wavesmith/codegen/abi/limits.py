@@ -10,20 +10,25 @@ from wavesmith.codegen.abi.budget import (
     workgroup_size,
 )
 from wavesmith.codegen.lower.arguments import kernel_argument_layout
-from wavesmith.codeobject.emit import kernarg_size
+from wavesmith.codeobject import unit as out
+from wavesmith.codeobject.elf import MAX_ALIGNMENT
+from wavesmith.codeobject.emit import kernarg_size, kernel_settings
 from wavesmith.codeobject.occupancy import (
     MAX_KERNARG_BYTES,
     least_waves,
     scratch_limit,
+    sgpr_budget,
     total_vgprs,
     vgpr_budget,
 )
 from wavesmith.codeobject.unit import Launch, Resources, Unit
+from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function, Module
 from wavesmith.target.processors import Target
 
 _GROUP_SIZES: Final = "amdgpu-flat-work-group-size"
+_TOO_ALIGNED: Final = f"unsupported: an alignment of more than {MAX_ALIGNMENT} bytes"
 
 
 def check_source(function: Function, target: Target) -> None:
@@ -44,11 +49,28 @@ def check_source(function: Function, target: Target) -> None:
 
 def check_unit(unit: Unit, module: Module) -> None:
     """What is known once callees, spills and hidden arguments have been counted."""
+    for variable in unit.variables:
+        if variable.alignment > MAX_ALIGNMENT:
+            source = module.globals[variable.linkage.name]
+            raise Error(_TOO_ALIGNED, module.file, source.line, 1)
     for made in unit.functions:
         function = module.functions[made.linkage.name]
+        if made.alignment > MAX_ALIGNMENT:
+            raise function.error(_TOO_ALIGNED)
         _check_stack(function, made.resources.scratch_bytes, unit.target)
         if made.launch is not None:
             _fit_launch(function, made.launch, made.resources, unit.target)
+            _check_sgprs(function, made, made.launch, unit.target)
+
+
+def _check_sgprs(kernel: Function, made: out.Function, launch: Launch, target: Target) -> None:
+    """The descriptor knows the limit, which depends on the special registers that lie on top."""
+    if made.resources.sgprs > sgpr_budget(target, 1, True):
+        try:
+            kernel_settings(made, launch, target)
+        except Error as error:
+            needs = f"'{kernel.name}' needs {made.resources.sgprs} SGPRs with its inline assembly"
+            raise kernel.error(f"{needs}, but {error.message}") from None
 
 
 def _check_stack(function: Function, size: int, target: Target) -> None:

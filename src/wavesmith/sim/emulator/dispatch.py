@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.codeobject.occupancy import scratch_limit
+from wavesmith.codeobject.occupancy import least_waves, scratch_limit, vgpr_budget
 from wavesmith.errors import Error
 from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.emulator.hostcalls import Hostcalls
@@ -109,6 +109,9 @@ class Dispatch:
             raise self._error(
                 f"would use {self.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}"
             )
+        vgprs, items = self.kernel.fields["next_free_vgpr"], self.grid.group_items
+        if vgprs > (limit := vgpr_budget(target, least_waves(target, items))):
+            raise self._error(f"has {vgprs} VGPRs, and a work-group of {items} allows {limit}")
         if self.scratch_bytes > (limit := scratch_limit(target)):
             raise self._error(
                 f"would use {self.scratch_bytes} bytes of scratch; the most is {limit}"
