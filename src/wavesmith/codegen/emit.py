@@ -17,6 +17,7 @@ from wavesmith.codeobject.identity import TRIPLE, check_triple, check_version
 from wavesmith.codeobject.link_checks import LDS_MARK, MODES_MARK, call_modes, missing_library
 from wavesmith.codeobject.unit import Align, Comment, Label, Line, Linkage, Unit
 from wavesmith.errors import Error
+from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL, REGION
 from wavesmith.ir.values import Function, Global, Module
@@ -159,6 +160,7 @@ class _Body:
                     is_target[operation.target.index] = True
         lines = self._preload_fallback() if self.function.preloaded_dwords else []
         for block in blocks:
+            poll()
             if is_target[block.index]:
                 lines.append(Label(f"{self.prefix}{block.index}"))
             for operation in block.operations:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from rich.cells import cell_len, set_cell_size
 
 from wavesmith.errors import Error, printable
+from wavesmith.interrupts import poll
 from wavesmith.machine.pressure import describe_line
 from wavesmith.reports.model import Comparison, Function, Live, Pressure, Program, Wait
 from wavesmith.reports.sources import NAME
@@ -107,6 +108,7 @@ class _Writer:
         return "".join(f"{row}\n" for row in self.rows)
 
     def add(self, row: str) -> None:
+        poll()
         row = printable(row).rstrip()
         is_long = cell_len(row) > self.width
         self.rows.append(set_cell_size(row, self.width - 1) + "…" if is_long else row)

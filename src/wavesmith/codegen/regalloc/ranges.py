@@ -7,6 +7,7 @@ starts with a number for its phis.
 from bisect import bisect_right
 from typing import Final, final
 
+from wavesmith.interrupts import poll
 from wavesmith.machine.code import Block, Operation, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.target.instructions import Flag
@@ -74,6 +75,7 @@ class Ranges:
         point = 0
         live: set[int] = set()  # after the last block; their ranges are not yet closed
         for block, operations in zip(self.blocks, self.operations, strict=True):
+            poll()
             self.starts.append(point)
             self._cross(live, liveness.live_in[bank][block.index], point)
             for phi in block.phis:
