@@ -156,6 +156,8 @@ def test_the_work_group():
     for ir in (required(0), kernel("", GROUPS.format("256,64")), kernel("", GROUPS.format("0,0"))):
         with pytest.raises(wavesmith.Error, match="from 1 to 1024"):
             wavesmith.compile(ir, "gfx942")
+    shapeless = kernel("", "!reqd_work_group_size !0") + "!0 = !{i32 8, i32 16}"
+    assert "reqd_workgroup_size" not in wavesmith.compile(shapeless, "gfx942").assembly
 
 
 @pytest.mark.parametrize("mcpu", ["gfx600", "gfx803", "gfx942", "gfx1201"])

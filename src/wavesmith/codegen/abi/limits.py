@@ -120,8 +120,9 @@ def _check_group_size(kernel: Function) -> None:
         raise kernel.error(
             f'"{_GROUP_SIZES}" takes the least and the most, from 1 to {MAX_WORKGROUP_SIZE}'
         )
-    if "reqd_work_group_size" in kernel.metadata and not 0 < required <= workgroup_size(kernel):
-        shape = " x ".join(kernel.metadata["reqd_work_group_size"])
+    sizes = kernel.metadata.get("reqd_work_group_size", [])
+    if len(sizes) == 3 and not 0 < required <= workgroup_size(kernel):  # others state no shape
+        shape = " x ".join(sizes)
         raise kernel.error(
             f"{asked} {shape} work-items, but may have from 1 to {workgroup_size(kernel)}"
         )
