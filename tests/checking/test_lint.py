@@ -124,6 +124,11 @@ SAMPLES = [
     ("gfx1010", f"{LOAD} | s_waitcnt_depctr 0xffe3 ; needed | s_mov_b32 s0, 0", "may still read"),
     (
         "gfx1010",
+        "ds_write_b32 v0, v0 | s_waitcnt lgkmcnt(0) ; needed | s_mov_b32 exec_lo, 1",
+        "may still read",
+    ),
+    (
+        "gfx1010",
         f"ds_write_b32 v0, v0 | s_branch 1f | 1: | s_waitcnt_vscnt null, 0 ; needed | {LOAD}",
         "across a branch",
     ),
@@ -267,6 +272,7 @@ ERRATA_SAMPLES = {
         "s_branch 1f | .skip 256 | 1:",
     ),
     "PREFETCH_BUG": ("gfx1010", "s_inst_prefetch 1", "s_nop 0"),
+    "PRIVILEGED_TRAP_BUG": ("gfx1100", "s_trap 2", "s_trap 2 | 1: s_sethalt 5 | s_branch 1b"),
     "DEALLOCATION_BUG": (
         "gfx1100",
         "v_nop | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",

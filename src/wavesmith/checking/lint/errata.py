@@ -16,6 +16,7 @@ from wavesmith.target.registers import AGPR0, VGPR0
 
 _WIDE_SHIFTS = ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64")
 _DEALLOCATE_VGPRS = 3  # a message
+_FATAL_TRAP = 2
 _VGPR_BLOCK = 8
 _INITIAL_SGPRS = 16
 
@@ -64,6 +65,19 @@ def _frees_vgprs_abruptly(step: Step, routine: Routine) -> bool:
     return frees and any(pred.name != "s_nop" for pred in step.preds)
 
 
+def _trusts_the_trap(step: Step, routine: Routine) -> bool:
+    """Whether no `s_sethalt` can follow a fatal trap."""
+    if step.name != "s_trap" or step.immediate != _FATAL_TRAP:
+        return False
+    reached, seen = [step], {step}
+    for each in reached:
+        if each.name == "s_sethalt":
+            return False
+        reached += [after for after in each.succs if after not in seen]
+        seen.update(each.succs)
+    return True
+
+
 # By the feature that says which processors have it.
 ERRATA = {
     "DUAL_PARITY_BUG": Erratum(
@@ -108,6 +122,10 @@ ERRATA = {
     "PREFETCH_BUG": Erratum(
         "changing the instruction prefetch may hang the wave",
         lambda step, _: step.name == "s_inst_prefetch",
+    ),
+    "PRIVILEGED_TRAP_BUG": Erratum(
+        "this trap may do nothing, so the wave must then halt itself with s_sethalt",
+        _trusts_the_trap,
     ),
     "DEALLOCATION_BUG": Erratum(
         "the message that frees the VGPRs must follow an s_nop",

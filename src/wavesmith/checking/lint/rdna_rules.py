@@ -80,22 +80,27 @@ def _first_generation(target: Target) -> list[Rule]:
         waits_for_all = step.name == "s_waitcnt" and not step.immediate
         return step.has(_VALU) or waits_for_all or _drains(step, _MEMORY_SOURCES)
 
+    def drains_lgkm(step: Step) -> bool:
+        return step.name == "s_waitcnt" and target.waits.unpack(step.immediate)[2] == 0
+
+    def overwritten(unit: int, is_read: Test) -> Rule:
+        return _until(
+            "an SGPR is written while a memory access may still read it",
+            lambda step: step.reads & SCALARS | EXEC_PAIR if step.has(unit) else 0,
+            writes(Flag.SALU | Flag.SMEM),
+            is_read,
+        )
+
     def load_started(step: Step) -> bool:
-        if step.name == "s_waitcnt":
-            return target.waits.unpack(step.immediate)[2] == 0
         is_work = step.inst.form.encoding != "sopp" and not step.name.startswith("s_waitcnt")
-        return step.has(Flag.SALU) and is_work
+        return drains_lgkm(step) or (step.has(Flag.SALU) and is_work)
 
     def exec_read(step: Step) -> bool:
         return _drains(step, _SALU_RESULTS) or (step.has(_VALU) and step.writes & SCALARS != 0)
 
     return [
-        _until(
-            "an SGPR is written while a memory access may still read it",
-            lambda step: step.reads & SCALARS | EXEC_PAIR if step.has(_MEMORY) else 0,
-            writes(Flag.SALU | Flag.SMEM),
-            sources_read,
-        ),
+        overwritten(Flag.VMEM, sources_read),
+        overwritten(Flag.LDS, lambda step: sources_read(step) or drains_lgkm(step)),
         _until(
             "a vector instruction writes an SGPR that a scalar load may still read",
             reads(Flag.SMEM),
