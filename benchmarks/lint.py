@@ -26,16 +26,17 @@ from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_object
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error
+from wavesmith.target.catalog import on
 from wavesmith.target.processors import Target, get_target
 
 GOAL = 0.9  # the share of removals that must be noticed
-# Parts of the messages for errata that llc 22 does not avoid.
-AFTER_LLVM_22 = (
-    "same parity",
-    "may lose its product",
-    "LDS and flat",
-    "store's data is overwritten; it needs 1",
-)
+# Parts of the messages for errata that llc 22 does not avoid, and where it does not.
+AFTER_LLVM_22 = {
+    "same parity": on("gfx11"),
+    "may lose its product": on("gfx950 gfx9-4-generic"),
+    "LDS and flat": on("gfx10.1"),
+    "store's data is overwritten; it needs 1": on("gfx9.4"),
+}
 FOR_STORES = "a wait for stores alone, which orders memory"
 
 
@@ -103,6 +104,8 @@ def main() -> int:
     target = get_target(options.target, options.mattr)
     tally: Counter[str] = Counter()
     chance = random.Random(0)
+    is_llc = options.compiler != "wavesmith"
+    later = [part for part, where in AFTER_LLVM_22.items() if is_llc and target.has(where)]
     for suite in options.suites:
         for path in suite_files(options.target, suite, every=options.every):
             try:
@@ -111,7 +114,6 @@ def main() -> int:
                 tally["files not compiled"] += 1
                 continue
             result = lint(file, target)
-            later = AFTER_LLVM_22 if options.compiler != "wavesmith" else ()
             problems = [x for x in result.findings if not any(part in x.message for part in later)]
             tally.update(files=1, instructions=result.instructions, problems=len(problems))
             tally["errata that llc does not avoid"] += len(result.findings) - len(problems)
@@ -119,7 +121,8 @@ def main() -> int:
                 print(finding, file=sys.stderr)
             if options.remove and not problems:
                 for _, routine in routines(file, target):
-                    remove_each(routine, options.remove, chance, tally)
+                    if not find_hazards(routine, rules_for(routine)):  # or all would seem noticed
+                        remove_each(routine, options.remove, chance, tally)
     for name in sorted(name for name in tally if not name.startswith(" ")):
         print(f"{name}: {tally[name]}")
     for name, count in [entry for entry in tally.most_common() if entry[0].startswith(" ")][:30]:
