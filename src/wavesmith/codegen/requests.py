@@ -8,8 +8,8 @@ import re
 from typing import Final
 
 from wavesmith.codegen.options import Options
-from wavesmith.codeobject.identity import DEFAULT_VERSION
-from wavesmith.codeobject.metadata import HIDDEN_SIZE, OLD_HIDDEN_ARGUMENTS
+from wavesmith.codeobject.identity import DEFAULT_VERSION, OLDEST_VERSION
+from wavesmith.codeobject.metadata import HIDDEN_SIZE, OLD_HIDDEN_SIZE
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import stated_features, stated_wave_size
@@ -264,7 +264,7 @@ def _version(module: Module, functions: list[Function], options: Options) -> int
     """The front end has built the offsets of the hidden arguments into the code."""
     own = int(module.flags.get("amdhsa_code_object_version", "0")) // 100
     version = options.code_object_version or own or DEFAULT_VERSION
-    if version < 4:
+    if version < OLDEST_VERSION:
         problem = f"unsupported: code object version {version}; use 4, 5 or 6"
         raise module.error(problem, "amdhsa_code_object_version")
     made_for = ""
@@ -272,7 +272,7 @@ def _version(module: Module, functions: list[Function], options: Options) -> int
         made_for = f"code object version {own}, not {version}"
     elif "amdhsa" in options.triple and ("mesa3d" in module.triple or "amdpal" in module.triple):
         made_for = f"{module.triple[:40]!r}, not HSA"
-    size = HIDDEN_SIZE if version >= 5 else 8 * len(OLD_HIDDEN_ARGUMENTS)
+    size = HIDDEN_SIZE if version >= 5 else OLD_HIDDEN_SIZE
     for function in functions:
         for call in _calls(function) if made_for else []:
             if call.symbol == _HIDDEN_POINTER:

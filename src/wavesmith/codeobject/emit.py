@@ -14,6 +14,7 @@ from wavesmith.codeobject.metadata import (
     HIDDEN_SIZE,
     KERNELS,
     OLD_HIDDEN_ARGUMENTS,
+    OLD_HIDDEN_SIZE,
     Document,
 )
 from wavesmith.codeobject.occupancy import extra_sgprs, may_replay, occupancy, total_vgprs
@@ -209,8 +210,7 @@ def _explicit_size(launch: Launch) -> int:
 
 def kernarg_size(launch: Launch) -> int:
     if launch.uses_hidden_arguments:
-        old_size = POINTER_SIZE * len(OLD_HIDDEN_ARGUMENTS)
-        return hidden_offset(launch) + (old_size if launch.old_layout else HIDDEN_SIZE)
+        return hidden_offset(launch) + (OLD_HIDDEN_SIZE if launch.old_layout else HIDDEN_SIZE)
     return align_up(_explicit_size(launch), 4)
 
 

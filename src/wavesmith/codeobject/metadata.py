@@ -46,6 +46,7 @@ OLD_HIDDEN_ARGUMENTS: Final = [
     "global_offset_x", "global_offset_y", "global_offset_z", "hostcall_buffer", "default_queue",
     "completion_action", "multigrid_sync_arg",
 ]  # fmt: skip
+OLD_HIDDEN_SIZE: Final = 8 * len(OLD_HIDDEN_ARGUMENTS)
 
 _DOCUMENT_KEYS: Final[dict[str, type]] = {"amdhsa.version": list, KERNELS: list}
 _KERNEL_KEYS: Final[dict[str, type]] = {

@@ -9,7 +9,6 @@ Constants, addresses and empty attributes are shared between their uses, and mus
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from typing import Final, final
 
 from wavesmith.errors import Error
@@ -34,7 +33,16 @@ from wavesmith.ir.syntax.tokens import END, MAX_NESTING
 from wavesmith.ir.syntax.type_reader import holds_data
 from wavesmith.ir.syntax.upgrades import upgrade_unsafe_atomics
 from wavesmith.ir.type_rules import value_type_fault
-from wavesmith.ir.values import Alias, Attributes, Function, Global, Module, Value
+from wavesmith.ir.values import (
+    REPLACEABLE,
+    Alias,
+    Attributes,
+    Function,
+    Global,
+    Module,
+    Value,
+    displacement,
+)
 from wavesmith.ir.verifier import verify_function
 
 _LINKAGES: Final = frozenset([
@@ -44,7 +52,6 @@ _LINKAGES: Final = frozenset([
 _VISIBILITIES: Final = frozenset(["default", "hidden", "protected"])
 _IGNORED: Final = names_in(PROPERTY, HINT) - {"comdat", "personality"}  # those two say more
 _UNSUPPORTED: Final = names_in(PROPERTY, REFUSED)
-_REPLACEABLE: Final = ("weak", "linkonce")
 _VERSION_FLAGS: Final = {"amdgpu_code_object_version": "amdhsa_code_object_version"}  # by old name
 
 
@@ -107,7 +114,7 @@ class _ModuleReader(BodyReader):
             text = self.read_string()
             if key == "triple":
                 self.module.triple = text
-                self.module.lines[key] = self._line_of(start)
+                self.module.lines[key] = self.line_of(start)
             elif key == "datalayout":
                 self._read_layout(text)
             elif token == "target":
@@ -117,9 +124,6 @@ class _ModuleReader(BodyReader):
         else:
             self.at = start
             raise self.expected("a definition or a declaration")
-
-    def _line_of(self, at: int) -> int:
-        return bisect_right(self.line_starts, at)
 
     def _read_layout(self, text: str) -> None:
         try:
@@ -342,7 +346,7 @@ class _ModuleReader(BodyReader):
         name = _VERSION_FLAGS.get(name, name)
         if self.module.flags.setdefault(name, value) != value and name.startswith("amd"):
             raise self.error(f"the module flag {name[:80]!r} has two values", at)
-        self.module.lines[name] = self._line_of(at)
+        self.module.lines[name] = self.line_of(at)
 
     def _settle_addresses(self) -> None:
         """Check each address against its definition, and turn one of an alias into its target."""
@@ -376,13 +380,13 @@ class _ModuleReader(BodyReader):
         function = self.module.functions.get(alias.symbol)
         variable = self.module.globals.get(alias.symbol)
         if function and function.blocks and function.linkage != "available_externally":
-            if alias.linkage in _REPLACEABLE:
+            if alias.linkage in REPLACEABLE:
                 declared = self.module.functions[alias.name] = Function(alias.name, function.result)
                 declared.arguments, declared.parameters = function.arguments, function.parameters
                 declared.convention, declared.variadic = function.convention, function.variadic
                 declared.linkage, declared.visibility = alias.linkage, alias.visibility
         elif variable and variable.initial and variable.linkage != "available_externally":
-            if alias.linkage in _REPLACEABLE:
+            if alias.linkage in REPLACEABLE:
                 other = Global(alias.name, variable.type, alias.target.type.space)
                 other.linkage, other.visibility = alias.linkage, alias.visibility
                 self.module.globals[alias.name] = other
@@ -414,12 +418,8 @@ def _symbol_and_offset(value: Value) -> tuple[str, int]:
     """The symbol is empty if the constant is no such sum."""
     offset = 0
     while value.op in (op.GEP, op.BITCAST, op.ADDRSPACECAST):
-        type = value.aux
-        for position, index in enumerate(value.args[1:]):
-            if index.op != op.CONST:
-                return "", 0
-            number = index.imm - (index.imm >> (index.type.bits - 1) << index.type.bits)
-            offset += type.member_offset(number) if position else number * type.size
-            type = type.member(number) if position else type
+        if any(index.op != op.CONST for index in value.args[1:]):
+            return "", 0
+        offset += displacement(value, [arg.imm for arg in value.args])
         value = value.args[0]
     return value.symbol if value.op == op.ADDRESS else "", offset

@@ -26,6 +26,8 @@ WORKGROUP: Final = 2
 AGENT: Final = 3
 SYSTEM: Final = 4
 
+REPLACEABLE: Final = ("weak", "linkonce")  # linkages: the linker may choose another definition
+
 NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never reaches scratch
 # Notes on a load to LDS that only the program waits for, and on the fences by which it does.
 ASYNC: Final = "async"
@@ -321,3 +323,14 @@ class Module:
     def error(self, message: str, about: str) -> Error:
         line = self.lines.get(about, 0)
         return Error(message, self.file, line, 1 if line else 0)
+
+
+def displacement(address: Value, numbers: list[int]) -> int:
+    """The bytes that a `getelementptr` adds, given the bits of each of its operands."""
+    type, total = address.aux, 0
+    for position in range(1, len(numbers)):
+        bits = address.args[position].type.bits
+        index = numbers[position] - (numbers[position] >> (bits - 1) << bits)
+        total += type.member_offset(index) if position > 1 else index * type.size
+        type = type.member(index) if position > 1 else type
+    return total

@@ -11,7 +11,16 @@ from typing import Final, final
 from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Attributes, Block, CallSite, Function, Module, Value, undefined
+from wavesmith.ir.values import (
+    REPLACEABLE,
+    Attributes,
+    Block,
+    CallSite,
+    Function,
+    Module,
+    Value,
+    undefined,
+)
 from wavesmith.opt.edit import (
     Emitter,
     copy_blocks,
@@ -26,7 +35,6 @@ GROWTH_ALLOWANCE: Final = 200_000
 GROWTH_FACTOR: Final = 8
 
 _DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
-_REPLACEABLE: Final = ("weak", "linkonce")  # the linker may choose another body
 _NEED_OWN_FRAME: Final = ("llvm.returnaddress", "llvm.frameaddress", "llvm.stacksave")
 _HIGH_BITS: Final = "amdgpu-32bit-address-high-bits"
 
@@ -120,7 +128,7 @@ class Inliner:
             or "dontcall-warn" in callee.attributes.words
         ):
             return False  # the call must still be there to be reported
-        if callee.variadic or callee.linkage in _REPLACEABLE or _is_forbidden(callee.attributes):
+        if callee.variadic or callee.linkage in REPLACEABLE or _is_forbidden(callee.attributes):
             return False
         for block in callee.blocks:
             for value in block.body:

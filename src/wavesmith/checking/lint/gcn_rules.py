@@ -15,6 +15,7 @@ from wavesmith.checking.lint.roles import (
     VECTORS,
     VGPRS,
     addend,
+    drains_lgkm,
     factors,
     named,
     of_unit,
@@ -75,7 +76,7 @@ def _corrupt_vccz(target: Target) -> Rule:
     """Only a write of vcc, after all scalar loads are done, makes vccz right again."""
 
     def advance(rewritten: int, step: Step) -> int:
-        is_drained = step.name == "s_waitcnt" and target.waits.unpack(step.immediate)[2] == 0
+        is_drained = drains_lgkm(step, target)
         return PASSED if rewritten and is_drained else rewritten | (step.writes & VCC_PAIR != 0)
 
     text = "a scalar load may have corrupted vccz; vcc must be written after lgkmcnt(0)"

@@ -11,6 +11,7 @@ from wavesmith.checking.lint.roles import (
     SCALARS,
     VCC_PAIR,
     VECTORS,
+    drains_lgkm,
     factors,
     named,
     of_unit,
@@ -80,9 +81,6 @@ def _first_generation(target: Target) -> list[Rule]:
         waits_for_all = step.name == "s_waitcnt" and not step.immediate
         return step.has(_VALU) or waits_for_all or _drains(step, _MEMORY_SOURCES)
 
-    def drains_lgkm(step: Step) -> bool:
-        return step.name == "s_waitcnt" and target.waits.unpack(step.immediate)[2] == 0
-
     def overwritten(unit: int, is_read: Test) -> Rule:
         return _until(
             "an SGPR is written while a memory access may still read it",
@@ -93,14 +91,14 @@ def _first_generation(target: Target) -> list[Rule]:
 
     def load_started(step: Step) -> bool:
         is_work = step.inst.form.encoding != "sopp" and not step.name.startswith("s_waitcnt")
-        return drains_lgkm(step) or (step.has(Flag.SALU) and is_work)
+        return drains_lgkm(step, target) or (step.has(Flag.SALU) and is_work)
 
     def exec_read(step: Step) -> bool:
         return _drains(step, _SALU_RESULTS) or (step.has(_VALU) and step.writes & SCALARS != 0)
 
     return [
         overwritten(Flag.VMEM, sources_read),
-        overwritten(Flag.LDS, lambda step: sources_read(step) or drains_lgkm(step)),
+        overwritten(Flag.LDS, lambda step: sources_read(step) or drains_lgkm(step, target)),
         _until(
             "a vector instruction writes an SGPR that a scalar load may still read",
             reads(Flag.SMEM),

@@ -3,6 +3,7 @@
 from wavesmith.checking.lint.hazards import ANY, Registers
 from wavesmith.checking.lint.steps import Step, span
 from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, EXEC, M0, VCC, VGPR0
 
 SCALARS = span(0, VGPR0)
@@ -28,6 +29,10 @@ def reads(units: int, registers: int = ANY, unless: int = 0) -> Registers:
 
 def touches(units: int, unless: int = 0) -> Registers:
     return lambda step: step.reads | step.writes if step.has(units) and not step.has(unless) else 0
+
+
+def drains_lgkm(step: Step, target: Target) -> bool:
+    return step.name == "s_waitcnt" and target.waits.unpack(step.immediate)[2] == 0
 
 
 def of_unit(units: int) -> Registers:

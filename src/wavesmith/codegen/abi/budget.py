@@ -40,12 +40,17 @@ def workgroup_size(function: Function) -> int:
     return MAX_WORKGROUP_SIZE
 
 
-def required_size(function: Function) -> int:
-    """The work-items in the one shape of group that a kernel allows, or 0."""
+def required_shape(function: Function) -> list[int]:
+    """The one shape of group that a kernel allows, if it states one."""
     required = function.metadata.get("reqd_work_group_size", [])
-    if len(required) == 3 and all(part.isdecimal() for part in required):
-        return int(required[0]) * int(required[1]) * int(required[2])
-    return 0
+    is_valid = len(required) == 3 and all(size.isdecimal() and int(size) for size in required)
+    return [int(size) for size in required] if is_valid else []
+
+
+def required_size(function: Function) -> int:
+    """The work-items in that shape, or 0."""
+    shape = required_shape(function)
+    return shape[0] * shape[1] * shape[2] if shape else 0
 
 
 def launched_size(function: Function) -> int:

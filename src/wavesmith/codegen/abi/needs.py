@@ -8,7 +8,7 @@ from typing import Final, final
 
 from wavesmith.codegen.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
@@ -124,4 +124,4 @@ class CallGraph:
 
 def is_replaceable(linkage: str) -> bool:
     """Whether the linker may take a definition that does something else."""
-    return linkage in ("weak", "linkonce", "extern_weak", "common")
+    return linkage in REPLACEABLE or linkage in ("extern_weak", "common")

@@ -101,9 +101,8 @@ class _Orderer:
         self.output.append(operation)
         if access.ordering & ACQUIRE and action != "store":
             own = _own_counter(operation) if in_memory and memory_passes else 0
-            if orders_memory and cache_policy(self.target.processor).instructions(
-                "invalidate", reach
-            ):
+            policy = cache_policy(self.target.processor)
+            if orders_memory and policy.instructions("invalidate", reach):
                 own |= _LOADS  # or earlier loads could bring stale lines back
             self._drain(own | (lds if not in_memory or may_reach_lds(operation) else 0))
             if orders_memory:
@@ -121,9 +120,8 @@ class _Orderer:
         if access.volatile:
             self._set_bits(operation, action, "volatile")
         if action == "store" and operation.modifiers.get("scope", 0) == _SYSTEM_SCOPE:
-            self._drain(
-                _LOADS | _STORES | 1 << counters.SCALAR
-            )  # or it could pass earlier accesses
+            # Such a store could pass earlier accesses.
+            self._drain(_LOADS | _STORES | 1 << counters.SCALAR)
         self.output.append(operation)
         if access.volatile:
             self._drain(_own_counter(operation))

@@ -3,6 +3,7 @@
 from math import prod
 from typing import Final, final
 
+from wavesmith.codegen.abi.budget import MAX_WORKGROUP_SIZE, required_shape, required_size
 from wavesmith.codegen.lower import memory, parts
 from wavesmith.codegen.lower.context import Context
 from wavesmith.codegen.lower.cross_lane import first_lane
@@ -17,7 +18,6 @@ PRELOADED_DWORD: Final = "kernarg.dword."  # an input, followed by its number
 _BARE_HEADER: Final = 36  # with no HSA, the launch's sizes come before the arguments
 _SEGMENT_ALIGN: Final = 16
 _FEWEST_HIDDEN_BYTES: Final = 56  # in any version of code object
-_LARGEST_WORK_GROUP: Final = 1024
 POINTERS: Final = {
     "llvm.amdgcn.kernarg.segment.ptr": "kernarg.ptr",
     "llvm.amdgcn.implicitarg.ptr": "implicitarg.ptr",
@@ -112,23 +112,17 @@ def load_kernel_arguments(context: Context) -> None:
         context.parts[argument.id] = memory.load(context, argument.type, address, access, op.READS)
 
 
-def _required_size(function: Function) -> list[int]:
-    required = function.metadata.get("reqd_work_group_size", [])
-    is_valid = len(required) == 3 and all(size.isdecimal() and int(size) for size in required)
-    return [int(size) for size in required] if is_valid else []
-
-
 def largest_work_group(function: Function) -> int:
-    required = _required_size(function)
+    required = required_size(function)
     if required:
-        return required[0] * required[1] * required[2]
+        return required
     most = function.attributes.words.get("amdgpu-flat-work-group-size", "").rpartition(",")[2]
-    is_given = most.strip().isdecimal() and 0 < int(most) <= _LARGEST_WORK_GROUP
-    return int(most) if is_given else _LARGEST_WORK_GROUP
+    is_given = most.strip().isdecimal() and 0 < int(most) <= MAX_WORKGROUP_SIZE
+    return int(most) if is_given else MAX_WORKGROUP_SIZE
 
 
 def lower_workitem_id(context: Context, source: Value, args: list[Value]) -> Value:
-    limits = _required_size(context.function) or [largest_work_group(context.function)] * 3
+    limits = required_shape(context.function) or [largest_work_group(context.function)] * 3
     axis = "xyz".index(source.symbol[-1])
     if limits[axis] == 1:
         return context.build.const(0)
@@ -144,7 +138,7 @@ def lower_workitem_id(context: Context, source: Value, args: list[Value]) -> Val
 def _is_same_in_wave(context: Context, axis: int) -> bool:
     """Whether the lower axes fill whole waves, in every work-group."""
     function = context.function
-    required = _required_size(function)
+    required = required_shape(function)
     if not required or function.attributes.words.get("uniform-work-group-size") != "true":
         return False
     return function.is_kernel and prod(required[:axis]) % context.target.wave_size == 0

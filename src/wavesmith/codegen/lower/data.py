@@ -4,8 +4,8 @@ from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, STRUCT, VECTOR
-from wavesmith.ir.values import Global, Module, Value
+from wavesmith.ir.types import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR
+from wavesmith.ir.values import Global, Module, Value, displacement
 from wavesmith.opt import evaluate
 
 _MOVES: Final = (op.GEP, op.ADD, op.SUB)  # what may be done to an address
@@ -78,7 +78,7 @@ class _Image:
         if opcode == op.AGGREGATE:
             return "", sum([bits << n * value.type.element.bits for n, bits in enumerate(numbers)])
         if value.type.kind != VECTOR and opcode == op.GEP:
-            return symbol, number + _displacement(value, numbers)
+            return symbol, number + displacement(value, numbers)
         if value.type.kind != VECTOR and opcode in (op.ADD, op.SUB, op.MUL, op.XOR, op.SHL):
             return symbol, evaluate.binary(opcode, number, numbers[1], value.type.bits)
         raise self.unsupported(op.NAMES[opcode])
@@ -90,20 +90,6 @@ class _Image:
         if given == FLAT and wanted in (LOCAL, PRIVATE) and not symbol:
             return number or -1
         raise self.unsupported(f"addrspacecast from address space {given} to {wanted}")
-
-
-def _displacement(address: Value, numbers: list[int]) -> int:
-    type = address.aux
-    total = 0
-    for position in range(1, len(numbers)):
-        index = evaluate.signed(numbers[position], address.args[position].type.bits)
-        if position > 1 and type.kind == STRUCT:
-            total += type.offsets[index]
-            type = type.members[index]
-        else:
-            type = type.element if position > 1 else type
-            total += index * type.size
-    return total
 
 
 def initial_bytes(module: Module, variable: Global) -> tuple[bytes, list[DataRelocation]]:

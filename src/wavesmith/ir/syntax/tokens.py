@@ -141,10 +141,13 @@ class Tokens:
             self.line += 1
         return self.line
 
+    def line_of(self, at: int) -> int:
+        return min(bisect_right(self.line_starts, at), len(self.line_starts) - 1)
+
     def error(self, message: str, at: int = -1) -> Error:
         """An error at the token with index `at`, or at the next one."""
         at = max(min(self.at if at < 0 else at, len(self.tokens) - _LOOKAHEAD - 1), 0)
-        line = min(bisect_right(self.line_starts, at), len(self.line_starts) - 1)
+        line = self.line_of(at)
         source = (self.text + "\n").split("\n", line)[line - 1]
         columns = [match.start() + 1 for match in re.finditer(_TOKEN, source)] or [1]
         column = columns[min(at - self.line_starts[line - 1], len(columns) - 1)]
