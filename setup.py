@@ -14,7 +14,10 @@ from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("src/wavesmith")
-COMPILED = ("target", "ir", "mc", "codeobject", "assembler", "opt", "machine", "codegen")
+COMPILED = (
+    *("target", "ir", "analysis", "rewrite", "mc", "codeobject", "assembler"),
+    *("machine", "abi", "passes"),
+)
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
     "**/__init__.py",
@@ -22,7 +25,7 @@ PLAIN = (
     "assembler/data.py",
     "assembler/kernels.py",
     "assembler/symbols.py",
-    "codegen/select/rules.py",
+    "passes/select/rules.py",
     "codeobject/code.py",
     "codeobject/disassembler.py",
     "codeobject/elf_reader.py",

@@ -19,13 +19,13 @@ from wavesmith.checking.lint.hazards import find_hazards
 from wavesmith.checking.lint.steps import Routine
 from wavesmith.checking.lint.waits import Counters, missing_waits, outstanding
 from wavesmith.checking.sweep import OBJECTS_BETWEEN_COLLECTIONS
-from wavesmith.codegen.options import Options
-from wavesmith.codegen.pipeline import compile_module
 from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_object
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error
+from wavesmith.options import Options
+from wavesmith.pipeline import compile_module
 from wavesmith.target.catalog import on
 from wavesmith.target.processors import Target, get_target
 

@@ -17,12 +17,12 @@ import wavesmith
 from benchmarks.corpus.build import add_selection, for_llvm, suite_files
 from benchmarks.tools import output
 from wavesmith.assembler.assemble import assemble_object
-from wavesmith.codegen.options import Options
-from wavesmith.codegen.pipeline import compile_module
 from wavesmith.codeobject.elf import ObjectFile, SectionFlag
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_assembly, to_object
 from wavesmith.codeobject.linker import link
+from wavesmith.options import Options
+from wavesmith.pipeline import compile_module
 from wavesmith.target.processors import get_target
 
 

@@ -18,8 +18,6 @@ import wavesmith
 from benchmarks.fuzz.mutations import mutate_elf, mutate_json, mutate_text
 from wavesmith.assembler.assemble import assemble_object, declared_target
 from wavesmith.checking.lint.findings import lint
-from wavesmith.codegen.options import Options
-from wavesmith.codegen.pipeline import dump
 from wavesmith.codeobject.code import CodeObject, file_target
 from wavesmith.codeobject.disassembler import disassemble
 from wavesmith.codeobject.elf import ObjectFile
@@ -31,6 +29,8 @@ from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.machine.printer import print_function
 from wavesmith.machine.reader import read_functions
+from wavesmith.options import Options
+from wavesmith.pipeline import dump
 from wavesmith.sim.launch_file import read_launch
 from wavesmith.target.processors import get_target
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     from wavesmith.cache import Cache
-    from wavesmith.codegen.options import Options
     from wavesmith.codeobject.unit import Unit
+    from wavesmith.options import Options
 
 _CHOICES: dict[str, tuple[Sequence[object], str]] = {
     "opt_level": (range(4), "0, 1, 2 or 3"),
@@ -73,7 +73,7 @@ def compile(
 
     @functools.cache
     def unit() -> "Unit":
-        from wavesmith.codegen.pipeline import compile_module  # a hit in the cache never needs it
+        from wavesmith.pipeline import compile_module  # a hit in the cache never needs it
 
         return compile_module(ir, file, options)
 
@@ -86,7 +86,7 @@ def compile(
 
 def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
     """From the keywords of `compile`."""
-    from wavesmith.codegen.options import Options
+    from wavesmith.options import Options
 
     _require_target(mcpu, mattr)
     for name, value in choices.items():

@@ -7,7 +7,7 @@ from wavesmith.checking import sweep
 from wavesmith.checking.generator.kernels import generate
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
-from wavesmith.opt.tidy import tidy
+from wavesmith.passes.optimise.tidy import tidy
 from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.interpreter.launch import Launch
 

@@ -166,7 +166,7 @@ def test_an_unwritable_output_is_reported(call):
 
 
 def test_version_says_which_build_this_is(call):
-    from wavesmith.codegen import pipeline
+    from wavesmith import pipeline
 
     build = "plain Python" if pipeline.__file__.endswith(".py") else "compiled with mypyc"
     assert call("wavesmith-llc", "--version")[1] == f"wavesmith {wavesmith.__version__} ({build})\n"

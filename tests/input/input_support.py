@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import wavesmith
-from wavesmith.codegen.options import Options
-from wavesmith.codegen.pipeline import compile_module
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.emit import to_object
+from wavesmith.options import Options
+from wavesmith.pipeline import compile_module
 from wavesmith.target.processors import get_target
 
 

@@ -80,7 +80,8 @@ def test_the_table_has_no_name_twice_and_every_flag():
 
 
 def test_every_attribute_that_the_compiler_reads_is_honoured():
-    sources = "".join(path.read_text() for path in (ROOT / "src/wavesmith/codegen").rglob("*.py"))
+    paths = [(ROOT / "src/wavesmith" / folder).rglob("*.py") for folder in ("abi", "passes")]
+    sources = "".join(path.read_text() for each in paths for path in each)
     read = set(re.findall(r'"(amdgpu-[a-z0-9-]+)"', sources))
     assert len(read) > 15
     assert {table.find_row(table.STRING, name).fate for name in read} == {table.HONOURED}

@@ -8,8 +8,8 @@ import pytest
 
 import wavesmith
 from benchmarks.fuzz.mutations import mutate_text
-from wavesmith.codegen.options import Options
-from wavesmith.codegen.pipeline import PASSES, dump
+from wavesmith.options import Options
+from wavesmith.pipeline import PASSES, dump
 from wavesmith.target.processors import get_target
 
 SOURCE = (Path(__file__).parent / "varied.ll").read_text()

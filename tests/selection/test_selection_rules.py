@@ -15,10 +15,10 @@ import rule_meanings as meanings
 import z3
 from rule_meanings import LANES, bit, emulate, lower, meaning, product, resized, upper
 
-from wavesmith.codegen.select import terms
-from wavesmith.codegen.select.rules import RULES, a, add, b, c, k
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, INTEGER
+from wavesmith.passes.select import terms
+from wavesmith.passes.select.rules import RULES, a, add, b, c, k
 
 # A guard on a constant must admit none but these, so that trying them all is a proof.
 CONSTANTS = sorted({*range(65), *[(1 << n) - 1 for n in range(33)]})

@@ -10,8 +10,8 @@ from user_kernels import SAXPY, reverse
 
 import wavesmith
 from wavesmith import cache as cache_module
+from wavesmith import pipeline
 from wavesmith.cli.main import run
-from wavesmith.codegen import pipeline
 
 
 def files(folder):

@@ -10,10 +10,10 @@ from user_kernels import SAXPY
 
 import wavesmith
 from wavesmith.api import checked_options
-from wavesmith.codegen.pipeline import compile_module
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.emit import to_object
 from wavesmith.lock import LOCK
+from wavesmith.pipeline import compile_module
 
 PROCESSORS = ["gfx803", "gfx942", "gfx1030", "gfx1201"]
 

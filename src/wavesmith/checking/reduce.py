@@ -14,11 +14,11 @@ from wavesmith.ir import types
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.values import Block, Function, Module, Value, constant
-from wavesmith.opt.edit import finish, keep_one_edge
-from wavesmith.opt.fold import fold_constants
-from wavesmith.opt.inline import Inliner, callees_first, drop_unused_functions
-from wavesmith.opt.promote import promote_allocas
-from wavesmith.opt.simplify_cfg import merge_blocks
+from wavesmith.passes.optimise.fold import fold_constants
+from wavesmith.passes.optimise.inline import Inliner, callees_first, drop_unused_functions
+from wavesmith.passes.optimise.simplify_cfg import merge_blocks
+from wavesmith.passes.optimise.sroa import promote_allocas
+from wavesmith.rewrite.edit import finish, keep_one_edge
 
 Edit = Callable[[], object]
 Kind = Callable[[Module], Iterator[Edit]]

@@ -9,9 +9,9 @@ from wavesmith.cli import tool
 from wavesmith.cli.compile_options import add_compile_arguments, choices_of, read_ir, up_to
 from wavesmith.cli.products import add_output_arguments, output_path, show_summary
 from wavesmith.cli.terminal import unfiltered
-from wavesmith.codegen.options import Options
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error
+from wavesmith.options import Options
 from wavesmith.target.processors import get_target
 
 
@@ -98,9 +98,9 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
 
 
 def _product(text: str, file: str, choices: Options, kind: str) -> bytes:
-    from wavesmith.codegen.pipeline import compile_module
     from wavesmith.codeobject.elf_writer import write_elf
     from wavesmith.codeobject.emit import to_assembly, to_code_object, to_object
+    from wavesmith.pipeline import compile_module
 
     unit = compile_module(text, file, choices)
     if kind == ".s":

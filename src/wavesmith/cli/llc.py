@@ -6,7 +6,7 @@ from wavesmith.errors import Error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from wavesmith.codegen.options import Options
+    from wavesmith.options import Options
 
 PROGRAM = "wavesmith-llc"
 FLAGS: Table = {
@@ -52,8 +52,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _options(flags: Flags) -> "Options":
-    from wavesmith.codegen.options import Options
     from wavesmith.codeobject.identity import check_triple
+    from wavesmith.options import Options
     from wavesmith.target.processors import get_target
 
     for triple in flags.every("mtriple") + flags.every("march"):
@@ -76,7 +76,7 @@ def _options(flags: Flags) -> "Options":
 
 
 def _compile(text: str, file: str, options: "Options", filetype: str) -> bytes | str:
-    from wavesmith.codegen import pipeline
+    from wavesmith import pipeline
     from wavesmith.codeobject.elf_writer import write_elf
     from wavesmith.codeobject.emit import to_assembly, to_object
 

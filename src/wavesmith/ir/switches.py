@@ -1,7 +1,9 @@
 """The features that a function asks for."""
 
 from wavesmith.errors import Error
-from wavesmith.ir.values import Function
+from wavesmith.ir.values import (
+    Function,
+)
 from wavesmith.target.processors import asked_wave_size
 from wavesmith.target.switches import parse_switches
 
@@ -20,3 +22,10 @@ def stated_wave_size(function: Function) -> int:
         return asked_wave_size(parse_switches(text)) if "wavefrontsize" in text else 0
     except Error as error:
         raise function.error(error.message) from None
+
+
+def has_denormal_mode(function: Function, mode: str) -> bool:
+    """Whether both the inputs and the outputs of `float` operations have this mode."""
+    words = function.attributes.words
+    given = words.get("denormal-fp-math-f32") or words.get("denormal-fp-math", "ieee")
+    return given == mode or given == f"{mode},{mode}"

@@ -8,10 +8,10 @@ import re
 from collections import defaultdict, deque
 from itertools import takewhile
 
+from wavesmith.analysis import uniformity as analysis
+from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
-from wavesmith.ir import uniformity as analysis
 from wavesmith.ir.types import PRIVATE, VOID
-from wavesmith.ir.uniformity import Uniformity
 from wavesmith.ir.values import Function, Value
 from wavesmith.reports.model import Divergence, Link
 

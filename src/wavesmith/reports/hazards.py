@@ -11,9 +11,9 @@ from itertools import islice
 from wavesmith.checking.lint.findings import rules_for
 from wavesmith.checking.lint.hazards import find_hazards
 from wavesmith.checking.lint.steps import Step
-from wavesmith.codegen.finish.counters import Counters
-from wavesmith.codegen.finish.hazards import Rule, Strike
-from wavesmith.codegen.finish.kinds import KINDS, NO_ROLE, kinds_of, registers_in
+from wavesmith.passes.finish.counters import Counters
+from wavesmith.passes.finish.protect.hazards import Rule, Strike
+from wavesmith.passes.finish.protect.kinds import KINDS, NO_ROLE, kinds_of, registers_in
 from wavesmith.reports.listing import Listing, unit_of
 from wavesmith.reports.model import Hazard
 from wavesmith.reports.recording import Recording

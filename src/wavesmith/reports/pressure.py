@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from wavesmith.codegen.abi.budget import Budget, launched_size, numbers_of
+from wavesmith.abi.budget import Budget, launched_size, numbers_of
 from wavesmith.codeobject.occupancy import least_waves, sgpr_budget, vgpr_budget
 from wavesmith.machine import pressure as measured
 from wavesmith.machine.code import SCALAR, Block, Operation

@@ -2,8 +2,6 @@
 
 from itertools import chain
 
-from wavesmith.codegen.finish import counters
-from wavesmith.codegen.pipeline import Job
 from wavesmith.codeobject import unit
 from wavesmith.codeobject.text import instruction_text
 from wavesmith.ir.types import align_up
@@ -12,6 +10,8 @@ from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, Block, Operand, 
 from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.pressure import Pressure
 from wavesmith.mc.inst import Inst
+from wavesmith.passes.finish import counters
+from wavesmith.pipeline import Job
 from wavesmith.reports.divergence import find_divergence
 from wavesmith.reports.listing import Listing
 from wavesmith.reports.model import Divergence

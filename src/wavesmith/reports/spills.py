@@ -1,9 +1,9 @@
 """Each spilled value: where it went, what pushed it out, and the instructions that it costs."""
 
-from wavesmith.codegen.finish.build import touches
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, Block, Operation
 from wavesmith.machine.pressure import BANK_NAMES
+from wavesmith.passes.finish.build import touches
 from wavesmith.reports.model import Instruction, Spill
 from wavesmith.reports.pressure import anchors
 from wavesmith.reports.recording import Recording

@@ -22,7 +22,7 @@ from wavesmith.ir import types
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.types import DOUBLE, FLOAT, HALF, I1, I8, I16, I32, I64, Type, integer, vector
-from wavesmith.opt.promote import promote_allocas
+from wavesmith.passes.optimise.sroa import promote_allocas
 
 _TYPE_FEATURES: dict[str, list[Type]] = {
     "narrow": [I8, I16],

@@ -1,0 +1,1 @@
+"""Conventions: arguments, registers at a call or a launch, and budgets."""

@@ -1,0 +1,95 @@
+"""How many registers a function may use, and how many waves then fit on a SIMD.
+
+All the waves of a work-group must be resident at once, which sets the fewest waves that a SIMD must
+hold. LDS sets the most. Attributes may narrow that range.
+"""
+
+from typing import Final, final
+
+from wavesmith.codeobject.occupancy import (
+    extra_sgprs,
+    least_waves,
+    occupancy,
+    sgpr_budget,
+    vgpr_budget,
+)
+from wavesmith.ir.values import Function
+from wavesmith.options import Options
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+
+MAX_WORKGROUP_SIZE: Final = 1024
+
+
+def numbers_of(function: Function, attribute: str) -> list[int]:
+    """The numbers in an attribute such as `"1,256"`; none if it is absent."""
+    text = function.attributes.words.get(attribute)
+    if text is None:
+        return []
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isascii() and part.isdigit() and len(part) <= 10 for part in parts):
+        raise function.error(f'"{attribute}" takes whole numbers, not "{text}"')
+    return [int(part) for part in parts]
+
+
+def workgroup_size(function: Function) -> int:
+    """The most work-items that a group running this function may have."""
+    bounds = numbers_of(function, "amdgpu-flat-work-group-size")
+    if len(bounds) == 2 and max(bounds[0], 1) <= bounds[1] <= MAX_WORKGROUP_SIZE:
+        return bounds[1]
+    return MAX_WORKGROUP_SIZE
+
+
+def required_shape(function: Function) -> list[int]:
+    """The one shape of group that a kernel allows, if it states one."""
+    required = function.metadata.get("reqd_work_group_size", [])
+    is_valid = len(required) == 3 and all(size.isdecimal() and int(size) for size in required)
+    return [int(size) for size in required] if is_valid else []
+
+
+def required_size(function: Function) -> int:
+    """The work-items in that shape, or 0."""
+    shape = required_shape(function)
+    return shape[0] * shape[1] * shape[2] if shape else 0
+
+
+def launched_size(function: Function) -> int:
+    """`workgroup_size`, or less if the kernel requires one size."""
+    size = workgroup_size(function)
+    return min(size, required_size(function) or size)
+
+
+@final
+class Budget:
+    def __init__(self, target: Target, function: Function, max_vgprs: int, min_waves: int) -> None:
+        size = launched_size(function)
+        fewest = least_waves(target, size)
+        self.waves = occupancy(target, 1, 0, function.lds_bytes, size)
+        asked = numbers_of(function, "amdgpu-waves-per-eu")
+        if asked and 1 <= asked[0] <= target.max_waves:
+            fewest = max(fewest, min(asked[0], self.waves))
+            if len(asked) > 1 and asked[1] >= fewest:
+                self.waves = min(self.waves, asked[1])
+        fewest = max(fewest, min_waves)
+        self.waves = max(self.waves, min_waves)
+        self.vgprs = vgpr_budget(target, fewest)
+        self.sgprs = sgpr_budget(target, fewest, target.has(Feature.FLAT))
+
+        files = 2 if target.has(Feature.UNIFIED_VGPR_FILE) else 1
+        for limit in [max_vgprs] + [n * files for n in numbers_of(function, "amdgpu-num-vgpr")]:
+            if limit:
+                self.vgprs = min(self.vgprs, limit)
+        special = extra_sgprs(target, True, target.has(Feature.FLAT), False)
+        for limit in numbers_of(function, "amdgpu-num-sgpr"):
+            if limit > special:
+                self.sgprs = min(self.sgprs, limit - special)
+
+
+def longest_array(function: Function, options: Options) -> int:
+    """The most dwords that may be indexed in registers: half of the budget."""
+    budget = Budget(options.target, function, options.max_vgprs, options.min_occupancy)
+    return budget.vgprs // 2
+
+
+def largest_work_group(function: Function) -> int:
+    return required_size(function) or workgroup_size(function)

@@ -1,0 +1,216 @@
+"""Describe a kernel to the runtime: its arguments, its hidden arguments and its modes."""
+
+from typing import Any, Final
+
+from wavesmith.abi.arguments import (
+    HIDDEN_INPUTS,
+    ArgumentPlace,
+    hidden_offset,
+    kernel_argument_layout,
+)
+from wavesmith.abi.budget import numbers_of, workgroup_size
+from wavesmith.abi.convention import WORKITEM_INPUTS
+from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS
+from wavesmith.abi.needs import CallGraph
+from wavesmith.codeobject.descriptor import fields_of
+from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
+from wavesmith.codeobject.unit import Argument, Launch, Resources
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import LOCAL, POINTER
+from wavesmith.ir.values import Function, Module, Value
+from wavesmith.machine.code import MachineFunction
+from wavesmith.machine.places import span
+from wavesmith.target.features import Feature
+
+_SPACES: Final = ("generic", "global", "region", "local", "constant", "private")
+_OPAQUE_KINDS: Final = {"sampler_t": "sampler", "queue_t": "queue"}
+_INTEGER_NAMES: Final = {"i8": "char", "i16": "short", "i32": "int", "i64": "long"}
+_ACCESSES: Final = ("read_only", "write_only", "read_write")
+_QUALIFIERS: Final = ("const", "restrict", "volatile", "pipe")
+# The hidden arguments for which the runtime sets something up, and the attribute that denies each.
+_SERVICES: Final = {
+    "hostcall_buffer": "amdgpu-no-hostcall-ptr",
+    "multigrid_sync_arg": "amdgpu-no-multigrid-sync-arg",
+    "heap_v1": "amdgpu-no-heap-ptr",
+    "default_queue": "amdgpu-no-default-queue",
+    "completion_action": "amdgpu-no-completion-action",
+    "queue_ptr": "amdgpu-no-queue-ptr",
+}
+_UNKNOWN_READS: Final = -1
+_ASSUMED_STACK: Final = 16384
+_NO_LIMIT: Final = 0xFFFFFFFF
+
+
+def describe_launch(function: Function, machine: MachineFunction, graph: CallGraph) -> Launch:
+    launch = Launch()
+    for position, place in enumerate(kernel_argument_layout(function)[0]):
+        launch.arguments.append(_argument(function, position, place))
+        launch.argument_alignment = max(launch.argument_alignment, place.align)
+    needs = graph.needs_of(function)
+    if "implicitarg.ptr" in needs:
+        launch.uses_hidden_arguments = True
+        launch.optional_hidden = _optional_hidden(function, graph, needs, launch.arguments)
+    launch.max_group_size = workgroup_size(function)
+    launch.settings = _settings(function, machine)
+    launch.metadata = _kernel_metadata(function, graph.module)
+    return launch
+
+
+def use_old_layout(function: Function, graph: CallGraph, launch: Launch, used: Resources) -> None:
+    """For code object version 4, which also has no way to ask for a stack of unknown size."""
+    for name in sorted(graph.needs_of(function)):
+        is_register = name != "trap.queue" and graph.target.has(Feature.APERTURE_REGISTERS)
+        if name in HIDDEN_INPUTS and not is_register:
+            raise function.error(f"unsupported: {name} under code object version 4")
+    launch.old_layout = True
+    denied = function.attributes.words
+    launch.optional_hidden = [name for name in _SERVICES if _SERVICES[name] not in denied]
+    if "llvm.printf.fmts" in graph.module.metadata:
+        launch.optional_hidden.append("printf_buffer")
+    if used.dynamic_stack:
+        used.dynamic_stack = False
+        used.scratch_bytes += _ASSUMED_STACK
+
+
+def _argument(function: Function, position: int, place: ArgumentPlace) -> Argument:
+    def note(name: str) -> str:
+        texts = function.metadata.get(f"kernel_arg_{name}", [])
+        return texts[position] if position < len(texts) else ""
+
+    value, attributes = function.arguments[position], function.parameters[position]
+    words = attributes.words
+    type = attributes.pointee if "byref" in words and attributes.pointee else value.type
+    qualifiers = note("type_qual").split()
+    base_type = note("base_type")
+    kind = "by_value"
+    if type.kind == POINTER:
+        kind = "dynamic_shared_pointer" if type.space == LOCAL else "global_buffer"
+    if base_type.startswith("image") and base_type.endswith("_t"):
+        kind = "image"
+    kind = "pipe" if "pipe" in qualifiers else _OPAQUE_KINDS.get(base_type, kind)
+
+    argument = Argument(place.offset, place.size, kind)
+    name = note("name") or ("" if value.name.isdigit() else value.name)
+    entries: dict[str, Any] = {".name": name, ".type_name": note("type")}
+    if kind in ("global_buffer", "dynamic_shared_pointer") and type.space < len(_SPACES):
+        entries[".address_space"] = _SPACES[type.space]
+    if type.kind == POINTER and type.space == LOCAL:
+        entries[".pointee_align"] = int(words.get("align") or 1)
+    if note("access_qual") in _ACCESSES:
+        entries[".access"] = note("access_qual")
+    if value.type.kind == POINTER and "noalias" in words:
+        only_reads = "readonly" in words or "readnone" in words
+        entries[".actual_access"] = (
+            "read_only" if only_reads else "write_only" * ("writeonly" in words)
+        )
+    for qualifier in _QUALIFIERS:
+        entries[f".is_{qualifier}"] = qualifier in qualifiers
+    argument.metadata = {key: entry for key, entry in entries.items() if entry}
+    return argument
+
+
+def _optional_hidden(
+    function: Function, graph: CallGraph, needs: set[str], arguments: list[Argument]
+) -> list[str]:
+    reads = 0
+    for name in graph.reachable(graph.uses(function).callees):
+        callee = graph.definition(name)
+        reads |= _UNKNOWN_READS if callee is None else _hidden_reads(callee)
+    reads |= _hidden_reads(function)
+    wanted = {
+        name
+        for name, denial in _SERVICES.items()
+        if reads & span(*HIDDEN_ARGUMENTS[name])
+        and not (reads == _UNKNOWN_READS and denial in function.attributes.words)
+    }
+    if "llvm.printf.fmts" in graph.module.metadata:
+        wanted.add("printf_buffer")
+    if function.dynamic_lds or any(each.kind == "dynamic_shared_pointer" for each in arguments):
+        wanted.add("dynamic_lds_size")
+    if not graph.target.has(Feature.APERTURE_REGISTERS):
+        wanted.update(("private_base", "shared_base"))
+    if "queue.ptr" in needs or "trap.queue" in needs:
+        wanted.add("queue_ptr")
+    return [name for name in HIDDEN_ARGUMENTS if name in wanted]
+
+
+def _hidden_reads(function: Function) -> int:
+    """A bit for each byte of the hidden arguments that the function loads."""
+    source, start = "implicitarg.ptr", 0
+    if function.reads_hidden:
+        source, start = "kernarg.ptr", hidden_offset(function, True)
+    offsets: dict[Value, int] = {}
+    reads = 0
+    for block in function.blocks:
+        for value in block.body:
+            if value.op == op.INPUT and value.symbol == source:
+                offsets[value] = 0
+            elif not offsets or not any(arg in offsets for arg in value.args):
+                continue
+            elif value.op == op.ADD and value.args[1].op == op.CONST:
+                offsets[value] = offsets[value.args[0]] + value.args[1].imm
+            elif (
+                value.op == op.LOAD
+                and value.access
+                and offsets[value.args[0]] < start + HIDDEN_SIZE
+            ):
+                reads |= span(offsets[value.args[0]], value.access.bits // 8)
+            else:
+                return _UNKNOWN_READS
+    return reads >> start
+
+
+def _denormal_mode(text: str) -> int:
+    """Bit 0 keeps denormal inputs and bit 1 keeps results. The attribute names results first."""
+    results, _, inputs = text.partition(",")
+    return ((inputs or results) != "preserve-sign") | (results != "preserve-sign") << 1
+
+
+def _settings(function: Function, machine: MachineFunction) -> dict[str, int]:
+    inputs, words = machine.inputs, function.attributes.words
+    settings = {field: int(name in inputs) for name, _, field in USER_INPUTS}
+    for name in WORKGROUP_INPUTS:
+        settings[f"system_sgpr_workgroup_id_{name[-1]}"] = int(name in inputs)
+    denormals = words.get("denormal-fp-math", "ieee")
+    settings |= {
+        "user_sgpr_kernarg_preload_length": machine.preloaded_dwords,
+        "system_vgpr_workitem_id": len([name for name in WORKITEM_INPUTS if name in inputs]) - 1,
+        "float_denorm_mode_32": _denormal_mode(words.get("denormal-fp-math-f32", denormals)),
+        "float_denorm_mode_16_64": _denormal_mode(denormals),
+        "ieee_mode": int(words.get("amdgpu-ieee") != "false"),
+        "dx10_clamp": int(words.get("amdgpu-dx10-clamp") != "false"),
+    }
+    fields = fields_of(machine.target)
+    return {name: setting for name, setting in settings.items() if name in fields}
+
+
+def _whole_numbers(texts: list[str], count: int) -> list[int]:
+    is_valid = len(texts) == count and all(text.isdecimal() for text in texts)
+    return [int(text) for text in texts] if is_valid else []
+
+
+def _opencl_type(hint: list[str]) -> str:
+    """From a type's text, and whether it is signed."""
+    if len(hint) != 2:
+        return ""
+    count, _, element = hint[0].strip("<>").rpartition(" x ")
+    sign = "u" if element in _INTEGER_NAMES and hint[1] == "0" else ""
+    return sign + _INTEGER_NAMES.get(element, element) + count
+
+
+def _kernel_metadata(function: Function, module: Module) -> dict[str, Any]:
+    words, notes = function.attributes.words, function.metadata
+    version = _whole_numbers((module.metadata.get("opencl.ocl.version") or [[]])[0], 2)
+    entries: dict[str, Any] = {
+        ".language": "OpenCL C" if version else "",
+        ".language_version": version,
+        ".reqd_workgroup_size": _whole_numbers(notes.get("reqd_work_group_size", []), 3),
+        ".workgroup_size_hint": _whole_numbers(notes.get("work_group_size_hint", []), 3),
+        ".vec_type_hint": _opencl_type(notes.get("vec_type_hint", [])),
+        ".uniform_work_group_size": int(words.get("uniform-work-group-size") == "true"),
+        ".kind": "init" if "device-init" in words else "fini" if "device-fini" in words else "",
+    }
+    for axis, limit in zip("xyz", numbers_of(function, "amdgpu-max-num-workgroups"), strict=False):
+        if limit < _NO_LIMIT:
+            entries[f".max_num_workgroups_{axis}"] = limit
+    return {key: entry for key, entry in entries.items() if entry}

@@ -1,0 +1,127 @@
+"""What a function and all that it may call need from the kernel's start.
+
+Needs come from uses. Front ends leave stale `amdgpu-no-*` attributes on definitions, so those are
+believed only of a declaration, where there is nothing else to go by.
+"""
+
+from typing import Final, final
+
+from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+
+APERTURES: Final = ("shared.base", "private.base")
+FLAT_SCRATCH: Final = "flat.scratch"  # private memory may be reached through flat addresses
+
+_PROMISES: Final = {
+    **{name: promise for name, _, _, promise in SCALAR_INPUTS},
+    **{name: f"amdgpu-no-workitem-id-{name[-1]}" for name in WORKITEM_INPUTS},
+    FLAT_SCRATCH: "amdgpu-no-flat-scratch-init",
+}
+
+
+@final
+class Uses:
+    """What one function does itself."""
+
+    def __init__(self, function: Function, target: Target) -> None:
+        self.inputs: list[Value] = []
+        self.needs = {"implicitarg.ptr"} if function.reads_hidden else set()
+        self.callees: list[str] = []  # "" stands for that of an indirect call
+        self.frame_align = 0  # of its fixed allocas; 0 if there are none
+        self.dynamic_frame = False
+        for block in function.blocks:
+            for value in block.body:
+                if value.op == op.INPUT:
+                    self.inputs.append(value)
+                    self._need(value.symbol, target)
+                elif value.op == op.CALL:
+                    self._call(value.symbol, target)
+                elif value.op == op.ALLOCA:
+                    self._alloca(value)
+
+    def _need(self, name: str, target: Target) -> None:
+        if name == "private.base":
+            self.needs.add(FLAT_SCRATCH)
+        if name not in APERTURES:
+            self.needs.add(name)
+        elif not target.has(Feature.APERTURE_REGISTERS):
+            self.needs.update((name, "implicitarg.ptr"))
+
+    def _call(self, symbol: str, target: Target) -> None:
+        if symbol == "llvm.trap" and not target.has(Feature.GFX9_INSTS):
+            self.needs.update(("trap.queue", "implicitarg.ptr"))
+        elif symbol == "llvm.stacksave" or symbol == "llvm.stackrestore":
+            self.dynamic_frame = True
+        elif not symbol.startswith("llvm.") and symbol not in self.callees:
+            self.callees.append(symbol)
+
+    def _alloca(self, value: Value) -> None:
+        assert value.access is not None
+        if value.args:
+            self.dynamic_frame = True
+        else:
+            self.frame_align = max(self.frame_align, value.access.align)
+
+
+@final
+class CallGraph:
+    """Looks at each function when it is first asked about."""
+
+    def __init__(self, module: Module, target: Target) -> None:
+        self.module = module
+        self.target = target
+        self._uses: dict[str, Uses] = {}
+        self._needs: dict[str, set[str]] = {}
+
+    def definition(self, name: str) -> Function | None:
+        """The function's body, if this module has it and the linker cannot take another."""
+        function = self.module.functions.get(name)
+        if function is None or not function.blocks or not function.legal:
+            return None
+        return function if function.is_kernel or not is_replaceable(function.linkage) else None
+
+    def uses(self, function: Function) -> Uses:
+        if function.name not in self._uses:
+            self._uses[function.name] = Uses(function, self.target)
+        return self._uses[function.name]
+
+    def reachable(self, names: list[str]) -> list[str]:
+        """These functions and all that they may call."""
+        found = list(names)
+        seen = set(names)
+        for name in found:
+            function = self.definition(name)
+            if function is not None:
+                new = [callee for callee in self.uses(function).callees if callee not in seen]
+                seen.update(new)
+                found.extend(new)
+        return found
+
+    def needs_of_call(self, callee: str) -> set[str]:
+        if callee not in self._needs:
+            needs: set[str] = set()
+            for name in self.reachable([callee]):
+                function = self.definition(name)
+                needs |= self._unseen_needs(name) if function is None else self.uses(function).needs
+            self._needs[callee] = needs
+        return self._needs[callee]
+
+    def needs_of(self, function: Function) -> set[str]:
+        uses = self.uses(function)
+        needs = set(uses.needs)
+        for callee in uses.callees:
+            needs |= self.needs_of_call(callee)
+        return needs
+
+    def _unseen_needs(self, name: str) -> set[str]:
+        function = self.module.functions.get(name)
+        words = {} if function is None or function.blocks else function.attributes.words
+        return {need for need, promise in _PROMISES.items() if promise not in words}
+
+
+def is_replaceable(linkage: str) -> bool:
+    """Whether the linker may take a definition that does something else."""
+    return linkage in REPLACEABLE or linkage in ("extern_weak", "common")

@@ -1,1 +1,0 @@
-"""From generic SSA to finished machine code. Start at pipeline.py."""

@@ -1,1 +1,0 @@
-"""How a function meets the outside: its inputs, its stack, calls and inline assembly."""

@@ -1,0 +1,1 @@
+"""The passes. `pipeline.py` has their order."""

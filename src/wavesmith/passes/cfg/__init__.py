@@ -1,0 +1,1 @@
+"""Shaping the CFG, and what divergence asks of it."""

@@ -1,0 +1,1 @@
+"""From finished functions to a unit of code."""

@@ -1,0 +1,138 @@
+"""Make operations on physical registers, and ask which registers an operation touches."""
+
+from typing import Final
+
+from wavesmith.errors import Error
+from wavesmith.ir.types import FLAT, LOCAL
+from wavesmith.machine import code
+from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
+from wavesmith.target.instructions import Flag, Form, Variant
+from wavesmith.target.processors import Target
+from wavesmith.target.registers import AGPR0, EXEC, LITERAL, VGPR0
+
+_SCC: Final = Flag.READS_SCC | Flag.WRITES_SCC
+
+
+def shortest_form(target: Target, name: str) -> Form:
+    """The `_e32` form of an instruction that the processor has, or else its only form."""
+    instruction = target.instruction(name)
+    if instruction is None:
+        raise Error(target.lacks(name))
+    return instruction.form(Variant.E32) or instruction.general
+
+
+def make(target: Target, name: str, operands: list[Operand]) -> Operation:
+    """An instruction in its shortest form, with operands in assembly order."""
+    form = shortest_form(target, name)
+    return code.instruction(form, operands[: form.result_count], operands[form.result_count :])
+
+
+def control(target: Target, name: str, value: int) -> Operation:
+    """An instruction whose one operand is an immediate, such as `s_nop` or `s_branch`."""
+    return make(target, name, [code.immediate(value)])
+
+
+def swap(target: Target, first: int, second: int) -> Operation:
+    operation = make(target, "v_swap_b32", [code.physical(first), code.physical(second)])
+    operation.sources = list(operation.results)
+    return operation
+
+
+def change_form(operation: Operation, form: Form) -> None:
+    """Flags that came from the operands, such as writing `exec`, stay."""
+    assert operation.form is not None
+    own = operation.flags & ~operation.form.instruction.flags
+    operation.form = form
+    operation.flags = own | form.instruction.flags
+
+
+def touches(operands: list[Operand], place: int, size: int) -> bool:
+    """Whether any operand has a register among the `size` that start at `place`."""
+    for operand in operands:
+        if operand.place < place + size and place < operand.place + operand.size and operand.size:
+            return True
+    return False
+
+
+def any_overlap(first: list[Operand], second: list[Operand]) -> bool:
+    for operand in first:
+        if operand.size and touches(second, operand.place, operand.size):
+            return True
+    return False
+
+
+def is_boundary(operation: Operation) -> bool:
+    """Whether nothing may move across it: its operands do not tell all that it does."""
+    flags = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
+    if operation.form is None or operation.flags & flags or operation.verbatim or operation.symbol:
+        return True
+    is_indexed = operation.flags & Flag.READS_M0 and operation.flags & (Flag.VALU | Flag.SALU)
+    return is_indexed != 0 or touches(operation.results, EXEC, 2)
+
+
+def are_independent(first: Operation, second: Operation) -> bool:
+    """Whether their registers allow either order."""
+    both = first.flags | second.flags
+    if first.flags & _SCC and second.flags & _SCC and both & Flag.WRITES_SCC:
+        return False
+    return not (
+        (both & Flag.WRITES_M0 and both & Flag.READS_M0)
+        or any_overlap(first.results, second.sources)
+        or any_overlap(second.results, first.sources)
+        or any_overlap(first.results, second.results)
+    )
+
+
+def can_cross(moved: Operation, others: list[Operation]) -> bool:
+    for other in others:
+        if not are_independent(moved, other):
+            return False
+    return True
+
+
+def loads_to_lds(form: Form | None) -> bool:
+    """Whether it is a load from memory whose result goes to LDS, at an address in m0."""
+    if form is None or not form.instruction.flags & Flag.VMEM:
+        return False
+    return form.variant == Variant.TO_LDS or "_load_lds_" in form.instruction.name
+
+
+def may_reach_lds(operation: Operation) -> bool:
+    """Whether it is a flat instruction whose address is not known to be in memory."""
+    if not operation.flags & Flag.FLAT:
+        return False
+    access = operation.access
+    return access is None or access.space == FLAT or access.space == LOCAL
+
+
+def size_of(operation: Operation) -> int:
+    """In bytes."""
+    form = operation.form
+    if form is None:
+        return 0
+    slots = [slot for slot in form.slots if not slot.is_result]
+    for index, slot in enumerate(slots):
+        if operation.sources[index].place == LITERAL and slot.type.is_register:
+            return form.size + 4
+    return form.size
+
+
+def highest_vgpr(function: MachineFunction) -> int:
+    """The number of the last VGPR that the function names, or of the first if it names none."""
+    highest = VGPR0
+    for block in function.blocks:
+        for operation in block.operations:
+            for operand in operation.results + operation.sources:
+                if operand.size and operand.place < AGPR0:
+                    highest = max(highest, operand.place + operand.size - 1)
+    return highest
+
+
+def renumber(blocks: list[Block]) -> None:
+    """Set `index` from the order and `preds` from `succs`."""
+    for index, block in enumerate(blocks):
+        block.index = index
+        block.preds = []
+    for block in blocks:
+        for successor in block.succs:
+            successor.preds.append(block)

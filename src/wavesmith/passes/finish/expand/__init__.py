@@ -1,0 +1,1 @@
+"""Pseudo-operations and edges become instructions."""

@@ -1,0 +1,126 @@
+"""Lay out the frame, and turn what the ABI left abstract into instructions.
+
+Needs every operand to have its place. Leaves only REAL, COPY, FENCE and COMMENT operations, no
+phis, and the size of the whole frame in `frame_bytes`.
+"""
+
+from wavesmith.abi.convention import (
+    FRAME_POINTER,
+    RETURN_ADDRESS,
+    SCRATCH_RESOURCE,
+    STACK_POINTER,
+    uses_scratch_buffer,
+)
+from wavesmith.errors import Error
+from wavesmith.machine import code
+from wavesmith.machine.code import MachineFunction, Operation, physical
+from wavesmith.machine.places import register_set, set_of, span
+from wavesmith.passes.finish.build import make, shortest_form
+from wavesmith.passes.finish.expand.prologue import Saves, kernel_prologue
+from wavesmith.passes.finish.expand.spills import lower_spills
+from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
+
+
+def lower_frame(function: MachineFunction) -> None:
+    lower_spills(function)
+    moves_stack = function.dynamic_frame or function.has_kind(code.CALL)
+    saves = None
+    if function.is_kernel:
+        if uses_scratch_buffer(function.target) and (function.frame_bytes or moves_stack):
+            _guard_scratch_buffer(function)
+        prologue = kernel_prologue(function, moves_stack)
+    else:
+        if not moves_stack:
+            _address_from_stack_pointer(function)
+        written, touched = _used_places(function)
+        saves = Saves(function, written, touched, moves_stack)
+        prologue = saves.prologue()
+
+    has_assembly = False
+    for block in function.blocks:
+        lowered = prologue if block is function.blocks[0] else []
+        for operation in block.operations:
+            kind = operation.kind
+            if kind == code.ADDRESS:
+                lowered += _address(function.target, operation)
+            elif kind == code.CALL:
+                lowered.append(_call(function.target, operation))
+            elif kind == code.RETURN:
+                lowered += [] if saves is None else saves.epilogue()
+                lowered.append(_return(function, operation))
+            elif kind != code.START and kind != code.UNDEFINED:
+                lowered.append(operation)
+                has_assembly = has_assembly or kind == code.ASSEMBLY
+        block.operations = lowered
+        block.phis = []
+        block.memory_phis = []
+    if has_assembly:
+        from wavesmith.passes.finish.expand.inline_assembly import (
+            expand_assembly,  # and the assembler
+        )
+
+        expand_assembly(function)
+
+
+def _guard_scratch_buffer(kernel: MachineFunction) -> None:
+    """No convention tells a kernel's author where it is, so inline assembly may well hit it."""
+    for block in kernel.blocks:
+        for operation in block.operations:
+            if operation.kind == code.ASSEMBLY:
+                written = operation.clobbers | register_set(operation.results)
+                if written & span(SCRATCH_RESOURCE, 4):
+                    message = "unsupported: inline assembly that overwrites s[0:3], through which"
+                    raise Error(f"{message} this kernel reaches its stack", "", operation.line, 1)
+
+
+def _address_from_stack_pointer(function: MachineFunction) -> None:
+    """A function that never moves the stack pointer needs no second copy of it."""
+    for block in function.blocks:
+        for operation in block.operations:
+            for source in operation.sources:
+                if source.place == FRAME_POINTER and source.size:
+                    source.place = STACK_POINTER
+
+
+def _used_places(function: MachineFunction) -> tuple[int, int]:
+    """The places that the code may write, and those that it names."""
+    written = function.overwritten | set_of([function.spare_sgpr, function.spare_vgpr])
+    read = 0
+    for block in function.blocks:
+        for operation in block.operations:
+            written |= register_set(operation.results)
+            read |= register_set(operation.sources)
+    return written, written | read
+
+
+def _address(target: Target, operation: Operation) -> list[Operation]:
+    place = operation.results[0].place
+    operations = [make(target, "s_getpc_b64", [physical(place, 2)])]
+    if target.has(Feature.GFX12_INSTS):  # its program counter comes without its sign extended
+        operations.append(
+            make(target, "s_sext_i32_i16", [physical(place + 1), physical(place + 1)])
+        )
+    for index, (name, half) in enumerate((("s_add_u32", "lo"), ("s_addc_u32", "hi"))):
+        add = make(
+            target, name, [physical(place + index), physical(place + index), code.literal(0)]
+        )
+        add.symbol = f"{operation.symbol}@{half}"
+        add.number = operation.number
+        operations.append(add)
+    return operations
+
+
+def _call(target: Target, operation: Operation) -> Operation:
+    results = [physical(RETURN_ADDRESS, 2), *operation.results]
+    call = code.instruction(shortest_form(target, "s_swappc_b64"), results, operation.sources)
+    call.clobbers = operation.clobbers
+    call.line = operation.line
+    return call
+
+
+def _return(function: MachineFunction, operation: Operation) -> Operation:
+    if not function.is_kernel:
+        return make(function.target, "s_setpc_b64", operation.sources)
+    form = shortest_form(function.target, "s_endpgm")
+    return code.instruction(form, [], [code.immediate(0) for _ in form.slots])

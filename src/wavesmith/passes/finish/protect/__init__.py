@@ -1,0 +1,1 @@
+"""What the hardware does not see to itself: memory order, waits, hazards and errata."""

@@ -1,0 +1,259 @@
+"""The words of the hazard table: the kinds that an instruction is of, and its registers' roles.
+
+Sets of kinds and sets of registers are both integers, with a bit for each.
+"""
+
+from typing import Final
+
+from wavesmith.machine.code import Operand, Operation
+from wavesmith.machine.places import register_set
+from wavesmith.passes.finish import counters
+from wavesmith.passes.finish.build import any_overlap, loads_to_lds
+from wavesmith.passes.finish.counters import Counters
+from wavesmith.target.hazards import DEPENDENCE_FIELDS
+from wavesmith.target.instructions import Flag, Form, Variant
+from wavesmith.target.registers import AGPR0, EXEC, EXECZ, M0, NULL, OFF, VCC, VCCZ, VGPR0
+
+_BY_FLAG: Final = {
+    "salu": Flag.SALU,
+    "valu": Flag.VALU,
+    "smem": Flag.SMEM,
+    "lds": Flag.LDS,
+    "vmem": Flag.VMEM,
+    "buffer": Flag.BUFFER,
+    "segment": Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH,
+    "branch": Flag.BRANCH,
+    "trans": Flag.TRANSCENDENTAL,
+    "matrix": Flag.MATRIX,
+    "dot": Flag.DOT,
+}
+_BY_PREFIX: Final[dict[str, tuple[str, ...]]] = {
+    "any": ("",),
+    "setreg": ("s_setreg", "s_setvskip"),
+    "getreg": ("s_getreg",),
+    "rfe": ("s_rfe",),
+    "sets_vskip": ("s_setvskip",),  # and see `_sets_vskip`
+    "div_fmas": ("v_div_fmas",),
+    "lane_access": ("v_readlane", "v_writelane"),
+    "lane_read": ("v_readlane", "v_readfirstlane"),
+    "permlane": ("v_permlane",),
+    "late_m0": ("s_sendmsg", "s_ttracedata", "s_movrel", "ds_gws", "ds_ordered_count",
+                "ds_read_addtid", "ds_write_addtid"),
+    "scalar_buffer": ("s_buffer",),
+    "acc_read": ("v_accvgpr_read",),
+    "acc_write": ("v_accvgpr_write",),
+    "fma_f64": ("v_fma_f64", "v_fmac_f64"),
+    "denorm_mode": ("s_denorm_mode",),
+    "v_nop": ("v_nop",),
+    "shifted_result": ("v_fma_mixhi", "v_cvt_scale"),  # and see `_vector_kinds`
+    "leaves": ("s_setpc", "s_swappc", "s_call"),
+    "call": ("s_swappc", "s_call"),
+    "s_nop": ("s_nop",),
+    "wait": ("s_wait",),
+}  # fmt: skip
+_OTHERS: Final = (
+    "dpp xdl sgemm dgemm float_atomic scalar_work no_store no_result keeps_sources wide_store "
+    "sgpr_offset to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done "
+    "stores_done"
+)
+KINDS: Final = {
+    name: 1 << index
+    for index, name in enumerate([*_BY_FLAG, *_BY_PREFIX, *_OTHERS.split(), *DEPENDENCE_FIELDS])
+}
+
+_SCALAR_RESULT: Final = KINDS["scalar_result"]
+_TWO_VGPRS: Final = KINDS["two_vgprs"]
+_PACKED_HIGH: Final = KINDS["packed_high"]
+_WAIT: Final = KINDS["wait"]
+_SETREG: Final = KINDS["setreg"]
+_MODE_REGISTER: Final = 1
+_VSKIP_BIT: Final = 28
+_DPP_VARIANTS: Final = (Variant.DPP, Variant.DPP8, Variant.E64_DPP, Variant.E64_DPP8)
+_WHOLE_DWORD: Final = 6  # as SDWA's dst_sel
+_FORM_KINDS: Final[dict[Form, int]] = {}
+
+
+def kinds_of(operation: Operation, waits: Counters) -> int:
+    form = operation.form
+    if form is None:
+        return 0
+    if form not in _FORM_KINDS:
+        _FORM_KINDS[form] = _form_kinds(form)
+    kinds = _FORM_KINDS[form]
+    flags = operation.flags
+    if flags & Flag.VALU:
+        return _vector_kinds(operation, kinds)
+    if not flags & Flag.SALU:
+        return kinds | _memory_kinds(operation, form)
+    if kinds & _WAIT:
+        return kinds | _wait_kinds(operation, waits)
+    if kinds & _SETREG and _sets_vskip(operation):
+        kinds |= KINDS["sets_vskip"]
+    writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & FILES["exec"]
+    return kinds | KINDS["sets_exec"] if writes_exec else kinds
+
+
+def _form_kinds(form: Form) -> int:
+    name = form.instruction.name
+    flags = form.instruction.flags
+    names = [kind for kind, bits in _BY_FLAG.items() if flags & bits]
+    names += [kind for kind, prefixes in _BY_PREFIX.items() if name.startswith(prefixes)]
+    facts = {
+        "dpp": form.variant in _DPP_VARIANTS,
+        "to_lds": loads_to_lds(form),
+        "late_m0": loads_to_lds(form) or (flags & Flag.VMEM and flags & Flag.READS_M0),
+        "dgemm": flags & Flag.MATRIX and name.endswith("f64"),
+        "sgemm": flags & Flag.MATRIX and name.endswith("_f32"),
+        "xdl": flags & Flag.MATRIX and not name.endswith(("f64", "_f32")),
+        "float_atomic": flags & Flag.ATOMIC and flags & Flag.VMEM and "_f" in name,
+        "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in name,
+        "no_store": not flags & Flag.STORES,
+        "no_result": form.result_count == 0,
+        "packed_high": "op_sel_hi" in form.modifiers and form.modifiers["op_sel_hi"].default & 1,
+    }
+    names += [kind for kind, holds in facts.items() if holds]
+    return sum({KINDS[kind] for kind in names})
+
+
+def _vector_kinds(operation: Operation, kinds: int) -> int:
+    for result in operation.results:
+        if result.place < VGPR0:
+            kinds |= _SCALAR_RESULT
+    vgprs = 0
+    for source in operation.sources:
+        if source.place >= VGPR0:
+            vgprs += source.size
+    if vgprs > 1:
+        kinds |= _TWO_VGPRS
+    modifiers = operation.modifiers
+    if modifiers:
+        if "op_sel_hi" in modifiers:
+            kinds = kinds | _PACKED_HIGH if modifiers["op_sel_hi"] & 1 else kinds & ~_PACKED_HIGH
+        result_bits = 12 if operation.name.startswith("v_cvt_sr") else 8
+        is_part = modifiers.get("dst_sel", _WHOLE_DWORD) != _WHOLE_DWORD
+        if is_part or modifiers.get("op_sel", 0) & result_bits:
+            kinds |= KINDS["shifted_result"]
+    return kinds
+
+
+def _memory_kinds(operation: Operation, form: Form) -> int:
+    kinds = 0 if any_overlap(operation.results, operation.sources) else KINDS["keeps_sources"]
+    if operation.modifiers.get("gds", 0):
+        kinds |= KINDS["late_m0"]
+    if operation.flags & Flag.VMEM and form.instruction.flags & Flag.STORES:
+        data = operand_named(operation, "vdata")
+        offset = operand_named(operation, "soffset") if operation.flags & Flag.BUFFER else None
+        if data is not None and data.size > 2:
+            kinds |= KINDS["wide_store"]
+        if offset is not None and offset.size:
+            kinds |= KINDS["sgpr_offset"]
+    return kinds
+
+
+def _sets_vskip(setreg: Operation) -> bool:
+    field = setreg.sources[0].place
+    return field & 63 == _MODE_REGISTER and 0 <= _VSKIP_BIT - (field >> 6 & 31) <= field >> 11
+
+
+def _wait_kinds(operation: Operation, waits: Counters) -> int:
+    if operation.name == "s_waitcnt_depctr":
+        value = operation.sources[0].place
+        return sum([KINDS[name] for name, bits in DEPENDENCE_FIELDS.items() if value & bits == 0])
+    wait = waits.read(operation)
+    kinds = KINDS["stores_done"] if wait[counters.STORE] == 0 else 0
+    if wait[counters.LDS] == 0:
+        kinds |= KINDS["scalars_done"]
+        if wait[counters.LOAD] == 0 and wait[counters.EXPORT] == 0:
+            kinds |= KINDS["all_done"]
+    return kinds
+
+
+def operand_named(operation: Operation, name: str) -> Operand | None:
+    form = operation.form
+    index = -1 if form is None else form.slot_index(name)
+    if form is None or index < 0:
+        return None
+    first = form.result_count
+    return operation.results[index] if index < first else operation.sources[index - first]
+
+
+def _run(first: int, end: int) -> int:
+    return (1 << end) - (1 << first)
+
+
+FILES: Final = {
+    "": _run(0, NULL) | _run(EXEC, EXEC + 2) | _run(VGPR0, OFF),
+    "scalar": _run(0, NULL) | _run(EXEC, EXEC + 2),
+    "numbered": _run(0, M0) & ~_run(VCC, VCC + 2),
+    "vcc": _run(VCC, VCC + 2),
+    "m0": _run(M0, M0 + 1),
+    "exec": _run(EXEC, EXEC + 2),
+    "vector": _run(VGPR0, OFF),
+    "vgpr": _run(VGPR0, AGPR0),
+}
+_EXEC: Final = FILES["exec"]
+_EVEN_SGPRS: Final = _run(0, M0) // 3
+
+# Roles.
+NO_ROLE: Final = 0
+WRITES: Final = 1
+READS: Final = 2
+USES: Final = 3  # what it reads, with the `exec` that it runs under
+TOUCHES: Final = 4  # what it reads or writes
+FACTORS: Final = 5  # of a matrix or dot product: all sources but the addend
+ADDEND: Final = 6
+DATA: Final = 7  # of a store
+LANE: Final = 8  # of v_readlane and v_writelane
+LANE_MASK: Final = 9  # a carry in, or a select's condition
+READ_PAIRS: Final = 10  # the aligned SGPR pairs of which it reads a half
+READS_STATUS: Final = 11  # vcc for vccz, and exec for execz
+REWRITES: Final = 12  # what it writes of those pairs that it reads
+ROLES: Final = (
+    "", "writes", "reads", "uses", "touches", "factors", "addend", "data", "lane", "lane_mask",
+    "read_pairs", "reads_status", "rewrites",
+)  # fmt: skip
+
+
+def registers_in(operation: Operation, role: int) -> int:
+    flags = operation.flags
+    sources = operation.sources
+    if role == WRITES:
+        written = register_set(operation.results)
+        if flags & (Flag.WRITES_EXEC | Flag.WRITES_M0):
+            written |= _EXEC if flags & Flag.WRITES_EXEC else 1 << M0
+        return written
+    if role == READS:
+        read = register_set(sources)
+        return read | 1 << M0 if flags & Flag.READS_M0 else read
+    if role == USES:
+        under_exec = flags & (Flag.READS_EXEC | Flag.VALU | Flag.VMEM | Flag.LDS)
+        return registers_in(operation, READS) | (_EXEC if under_exec else 0)
+    if role == TOUCHES:
+        return register_set(sources) | register_set(operation.results)
+    if role == READ_PAIRS:
+        read = register_set(sources)
+        return ((read | read >> 1) & _EVEN_SGPRS) * 3
+    if role == REWRITES:
+        return registers_in(operation, READ_PAIRS) & register_set(operation.results)
+    if role == READS_STATUS:
+        places = [source.place for source in sources]
+        return (FILES["vcc"] if VCCZ in places else 0) | (_EXEC if EXECZ in places else 0)
+    return register_set(_operands_in(operation, role))
+
+
+def _operands_in(operation: Operation, role: int) -> list[Operand]:
+    sources = operation.sources
+    addend = 2 if len(sources) == 5 else len(sources) - 1  # two scales may come after it
+    if role == FACTORS:
+        return sources[:addend] + sources[addend + 1 :]
+    if role == ADDEND:
+        return sources[addend : addend + 1]
+    if role == LANE:
+        return sources[1:2]
+    if role == DATA:
+        data = operand_named(operation, "vdata")
+        return [] if data is None else [data]
+    if operation.flags & Flag.READS_VCC:
+        return sources[-1:]
+    takes_mask = operation.name.startswith(("v_cndmask", "v_addc", "v_subb"))
+    return sources[2:3] if takes_mask else []

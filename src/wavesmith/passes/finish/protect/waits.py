@@ -1,0 +1,353 @@
+"""Insert the waits for memory operations, nearly as late and as weak as they can be.
+
+An outstanding operation is in a *queue*, and each queue is counted by one hardware counter. Most
+queues finish in order. If a register's operation has n later ones behind it in such a queue, it is
+done once the counter is down to n, whatever else that counter counts. An operation in an unordered
+queue is known to be done only at zero.
+
+A forward dataflow over the linear CFG finds, for each queue and register, the least n on any path.
+Functions follow LLVM's convention: the callee waits on entry and before it returns, for everything
+but the stores that have a counter of their own.
+"""
+
+from typing import Final, final
+
+from wavesmith.ir.types import GLOBAL, PRIVATE
+from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT
+from wavesmith.machine import code
+from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
+from wavesmith.passes.finish import counters
+from wavesmith.passes.finish.build import control, loads_to_lds, may_reach_lds
+from wavesmith.passes.finish.counters import NO_WAIT, Counters
+from wavesmith.passes.finish.dataflow import rewrite_forwards
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.registers import OPERAND_COUNT, VGPR0
+
+# Stand-ins for registers: every operation writes the first, and a load to LDS the second. A scalar
+# load of global memory holds the third, as a later store goes another way and could overtake it.
+_ANYTHING: Final = OPERAND_COUNT
+_LDS_MEMORY: Final = OPERAND_COUNT + 1
+_GLOBAL_MEMORY: Final = OPERAND_COUNT + 2
+# An asynchronous load to LDS holds the next one instead. Each after that stands for the last such
+# load before a mark, the newest mark first. Older marks than these are waited for as the oldest.
+_ASYNC_LOAD: Final = OPERAND_COUNT + 3
+_MARKS: Final = 16
+_KEY_BITS: Final = 10  # a state maps (queue << _KEY_BITS | register) to n
+
+_MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
+_EVERY_COUNTER: Final = (1 << counters.COUNT) - 1
+# Joining waits delays the instructions between them: so many for each wait saved, and in all.
+_JOIN_STEP: Final = 4
+_JOIN_SPAN: Final = 12
+_NOT_DELAYED: Final = (
+    Flag.VMEM | Flag.SMEM | Flag.LOADS | Flag.MATRIX | Flag.SIDE_EFFECTS | Flag.BRANCH
+)
+_LOOP_LOOKAHEAD: Final = 2000  # operations; it keeps deep nests linear
+
+
+def insert_waits(function: MachineFunction) -> None:
+    tracker = _Tracker(function)
+    start = {} if function.is_kernel else tracker.state_after_call()
+    rewrite_forwards(function.blocks, start, tracker.rewrite)
+    if not function.is_kernel:
+        function.blocks[0].operations[:0] = tracker.entry_waits()
+
+
+@final
+class _Queue:
+    """Operations are numbered as they are issued, and those up to `done` have finished."""
+
+    def __init__(self, counter: int, in_order: bool, blocks_reads: bool = True) -> None:
+        self.counter = counter
+        self.in_order = in_order
+        self.blocks_reads = blocks_reads  # else its operations read their registers late
+        self.issued = 0
+        self.done = 0
+        self.numbers: dict[int, int] = {}  # by register: the last operation that holds it
+
+    def issue(self, operands: list[Operand]) -> None:
+        self.issued += 1
+        self.numbers[_ANYTHING] = self.issued
+        for operand in operands:
+            for place in range(operand.place, operand.place + operand.size):
+                self.numbers[place] = self.issued
+
+    def newest(self, operands: list[Operand]) -> int:
+        found = 0
+        for operand in operands:
+            for place in range(operand.place, operand.place + operand.size):
+                found = max(found, self.numbers.get(place, 0))
+        return found
+
+    def wait(self, count: int) -> None:
+        if count == 0:
+            self.done = self.issued
+            self.numbers = {}
+        elif self.in_order:
+            self.done = max(self.done, self.issued - count)
+
+
+@final
+class _Tracker:
+    def __init__(self, function: MachineFunction) -> None:
+        self.blocks = function.blocks
+        self.target = function.target
+        self.counters = Counters(self.target)
+        self.loads = _Queue(counters.LOAD, True)
+        self.stores = self.loads
+        self.lds = _Queue(counters.LDS, True)
+        self.scalar = _Queue(self.counters.actual[counters.SCALAR], False)
+        # A flat access goes both ways, and the way that has nothing to do may answer early.
+        self.flat_memory = _Queue(counters.LOAD, False)
+        self.flat_lds = _Queue(counters.LDS, False)
+        self.store_data = _Queue(counters.EXPORT, True, False)
+        self.queues = [self.loads, self.lds, self.scalar, self.flat_memory, self.flat_lds]
+        if self.target.has(Feature.STORE_COUNTER):
+            self.stores = _Queue(counters.STORE, True)
+            self.queues.append(self.stores)
+        self.stores_read_late = not self.target.has(Feature.GFX7_INSTS)
+        if self.stores_read_late:
+            self.queues.append(self.store_data)
+        self.wait = [NO_WAIT] * counters.COUNT  # what the next instruction needs
+        self.must_wait = False
+        self.output: list[Operation] = []
+        # The latest wait, while another may still join it: where it is, and how many it stands for.
+        self.last_start = -1
+        self.last_end = 0
+        self.last_wait = self.wait
+        self.last_lds = 0
+        self.joined = 0
+        self.loop_ends = [-1] * len(self.blocks)  # by a loop's first block
+        self.loop_inputs: dict[int, list[Operand]] = {}  # likewise
+        for block in self.blocks:
+            for successor in block.succs:
+                if successor.index <= block.index:
+                    self.loop_ends[successor.index] = block.index
+
+    def state(self) -> dict[int, int]:
+        state: dict[int, int] = {}
+        for index, queue in enumerate(self.queues):
+            for place, number in queue.numbers.items():
+                if number > queue.done:
+                    later = min(queue.issued - number, NO_WAIT - 1) if queue.in_order else 0
+                    state[index << _KEY_BITS | place] = later
+        return state
+
+    def _load(self, state: dict[int, int]) -> None:
+        for queue in self.queues:
+            queue.numbers = {}
+            queue.done = 0
+            queue.issued = NO_WAIT
+        for key, later in state.items():
+            self.queues[key >> _KEY_BITS].numbers[key & (1 << _KEY_BITS) - 1] = NO_WAIT - later
+
+    def state_after_call(self) -> dict[int, int]:
+        if self.stores is self.loads:
+            return {}
+        return {self.queues.index(self.stores) << _KEY_BITS | _ANYTHING: 0}
+
+    def entry_waits(self) -> list[Operation]:
+        made = self.counters.instructions([0, NO_WAIT, 0, 0, 0])
+        if self.counters.is_split:  # a caller from another compiler may have used images
+            made += [control(self.target, f"s_wait_{name}cnt", 0) for name in ("sample", "bvh")]
+        return made
+
+    def rewrite(
+        self, block: Block, state: dict[int, int]
+    ) -> tuple[list[Operation], dict[int, int]]:
+        self._load(state)
+        self.output = []
+        self.last_start = -1
+        enters_loop = self._enters_loop(block)
+        for operation in block.operations:
+            if operation.kind == code.FENCE:
+                self._need_drained(operation.number)
+                if operation.access is not None:
+                    self._async_fence(operation.access.notes[0])
+                continue
+            if enters_loop and operation.target is not None:
+                self._need_loop_inputs(block.index + 1)
+            flags = operation.flags
+            self._need_registers(operation)
+            if flags & _MEMORY:
+                self._memory(operation)
+                if self.target.precise_memory:
+                    self._need_drained(_EVERY_COUNTER)
+                    self._flush()
+            elif flags & Flag.SALU and flags & (Flag.SIDE_EFFECTS | Flag.BRANCH):
+                self._control(operation)
+            else:
+                self._emit(operation)
+        if enters_loop:
+            self._need_loop_inputs(block.index + 1)
+        self._flush()
+        return self.output, self.state()
+
+    def _need(self, queue: _Queue, number: int) -> None:
+        if number > queue.done:
+            counter = queue.counter
+            later = queue.issued - number if queue.in_order else 0
+            self.wait[counter] = min(self.wait[counter], later, self.counters.maximum[counter] - 1)
+            self.must_wait = True
+
+    def _need_registers(self, operation: Operation) -> None:
+        for queue in self.queues:
+            if not queue.numbers:
+                continue
+            if queue is self.loads and operation.ties and self._keeps_other_half(operation):
+                self._need(queue, queue.newest(operation.sources[: operation.ties[0]]))
+            elif queue.blocks_reads:
+                self._need(queue, queue.newest(operation.sources))
+            if not (queue is self.loads and self._overwrites_in_order(operation)):
+                self._need(queue, queue.newest(operation.results))
+
+    def _keeps_other_half(self, operation: Operation) -> bool:
+        is_half_load = operation.name == "global_load_short_d16_hi"
+        return is_half_load and self.target.has(Feature.ORDERED_HALF_LOADS)
+
+    def _overwrites_in_order(self, operation: Operation) -> bool:
+        """Until GFX12, loads write their registers in the order in which they were issued."""
+        is_load = operation.flags & Flag.VMEM != 0 and not may_reach_lds(operation)
+        return is_load and not self.counters.is_split
+
+    def _need_drained(self, counter_set: int) -> None:
+        for counter in range(counters.COUNT):
+            if counter_set >> counter & 1:
+                for queue in self.queues:
+                    if queue.counter == self.counters.actual[counter]:
+                        self._need(queue, queue.numbers.get(_ANYTHING, 0))
+        if counter_set >> counters.LDS & 1:
+            self._need(self.loads, self.loads.numbers.get(_LDS_MEMORY, 0))
+
+    def _async_fence(self, note: str) -> None:
+        numbers = self.loads.numbers
+        if note != ASYNC_MARK:
+            age = min(int(note[len(ASYNC_WAIT) :]) + 1, _MARKS)
+            self._need(self.loads, numbers.get(_ASYNC_LOAD + age, 0))
+            return
+        for place in range(_ASYNC_LOAD + _MARKS, _ASYNC_LOAD, -1):
+            if place - 1 in numbers:
+                numbers[place] = numbers[place - 1]
+
+    def _flush(self) -> None:
+        """A wait takes an issue slot, so one that closely follows another is made part of it."""
+        if not self.must_wait:
+            return
+        output = self.output
+        between = len(output) - self.last_end
+        start = end = len(output)
+        self._apply(self.wait)
+        if self.lds.issued != self.last_lds and self.wait[counters.LDS] != NO_WAIT:
+            self.last_start = -1  # the count would mean something else there
+        if self.last_start >= 0 and between <= min(_JOIN_STEP * self.joined, _JOIN_SPAN):
+            self.wait = [min(new, self.last_wait[index]) for index, new in enumerate(self.wait)]
+            start, end = self.last_start, self.last_end
+            self.joined += 1
+        else:
+            self.joined, self.last_lds = 1, self.lds.issued
+        made = self.counters.instructions(self.wait)
+        output[start:end] = made
+        self.last_start, self.last_end, self.last_wait = start, start + len(made), self.wait
+        self.wait = [NO_WAIT] * counters.COUNT
+        self.must_wait = False
+
+    def _apply(self, wait: list[int]) -> None:
+        for queue in self.queues:
+            if wait[queue.counter] != NO_WAIT:
+                queue.wait(wait[queue.counter])
+
+    def _emit(self, operation: Operation) -> None:
+        self._flush()
+        self.output.append(operation)
+        if operation.flags & _NOT_DELAYED or operation.form is None:
+            self.last_start = -1
+
+    def _memory(self, operation: Operation) -> None:
+        flags = operation.flags
+        is_flat = may_reach_lds(operation)
+        if is_flat or (flags & Flag.LDS and flags & (Flag.LOADS | Flag.STORES)):
+            self._need(self.loads, self.loads.numbers.get(_LDS_MEMORY, 0))
+        space = PRIVATE if operation.access is None else operation.access.space
+        if flags & Flag.VMEM and flags & Flag.STORES and space != PRIVATE:
+            self._need(self.scalar, self.scalar.numbers.get(_GLOBAL_MEMORY, 0))
+        self._emit(operation)
+        results = operation.results
+        if flags & Flag.SMEM:
+            held = [*results, code.physical(_GLOBAL_MEMORY)] if space == GLOBAL else results
+            self.scalar.issue(held)
+        elif flags & Flag.LDS:
+            self.lds.issue(results)
+        elif is_flat:
+            self.flat_lds.issue(results)
+            has_own_counter = not results and self.stores is not self.loads
+            (self.stores if has_own_counter else self.flat_memory).issue(results)
+        elif not results and loads_to_lds(operation.form):
+            is_async = operation.access is not None and ASYNC in operation.access.notes
+            self.loads.issue([code.physical(_ASYNC_LOAD if is_async else _LDS_MEMORY)])
+        elif results:
+            self.loads.issue(results)
+        elif operation.sources:
+            self.stores.issue(results)
+            if self.stores_read_late:
+                self.store_data.issue(_stored_data(operation))
+        elif "inv" not in operation.name:
+            # A write-back must be waited for, but may not keep its place among the accesses.
+            (self.flat_memory if self.stores is self.loads else self.stores).issue(results)
+        if self.stores_read_late and results and flags & Flag.VMEM and flags & Flag.ATOMIC:
+            self.store_data.issue(_stored_data(operation))
+
+    def _control(self, operation: Operation) -> None:
+        name = operation.name
+        if name == "s_setpc_b64":
+            self._need_drained(_EVERY_COUNTER & ~(1 << counters.STORE))
+        elif name == "s_barrier" and not self.target.has(Feature.BACK_OFF_BARRIER):
+            self._need_drained(_EVERY_COUNTER)
+        self._emit(operation)
+        if name == "s_swappc_b64" or name == "s_call_b64":
+            self._load(self.state_after_call())
+        elif name.startswith("s_wait"):
+            self._apply(self.counters.read(operation))
+        elif name.startswith("s_sendmsg"):
+            self.scalar.issue(operation.results)
+
+    def _enters_loop(self, block: Block) -> bool:
+        first = block.index + 1
+        last = self.loop_ends[first] if first < len(self.blocks) else -1
+        return any(first <= successor.index <= last for successor in block.succs)
+
+    def _need_loop_inputs(self, first: int) -> None:
+        """Wait once before a loop for what it would otherwise wait for in every round."""
+        for queue in self.queues:
+            if queue.blocks_reads and len(queue.numbers) > 1:
+                if first not in self.loop_inputs:
+                    self.loop_inputs[first] = _inputs(self.blocks, first, self.loop_ends[first])
+                self._need(queue, queue.newest(self.loop_inputs[first]))
+
+
+def _stored_data(operation: Operation) -> list[Operand]:
+    """The data of a buffer store or atomic: its first source, or the result that it is tied to."""
+    data = operation.results or operation.sources
+    return data[:1] if data[0].place >= VGPR0 else []
+
+
+def _inputs(blocks: list[Block], first: int, last: int) -> list[Operand]:
+    """The registers that a loop uses and does not load itself."""
+    used = [False] * OPERAND_COUNT
+    loaded = [False] * OPERAND_COUNT
+    budget = _LOOP_LOOKAHEAD
+    for index in range(first, last + 1):
+        operations = blocks[index].operations
+        for operation in operations[:budget]:
+            _mark(used, operation.sources)
+            _mark(loaded if operation.flags & _MEMORY else used, operation.results)
+        budget -= len(operations) + 1
+        if budget <= 0:
+            break
+    return [code.physical(at) for at in range(OPERAND_COUNT) if used[at] and not loaded[at]]
+
+
+def _mark(marks: list[bool], operands: list[Operand]) -> None:
+    for operand in operands:
+        for place in range(operand.place, operand.place + operand.size):
+            marks[place] = True

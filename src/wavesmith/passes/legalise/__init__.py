@@ -1,0 +1,1 @@
+"""From source form to legal form."""

@@ -1,0 +1,138 @@
+"""Where a kernel's arguments lie, and what else a wave is told when it starts."""
+
+from math import prod
+from typing import Final
+
+from wavesmith.abi.arguments import (
+    BARE_HEADER,
+    PRELOADED_DWORD,
+    ArgumentPlace,
+    hidden_offset,
+    is_hsa,
+    kernel_argument_layout,
+)
+from wavesmith.abi.budget import (
+    largest_work_group,
+    required_shape,
+)
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.types import CONSTANT, Type, align_at
+from wavesmith.ir.values import Access, Value
+from wavesmith.passes.legalise import parts
+from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.intrinsics.cross_lane import first_lane
+from wavesmith.passes.legalise.memory import memory
+from wavesmith.target.features import Feature
+
+_SEGMENT_ALIGN: Final = 16
+_FEWEST_HIDDEN_BYTES: Final = 56  # in any version of code object
+POINTERS: Final = {
+    "llvm.amdgcn.kernarg.segment.ptr": "kernarg.ptr",
+    "llvm.amdgcn.implicitarg.ptr": "implicitarg.ptr",
+    "llvm.amdgcn.dispatch.ptr": "dispatch.ptr",
+    "llvm.amdgcn.queue.ptr": "queue.ptr",
+    "llvm.amdgcn.dispatch.id": "dispatch.id",
+}
+
+
+def _preloaded_bytes(context: Context, places: list[ArgumentPlace]) -> int:
+    """The leading `inreg` arguments arrive in SGPRs, as far as there can be room."""
+    target, end = context.target, 0
+    if target.preloads and is_hsa(context.module, context.options):
+        room = 4 * (14 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 10)
+        function = context.function
+        for argument, attributes, place in zip(
+            function.arguments, function.parameters, places, strict=True
+        ):
+            is_plain = "byref" not in attributes.words and not parts.is_aggregate(argument.type)
+            if "inreg" not in attributes.words or not is_plain or place.offset + place.size > room:
+                break
+            end = place.offset + place.size
+    return end
+
+
+def _from_preloaded(context: Context, type: Type, offset: int) -> list[Value]:
+    """An argument of more than two bytes starts a dword."""
+    first = offset // 4
+    dwords = [context.input(f"{PRELOADED_DWORD}{first + n}", 32) for n in range(type.dwords)]
+    if offset % 4:
+        dwords[0] = context.build.lshr(dwords[0], 8 * (offset % 4))
+    return parts.from_dwords(context.build, type, dwords)
+
+
+def load_kernel_arguments(context: Context) -> None:
+    function = context.function
+    segment = context.input("kernarg.ptr", 64)
+    places, _ = kernel_argument_layout(function)
+    start = 0 if is_hsa(context.module, context.options) else BARE_HEADER
+    preloaded = _preloaded_bytes(context, places)
+    for argument, attributes, place in zip(
+        function.arguments, function.parameters, places, strict=True
+    ):
+        if not argument.uses:
+            continue
+        if place.offset < preloaded:
+            context.parts[argument.id] = _from_preloaded(context, argument.type, place.offset)
+            continue
+        offset = start + place.offset
+        address = context.build.binary(op.ADD, segment, offset, op.NUW | op.INBOUNDS)
+        if "byref" in attributes.words:
+            if argument.type.bits != 64:
+                raise context.unsupported(f"byref argument of type {argument.type.text}")
+            context.parts[argument.id] = [address]
+            continue
+        access = Access(CONSTANT, argument.type.bits, align_at(_SEGMENT_ALIGN, offset))
+        access.invariant = True
+        context.parts[argument.id] = memory.load(context, argument.type, address, access, op.READS)
+
+
+def lower_workitem_id(context: Context, source: Value, args: list[Value]) -> Value:
+    limits = required_shape(context.function) or [largest_work_group(context.function)] * 3
+    axis = "xyz".index(source.symbol[-1])
+    if limits[axis] == 1:
+        return context.build.const(0)
+    symbol = source.symbol.removeprefix("llvm.amdgcn.")
+    own = context.input(symbol, 32, ones((limits[axis] - 1).bit_length()))
+    if not _is_same_in_wave(context, axis):
+        return own
+    if symbol not in context.shared_ids:
+        context.shared_ids[symbol] = context.at_entry(lambda: first_lane(context, own))
+    return context.shared_ids[symbol]
+
+
+def _is_same_in_wave(context: Context, axis: int) -> bool:
+    """Whether the lower axes fill whole waves, in every work-group."""
+    function = context.function
+    required = required_shape(function)
+    if not required or function.attributes.words.get("uniform-work-group-size") != "true":
+        return False
+    return function.is_kernel and prod(required[:axis]) % context.target.wave_size == 0
+
+
+def lower_workgroup_id(context: Context, source: Value, args: list[Value]) -> Value:
+    return context.input(source.symbol.removeprefix("llvm.amdgcn."), 32)
+
+
+def lower_wave_id(context: Context, source: Value, args: list[Value]) -> Value:
+    target = context.options.target
+    if not target.has(Feature.ARCHITECTED_SGPRS):
+        raise context.unsupported(f"intrinsic {source.symbol} on {target.name}")
+    return context.input("wave.id", 32)
+
+
+def lower_pointer(context: Context, source: Value, args: list[Value]) -> Value:
+    symbol = POINTERS[source.symbol]
+    if source.type.bits != 64:
+        raise context.unsupported(f"{source.symbol} of type {source.type.text}")
+    if symbol == "kernarg.ptr" and not context.function.is_kernel:
+        return context.build.const(0, 64)  # as the intrinsic is defined: only a kernel has one
+    if symbol == "implicitarg.ptr" and context.function.is_kernel:
+        context.function.reads_hidden = True
+        offset = hidden_offset(context.function, is_hsa(context.module, context.options))
+        segment = context.input("kernarg.ptr", 64)
+        if is_hsa(context.module, context.options):
+            context.readable["kernarg.ptr"] = offset + _FEWEST_HIDDEN_BYTES
+        flags = op.NUW | op.INBOUNDS
+        return context.at_entry(lambda: context.build.binary(op.ADD, segment, offset, flags))
+    return context.input(symbol, 64)

@@ -1,0 +1,119 @@
+"""Lowers the float operations that have packed forms, taking a vector's elements two at a time."""
+
+from typing import Final
+
+from wavesmith.ir import floats as formats
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.types import FLOAT, Type
+from wavesmith.ir.values import Value
+from wavesmith.passes.legalise import parts
+from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.float import floats
+
+# Operations beyond the opcodes.
+_MULTIPLY_ADD: Final = op.COUNT
+_CANONICALISE: Final = op.COUNT + 1
+
+INTRINSICS: Final = {
+    "llvm.fma": op.FMA,
+    "llvm.fmuladd": _MULTIPLY_ADD,
+    "llvm.fabs": op.FABS,
+    "llvm.minnum": op.FMIN,
+    "llvm.maxnum": op.FMAX,
+    "llvm.minimumnum": op.FMIN,
+    "llvm.maximumnum": op.FMAX,
+    "llvm.canonicalize": _CANONICALISE,
+}
+_NEVER_SIGNALLING: Final = (op.FADD, op.FSUB, op.FMUL, op.FMA, op.FMIN, op.FMAX)
+
+
+def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    opcode = INTRINSICS[source.symbol] if source.op == op.CALL else source.op
+    element, count = source.type.scalar, source.type.count
+    if count == 1:
+        return [
+            _counted(_apply(context, source, opcode, element, [arg[0] for arg in args]), source)
+        ]
+    build = context.build
+    pair = floats.pair_type(context, element, opcode)
+    if element is FLOAT and (opcode == op.FNEG or opcode == op.FABS or opcode == _CANONICALISE):
+        pair = None
+    made: list[Value] = []
+    while pair is not None and len(made) + 1 < count:
+        at = len(made)
+        pairs = [parts.to_whole(build, pair, arg[at : at + 2]) for arg in args]
+        made.extend(
+            parts.from_whole(
+                build, pair, _counted(_apply(context, source, opcode, pair, pairs), source)
+            )
+        )
+    for at in range(len(made), count):
+        made.append(_apply(context, source, opcode, element, [arg[at] for arg in args]))
+    return made
+
+
+def _counted(made: Value, source: Value) -> Value:
+    """Until the function is swept, `uses` tells whether an operation is worth absorbing."""
+    made.uses = source.uses
+    return made
+
+
+def _apply(context: Context, source: Value, opcode: int, type: Type, args: list[Value]) -> Value:
+    flags = source.flags & op.FAST
+    if context.options.fp_contract == "fast":
+        flags |= op.CONTRACT
+    simpler = _without_identity(context, opcode, type, args, flags)
+    if simpler is not None:
+        return simpler
+    if opcode == _MULTIPLY_ADD:
+        return floats.multiply_add(context, type, args, flags)
+    if opcode == op.FADD or opcode == op.FSUB:
+        return floats.contracted_sum(context, opcode, type, args, flags)
+    if opcode == op.FNEG:
+        return floats.negate(context, type, args[0])
+    if opcode == op.FABS:
+        return floats.absolute(context, type, args[0])
+    if opcode == _CANONICALISE:
+        return canonicalise(context, type, args[0])
+    if source.symbol.endswith("imumnum") and not flags & op.NNAN:
+        # The hardware answers a signalling NaN with a NaN, as minnum does and these must not.
+        args = [_quieted(context, type, arg) for arg in args]
+    return floats.arithmetic(context, opcode, type, args, flags)
+
+
+def _without_identity(
+    context: Context, opcode: int, type: Type, args: list[Value], flags: int
+) -> Value | None:
+    """Adding zero, or multiplying by 1 or -1. LLVM does not ask that these flush or quiet."""
+    if (opcode != op.FADD and opcode != op.FMUL) or type.count > 1:
+        return None
+    value, other = (args[1], args[0]) if args[0].op == op.CONST else (args[0], args[1])
+    if other.op != op.CONST:
+        return None
+    size, is_negative = other.imm & ones(type.bits - 1), other.imm >> (type.bits - 1) & 1
+    if opcode == op.FADD:
+        return value if size == 0 and (is_negative or flags & op.NSZ) else None
+    if size != context.number(type, 1.0).imm:
+        return None
+    return floats.negate(context, type, value) if is_negative else value
+
+
+def canonicalise(context: Context, type: Type, value: Value) -> Value:
+    """Quiet a NaN, and flush a denormal if the mode says so."""
+    if type.count > 1:
+        return floats.arithmetic(context, op.FMAX, type, [value, value])
+    return floats.multiply(context, value, context.number(type, 1.0), type)
+
+
+def _quieted(context: Context, type: Type, value: Value) -> Value:
+    inner = value
+    while (inner.op == op.FNEG or inner.op == op.FABS) and inner.type is type:
+        inner = inner.args[0]
+    if inner.op in _NEVER_SIGNALLING and inner.type is type:
+        return value
+    if value.op == op.CONST and type.count == 1:
+        infinity = formats.infinity(type)
+        if value.imm & ones(type.bits - 1) <= infinity:
+            return value
+    return canonicalise(context, type, value)

@@ -1,0 +1,121 @@
+"""Matrix multiplies, and reads that feed them. An intrinsic's name spells its instruction's."""
+
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import I1, I32, LOCAL, integer
+from wavesmith.ir.values import Access, Value
+from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
+from wavesmith.passes.legalise import parts
+from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
+from wavesmith.passes.legalise.memory import addresses
+from wavesmith.target.instructions import Instruction
+
+
+def _instruction(context: Context, source: Value, without: str = ".tied") -> Instruction:
+    """Newer mnemonics have an underscore between the shape and the type; intrinsics may not."""
+    words = short_name(source).replace(without, "").split(".")
+    joined = "_".join(words)
+    shape = words[2] if len(words) > 2 else ""
+    letters = shape.lstrip("0123456789x")
+    parted = (
+        joined.replace(shape, f"{shape.removesuffix(letters)}_{letters}") if letters else joined
+    )
+    for name in (joined, parted):
+        found = context.target.instructions.spelled(f"v_{name}")
+        if found is not None:
+            return found
+    raise context.unsupported(f"intrinsic {source.symbol} on {context.target.name}")
+
+
+def _emit(
+    context: Context,
+    source: Value,
+    instruction: Instruction,
+    operands: list[Value],
+    modifiers: dict[str, int],
+) -> list[Value]:
+    modifiers = {name: number for name, number in modifiers.items() if number}
+    for name, number in modifiers.items():
+        field = instruction.general.modifiers.get(name)
+        if field is None or number > field.maximum:
+            raise context.unsupported(f"{name}:{number} for {source.symbol}")
+    return emit_for(context, source, instruction.name, operands, modifiers, op.DIVERGENT)
+
+
+def _are_constants(values: list[Value]) -> bool:
+    return all(value.op == op.CONST for value in values)
+
+
+def lower_mfma(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """A, B and C, then three constants; or, if sparse, an index and two constants."""
+    instruction, operands = _instruction(context, source), whole_operands(context, source, args)
+    if instruction.general.slots[1].variable:
+        return _scaled(context, source, instruction, operands)
+    is_sparse = instruction.general.slots[0].tied
+    first_constant = 4 if is_sparse else 3
+    if len(operands) != 6 or not _are_constants(operands[first_constant:]):
+        raise context.error(f"wrong operands for {source.symbol}")
+    numbers = [operand.imm for operand in operands[first_constant:]]
+    modifiers = dict(zip(["cbsz", "abid", "blgp"], numbers, strict=False))
+    if "blgp" not in instruction.general.modifiers:  # of doubles, it holds the signs
+        modifiers["neg"] = modifiers.pop("blgp", 0)
+    sources = [*operands[:2], operands[3], operands[2]] if is_sparse else operands[:3]
+    return _emit(context, source, instruction, sources, modifiers)
+
+
+def _scaled(
+    context: Context, source: Value, instruction: Instruction, operands: list[Value]
+) -> list[Value]:
+    """A, B and C; the formats of A and B; then for each, which byte scales it and of what dword."""
+    build, data, scales = context.build, operands[:3], operands[6::2]
+    choices = operands[3:5] + operands[5::2]
+    if len(operands) != 9 or not _are_constants(choices) or ".scale." not in source.symbol:
+        raise context.error(f"wrong operands for {source.symbol}")
+    a_format, b_format, a_byte, b_byte = [choice.imm for choice in choices]
+    for index, number in enumerate([a_format, b_format]):
+        size = MATRIX_FORMAT_DWORDS[min(number, 7)]
+        if not 0 < size <= data[index].type.dwords:
+            raise context.error(f"format {number} does not fit its operand of {source.symbol}")
+        data[index] = build.concat(build.dwords(data[index])[:size])
+    modifiers = {"cbsz": a_format, "blgp": b_format}
+    if _are_constants(scales) and scales[0].imm == 0 and scales[1].imm == 0:  # it asks for none
+        return _emit(context, source, _instruction(context, source, ".scale"), data, modifiers)
+    modifiers["op_sel"] = a_byte & 1 | (b_byte & 1) << 1
+    modifiers["op_sel_hi"] = a_byte >> 1 & 1 | b_byte & 2
+    # Only of a VGPR is the byte taken. An inline constant would give its exponent as a float.
+    data += [context.machine("v_mov_b32", [scale], I32, None, op.DIVERGENT) for scale in scales]
+    return _emit(context, source, instruction, data, modifiers)
+
+
+def lower_transposing_read(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Each lane gives an LDS address, and gets one element from each of several lanes' reads."""
+    element, size = short_name(source).removeprefix("ds.read.tr").split(".b")
+    if source.args[0].type.space != LOCAL or source.type.bits != int(size):
+        raise context.unsupported(f"types for {source.symbol}")
+    base, offset = addresses.split_constant(args[0][0])
+    if not 0 <= offset < 1 << 16:
+        base, offset = args[0][0], 0
+    name, access = f"ds_read_b{size}_tr_b{element}", Access(LOCAL, int(size), 8)
+    flags = op.READS | op.CONVERGENT | op.DIVERGENT
+    made = context.machine(name, [base], integer(int(size)), {"offset": offset}, flags, access)
+    return parts.from_whole(context.build, source.type, made)
+
+
+def lower_wmma(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Among the data are booleans: the sign of each integer matrix, then clamp or op_sel."""
+    instruction, operands = _instruction(context, source), whole_operands(context, source, args)
+    data = [operand for operand in operands if operand.type is not I1]
+    switches = [operand for operand in operands if operand.type is I1]
+    is_sparse = instruction.general.slots[0].tied
+    if len(data) != 3 + is_sparse or not _are_constants(switches) or len(switches) not in (0, 1, 3):
+        raise context.error(f"wrong operands for {source.symbol}")
+    modifiers = {"op_sel": switches[0].imm << 2} if len(switches) == 1 else {}
+    if len(switches) == 3:
+        modifiers = {"neg": switches[0].imm | switches[1].imm << 1, "clamp": switches[2].imm}
+    sources = [*data[:2], data[3], data[2]] if is_sparse else data
+    made = _emit(context, source, instruction, sources, modifiers)
+    if source.symbol.endswith(".tied"):
+        # Results go to one half of each dword, and the other halves keep the accumulator's.
+        kept = 1 - switches[0].imm if switches else 1
+        made[kept::2] = args[2][kept::2]
+    return made

@@ -1,0 +1,56 @@
+"""Conversions to and from 8-bit and 4-bit floats. An intrinsic's name spells its instruction's."""
+
+from typing import Final
+
+from wavesmith.ir.values import Value
+from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
+from wavesmith.target.features import Feature
+
+_PAIRS: Final = [
+    (wide, small) for wide in ("f32", "f16", "bf16") for small in ("fp8", "bf8", "fp4")
+]
+FROM_SCALED: Final = " ".join(
+    [f"cvt.scalef32.pk.{wide}.{small}" for wide, small in _PAIRS]
+    + ["cvt.scalef32.f32.fp8", "cvt.scalef32.f32.bf8"]
+)
+TO_SCALED: Final = " ".join([f"cvt.scalef32.pk.{small}.{wide}" for wide, small in _PAIRS])
+
+
+def _instruction(source: Value) -> str:
+    return "v_" + short_name(source).replace(".", "_")
+
+
+def lower_from_float8(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """The second operand picks a byte, or a pair of them."""
+    step = 16 if ".pk." in source.symbol else 8
+    if step == 8 and context.target.has(Feature.SHORT_FP8_BUG):
+        byte = {"src0_sel": args[1][0].imm & 3}
+        return emit_for(context, source, _instruction(source), args[0], byte)
+    field = context.build.lshr(args[0][0], step * args[1][0].imm)
+    return emit_for(context, source, _instruction(source), [field])
+
+
+def lower_to_float8(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """The last operand picks the half, or the byte, of the old value that is replaced."""
+    operands = whole_operands(context, source, args)
+    place = operands.pop().imm & 3
+    modifiers = {"op_sel": place << (3 if ".pk." in source.symbol else 2)}
+    if ".sr." in source.symbol and context.target.has(Feature.GFX12_INSTS):
+        modifiers = {"byte_sel": place}
+    return emit_for(context, source, _instruction(source), operands, modifiers)
+
+
+def lower_from_scaled(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """A dword, a scale, and which of the dword's halves or bytes to take."""
+    operands = whole_operands(context, source, args)
+    modifiers = {"op_sel": operands.pop().imm & 3}
+    return emit_for(context, source, _instruction(source), operands, modifiers)
+
+
+def lower_to_scaled(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """The old dword, the values, a scale, and which of the dword's halves or bytes to replace."""
+    operands = whole_operands(context, source, args)
+    modifiers = {"op_sel": (operands.pop().imm & 3) << (2 if ".fp4." in source.symbol else 3)}
+    operands.append(operands.pop(0))
+    return emit_for(context, source, _instruction(source), operands, modifiers)

@@ -1,0 +1,298 @@
+"""Turns a function from source form into legal form, which opcodes.py defines.
+
+One walk visits the blocks with dominators first. It empties each block and refills it through the
+folding builder, so expansions are simplified as they are made and can be written plainly. Whatever
+they leave unused is swept at the end.
+
+A phi becomes one phi for each boolean and dword, so that a half which is never needed, or is the
+same on every edge, goes away.
+"""
+
+from typing import final
+
+from wavesmith.analysis import known_bits
+from wavesmith.interrupts import poll
+from wavesmith.ir import cfg
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.type_rules import MAX_VALUE_BYTES, value_type_fault
+from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
+from wavesmith.ir.values import Block, Function, Module, Value, resolve
+from wavesmith.options import Options
+from wavesmith.passes.legalise import arguments, calls, demand, operations, parts
+from wavesmith.passes.legalise.context import Context, ElementHandler
+from wavesmith.passes.legalise.counters import counter_bits
+from wavesmith.passes.legalise.expand_loops import expand_loops
+from wavesmith.passes.legalise.integer import integers
+from wavesmith.passes.legalise.intrinsics import cross_lane
+from wavesmith.rewrite.edit import keep_one_edge
+
+
+def legalise(function: Function, module: Module, options: Options) -> None:
+    """LDS must have been laid out. Takes the function swept and analysed, and leaves it so."""
+    if expand_loops(function, options.target):
+        cfg.analyse(function)
+        function.sweep()
+    _Walk(Context(function, module, options)).run()
+    function.legal = True
+    if _fold_branches(function):
+        cfg.analyse(function)
+    _drop_trivial_phis(function)
+    function.sweep()
+
+
+@final
+class _Walk:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.build = context.build
+        self.needs_high = demand.find_high_needs(context.function)
+        self.fetched = cross_lane.read_from_other_lanes(context.function)
+        self.phis = [block.phis for block in context.function.blocks]
+        self.positions: dict[tuple[Block, Block], list[int]] = {}  # of an edge, among the preds
+        for block in context.function.blocks:
+            for position, pred in enumerate(block.preds if block.phis else []):
+                self.positions.setdefault((pred, block), []).append(position)
+        # By source phi and pred: the registers that come in from there.
+        self.incoming: dict[tuple[int, int], list[Value]] = {}
+        # Source phis whose preds were not all lowered before them, and their legal phis.
+        self.open_phis: list[tuple[Value, list[Value]]] = []
+
+    def run(self) -> None:
+        context, function = self.context, self.context.function
+        for block in function.blocks:
+            poll()
+            body = block.body
+            block.phis, block.body = [], []
+            self.build.block = block
+            if block.index == 0:
+                self._lower_arguments()
+            for phi in self.phis[block.index]:
+                context.parts[phi.id] = self._lower_phi(block, phi)
+            for position in range(len(body) - 1):
+                poll()
+                source = body[position]
+                self.build.line = source.line
+                context.parts[source.id] = self._lower(source)
+            if self.fetched:
+                self._make_dwords(self.phis[block.index] + body)
+                self._make_dwords([] if block.index else function.arguments)
+            self._lower_terminator(block, body[-1])
+        for phi, made in self.open_phis:
+            edges = self._edges(phi)
+            for index, register in enumerate(made):
+                register.args = [edge[index] for edge in edges]
+        if context.has_frozen:
+            _forget_promises(function)
+        function.blocks[0].body[:0] = context.inputs.values()
+
+    def _lower_arguments(self) -> None:
+        for argument in self.context.function.arguments:
+            self._check_size(argument)
+        if self.context.function.is_kernel:
+            arguments.load_kernel_arguments(self.context)
+        else:
+            calls.receive_arguments(self.context)
+
+    def _make_dwords(self, sources: list[Value]) -> None:
+        context = self.context
+        for source in sources:
+            if source in self.fetched:
+                dwords = parts.to_dwords(self.build, source.type, context.parts[source.id])
+                context.early_dwords[source] = dwords
+
+    def _check_size(self, source: Value) -> None:
+        if source.type.size > MAX_VALUE_BYTES:  # the reader has checked all but our own
+            raise self.context.error(value_type_fault(source.type))
+
+    def _operand(self, source: Value) -> list[Value]:
+        if source.block is not None or source.op == op.ARGUMENT:
+            return self.context.parts[source.id]
+        self._check_size(source)
+        if source.op == op.CONST and source.type.count == 1 and not source.type.members:
+            return [self.build.const(source.imm, parts.part_width(source.type))]
+        if source.op == op.CONST or source.op == op.UNDEF:
+            return self._blank(source)
+        if source.op == op.AGGREGATE:
+            return [part for member in source.args for part in self._operand(member)]
+        if source.op == op.BYTES:
+            return [
+                self.build.const(byte) for byte in source.imm.to_bytes(source.type.count, "little")
+            ]
+        return [self._address(source)] if source.op == op.ADDRESS else self._lower(source)
+
+    def _blank(self, source: Value) -> list[Value]:
+        if source.type.kind == OPAQUE:
+            return [source]
+        found: list[Value] = []
+        for field, _ in parts.fields(source.type):
+            width = parts.part_width(field.scalar)
+            part = self.build.undef(width) if source.op == op.UNDEF else self.build.const(0, width)
+            found.extend([part] * field.count)
+        return found
+
+    def _address(self, source: Value) -> Value:
+        if source.type.bits != 64 and source.type.space != CONSTANT_32:
+            what = f"global {source.symbol} in address space {source.type.space}"
+            raise self.context.unsupported(what)
+        made = self.context.symbols.get(source.symbol)
+        if made is None:
+            made = self.context.symbols[source.symbol] = Value(op.ADDRESS, I64, [])
+            made.symbol = source.symbol
+        return made if source.type.bits == 64 else self.build.extract(made, 0)
+
+    def _lower(self, source: Value) -> list[Value]:
+        self._check_size(source)
+        args = [self._operand(arg) for arg in source.args]
+        if source.type is I64 and source.id >= 0 and not self.needs_high[source.id]:
+            low = self._low_dword(source, args)
+            if low is not None:
+                return [self.build.pair(low, self.build.undef())]
+        if source.op == op.CALL and source.symbol.startswith("llvm."):
+            return self._lower_intrinsic(source, args)
+        each = operations.ELEMENTWISE.get(source.op)
+        if each is not None:
+            return self._each_element(each, source, args)
+        return operations.WHOLE[source.op](self.context, source, args)
+
+    def _lower_intrinsic(self, source: Value, args: list[list[Value]]) -> list[Value]:
+        whole = operations.WHOLE_CALLS.get(source.symbol)
+        if whole is not None:
+            return whole(self.context, source, args)
+        each = operations.ELEMENTWISE_CALLS.get(source.symbol)
+        if each is not None:
+            return self._each_element(each, source, args)
+        return operations.lower_by_family(self.context, source, args)
+
+    def _each_element(
+        self, lower: ElementHandler, source: Value, args: list[list[Value]]
+    ) -> list[Value]:
+        return [
+            lower(self.context, source, [arg[index % len(arg)] for arg in args])
+            for index in range(source.type.count)
+        ]
+
+    def _low_dword(self, source: Value, args: list[list[Value]]) -> Value | None:
+        build = self.build
+        if source.op == op.LSHR or source.op == op.ASHR:
+            count = args[1][0]
+            if count.op != op.CONST or count.imm >= 32 or args[0][0].sign_bits > 32:
+                return None
+            low, high = build.dwords(args[0][0])
+            return build.funnel(high, low, count.imm)
+        if not demand.works_upwards(source):
+            return None
+        lows = [build.extract(arg[0], 0) for arg in args]
+        if source.op == op.SELECT:
+            return build.select(lows[0], lows[1], lows[2])
+        return build.binary(source.op, lows[0], lows[1])
+
+    def _edges(self, phi: Value) -> list[list[Value]]:
+        return [self.incoming[phi.id, position] for position in range(len(phi.args))]
+
+    def _lower_phi(self, block: Block, phi: Value) -> list[Value]:
+        build = self.build
+        build.line = phi.line
+        made: list[Value] = []
+        if all(pred.index < block.index for pred in block.preds):
+            edges = self._edges(phi)
+            for index in range(len(edges[0])):
+                made.append(self._merge([edge[index] for edge in edges]))
+        else:
+            made = self._open_phi(block, phi)
+        return parts.from_registers(build, phi.type, made)
+
+    def _open_phi(self, block: Block, phi: Value) -> list[Value]:
+        """The registers of a phi that is still waiting for some of its operands."""
+        indices = [pred.index for pred in block.preds]
+        entry = indices.index(min(indices))
+        start = self.incoming[phi.id, entry]
+        made = [self.build.append(Value(op.PHI, I1 if r.type is I1 else I32, [])) for r in start]
+        self.open_phis.append((phi, made))
+        if sorted(indices)[1] < block.index:
+            return made
+        bits = counter_bits(self.context, block, phi, entry, start)
+        if bits == -1:
+            return made
+        return [
+            known_bits.declare(register, bits >> 32 * n) if bits >> 32 * n else self.build.const(0)
+            for n, register in enumerate(made)
+        ]
+
+    def _merge(self, choices: list[Value]) -> Value:
+        if all(choice is choices[0] for choice in choices):
+            return choices[0]
+        key = (op.PHI, self.build.block, tuple(choices))
+        found = self.build.find(key)
+        if found is None:
+            found = Value(op.PHI, I1 if choices[0].type is I1 else I32, choices)
+            known_bits.infer(found)
+            self.build.record(key, found)
+        return found
+
+    def _lower_terminator(self, block: Block, source: Value) -> None:
+        build = self.build
+        build.line = source.line
+        for succ in dict.fromkeys(block.succs):
+            if self.phis[succ.index]:
+                self._send(block, succ)
+        args = [part for arg in source.args for part in self._operand(arg)]
+        if source.op == op.RET and source.args:
+            args = calls.returned_dwords(self.context, args)
+        elif source.op == op.SWITCH:
+            args = self._switch_operands(source.args[0].type.bits, args)
+        made = build.append(Value(source.op, VOID, args))
+        made.flags, made.symbol = source.flags, source.symbol
+
+    def _send(self, block: Block, succ: Block) -> None:
+        """Put what the phis of `succ` take from this block into registers here."""
+        for position in self.positions[block, succ]:
+            for phi in self.phis[succ.index]:
+                data = self._operand(phi.args[position])
+                self.incoming[phi.id, position] = parts.to_registers(self.build, phi.type, data)
+
+    def _switch_operands(self, bits: int, args: list[Value]) -> list[Value]:
+        build = self.build
+        if bits <= 64:
+            return [integers.extend(build, arg, bits, False) for arg in args]
+        chosen = build.const(0)
+        for case in range(1, len(args)):
+            matches = integers.compare(build, op.EQ, bits, args[0], args[case])
+            chosen = build.select(matches, case, chosen)
+        return [chosen] + [build.const(case) for case in range(1, len(args))]
+
+
+def _forget_promises(function: Function) -> None:
+    """A freeze leaves no trace, so nothing may take a sum that wraps for poison any longer."""
+    for block in function.blocks:
+        for value in block.body:
+            if value.type is I32:
+                value.flags &= ~(op.NSW | op.NUW | op.DISJOINT)
+
+
+def _fold_branches(function: Function) -> bool:
+    """Make a plain jump of each branch whose condition is now constant. Say if there was one."""
+    changed = False
+    for block in function.blocks:
+        branch = block.body[-1]
+        if branch.op not in (op.CONDBR, op.SWITCH) or branch.args[0].op > op.UNDEF:
+            continue
+        number = branch.args[0].imm
+        cases = [case.imm for case in branch.args[1:]]
+        taken = 1 - number if branch.op == op.CONDBR else 0
+        taken = cases.index(number) + 1 if number in cases else taken
+        keep_one_edge(block, taken)
+        changed = True
+    return changed
+
+
+def _drop_trivial_phis(function: Function) -> None:
+    """Replace each phi that repeats another, or has only one operand besides itself."""
+    for block in reversed(function.blocks):
+        seen: dict[tuple[Value, ...], Value] = {}
+        for phi in block.phis:
+            args = tuple([resolve(arg) for arg in phi.args])
+            others = [arg for arg in args if arg is not phi]
+            if others and all(arg is others[0] for arg in others):
+                phi.replacement = others[0]
+            elif seen.setdefault(args, phi) is not phi:
+                phi.replacement = seen[args]

@@ -1,0 +1,1 @@
+"""Addresses, accesses and the layout of LDS."""

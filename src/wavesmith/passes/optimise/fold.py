@@ -1,0 +1,125 @@
+"""Folding integer constants, trivial phis and constant branches.
+
+Legalisation folds far more. This is what the other passes need in order to see through inlined
+and unrolled code: constant indices, trip counts, and branches that go one way.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from wavesmith.ir import cfg, types
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.values import Block, Function, Value, constant, resolve, same_value
+from wavesmith.rewrite.edit import finish, keep_one_edge, signed
+
+_MAX_ROUNDS: Final = 8  # a round follows one more back edge
+_ZERO_IS_NEUTRAL: Final = frozenset([op.ADD, op.SUB, op.OR, op.XOR, op.SHL, op.LSHR, op.ASHR])
+
+
+def fold_constants(function: Function) -> bool:
+    rounds = 0
+    while rounds < _MAX_ROUNDS and _fold_once(function):
+        finish(function)
+        rounds += 1
+    return rounds > 0
+
+
+def _fold_once(function: Function) -> bool:
+    changed = False
+    for block in function.blocks:
+        if block.index and not block.preds:
+            while block.succs:
+                succ = block.succs.pop()
+                cfg.remove_pred(succ, succ.preds.index(block))
+            continue
+        for phi in block.phis:
+            phi.replacement = _only_incoming(phi, block)
+            changed = changed or phi.replacement is not None
+        for value in block.body:
+            if changed:
+                value.args = [resolve(arg) for arg in value.args]
+            if value.op <= op.SEXT:
+                value.replacement = _simplified(value)
+                changed = changed or value.replacement is not None
+        changed = _fold_branch(block) or changed
+    return changed
+
+
+def _only_incoming(phi: Value, block: Block) -> Value | None:
+    found: Value | None = None
+    for position in range(len(phi.args)):
+        arg = resolve(phi.args[position])
+        if arg is phi or arg.op == op.UNDEF:
+            continue
+        if found is not None and not same_value(found, arg):
+            return None
+        found = arg
+    if found is None:
+        return Value(op.UNDEF, phi.type, [])
+    home = found.block
+    # A loop that has just lost its entry is left with a back edge, whose value needs this phi.
+    if home is None or (home.index < block.index and (len(phi.args) == 1 or home.dominates(block))):
+        return found
+    return None
+
+
+def _simplified(value: Value) -> Value | None:
+    args = value.args
+    if value.op == op.SELECT:
+        if args[0].op == op.CONST:
+            return args[1] if args[0].imm else args[2]
+        return args[1] if args[1] is args[2] else None
+    last = args[-1]
+    if last.op != op.CONST or last.type.kind != types.INTEGER:
+        return None
+    if args[0].op == op.CONST:
+        return evaluate(value, args[0], last)
+    return args[0] if last.imm == 0 and value.op in _ZERO_IS_NEUTRAL else None
+
+
+def evaluate(value: Value, left: Value, right: Value) -> Value | None:
+    """An integer operation on these constants; None for another, or where it is undefined."""
+    opcode, type = value.op, value.type
+    if type.kind != types.INTEGER or left.type.kind != types.INTEGER:
+        return None
+    if op.TRUNC <= opcode <= op.SEXT:
+        return constant(type, signed(left) if opcode == op.SEXT else left.imm)
+    is_signed = opcode in (op.SDIV, op.SREM, op.ASHR) or value.imm & op.SIGNED != 0
+    first, second = (signed(left), signed(right)) if is_signed else (left.imm, right.imm)
+    if opcode == op.ICMP:
+        outcome = op.EQUAL if first == second else op.LESS if first < second else op.GREATER
+        return constant(type, 1 if value.imm & outcome else 0)
+    if op.SHL <= opcode <= op.ASHR:
+        if right.imm >= type.bits:
+            return None
+        return constant(type, first << right.imm if opcode == op.SHL else first >> right.imm)
+    if op.UDIV <= opcode <= op.SREM:
+        if second == 0:
+            return None
+        quotient = abs(first) // abs(second) * (-1 if (first < 0) != (second < 0) else 1)
+        return constant(type, quotient if opcode <= op.SDIV else first - quotient * second)
+    if op.ADD <= opcode <= op.SUB:
+        return constant(type, first + second if opcode == op.ADD else first - second)
+    if op.AND <= opcode <= op.OR:
+        return constant(type, first & second if opcode == op.AND else first | second)
+    if opcode == op.MUL:
+        return constant(type, first * second)
+    return constant(type, first ^ second) if opcode == op.XOR else None
+
+
+def _fold_branch(block: Block) -> bool:
+    branch = block.body[-1]
+    if branch.op != op.CONDBR and branch.op != op.SWITCH:
+        return False
+    selector = branch.args[0]
+    if selector.op != op.CONST:
+        if block.succs.count(block.succs[0]) < len(block.succs):
+            return False
+        keep_one_edge(block, 0)
+    elif branch.op == op.CONDBR:
+        keep_one_edge(block, 1 - selector.imm)
+    else:
+        cases = [case.imm for case in branch.args[1:]]
+        keep_one_edge(block, cases.index(selector.imm) + 1 if selector.imm in cases else 0)
+    return True

@@ -1,0 +1,227 @@
+"""Inlining calls, and dropping the functions that are then unused.
+
+A real call costs a GPU far more than a CPU: it fixes registers, needs a stack, and hides
+uniformity. So every call is inlined that may be, callees first, until a budget for growth is spent.
+"""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from wavesmith.interrupts import poll
+from wavesmith.ir import cfg, types
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.values import (
+    REPLACEABLE,
+    Attributes,
+    Block,
+    CallSite,
+    Function,
+    Module,
+    Value,
+    undefined,
+)
+from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
+
+# A module may grow by this many operations, and by this many times its own size.
+GROWTH_ALLOWANCE: Final = 200_000
+GROWTH_FACTOR: Final = 8
+
+_DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
+_NEED_OWN_FRAME: Final = ("llvm.returnaddress", "llvm.frameaddress", "llvm.stacksave")
+_HIGH_BITS: Final = "amdgpu-32bit-address-high-bits"
+
+
+def _callees(module: Module, function: Function) -> list[Function]:
+    return [
+        module.functions[value.symbol]
+        for block in function.blocks
+        for value in block.body
+        if value.op == op.CALL and value.symbol in module.functions
+    ]
+
+
+def callees_first(module: Module) -> list[Function]:
+    """The definitions, each after those that it calls, except within a recursion."""
+    order: list[Function] = []
+    seen: set[Function] = set()
+    stack = [(function, False) for function in reversed(module.functions.values())]
+    while stack:
+        function, done = stack.pop()
+        if done:
+            order.append(function)
+        elif function.blocks and function not in seen:
+            seen.add(function)
+            stack.append((function, True))
+            if len(module.functions) > 1:
+                stack += [(callee, False) for callee in _callees(module, function)]
+    return order
+
+
+def _is_forbidden(attributes: Attributes) -> bool:
+    """clang -O0 puts `noinline` beside `optnone` on everything, and means nothing by it."""
+    return "noinline" in attributes.words and "optnone" not in attributes.words
+
+
+def _takes_other_high_bits(callee: Function, caller: Function) -> bool:
+    """For its 32-bit constant pointers."""
+    return callee.attributes.words.get(_HIGH_BITS) != caller.attributes.words.get(_HIGH_BITS)
+
+
+@final
+class Inliner:
+    """To be given the functions in the order of `callees_first`."""
+
+    def __init__(self, module: Module, only_required: bool = False) -> None:
+        self.module = module
+        self.only_required = only_required
+        self.visited: set[Function] = set()
+        self.suitable: dict[Function, bool] = {}
+        size = sum([function.value_count for function in module.functions.values()])
+        self.budget = GROWTH_ALLOWANCE + GROWTH_FACTOR * size
+
+    def inline_into(self, function: Function) -> bool:
+        allocas: list[Value] = []
+        changed = False
+        for block in function.blocks.copy():
+            poll()
+            calls = [value for value in block.body if value.op == op.CALL]
+            chosen = {call for call in calls if self._choose(call, function)}
+            if chosen:
+                self._inline_in_block(function, block, chosen, allocas)
+                changed = True
+        self.visited.add(function)
+        if changed:
+            entry = function.blocks[0]
+            for alloca in allocas:
+                alloca.block = entry
+            entry.body = allocas + entry.body
+            finish(function)
+        return changed
+
+    def _choose(self, call: Value, caller: Function) -> bool:
+        callee = self.module.functions.get(call.symbol)
+        if callee is None or callee not in self.visited or callee.value_count > self.budget:
+            return False
+        if callee not in self.suitable:
+            self.suitable[callee] = self._is_suitable(callee)
+        assert call.site is not None
+        if not self.suitable[callee] or _is_forbidden(call.site.attributes):
+            return False
+        if _takes_other_high_bits(callee, caller):
+            return False
+        self.budget -= callee.value_count
+        return True
+
+    def _is_suitable(self, callee: Function) -> bool:
+        if self.only_required and "alwaysinline" not in callee.attributes.words:
+            return False
+        if (
+            "dontcall-error" in callee.attributes.words
+            or "dontcall-warn" in callee.attributes.words
+        ):
+            return False  # the call must still be there to be reported
+        if callee.variadic or callee.linkage in REPLACEABLE or _is_forbidden(callee.attributes):
+            return False
+        for block in callee.blocks:
+            for value in block.body:
+                if value.op == op.ALLOCA and (value.args or block.index):
+                    return False
+                if value.op == op.CALL and value.symbol in {callee.name, *_NEED_OWN_FRAME}:
+                    return False
+        return True
+
+    def _inline_in_block(
+        self, function: Function, block: Block, chosen: set[Value], allocas: list[Value]
+    ) -> None:
+        ending = Block("")
+        take_over_edges(block, ending)
+        emitter = Emitter(block)
+        for value in emitter.old:
+            if value not in chosen:
+                emitter.block.append(value)
+                continue
+            callee = self.module.functions[value.symbol]
+            emitter.line = value.line
+            copies = _bind_arguments(emitter, value, callee, allocas)
+            blocks = copy_blocks(callee.blocks, copies)
+            _adapt_to_caller(blocks, allocas)
+            cfg.terminate(emitter.block, op.BR, [], [blocks[0]])
+            emitter.block = _join_returns(blocks, value)
+            function.blocks += [*blocks, emitter.block]
+        take_over_edges(ending, emitter.block)
+
+
+def _bind_arguments(
+    emitter: Emitter, call: Value, callee: Function, allocas: list[Value]
+) -> dict[Value, Value]:
+    copies: dict[Value, Value] = {}
+    for argument, given, attributes in zip(
+        callee.arguments, call.args, callee.parameters, strict=True
+    ):
+        copies[argument] = given
+        if "byval" in attributes.words and attributes.pointee is not None:
+            align = int(attributes.words.get("align", "1"))
+            allocas.append(new_alloca(attributes.pointee, max(align, attributes.pointee.align)))
+            _emit_copy(emitter, allocas[-1], given, align)
+            copies[argument] = emitter.cast(op.ADDRSPACECAST, allocas[-1], argument.type)
+    return copies
+
+
+def _emit_copy(emitter: Emitter, alloca: Value, source: Value, align: int) -> None:
+    volatile = Value(op.CONST, types.I1, [])
+    copy = emitter.emit(op.CALL, types.VOID, [alloca, source, word(alloca.aux.size), volatile])
+    copy.symbol = "llvm.memcpy"
+    copy.flags = op.READS | op.WRITES
+    aligned = Attributes()
+    aligned.words["align"] = str(align)
+    site = copy.site = CallSite()
+    site.parameters = [aligned, aligned, Attributes(), Attributes()]
+
+
+def _adapt_to_caller(blocks: list[Block], allocas: list[Value]) -> None:
+    """Allocas move to the caller's frame, and so a call that may see them is no tail call."""
+    allocas += [value for value in blocks[0].body if value.op == op.ALLOCA]
+    blocks[0].body = [value for value in blocks[0].body if value.op != op.ALLOCA]
+    for block in blocks:
+        for value in block.body:
+            old = value.site
+            if old is not None and old.tail:
+                site = value.site = CallSite()
+                site.convention, site.constraints = old.convention, old.constraints
+                site.attributes, site.result = old.attributes, old.result
+                site.parameters = old.parameters
+
+
+def _join_returns(blocks: list[Block], call: Value) -> Block:
+    after = Block("return")
+    results: list[Value] = []
+    for block in blocks:
+        if block.body[-1].op == op.RET:
+            results += block.body.pop().args
+            cfg.terminate(block, op.BR, [], [after])
+    if len(results) > 1:
+        call.replacement = after.append(Value(op.PHI, call.type, results))
+    else:
+        call.replacement = results[0] if results else undefined(call.type)
+    return after
+
+
+def drop_unused_functions(module: Module) -> None:
+    functions = module.functions.values()
+    unused = {f.name for f in functions if f.linkage in _DISCARDABLE and not f.is_kernel}
+    if not unused:
+        return
+    work = [variable.initial for variable in module.globals.values() if variable.initial]
+    work += [alias.target for alias in module.aliases.values()]
+    for function in functions:
+        if function.name not in unused:
+            work += [value for block in function.blocks for value in block.phis + block.body]
+    while work and unused:
+        value = work.pop()
+        work += [arg for arg in value.args if arg.block is None and arg.op >= op.AGGREGATE]
+        if value.symbol in unused and (value.op == op.CALL or value.op == op.ADDRESS):
+            unused.remove(value.symbol)
+            for block in module.functions[value.symbol].blocks:
+                work += block.phis + block.body
+    module.functions = {f.name: f for f in functions if f.name not in unused}

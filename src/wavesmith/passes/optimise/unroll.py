@@ -1,0 +1,145 @@
+"""Fully unrolling small loops that run a constant number of times.
+
+The trip count is found by running the exit test on constants, so any integer recurrence works.
+Copies of the body go in front of the loop, and the original serves as the last round; what uses
+its values after the loop needs no change. Only loops whose one exit is at the latch are taken.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from wavesmith.interrupts import poll
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.ir.values import Block, Function, Loop, Value
+from wavesmith.passes.optimise.fold import evaluate
+from wavesmith.rewrite.edit import (
+    copy_blocks,
+    finish,
+    keep_one_edge,
+    loop_blocks,
+    mapped,
+    reducible_loops,
+)
+
+# The operations that a loop may have once unrolled.
+MAX_SIZE: Final = 300
+MAX_SIZE_WITH_PRIVATE_ARRAY: Final = 3000  # constant indices let the array live in registers
+MAX_SIZE_WHEN_ASKED: Final = 16000
+GROWTH_PER_ROUND: Final = 100_000  # for a whole function
+
+_MAX_TEST_SIZE: Final = 16
+
+
+def unroll_loops(function: Function) -> bool:
+    """One level of each nest: a loop waits while one inside it is being unrolled."""
+    plans: list[tuple[list[Block], int]] = []
+    room = GROWTH_PER_ROUND
+    for loop in reversed(reducible_loops(function)):
+        if len(loop.header.preds) != 2 or (plans and loop.holds(plans[-1][0][0])):
+            continue
+        if loop.last.index - loop.header.index > MAX_SIZE_WITH_PRIVATE_ARRAY:
+            continue
+        test = _exit_test(loop)
+        if not test:
+            continue
+        blocks = loop_blocks(function, loop)
+        size = sum([len(block.body) for block in blocks])
+        trips = _trip_count(loop, test, max(min(_size_limit(blocks), room) // size, 1))
+        if trips and sum([not loop.holds(succ) for b in blocks for succ in b.succs]) == 1:
+            plans.append((blocks, trips))
+            room -= (trips - 1) * size
+    for blocks, trips in plans:
+        _unroll(function, blocks, trips)
+    if plans:
+        finish(function)
+    return bool(plans)
+
+
+def _back_edge(loop: Loop) -> int:
+    return int(loop.holds(loop.header.preds[1]))
+
+
+def _exit_test(loop: Loop) -> list[Value]:
+    """What decides whether the latch leaves, in order, if it needs nothing but constants."""
+    back = _back_edge(loop)
+    latch = loop.header.preds[back]
+    if latch.body[-1].op != op.CONDBR or loop.holds(latch.succs[0]) == loop.holds(latch.succs[1]):
+        return []
+    found: list[Value] = []
+    work = [latch.body[-1].args[0]]
+    while work:
+        value = work.pop()
+        if value.op == op.CONST or value in found:
+            continue
+        if value.block is None or not loop.holds(value.block) or len(found) == _MAX_TEST_SIZE:
+            return []
+        found.append(value)
+        if value.op != op.PHI:
+            work += value.args
+        elif value.block is loop.header and value.args[1 - back].op == op.CONST:
+            work.append(value.args[back])
+        else:
+            return []
+    return sorted(found, key=lambda value: value.id)
+
+
+def _trip_count(loop: Loop, test: list[Value], limit: int) -> int:
+    """Zero if it is unknown or over the limit."""
+    back = _back_edge(loop)
+    latch = loop.header.preds[back]
+    phis = [value for value in test if value.op == op.PHI]
+    known = {phi: phi.args[1 - back] for phi in phis}
+    for trips in range(1, limit + 1):
+        for value in test[len(phis) :]:
+            args = [mapped(arg, known) for arg in value.args]
+            result = evaluate(value, args[0], args[-1]) if args else None
+            if result is None:
+                return 0
+            known[value] = result
+        if latch.succs[1 - mapped(latch.body[-1].args[0], known).imm] is not loop.header:
+            return trips
+        known = {phi: mapped(phi.args[back], known) for phi in phis}
+    return 0
+
+
+def _size_limit(blocks: list[Block]) -> int:
+    header = blocks[0]
+    hint = "".join([pred.body[-1].symbol for pred in header.preds if header.dominates(pred)])
+    if hint:
+        return MAX_SIZE_WHEN_ASKED if hint in ("unroll.full", "unroll.enable") else 0
+    for block in blocks:
+        for value in block.body:
+            if value.op == op.GEP and value.type.space == types.PRIVATE:
+                return MAX_SIZE_WITH_PRIVATE_ARRAY
+    return MAX_SIZE
+
+
+def _unroll(function: Function, blocks: list[Block], trips: int) -> None:
+    header = blocks[0]
+    latch = header.preds[int(header.preds[1] in blocks)]
+    peel(function, blocks, trips - 1)
+    keep_one_edge(latch, 1 - latch.succs.index(header))
+
+
+def peel(function: Function, blocks: list[Block], rounds: int) -> None:
+    """Put copies of a loop's body in front of it. None of them may leave the loop."""
+    header = blocks[0]
+    back = int(header.preds[1] in blocks)
+    entry, latch = 1 - back, header.preds[back]
+    latch.body[-1].symbol = ""
+    latch_position = blocks.index(latch)
+    for _ in range(rounds):
+        poll()
+        copies = {phi: phi.args[entry] for phi in header.phis}
+        twins = copy_blocks(blocks, copies)
+        before, last = header.preds[entry], twins[latch_position]
+        before.succs[before.succs.index(header)] = twins[0]
+        twins[0].preds = [before]
+        last.succs = [header]
+        last.body[-1].op, last.body[-1].args = op.BR, []
+        header.preds[entry] = last
+        for phi in header.phis:
+            phi.args[entry] = mapped(phi.args[back], copies)
+        function.blocks += twins

@@ -1,0 +1,238 @@
+"""All that the selector needs to know of the world outside one function."""
+
+from typing import Final, final
+
+from wavesmith.abi import convention
+from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
+from wavesmith.abi.budget import Budget, numbers_of
+from wavesmith.abi.convention import IN_MEMORY, Location, Signature
+from wavesmith.abi.kernel_start import KernelStart, choose_inputs
+from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph
+from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
+from wavesmith.ir.values import Function, Module, Value
+from wavesmith.machine import code
+from wavesmith.machine.code import SCALAR, Operation
+from wavesmith.machine.places import places_in, span
+from wavesmith.options import Options
+from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.calls import CONVENTIONS, Calls, address_of
+from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.inline_assembly import Statement, append_text
+from wavesmith.passes.select.inputs import Inputs
+from wavesmith.passes.select.stack import Stack
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.registers import AGPR0, VGPR0
+
+# The least that the calling convention can work with.
+_FEWEST_CALL_SGPRS: Final = 48
+_FEWEST_CALL_VGPRS: Final = 48
+
+_USES_SCC: Final = Flag.READS_SCC | Flag.WRITES_SCC
+_TRAP: Final = 2
+_DEBUG_TRAP: Final = 3
+# GFX11 ignores `s_trap 2` in privileged waves. This does the handler's job: it rings the queue's
+# doorbell with the abort bit set, and halts.
+_ABORT_QUEUE: Final = [
+    "s_trap 2",
+    "s_sendmsg_rtn_b32 ${0}, sendmsg(MSG_RTN_GET_DOORBELL)",
+    "s_and_b32 ${0}, ${0}, 0x3ff",
+    "s_or_b32 m0, ${0}, 0x400",
+    "s_sendmsg sendmsg(MSG_INTERRUPT)",
+    "1:",
+    "s_sethalt 5",
+    "s_branch 1b",
+]
+
+
+@final
+class Boundary:
+    def __init__(self, emitter: Emitter, function: Function, module: Module, options: Options):
+        self.emitter = emitter
+        self.function = function
+        self.module = module
+        self.options = options
+        self.target = emitter.target
+        self.is_hsa = is_hsa(module, options)
+        self.stack = Stack(emitter)
+        self.graph = CallGraph(module, self.target)
+        self.uses = self.graph.uses(function)
+        if function.is_kernel:
+            self._choose_kernel_inputs()
+        elif function.convention not in CONVENTIONS or function.variadic:
+            kind = "variadic" if function.variadic else function.convention
+            raise function.error(f"unsupported: the {kind} function '{function.name}'")
+        hidden = hidden_offset(function, self.is_hsa) if function.is_kernel else 0
+        self.inputs = Inputs(emitter, hidden)
+        self.addresses: dict[tuple[int, str, int], list[int]] = {}  # by block, symbol and offset
+        self.calls = Calls(function, self.graph, self.inputs, self.stack)
+
+    def start(self) -> dict[Value, list[int]]:
+        """Set the budget and begin the code. Returns the dwords of the arguments and inputs."""
+        self._set_budget()
+        self.emitter.function.dynamic_frame = self.uses.dynamic_frame
+        given = {} if self.function.is_kernel else self._receive_arguments()
+        for value in self.uses.inputs:
+            given[value] = self.inputs.of(value.symbol)
+            if not given[value]:
+                raise self.function.error(f"unsupported: {value.symbol} in this function", value)
+        for callee in self.uses.callees:
+            for name, _ in self.calls.forwarded(callee):
+                self.inputs.of(name)
+        if "trap.queue" in self.uses.needs:
+            self.inputs.of("trap.queue")
+        self._check_places()
+        return given
+
+    def frame_address(self, offset: int) -> list[int]:
+        return self.stack.frame_address(offset)
+
+    def private_access(
+        self, name: str, address: list[int], offset: int, data: list[int]
+    ) -> Operation:
+        return self.stack.access(name, address, offset, data)
+
+    def dynamic_alloca(self, size: list[int], align: int) -> list[int]:
+        return self.stack.allocate(size, align)
+
+    def address(self, symbol: str, offset: int) -> list[int]:
+        """This may be asked between the instruction that sets scc and the one that reads it."""
+        emitter = self.emitter
+        key = (emitter.block.index, symbol, offset)
+        if key not in self.addresses:
+            operations, writer = emitter.block.operations, emitter.scc_writer
+            end = len(operations)
+            self.addresses[key] = address_of(emitter, self.module, symbol, offset)
+            if writer is not None and writer.kind == code.REAL:
+                start = end - 1
+                while operations[start].flags & _USES_SCC != Flag.WRITES_SCC:
+                    start -= 1
+                operations[start:] = operations[end:] + operations[start:end]
+                emitter.scc_writer = writer
+        return self.addresses[key]
+
+    def call(self, value: Value, args: list[list[int]]) -> list[int]:
+        symbol = value.symbol
+        if not symbol.startswith("llvm."):
+            self.addresses.clear()  # cheaper to make again than to keep
+            return self.calls.call(value, args)
+        if symbol == "llvm.stacksave":
+            return self.stack.save()
+        if symbol == "llvm.stackrestore":
+            self.stack.restore(args[0])
+        elif symbol == "llvm.trap":
+            self._trap()
+        elif symbol == "llvm.amdgcn.endpgm":
+            append_text(self.emitter, ["s_endpgm"], [], [])
+        elif symbol == "llvm.debugtrap":
+            self._enter_handler(_DEBUG_TRAP)
+        else:
+            raise self.function.error(f"unsupported intrinsic {symbol}", value)
+        return []
+
+    def assembly(self, value: Value, args: list[list[int]]) -> list[list[int]]:
+        return Statement(self.emitter, self.function, value).select(args)
+
+    def ret(self, args: list[list[int]]) -> None:
+        self.calls.ret(args)
+
+    def _choose_kernel_inputs(self) -> None:
+        machine, uses = self.emitter.function, self.uses
+        needs = self.graph.needs_of(self.function)
+        if not (uses.frame_align or uses.dynamic_frame or uses.callees):
+            needs.discard(FLAT_SCRATCH)  # there is no private object to point at
+        elif FLAT_SCRATCH in needs and not self.is_hsa and self.stack.buffered:
+            if "private.base" in [value.symbol for value in uses.inputs]:
+                raise self.function.error("unsupported: flat addresses of allocas, except for HSA")
+        wanted = [name for name in needs if name.startswith(PRELOADED_DWORD)]
+        dwords = max([int(name[len(PRELOADED_DWORD) :]) + 1 for name in wanted], default=0)
+        if dwords:
+            needs.add("kernarg.ptr")
+        machine.inputs = choose_inputs(self.target, needs, self.is_hsa)
+        if dwords:
+            taken = KernelStart(self.target, machine.inputs, 0).user_sgprs
+            machine.preloaded_dwords = min(dwords, MAX_USER_SGPRS - taken)
+
+    def _set_budget(self) -> None:
+        machine, function, target = self.emitter.function, self.function, self.target
+        budget = Budget(target, function, self.options.max_vgprs, self.options.min_occupancy)
+        machine.max_sgprs = budget.sgprs
+        machine.max_vgprs = budget.vgprs
+        machine.max_waves = budget.waves
+        if convention.uses_scratch_buffer(target):
+            machine.reserved |= span(convention.SCRATCH_RESOURCE, 4)
+        if self.uses.callees or self.uses.dynamic_frame or not function.is_kernel:
+            machine.reserved |= 1 << convention.STACK_POINTER
+            machine.max_sgprs = max(machine.max_sgprs, _FEWEST_CALL_SGPRS)
+        if self.uses.callees or not function.is_kernel:
+            self._share_vector_files()
+        if not function.is_kernel:
+            # The prologue keeps SGPRs in the lanes of two VGPRs at most, which calls must spare.
+            usable = span(VGPR0, min(machine.max_vgprs, 256)) & ~machine.reserved
+            spared = places_in(usable & convention.callee_saved(target))
+            machine.reserved |= 1 << convention.FRAME_POINTER | 1 << spared[-1] | 1 << spared[-2]
+
+    def _share_vector_files(self) -> None:
+        """A kernel has one boundary between VGPRs and AGPRs, which all its callees must keep to."""
+        machine = self.emitter.function
+        machine.max_vgprs = max(machine.max_vgprs, _FEWEST_CALL_VGPRS)
+        if not self.target.has(Feature.UNIFIED_VGPR_FILE):
+            return
+        vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
+        if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
+            vgprs = min(machine.max_vgprs, 256)
+        machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, vgprs)
+        machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
+
+    def _receive_arguments(self) -> dict[Value, list[int]]:
+        function = self.function
+        parameters = function.legal_parameters
+        signature = Signature(self.target, parameters, function.attributes.words)
+        self.calls.owns_stack_arguments = signature.stack_bytes > 0
+        self.calls.return_address = self.inputs.receive(convention.RETURN_ADDRESS, 2)
+        self.stack.start_frame(signature.stack_bytes, self.uses.frame_align)
+        given = {}
+        for index, argument in enumerate(function.arguments):
+            if argument.uses:
+                given[argument] = self._receive(signature.locations[index])
+                if "inreg" in parameters[index].words:
+                    given[argument] = self.emitter.to_bank(given[argument], SCALAR)
+        return given
+
+    def _receive(self, location: Location) -> list[int]:
+        if location.place != IN_MEMORY:
+            return self.inputs.receive(location.place)
+        if location.by_value:
+            return self.stack.from_frame_pointer(location.offset)
+        load = self.stack.access_at("load_dword", convention.FRAME_POINTER, location.offset, [])
+        return load.results[0].registers
+
+    def _check_places(self) -> None:
+        machine = self.emitter.function
+        taken = 0
+        for result in self.inputs.start.results:
+            if taken & span(result.place, result.size):
+                raise self.function.error(
+                    f"'{self.function.name}' uses an input that an amdgpu-no-* attribute has "
+                    "given up to its inreg arguments"
+                )
+            taken |= span(result.place, result.size)
+        machine.max_sgprs = max(machine.max_sgprs, (taken & convention.ALL_SGPRS).bit_length())
+
+    def _trap(self) -> None:
+        emitter = self.emitter
+        if not self.is_hsa:
+            append_text(emitter, ["s_endpgm"], [], [])  # there is no handler
+        elif self.target.has(Feature.PRIVILEGED_TRAP_BUG):
+            doorbell = code.virtual(emitter.function.new_registers(SCALAR, 1), SCALAR)
+            append_text(emitter, _ABORT_QUEUE, [doorbell], [])
+        elif self.target.has(Feature.GFX9_INSTS):
+            self._enter_handler(_TRAP)
+        else:
+            # The handler looks for the queue in s[0:1], and never comes back.
+            queue = code.virtual(self.inputs.of("trap.queue"), SCALAR)
+            append_text(emitter, ["s_mov_b64 s[0:1], ${0}", f"s_trap {_TRAP}"], [], [queue])
+
+    def _enter_handler(self, reason: int) -> None:
+        trap = self.emitter.emit(self.emitter.find("s_trap").general, [dw.constant(reason)])
+        trap.flags |= Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES

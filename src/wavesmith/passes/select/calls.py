@@ -1,0 +1,194 @@
+"""Calls and returns: put arguments, inputs and results where the convention has them."""
+
+from typing import Final, final
+
+from wavesmith.abi import convention
+from wavesmith.abi.convention import IN_MEMORY, Location, Signature
+from wavesmith.abi.kernel_start import WORKGROUP_INPUTS
+from wavesmith.abi.needs import CallGraph
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.values import Attributes, Function, Module, Value
+from wavesmith.machine import code
+from wavesmith.machine.code import SCALAR, VECTOR, Operand, Operation
+from wavesmith.machine.places import bank_at, span
+from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.inputs import PACKED_IDS, Inputs, load_constant, pointer_plus
+from wavesmith.passes.select.stack import Stack
+from wavesmith.target.features import Feature
+from wavesmith.target.registers import VGPR0
+
+CONVENTIONS: Final = ("", "ccc", "fastcc", "coldcc", "spir_func")
+_MAX_COPIED_BYTES: Final = 1 << 16
+_TAIL_CALLEE: Final = 40  # s[40:41] holds no argument, and no epilogue restores it
+
+
+def binds_locally(module: Module, symbol: str) -> bool:
+    """Whether the symbol is sure to be in the same code object, at a fixed distance."""
+    if symbol in module.functions:
+        linkage, visibility = module.functions[symbol].linkage, module.functions[symbol].visibility
+    else:
+        linkage, visibility = module.globals[symbol].linkage, module.globals[symbol].visibility
+    if linkage == "extern_weak":
+        return False
+    return linkage in ("internal", "private") or visibility in ("hidden", "protected")
+
+
+def address_of(emitter: Emitter, module: Module, symbol: str, offset: int) -> list[int]:
+    """From the program counter; through the global offset table if the loader decides."""
+    registers = emitter.function.new_registers(SCALAR, 2)
+    operation = emitter.append(Operation(code.ADDRESS, [code.virtual(registers, SCALAR)], []))
+    if binds_locally(module, symbol):
+        operation.symbol = f"{symbol}@rel32"
+        operation.number = offset
+        return registers
+    operation.symbol = f"{symbol}@gotpcrel32"
+    return pointer_plus(emitter, load_constant(emitter, registers, 0, 2), offset)
+
+
+@final
+class _Sources:
+    """The sources of a call or a return, in which no register may be twice."""
+
+    def __init__(self, emitter: Emitter) -> None:
+        self.emitter = emitter
+        self.operands: list[Operand] = []
+        self._taken: set[int] = set()
+
+    def add(self, dwords: list[int], place: int) -> None:
+        bank = bank_at(place)
+        if dwords == [dw.ANYTHING]:
+            return
+        if min(dwords) < 0:  # a constant that is shared would stay live across calls
+            registers = self.emitter.copy(dwords, bank)
+        else:
+            registers = self.emitter.to_bank(dwords, bank)
+        if not self._taken.isdisjoint(registers):
+            registers = self.emitter.copy(registers, bank)
+        self._taken.update(registers)
+        self.operands.append(code.virtual(registers, bank, place))
+
+
+@final
+class Calls:
+    def __init__(self, function: Function, graph: CallGraph, inputs: Inputs, stack: Stack) -> None:
+        self.function = function
+        self.graph = graph
+        self.inputs = inputs
+        self.stack = stack
+        self.emitter = inputs.emitter
+        self.target = inputs.target
+        self.return_address: list[int] = []
+        self.owns_stack_arguments = False
+        self._tail_call: Operation | None = None  # the latest call, if a jump could replace it
+
+    def forwarded(self, callee: str) -> list[tuple[str, int]]:
+        """The inputs that a call passes on, with their places."""
+        needs = self.graph.needs_of_call(callee)
+        architected = self.target.has(Feature.ARCHITECTED_SGPRS)
+        passed = [
+            (name, place)
+            for name, place, _, _ in convention.SCALAR_INPUTS
+            if name in needs and not (architected and name in WORKGROUP_INPUTS)
+        ]
+        if not needs.isdisjoint(convention.WORKITEM_INPUTS):
+            passed.append((PACKED_IDS, convention.WORKITEM_IDS))
+        return passed
+
+    def call(self, value: Value, args: list[list[int]]) -> list[int]:
+        emitter, site = self.emitter, value.site
+        assert site is not None
+        parameters = site.parameters
+        signature = Signature(self.target, parameters, self._promises(value))
+        for index, location in enumerate(signature.locations):
+            if location.by_value:
+                self._copy_to_stack(value, args[index], location, parameters[index])
+            elif location.place == IN_MEMORY and args[index] != [dw.ANYTHING]:
+                self._store_argument("store_dword", location.offset, args[index])
+
+        sources = _Sources(emitter)
+        module = self.graph.module
+        callee = address_of(emitter, module, value.symbol, 0) if value.symbol else args[-1]
+        sources.add(callee, code.UNASSIGNED)
+        for index, location in enumerate(signature.locations):
+            if location.place != IN_MEMORY:
+                sources.add(args[index], location.place)
+        for name, place in self.forwarded(value.symbol):
+            if self.inputs.of(name) and not signature.places & span(place, 1):
+                sources.add(self.inputs.of(name), place)
+
+        registers = emitter.function.new_registers(
+            VECTOR, self._result_count(value, value.type.dwords)
+        )
+        results = [code.virtual([r], VECTOR, VGPR0 + n) for n, r in enumerate(registers)]
+        operation = emitter.append(Operation(code.CALL, results, sources.operands))
+        operation.clobbers = convention.call_clobbers(self.target)
+        emitter.forget_copies()  # making them again is cheaper than keeping them
+        may_jump = site.tail in ("tail", "musttail") and not signature.stack_bytes
+        self._tail_call = operation if may_jump and self._ends_function(value) else None
+        if site.tail == "musttail" and self._tail_call is None:
+            raise self.function.error("unsupported: a musttail call that cannot be a jump", value)
+        return registers
+
+    def ret(self, args: list[list[int]]) -> None:
+        sources = _Sources(self.emitter)
+        operations = self.emitter.block.operations
+        dwords = [dword for arg in args for dword in arg]
+        if operations and operations[-1] is self._tail_call and _gives(operations[-1], dwords):
+            sources.operands = operations.pop().sources
+            sources.operands[0].place = _TAIL_CALLEE
+            sources.add(self.return_address, convention.RETURN_ADDRESS)
+        elif not self.function.is_kernel:
+            self._result_count(None, len(dwords))
+            sources.add(self.return_address, convention.RETURN_ADDRESS)
+            for index, dword in enumerate(dwords):
+                sources.add([dword], VGPR0 + index)
+        self.emitter.append(Operation(code.RETURN, [], sources.operands))
+
+    def _promises(self, value: Value) -> dict[str, str]:
+        assert value.site is not None
+        callee = self.graph.module.functions.get(value.symbol)
+        called_as = value.site.convention if callee is None else callee.convention
+        if called_as not in CONVENTIONS or (callee is not None and callee.variadic):
+            kind = "a variadic function" if called_as in CONVENTIONS else f"an {called_as} function"
+            raise self.function.error(f"unsupported: a call to {kind}", value)
+        return value.site.attributes.words if callee is None else callee.attributes.words
+
+    def _result_count(self, value: Value | None, count: int) -> int:
+        if count > convention.RESULT_REGISTERS:
+            raise self.function.error(f"unsupported: a result of {count} registers", value)
+        return count
+
+    def _ends_function(self, value: Value) -> bool:
+        assert value.block is not None
+        if self.function.is_kernel or self.owns_stack_arguments:
+            return False
+        return value.block.body[-1].op == op.RET
+
+    def _store_argument(self, name: str, offset: int, data: list[int]) -> None:
+        self.stack.access_at(name, convention.STACK_POINTER, offset, data)
+
+    def _copy_to_stack(
+        self, value: Value, address: list[int], location: Location, parameter: Attributes
+    ) -> None:
+        assert parameter.pointee is not None
+        size = parameter.pointee.size
+        if size > _MAX_COPIED_BYTES:
+            what = f"unsupported: a byval argument of {size} bytes"
+            raise self.function.error(f"{what}; the limit is {_MAX_COPIED_BYTES}", value)
+        aligned = int(parameter.words.get("align") or parameter.pointee.align) >= 4
+        offset = 0
+        while offset < size:
+            step, load, store = 1, "load_ubyte", "store_byte"
+            if aligned and size - offset >= 16 and not self.stack.buffered:
+                step, load, store = 16, "load_dwordx4", "store_dwordx4"
+            elif aligned and size - offset >= 4:
+                step, load, store = 4, "load_dword", "store_dword"
+            data = self.stack.access(load, address, offset, []).results[0].registers
+            self._store_argument(store, location.offset + offset, data)
+            offset += step
+
+
+def _gives(call: Operation, dwords: list[int]) -> bool:
+    """Whether the call leaves these dwords where a return would put them."""
+    return dwords == [result.registers[0] for result in call.results[: len(dwords)]]

@@ -1,0 +1,299 @@
+"""Turn inline assembly's constraints into the operands of one ASSEMBLY operation.
+
+Constants are written into the text here. Registers are written in after assignment, when
+`finish.inline_assembly` parses the text into instructions.
+"""
+
+import re
+from typing import Final, final
+
+from wavesmith.errors import Error
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import I1, STRUCT, VOID, Type
+from wavesmith.ir.values import Function, Value
+from wavesmith.machine import code
+from wavesmith.machine.code import ACCUMULATOR, SCALAR, UNASSIGNED, VECTOR, Operand, Operation
+from wavesmith.machine.places import bank_at, span
+from wavesmith.mc.expressions import quote
+from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.emitter import Emitter
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
+from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
+from wavesmith.target.registers import (
+    AGPR0,
+    BANK_OF,
+    EXEC,
+    M0,
+    NO_CODE,
+    VCC,
+    VGPR0,
+    Bank,
+    register_name,
+    scalar_alignment,
+)
+
+_BANKS: Final = {"v": VECTOR, "s": SCALAR, "r": SCALAR, "a": ACCUMULATOR, "^VA": VECTOR}
+_IMMEDIATES: Final = ("i", "n", "X", "I", "J", "A", "B", "C", "^DA", "^DB")
+_FILES: Final = {"s": 0, "v": VGPR0, "a": AGPR0}
+_NAMED: Final = {
+    "vcc": (VCC, 2), "vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "m0": (M0, 1),
+    "exec": (EXEC, 2), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1),
+}  # fmt: skip
+_REGISTER: Final = r"([sva])(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])"
+_CODE: Final = r"\{[^}]*\}|\^..|\d{1,4}|."
+_REFERENCE: Final = r"\$(?:(\d{1,4})|\{(\d{0,4})(?::(\w+))?\}|(.?))"
+
+
+def append_text(
+    emitter: Emitter, lines: list[str], results: list[Operand], sources: list[Operand]
+) -> None:
+    """Emit a fixed sequence that has branches of its own. No result shares a source's register."""
+    operation = emitter.append(Operation(code.ASSEMBLY, results, sources))
+    operation.symbol = "\n".join(lines)
+    operation.flags |= Flag.EARLY_CLOBBER
+
+
+@final
+class Statement:
+    """One `asm` call."""
+
+    def __init__(self, emitter: Emitter, function: Function, value: Value) -> None:
+        self.emitter = emitter
+        self.function = function
+        self.value = value
+        self.operation = Operation(code.ASSEMBLY, [], [])
+        self.operands: list[Operand | str] = []  # what $0, $1... stand for
+        self.taken: list[int] = []  # the virtual registers that are sources already
+        self.m0: list[int] = []
+
+    def select(self, args: list[list[int]]) -> list[list[int]]:
+        """Emit the operation, and return the dwords of each output."""
+        assert self.value.site is not None
+        constraints = [text for text in self.value.site.constraints.split(",") if text]
+        outputs = [text[1:] for text in constraints if text[0] == "="]
+        inputs = [text for text in constraints if text[0] not in "=~"]
+        types = self.value.type.members if self.value.type.kind == STRUCT else [self.value.type]
+        if len(outputs) != len(types) - (self.value.type is VOID) or len(inputs) != len(args):
+            raise self._error("its constraints do not match its operands, or ask for memory")
+        for position, constraint in enumerate(outputs):
+            self._output(constraint, types[position])
+        self.operation.ties = [-1] * len(outputs)
+        for position, constraint in enumerate(inputs):
+            self._input(constraint, self.value.args[position], args[position])
+        self._clobber([text[1:] for text in constraints if text[0] == "~"])
+        self._finish()
+        return [self._dwords_of(result) for result in self.operation.results]
+
+    def _error(self, message: str) -> Error:
+        return self.function.error(f"inline assembly: {message}", self.value)
+
+    def _output(self, constraint: str, type: Type) -> None:
+        if constraint.startswith("&"):
+            self.operation.flags |= Flag.EARLY_CLOBBER
+        size = self.emitter.mask_dwords if type is I1 else type.dwords
+        bank, place = self._choose_register(re.findall(_CODE, constraint.lstrip("&%")), size)
+        if type is I1 and bank != SCALAR:
+            raise self._error("an i1 output must be in SGPRs")
+        if self._is_allocatable(place):
+            result = code.virtual(self.emitter.function.new_registers(bank, size), bank, place)
+        else:
+            result = code.physical(place, size)
+            self._note_write(place)
+        self.operation.results.append(result)
+        self.operands.append(result)
+
+    def _input(self, constraint: str, arg: Value, dwords: list[int]) -> None:
+        codes = re.findall(_CODE, constraint.lstrip("%"))
+        for letter in codes:
+            if letter in _IMMEDIATES and (text := self._immediate(letter, arg, dwords)):
+                self.operands.append(text)
+                return
+        if codes and codes[0].isdigit():
+            bank, place = self._tie(int(codes[0]), len(dwords))
+        else:
+            bank, place = self._choose_register(codes, len(dwords))
+        if arg.type is I1 and bank != SCALAR:
+            dwords = self.emitter.run("v_cndmask_b32", dw.constant(0), dw.constant(1), dwords)
+        if self._is_allocatable(place):
+            source = code.virtual(self._own_registers(dwords, bank), bank, place)
+        elif place == M0:
+            source = code.physical(M0)
+            self.m0 = dwords
+        else:
+            raise self._error(f"the input {constraint} names a reserved register")
+        self.operation.sources.append(source)
+        self.operands.append(source)
+
+    def _tie(self, output: int, size: int) -> tuple[int, int]:
+        results = self.operation.results
+        if (
+            output >= len(results)
+            or results[output].size != size
+            or self.operation.ties[output] >= 0
+        ):
+            raise self._error(f"an input cannot be tied to output {output}")
+        if results[output].registers:
+            self.operation.ties[output] = len(self.operation.sources)
+        return results[output].bank, results[output].place
+
+    def _own_registers(self, dwords: list[int], bank: int) -> list[int]:
+        """Registers that no other source has."""
+        emitter = self.emitter
+        registers = emitter.to_bank(dwords, bank)
+        registers = [emitter.copy([r], bank)[0] if r in self.taken else r for r in registers]
+        self.taken += registers
+        return registers
+
+    def _choose_register(self, codes: list[str], size: int) -> tuple[int, int]:
+        """The bank, and the place if the constraint fixes one."""
+        if not 1 <= size <= 32:
+            raise self._error(f"no register holds an operand of {size} dwords")
+        for letter in codes:
+            if letter in _BANKS and (letter != "a" or self.emitter.target.has(Feature.AGPRS)):
+                return _BANKS[letter], UNASSIGNED
+            if letter.startswith("{"):
+                place = self._fixed_place(letter, size)
+                return bank_at(place), place
+        raise self._error(f"the constraint '{''.join(codes)}' does not fit its operand")
+
+    def _fixed_place(self, name: str, size: int) -> int:
+        target = self.emitter.target
+        place, count = self._named_registers(name)
+        align = scalar_alignment(size)
+        if place >= VGPR0:
+            align = 2 if size > 1 and target.has(Feature.ALIGNED_VGPRS) else 1
+        fits = count == size or (place in (VCC, EXEC) and size == target.lane_mask_dwords)
+        if not count or not fits or place % align:
+            raise self._error(f"{name} is no register of {size} dwords on {target.name}")
+        self._widen_budget(place, size)
+        return place
+
+    def _named_registers(self, name: str) -> tuple[int, int]:
+        """The first place and the count; no count if it is no register that this processor has."""
+        name = name.strip("{}").lower()
+        found = re.fullmatch(_REGISTER, name)
+        if found is None:
+            return _NAMED.get(name, (0, 0))
+        first = int(found[2] or found[3])
+        last = int(found[4] or first)
+        target = self.emitter.target
+        limits = {"s": target.addressable_sgprs, "v": 256, "a": target.addressable_agprs}
+        return _FILES[found[1]] + first, (last + 1 - first) * (first <= last < limits[found[1]])
+
+    def _widen_budget(self, place: int, size: int) -> None:
+        """A register that the text names is used, whatever the budget was."""
+        machine = self.emitter.function
+        if BANK_OF[place] == Bank.SGPR:
+            machine.max_sgprs = max(machine.max_sgprs, place + size + 1)
+        elif place >= VGPR0:
+            machine.reserved &= ~span(place, size)
+            count = place % 256 + size
+            files = (
+                2 if place >= AGPR0 and self.emitter.target.has(Feature.UNIFIED_VGPR_FILE) else 1
+            )
+            machine.max_vgprs = max(machine.max_vgprs, -(-count // 8) * 8 * files)
+
+    def _is_allocatable(self, place: int) -> bool:
+        if place == UNASSIGNED:
+            return True
+        return not VCC + 2 <= place < VGPR0 and not self.emitter.function.reserved >> place & 1
+
+    def _note_write(self, place: int) -> None:
+        if place == M0:
+            self.operation.flags |= Flag.WRITES_M0
+        elif BANK_OF[place] == Bank.EXEC:
+            self.operation.flags |= Flag.WRITES_EXEC
+
+    def _immediate(self, letter: str, arg: Value, dwords: list[int]) -> str:
+        """How the operand is written, or nothing if it is no constant that the letter allows."""
+        if arg.op == op.ADDRESS and letter in "iX":
+            return (quote(arg.symbol) + (f"{arg.imm:+}" if arg.imm else "")).replace("$", "$$")
+        bits = dw.bits_of(dwords)
+        if bits < 0 or len(dwords) > 2:
+            return ""
+        width = 32 * len(dwords)
+        number = bits & 1 if arg.type is I1 else bits - (bits >> width - 1 << width)
+        allowed = {
+            "I": -16 <= number <= 64,
+            "J": -(1 << 15) <= number < 1 << 15,
+            "A": self._is_inline(bits, width) or (bits >> 16 == 0 and self._is_inline(bits, 16)),
+            "B": -(1 << 31) <= number < 1 << 31,
+            "C": bits >> 32 == 0 or -16 <= number <= 64,
+            "^DA": self._is_inline(bits, 32) and self._is_inline(bits >> 32, 32),
+        }
+        if not allowed.get(letter, True):
+            return ""
+        return str(number) if -16 <= number <= 64 else hex(bits)
+
+    def _is_inline(self, bits: int, width: int) -> bool:
+        kind = OperandType(Kind.REGISTER, ValueType(f"f{width}"), 0, Immediates.INLINE, False)
+        return self.emitter.target.inline_code(bits, kind) != NO_CODE
+
+    def _clobber(self, names: list[str]) -> None:
+        """Names that are no register, such as `memory`, need nothing: the text is a barrier."""
+        operation, machine = self.operation, self.emitter.function
+        for name in names:
+            place, count = self._named_registers(name)
+            if count:
+                self.operands.append(register_name(place, count))
+                self._note_write(place)
+                operation.clobbers |= span(place, count)
+        operation.clobbers &= ~span(VCC + 2, VGPR0 - VCC - 2)
+        machine.overwritten |= operation.clobbers
+
+    def _finish(self) -> None:
+        operation = self.operation
+        self._check_fixed_places(operation.results)
+        self._check_fixed_places(operation.sources)
+        if operation.flags & Flag.EARLY_CLOBBER or operation.clobbers:
+            self._tie_shared_places()
+        if max(operation.ties, default=-1) < 0:
+            operation.ties = code.NO_REGISTERS
+        operation.symbol = re.sub(_REFERENCE, self._substitute, self.value.symbol, flags=re.DOTALL)
+        if self.m0:
+            self.emitter.run_into(M0, "s_mov_b32", self.m0)
+        operation.flags |= Flag.READS_M0 | Flag.READS_EXEC
+        self.emitter.append(operation)
+
+    def _check_fixed_places(self, operands: list[Operand]) -> None:
+        taken = 0
+        for operand in operands:
+            if operand.place != UNASSIGNED:
+                if taken & span(operand.place, operand.size):
+                    raise self._error("two operands ask for the same register")
+                taken |= span(operand.place, operand.size)
+
+    def _tie_shared_places(self) -> None:
+        """An early result may be where a source is only if it is tied to it."""
+        for index, result in enumerate(self.operation.results):
+            for position, source in enumerate(self.operation.sources):
+                same = result.place == source.place and result.size == source.size
+                if same and result.place != UNASSIGNED and result.registers:
+                    self.operation.ties[index] = position
+
+    def _substitute(self, found: re.Match[str]) -> str:
+        number, modifier = found[1] or found[2], found[3] or ""
+        if found[4] == "$":
+            return "$$"
+        if not number and modifier in ("uid", "comment", "private"):
+            return {
+                "uid": f"{self.function.line}_{self.value.id}",
+                "comment": ";",
+                "private": ".L",
+            }[modifier]
+        if not number or int(number) >= len(self.operands) or modifier not in ("", "r", "c", "n"):
+            raise self._error(f"'{found[0]}' refers to no operand")
+        operand = self.operands[int(number)]
+        if isinstance(operand, str):
+            return f"-({operand})" if modifier == "n" else operand
+        return f"${{{(self.operation.results + self.operation.sources).index(operand)}}}"
+
+    def _dwords_of(self, result: Operand) -> list[int]:
+        if result.registers:
+            return result.registers
+        registers: list[int] = []
+        for dword in dw.registers_at(result.place, result.size):
+            registers += self.emitter.run("s_mov_b32", [dword])
+            self.emitter.block.operations[-1].flags |= Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES
+        return registers

@@ -1,0 +1,105 @@
+"""Facts about stretches of blocks, which let masking use fewer instructions."""
+
+from typing import Final, final
+
+from wavesmith.analysis.uniformity import Uniformity
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import GLOBAL
+from wavesmith.ir.values import Block, Function, Value
+from wavesmith.machine.code import SCALAR
+
+# Running a region with no lanes costs about one for each instruction. Above this, jump instead.
+_WORTH_A_JUMP: Final = 6
+_UNSAFE: Final = _WORTH_A_JUMP + 1
+_MEMORY: Final = 3
+_FREE: Final = (op.CONCAT, op.EXTRACT, op.RESULT, op.BR, op.RET)
+
+
+@final
+class Regions:
+    def __init__(self, function: Function, uniformity: Uniformity, banks: list[int]) -> None:
+        self.function = function
+        self.uniformity = uniformity
+        # By block: the later blocks where exactly the lanes that leave it are together again.
+        self.joins: list[list[int]] = [[] for _ in function.blocks]
+        self._gathers = [False] * len(function.blocks)
+        self._cost_before = [0]
+        if any(uniformity.waiting):
+            self._find_joins()
+            for block in function.blocks:
+                cost = sum([self._cost(value, banks) for value in block.body])
+                if block.loop is not None and block.loop.header is block:
+                    cost += _UNSAFE  # with no lanes, its exit test may never hold
+                self._cost_before.append(self._cost_before[-1] + cost)
+
+    def gathers_all(self, block: Block) -> bool:
+        """Whether `block` needs no record of which lanes wait for it."""
+        return self._gathers[block.index] or self.ends_kernel(block)
+
+    def ends_kernel(self, block: Block) -> bool:
+        return self.function.is_kernel and not block.succs and len(block.body) == 1
+
+    def has_bystanders(self, value: Value) -> bool:
+        """Whether lanes that still have work to do may be switched off while `value` is made."""
+        assert value.block is not None
+        waiting = self.uniformity.waiting[value.block.index]
+        if not self.function.is_kernel:
+            return True  # its caller's
+        return any(not self.ends_kernel(self.function.blocks[index]) for index in waiting)
+
+    def is_else(self, block: Block) -> bool:
+        """Whether its lanes are those that the later side of one divergent branch takes."""
+        if len(block.preds) != 1 or self.gathers_all(block):
+            return False
+        pred = block.preds[0]
+        return (
+            self.uniformity.is_divergent(pred.body[-1])
+            and (pred.loop is None or pred.loop.holds(block))
+            and block.index == max(pred.succs[0].index, pred.succs[1].index)
+        )
+
+    def needs_skip(self, first: Block, end: int) -> bool:
+        """Whether to jump from `first` to block `end` when no lane is active."""
+        if first.loop is not None:
+            end = min(end, first.loop.last.index + 1)  # the latch tests exec anyway
+        return self._cost_before[end] - self._cost_before[first.index] > _WORTH_A_JUMP
+
+    def _find_joins(self) -> None:
+        """A block gathers the lanes of its dominator if no edge from there on leads past it."""
+        edges: list[tuple[int, int]] = []  # by source
+        for block in self.function.blocks:
+            while edges and edges[-1][1] <= block.index:
+                edges.pop()
+            if self.uniformity.has_waiters(block) and not self.ends_kernel(block):
+                start = _dominator_in_same_loop(block).index
+                if not edges or edges[-1][0] < start:
+                    self._gathers[block.index] = True
+                    self.joins[start].append(block.index)
+            if block.succs:
+                edges.append((block.index, max(block.succs[0].index, block.succs[-1].index)))
+
+    def _cost(self, value: Value, banks: list[int]) -> int:
+        opcode = value.op
+        if opcode in _FREE:
+            return 0
+        if opcode == op.CONDBR:
+            return 2 if self.uniformity.is_divergent(value) else _UNSAFE
+        if opcode in (op.CALL, op.ASM, op.FENCE, op.ALLOCA):
+            return _UNSAFE
+        if value.flags & (op.READS | op.WRITES) or value.access is not None:
+            is_vector = banks[value.id] != SCALAR or value.type.bits == 0
+            if not is_vector or value.access is None:
+                return _UNSAFE
+            # It takes a turn of the memory unit even with no lanes, and a loop adds those up.
+            is_repeated = value.block is not None and value.block.loop is not None
+            return _UNSAFE if is_repeated and value.access.space == GLOBAL else _MEMORY
+        return _UNSAFE if value.flags & op.CONVERGENT else 1
+
+
+def _dominator_in_same_loop(block: Block) -> Block:
+    found = block.dominator
+    assert found is not None
+    while found.loop is not None and not found.loop.holds(block):
+        found = found.loop.header.dominator
+        assert found is not None
+    return found

@@ -1,0 +1,390 @@
+"""Turn a legal function into machine SSA, in one walk.
+
+Every value is selected as if it were needed. Those that a later rule absorbs are then left without
+uses, and `remove_dead_code` takes them away.
+"""
+
+from typing import final
+
+from wavesmith.analysis.uniformity import Uniformity
+from wavesmith.interrupts import poll
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import GLOBAL, I1, I32, STRUCT, VOID, align_up
+from wavesmith.ir.values import Function, Module, Value, undefined
+from wavesmith.machine import code
+from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
+from wavesmith.machine.forms import form_of
+from wavesmith.machine.liveness import Liveness
+from wavesmith.options import Options
+from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select import terms
+from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
+from wavesmith.passes.select.boundary import Boundary
+from wavesmith.passes.select.dead_code import remove_dead_code
+from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.indexing import index_by_move, index_by_selects
+from wavesmith.passes.select.mask import Masks
+from wavesmith.passes.select.matcher import Candidate, matcher_for
+from wavesmith.passes.select.memory import Memory, access_of
+from wavesmith.passes.select.modifiers import fold_sources, reads_every_lane
+from wavesmith.passes.select.permutes import Permutation
+from wavesmith.passes.select.terms import Term
+from wavesmith.passes.select.values import Values
+from wavesmith.passes.select.whole_wave import WholeWave
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag, Form, Variant
+from wavesmith.target.registers import Bank
+
+
+def select_instructions(
+    function: Function, module: Module, uniformity: Uniformity, options: Options
+) -> MachineFunction:
+    """Accumulators go to AGPRs only if they must, as everything else has to copy them out."""
+    target = options.target
+    unified = target.has(Feature.UNIFIED_VGPR_FILE)
+    machine = _select(
+        function, module, uniformity, options, target.has(Feature.AGPRS) and not unified
+    )
+    if unified and machine.max_vgprs > target.addressable_vgprs and _has_matrix(machine):
+        if Liveness(machine).peak(VECTOR) > target.addressable_vgprs:
+            return _select(function, module, uniformity, options, True)
+    return machine
+
+
+def _has_matrix(function: MachineFunction) -> bool:
+    return any(
+        operation.flags & Flag.MATRIX for block in function.blocks for operation in block.operations
+    )
+
+
+def _select(
+    function: Function, module: Module, uniformity: Uniformity, options: Options, use_agprs: bool
+) -> MachineFunction:
+    selector = _Selector(function, module, uniformity, options, use_agprs)
+    for block in function.blocks:
+        selector.masks.enter(block)
+        selector.memory.start_block()
+        selector.whole_wave.start_block(block)
+        for value in block.body:
+            poll()
+            selector.select(value)
+        if block.succs:
+            selector.masks.leave(block)
+    remove_dead_code(selector.emitter.function)
+    return selector.emitter.function
+
+
+@final
+class _Selector:
+    def __init__(
+        self,
+        function: Function,
+        module: Module,
+        uniformity: Uniformity,
+        options: Options,
+        use_agprs: bool,
+    ) -> None:
+        self.function = function
+        self.uniformity = uniformity
+        self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
+        self.matcher = matcher_for(options.target)
+        self.banks = choose_banks(function, uniformity, self.matcher)
+        if use_agprs:
+            self.emitter.matrix_bank = ACCUMULATOR
+            move_to_accumulators(function, options.target, self.banks)
+        self.boundary = Boundary(self.emitter, function, module, options)
+        self.values = Values(self.emitter, self.boundary, self.banks)
+        self.memory = Memory(self.values)
+        self.masks = Masks(function, uniformity, self.values, self.set_scc)
+        self.whole_wave = WholeWave(function, uniformity, self.values)
+        self.values.has_whole_wave = bool(self.whole_wave.marked)
+        self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
+        self.finished: set[Value] = set()  # loads that have done the work of their only user
+        self.loaded: set[int] = set()  # the ids of the vector loads so far
+        self.scc_value: Value | None = None  # the boolean that `scc_writer` left in scc
+        self.scc_writer: Operation | None = None
+        self.root = undefined(VOID)  # of the rule being applied
+        self.last: Operation | None = None  # and its latest instruction
+        for value, dwords in self.boundary.start().items():
+            self.values.dwords[value.id] = dwords
+
+    def select(self, value: Value) -> None:
+        if value.line:
+            self.emitter.line = value.line
+        if self.whole_wave.marked:
+            self.whole_wave.switch_for(value)
+        if value.op != op.INPUT:
+            self.values.dwords[value.id] = self._select(value)
+        if self.whole_wave.readers:
+            self.whole_wave.keep(value)
+
+    def set_scc(self, condition: Value) -> None:
+        """Have scc hold a uniform boolean. A compare is repeated rather than kept in a register."""
+        emitter = self.emitter
+        if self.scc_value is condition and self.scc_writer is emitter.scc_writer:
+            return
+        mask = self.values.of(condition)
+        if self.values.is_vector(condition):
+            emitter.on_masks("s_and", mask, emitter.exec)
+        elif condition.op == op.ICMP or condition.op == op.FCMP:
+            self._by_rule(condition)
+        else:
+            emitter.run("s_cmp_lg_u32", mask[:1], dw.constant(0))
+        self._note_scc(condition)
+
+    def _note_scc(self, condition: Value) -> None:
+        self.scc_value = condition
+        self.scc_writer = self.emitter.scc_writer
+
+    def _select(self, value: Value) -> list[int]:
+        opcode, values, emitter = value.op, self.values, self.emitter
+        if opcode == op.CONCAT:
+            return self._concat(value)
+        if opcode == op.EXTRACT:
+            return [values.of(value.args[0])[value.imm]]
+        if opcode == op.LOAD:
+            return self._load(value)
+        if opcode == op.STORE:
+            self.memory.store(value)
+        elif opcode == op.MACHINE:
+            return self._keep_results(value, self._machine(value))
+        elif opcode == op.RESULT:
+            return self.results[value.args[0]][value.imm]
+        elif opcode == op.ATOMICRMW or opcode == op.CMPXCHG:
+            return self.memory.atomic(value)
+        elif opcode == op.FENCE:
+            emitter.append(Operation(code.FENCE, [], [])).access = value.access
+        elif opcode == op.PREFER_SCALAR:
+            dwords = values.of(value.args[0])
+            return dwords if values.is_vector(value) else self._each_in(dwords, SCALAR)
+        elif opcode == op.PER_LANE:
+            return self._per_lane(values.of(value.args[0]))
+        elif opcode == op.PICK or opcode == op.PLACE:
+            args = [values.of(arg) for arg in value.args]
+            if self.uniformity.is_divergent(value.args[1]):
+                return index_by_selects(emitter, args)
+            return index_by_move(emitter, args)
+        elif opcode == op.ALLOCA:
+            return self._alloca(value)
+        elif opcode == op.ADDRESS:
+            return self.boundary.address(value.symbol, value.imm)
+        elif opcode == op.CALL:
+            return self._call(value, [values.of(arg) for arg in value.args])
+        elif opcode == op.ASM:
+            args = [values.of(arg) for arg in value.args]
+            return self._keep_results(value, self.boundary.assembly(value, args))
+        elif opcode == op.RET:
+            self.boundary.ret([values.of(arg) for arg in value.args])
+        elif opcode != op.BR and opcode != op.CONDBR:
+            return self._compute(value)
+        return []
+
+    def _concat(self, value: Value) -> list[int]:
+        """A buffer resource is put together once, however its dwords are used elsewhere."""
+        dwords = [self.values.of(arg)[0] for arg in value.args]
+        if len(dwords) == 4 and self.banks[value.id] == SCALAR:
+            if all(
+                user.op == op.MACHINE and user.access is not None
+                for user in self.uniformity.users[value.id]
+            ):
+                return self.emitter.copy(dwords, SCALAR)
+        return dwords
+
+    def _compute(self, value: Value) -> list[int]:
+        if (value.op == op.SEXT_IN or value.op == op.PACK) and value.args[-1] in self.finished:
+            return self.values.of(value.args[-1])
+        dwords = self._by_permuting(value) or self._by_rule(value)
+        if value.type is I1 and self.banks[value.id] == SCALAR:
+            if not dwords:  # a compare
+                size = self.emitter.mask_dwords
+                dwords = self.emitter.on_masks(
+                    "s_cselect", dw.constant(-1, size), dw.constant(0, size)
+                )
+            if value.op != op.SELECT:  # logic sets scc to whether its result is not zero
+                self._note_scc(value)
+        return dwords
+
+    def _by_permuting(self, value: Value) -> list[int]:
+        if (value.op != op.PACK and value.op != op.OR) or value.type is not I32:
+            return []
+        instruction = self.emitter.target.instruction("v_perm_b32")
+        if instruction is None or self.banks[value.id] == SCALAR:
+            return []
+        found = Permutation(value, self.finished)
+        if not found.pays():
+            return []
+        sources = [self.values.of(found.sources[-1]), self.values.of(found.sources[0])]
+        operation = self._emit(instruction.general, [*sources, dw.constant(found.selector)], {})
+        return operation.results[0].registers
+
+    def _by_rule(self, value: Value) -> list[int]:
+        bank = SCALAR if self.banks[value.id] == SCALAR else VECTOR
+        candidate = self.matcher.choose(value, bank, self.banks)
+        if candidate is None:
+            what = f"{op.NAMES[value.op]} of {value.type.text} on {self.emitter.target.name}"
+            raise self.function.error(f"unsupported: {what}", value)
+        bound = self.matcher.bound.copy()
+        self.root = value
+        result = candidate.rule.result
+        if candidate.rule.each_dword and value.type.bits == 64:
+            return self._build(candidate, result, bound, 0, 1) + self._build(
+                candidate, result, bound, 1, 1
+            )
+        return self._build(candidate, result, bound, -1, self.values.size_of(value))
+
+    def _build(
+        self, candidate: Candidate, term: Term, bound: list[Value], half: int, size: int
+    ) -> list[int]:
+        """The dwords of a rule's result term. `half`, unless -1, picks a dword of each variable."""
+        kind, children = term.kind, term.children
+        if kind == terms.VARIABLE:
+            value = bound[term.index]
+            dwords = self.values.of(value)
+            return dwords if half < 0 or value.type is I1 else [dwords[half]]
+        if kind == terms.INSTRUCTION:
+            return self._instruction(candidate, term, bound, half)
+        if kind == terms.NUMBER:
+            return dw.constant(term.number, size)
+        if kind == terms.COMPUTED:
+            assert term.compute is not None
+            return dw.constant(term.compute(*[bound[child.index].imm for child in children]))
+        if kind == terms.PART:
+            return [self._build(candidate, children[0], bound, half, 2)[term.number]]
+        if kind == terms.JOIN:
+            return [self._build(candidate, child, bound, half, 1)[0] for child in children]
+        if kind == terms.SECOND:
+            assert self.last is not None
+            return self.last.results[1].registers
+        return [dw.ANYTHING]
+
+    def _instruction(
+        self, candidate: Candidate, term: Term, bound: list[Value], half: int
+    ) -> list[int]:
+        form = candidate.instructions[term.name].general
+        modifiers = term.modifiers.copy()
+        if term.takes_values and half < 0:
+            args = [bound[child.index] for child in term.children]
+            form, sources = fold_sources(self.values, self.root, form, args, modifiers)
+        else:
+            slots = form.slots[form.result_count :]
+            sources = [
+                self._build(candidate, child, bound, half, slot.type.dwords)
+                for child, slot in zip(term.children, slots, strict=True)
+            ]
+        if term.condition is not None:
+            self.set_scc(bound[term.condition.index])
+        operation = self.last = self._emit(form, sources, modifiers)
+        return operation.results[0].registers if form.result_count else []
+
+    def _emit(self, form: Form, sources: list[list[int]], modifiers: dict[str, int]) -> Operation:
+        operation = self.emitter.emit(form, sources, modifiers)
+        if operation.flags & Flag.MATRIX:
+            operation.partner = 2
+            # Only the smallest MFMAs have read all their sources before they write.
+            if operation.results[0].size > 4 or not self.emitter.target.has(Feature.MFMA):
+                operation.flags |= Flag.EARLY_CLOBBER
+        elif form.instruction.name.startswith("v_fma_f"):
+            operation.partner = 2
+        elif form.instruction.name in ("v_mad_u64_u32", "v_mad_i64_i32"):
+            if self.emitter.target.has(Feature.MAD_FORWARDING_BUG):
+                operation.flags |= Flag.EARLY_CLOBBER
+        return operation
+
+    def _machine(self, value: Value) -> list[list[int]]:
+        modifiers = dict(value.modifiers or {})
+        form = form_of(self.emitter.find(value.symbol), value)
+        args = value.args[:1] if reads_every_lane(modifiers) else value.args.copy()
+        if form.variant == Variant.GENERAL and not ("neg" in modifiers or "abs" in modifiers):
+            form, sources = fold_sources(self.values, value, form, args, modifiers)
+        else:
+            sources = [self.values.of(arg) for arg in args]
+        if value in self.whole_wave.readers:
+            sources[0] = self.whole_wave.kept_for(value)
+        ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
+        if ignores_exec and self.masks.regions.has_bystanders(value):
+            return [self._emit_apart(value, form, sources, modifiers)]
+        operation = self._emit(form, sources, modifiers)
+        operation.access = value.access
+        if value.flags & op.WRITES:
+            operation.flags |= Flag.SIDE_EFFECTS if value.access is None else Flag.STORES
+        elif value.flags & op.READS:
+            operation.flags |= Flag.LOADS
+        if operation.flags & Flag.SMEM and self.emitter.target.xnack:
+            operation.flags |= Flag.EARLY_CLOBBER
+        return [result.registers for result in operation.results]
+
+    def _emit_apart(
+        self, value: Value, form: Form, sources: list[list[int]], modifiers: dict[str, int]
+    ) -> list[int]:
+        """It writes inactive lanes too, so its result must share no register with their values."""
+        emitter = self.emitter
+        if not form.slots[0].type.banks & Bank.VGPR:
+            message = "unsupported: a matrix instruction while other lanes may be waiting"
+            raise self.function.error(f"{message}, on {emitter.target.name}", value)
+        banks = emitter.matrix_bank, emitter.vector_bank
+        emitter.matrix_bank = emitter.vector_bank = WHOLE
+        result = self._emit(form, sources, modifiers).results[0]
+        emitter.matrix_bank, emitter.vector_bank = banks
+        return emitter.copy(
+            result.registers, banks[0 if form.instruction.flags & Flag.MATRIX else 1]
+        )
+
+    def _keep_results(self, value: Value, results: list[list[int]]) -> list[int]:
+        if value.type.kind == STRUCT:
+            self.results[value] = results
+            return []
+        return results[0][: self.values.size_of(value)] if results else []
+
+    def _load(self, value: Value) -> list[int]:
+        """A narrow load whose only use extends its sign does that itself."""
+        users = self.uniformity.users[value.id]
+        assert value.access is not None
+        signed = len(users) == 1 and users[0].op == op.SEXT_IN and users[0].imm == value.access.bits
+        if signed:
+            self.finished.add(value)
+        elif len(users) == 1 and self._completes_pair(value, users[0]):
+            self.finished.add(value)
+            return self.memory.load_upper_half(value, self.values.of(users[0].args[0]))
+        if self.values.is_vector(value):
+            self.loaded.add(value.id)
+        return self.memory.load(value, signed)
+
+    def _completes_pair(self, load: Value, user: Value) -> bool:
+        """Whether it can go straight to the upper half of the register that `user` packs."""
+        if user.op != op.PACK or not self.emitter.target.has(Feature.ORDERED_HALF_LOADS):
+            return False
+        low, access = user.args[0], access_of(load)
+        is_ready = low.block is load.block and low.uses == 1 and low.id in self.loaded
+        return is_ready and access.bits == 16 and access.space == GLOBAL and not access.ordering
+
+    def _each_in(self, dwords: list[int], bank: int) -> list[int]:
+        return [d if d < 0 else self.emitter.to_bank([d], bank)[0] for d in dwords]
+
+    def _per_lane(self, dwords: list[int]) -> list[int]:
+        banks = self.emitter.banks
+        return [
+            d if d < 0 or code.is_per_lane(banks[d]) else self.emitter.copy([d], VECTOR)[0]
+            for d in dwords
+        ]
+
+    def _alloca(self, value: Value) -> list[int]:
+        assert value.access is not None
+        align = value.access.align
+        if value.args:
+            return self.boundary.dynamic_alloca(self.values.of(value.args[0]), align)
+        machine = self.emitter.function
+        offset = align_up(machine.frame_bytes, align)
+        machine.frame_bytes = offset + value.imm
+        machine.frame_align = max(machine.frame_align, align)
+        return self.boundary.frame_address(offset)
+
+    def _call(self, value: Value, args: list[list[int]]) -> list[int]:
+        emitter, symbol = self.emitter, value.symbol
+        if symbol == "llvm.amdgcn.ballot":
+            lanes = emitter.on_masks("s_and", args[0], emitter.exec)
+            return (lanes + dw.constant(0))[: value.type.dwords]
+        if symbol == "llvm.amdgcn.inverse.ballot":
+            return self._each_in((args[0] + dw.constant(0))[: emitter.mask_dwords], SCALAR)
+        if self.whole_wave.handles(value):
+            return self.whole_wave.select(value, args)
+        return self.boundary.call(value, args)

@@ -1,0 +1,43 @@
+"""Where the selector keeps each value of the function."""
+
+from typing import Final, final
+
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import I1
+from wavesmith.ir.values import Value
+from wavesmith.machine.code import SCALAR
+from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.boundary import Boundary
+from wavesmith.passes.select.emitter import Emitter
+
+_NOT_YET: Final[list[int]] = []
+
+
+@final
+class Values:
+    def __init__(self, emitter: Emitter, boundary: Boundary, banks: list[int]) -> None:
+        self.emitter = emitter
+        self.boundary = boundary
+        self.banks = banks
+        self.has_whole_wave = False
+        self.dwords = [_NOT_YET] * len(banks)
+
+    def of(self, value: Value) -> list[int]:
+        if value.id >= 0:
+            return self.dwords[value.id]
+        count = self.size_of(value)
+        if value.op == op.CONST:
+            return dw.constant(-value.imm if value.type is I1 else value.imm, count)
+        if value.op == op.ADDRESS:
+            return self.boundary.address(value.symbol, value.imm)
+        return [dw.ANYTHING] * count
+
+    def size_of(self, value: Value) -> int:
+        return self.emitter.mask_dwords if value.type is I1 else value.type.dwords
+
+    def is_in_vgpr(self, value: Value) -> bool:
+        """A value of the vector bank may still turn out to be a constant, or to be in an SGPR."""
+        return value.id >= 0 and self.emitter.bank_of(self.dwords[value.id][0]) != SCALAR
+
+    def is_vector(self, value: Value) -> bool:
+        return value.id >= 0 and self.banks[value.id] != SCALAR
