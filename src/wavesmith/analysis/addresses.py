@@ -122,7 +122,7 @@ class Origins:
 
     def written(self, value: Value, space: int) -> int:
         """The objects in this address space that an operation with WRITES may itself store to."""
-        if op.STORE <= value.op <= op.CMPXCHG:
+        if op.is_memory_write(value.op):
             pointer = value.args[0]
             return self.of(pointer) if spaces_overlap(pointer.type.space, space) else 0
         if value.op != op.CALL and value.op != op.ASM:

@@ -142,7 +142,7 @@ def _shows_addresses(module: Module) -> bool:
     for function in module.functions.values():
         for block in function.blocks:
             for value in block.body:
-                stores = op.STORE <= value.op <= op.CMPXCHG
+                stores = op.is_memory_write(value.op)
                 if stores and value.args[-1].type.scalar.kind not in (
                     types.INTEGER,
                     types.FLOATING,

@@ -135,6 +135,82 @@ NAMES: Final = (  # noqa: SIM905
     "fabs fmin fmax input machine result prefer_scalar per_lane pick place"
 ).split()
 
+
+# Groups. Only these know how opcodes are numbered. Compiled, a call costs less than a lookup.
+def is_literal(opcode: int) -> bool:
+    """A CONST or an UNDEF: nothing but its `imm` goes into it."""
+    return opcode <= UNDEF
+
+
+def is_constant(opcode: int) -> bool:
+    """Any leaf but an argument."""
+    return opcode <= ADDRESS
+
+
+def is_leaf(opcode: int) -> bool:
+    return opcode <= ARGUMENT
+
+
+def is_binary(opcode: int) -> bool:
+    """One of LLVM's binary operators."""
+    return ADD <= opcode <= FREM
+
+
+def is_integer_binary(opcode: int) -> bool:
+    return ADD <= opcode <= XOR
+
+
+def is_division(opcode: int) -> bool:
+    """A quotient or remainder of integers."""
+    return UDIV <= opcode <= SREM
+
+
+def is_shift(opcode: int) -> bool:
+    return SHL <= opcode <= ASHR
+
+
+def is_arithmetic(opcode: int) -> bool:
+    """It computes on the bits of its args, lane by lane. Casts are not counted."""
+    return ADD <= opcode <= SELECT or CONCAT <= opcode <= FMAX
+
+
+def is_cast(opcode: int) -> bool:
+    return TRUNC <= opcode <= ADDRSPACECAST
+
+
+def is_integer_cast(opcode: int) -> bool:
+    return TRUNC <= opcode <= SEXT
+
+
+def has_access(opcode: int) -> bool:
+    return ALLOCA <= opcode <= FENCE
+
+
+def is_memory_access(opcode: int) -> bool:
+    """Its first arg is the address that it reads or writes."""
+    return LOAD <= opcode <= CMPXCHG
+
+
+def is_load_or_store(opcode: int) -> bool:
+    return LOAD <= opcode <= STORE
+
+
+def is_memory_write(opcode: int) -> bool:
+    return STORE <= opcode <= CMPXCHG
+
+
+def is_terminator(opcode: int) -> bool:
+    return BR <= opcode <= UNREACHABLE
+
+
+def is_source_only(opcode: int) -> bool:
+    return is_division(opcode) or FDIV <= opcode <= FREM or TRUNC <= opcode <= INSERTVALUE
+
+
+def is_legal_only(opcode: int) -> bool:
+    return opcode >= CONCAT
+
+
 # In their first two args.
 COMMUTATIVE: Final = frozenset([
     ADD, MUL, AND, OR, XOR, FADD, FMUL, FMA, FMIN, FMAX,

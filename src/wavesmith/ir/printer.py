@@ -234,7 +234,7 @@ class _FunctionPrinter:
         return ", ".join([f"[ {text}, {self._label(pred)} ]" for text, pred in pairs])
 
     def _source(self, value: Value, block: Block) -> str:
-        if op.BR <= value.op <= op.UNREACHABLE:
+        if op.is_terminator(value.op):
             hint = _node(["llvm.loop." + value.symbol])
             return self._terminator(value, block) + (
                 f", !llvm.loop !{{{hint}}}" if value.symbol else ""
@@ -252,11 +252,11 @@ class _FunctionPrinter:
 
     def _operands(self, value: Value, block: Block) -> str:
         opcode, args = value.op, value.args
-        if opcode <= op.FREM or opcode == op.ICMP or opcode == op.FCMP:
+        if op.is_binary(opcode) or opcode == op.ICMP or opcode == op.FCMP:
             return join(predicate_text(value), f"{self._typed(args[:1])}, {self._bare(args[1])}")
         if opcode == op.PHI:
             return f"{value.type.text} {self._incoming([self._bare(arg) for arg in args], block)}"
-        if op.TRUNC <= opcode <= op.ADDRSPACECAST:
+        if op.is_cast(opcode):
             return f"{self._typed(args)} to {value.type.text}"
         if opcode == op.GEP:
             return f"{value.aux.text}, {self._typed(args)}"
@@ -285,7 +285,7 @@ class _FunctionPrinter:
             return f"alloca {value.aux.text}{count}, align {access.align}{space}"
         text = join(
             op.NAMES[opcode],
-            "atomic" if access.ordering and opcode <= op.STORE else "",
+            "atomic" if access.ordering and op.is_load_or_store(opcode) else "",
             "volatile" if access.volatile else "",
             value.type.text + "," if opcode == op.LOAD else value.symbol,
             self._typed(args[::-1] if opcode == op.STORE else args),
@@ -327,7 +327,7 @@ class _FunctionPrinter:
             return f"{value.type.text} {value.imm}"
         if value.op == op.ADDRESS and value.imm:
             return f"{self._typed([value])} + {value.imm}"
-        return self._typed([value]) if value.op < op.ARGUMENT else self._bare(value)
+        return self._typed([value]) if op.is_constant(value.op) else self._bare(value)
 
     def _legal(self, value: Value, block: Block) -> str:
         compared = value.aux.text if predicate_text(value) else ""

@@ -102,7 +102,7 @@ def constant_text(value: Value) -> str:
         return f"<{text}>" if type.text.startswith("<{") else text
     if value.op == op.GEP:
         members = f"{value.aux.text}, {members}"
-    elif op.TRUNC <= value.op <= op.ADDRSPACECAST:
+    elif op.is_cast(value.op):
         members = f"{members} to {type.text}"
     return join(op.NAMES[value.op], flags_text(value), f"({members})")
 

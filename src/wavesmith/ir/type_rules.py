@@ -92,18 +92,18 @@ def type_fault(value: Value) -> str:
 
 def _is_well_typed(value: Value) -> bool:
     opcode, type, args = value.op, value.type, value.args
-    if opcode <= op.FNEG:
+    if op.is_binary(opcode) or opcode == op.FNEG:
         if len(args) != (1 if opcode == op.FNEG else 2):
             return False
-        kind = INTEGER if opcode <= op.XOR else FLOATING
+        kind = INTEGER if op.is_integer_binary(opcode) else FLOATING
         return args[0].type is type and args[-1].type is type and type.scalar.kind == kind
     if opcode == op.GEP:
         return _is_address(value)
-    if op.LOAD <= opcode <= op.CMPXCHG:
+    if op.is_memory_access(opcode):
         return _is_access(value)
-    if op.EXTRACTELEMENT <= opcode <= op.SHUFFLEVECTOR:
+    if opcode in (op.EXTRACTELEMENT, op.INSERTELEMENT, op.SHUFFLEVECTOR):
         return _is_vector_operation(value)
-    if op.TRUNC <= opcode <= op.ADDRSPACECAST:
+    if op.is_cast(opcode):
         return len(args) == 1 and _is_cast(opcode, args[0].type, type)
     if opcode == op.ICMP or opcode == op.FCMP:
         kind = value.aux.scalar.kind
@@ -134,7 +134,7 @@ def _is_other_operation(value: Value) -> bool:
         return args[0].type is type and _member_type(type, args[2:]) is args[1].type
     if opcode == op.ALLOCA:
         return not args or (len(args) == 1 and args[0].type.kind == INTEGER)
-    return op.FENCE <= opcode <= op.ASM
+    return opcode in (op.FENCE, op.CALL, op.ASM)
 
 
 def _same_shape(first: Type, second: Type) -> bool:
@@ -219,22 +219,21 @@ def _is_vector_operation(value: Value) -> bool:
     if args[1].type is not vector or mask.type.kind != VECTOR or mask.type.element is not I32:
         return False
     for lane in mask.args:
-        if lane.op > op.UNDEF or lane.imm >= 2 * vector.count:
+        if not op.is_literal(lane.op) or lane.imm >= 2 * vector.count:
             return False
-    return mask.op <= op.AGGREGATE and value.type.count == mask.type.count
+    return mask.op in (op.CONST, op.UNDEF, op.AGGREGATE) and value.type.count == mask.type.count
 
 
 def legal_fault(value: Value) -> str:
     """For an operation of legal form other than a terminator."""
     opcode = value.op
     name = op.NAMES[opcode]
-    divides = op.UDIV <= opcode <= op.SREM or opcode == op.FDIV or opcode == op.FREM
-    if divides or op.TRUNC <= opcode <= op.INSERTVALUE:
+    if op.is_source_only(opcode):
         return f"{name} is not an operation of legal form"
     for arg in value.args:
         if arg.block is None and arg.op not in (op.CONST, op.UNDEF, op.ADDRESS, op.ARGUMENT):
             return f"{name} has an operand that legal form does not allow: {op.NAMES[arg.op]}"
-    if op.ALLOCA <= opcode <= op.FENCE and value.access is None:
+    if op.has_access(opcode) and value.access is None:
         return f"{name} needs an access"
     given = [_width(arg.type) for arg in value.args]
     if given != _legal_widths(value, given):
@@ -264,7 +263,7 @@ def _legal_widths(value: Value, given: list[int]) -> list[int]:
         return [1] * result
     if opcode == op.EXTRACT:
         return [max([*given, value.imm + 1])]
-    if op.LOAD <= opcode <= op.CMPXCHG:
+    if op.is_memory_access(opcode):
         count = 1 if opcode == op.LOAD else 3 if opcode == op.CMPXCHG else 2
         return given if len(given) == count else [1] * count
     return given

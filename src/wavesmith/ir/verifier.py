@@ -48,7 +48,7 @@ def _verify_edges(function: Function) -> None:
         block.index = index
         arrivals[block] = []
     for block in function.blocks:
-        if not block.body or not op.BR <= block.body[-1].op <= op.UNREACHABLE:
+        if not block.body or not op.is_terminator(block.body[-1].op):
             raise function.error(f"the block %{block.name} has no terminator")
         for succ in block.succs:
             if succ not in arrivals or succ is function.blocks[0]:
@@ -75,11 +75,11 @@ def _verify_block(function: Function, block: Block, numbered: list[Value]) -> No
     terminator = block.body[-1]
     for value in block.body:
         for arg in value.args:
-            if arg.op >= op.ARGUMENT:
+            if not op.is_constant(arg.op):
                 _verify_use(function, arg, value, value, numbered)
         if value is terminator:
             fault = _terminator_fault(function, block, value)
-        elif value.op == op.PHI or op.BR <= value.op <= op.UNREACHABLE:
+        elif value.op == op.PHI or op.is_terminator(value.op):
             fault = f"a {op.NAMES[value.op]} cannot stand in the middle of a block"
         else:
             fault = legal_fault(value) if legal else type_fault(value)

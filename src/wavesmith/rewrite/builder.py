@@ -305,7 +305,7 @@ class Builder:
     def replace(self, value: Value, made: Value) -> Value:
         """`made` has the same bits as `value`, so what was known of them still holds."""
         value.replacement = made
-        if made.op > op.UNDEF and value.type is made.type:
+        if not op.is_literal(made.op) and value.type is made.type:
             made.zeros |= value.zeros
             made.sign_bits = max(made.sign_bits, value.sign_bits)
         return made

@@ -131,7 +131,7 @@ def is_speculatable(value: Value) -> bool:
     """Whether it can run where it did not before."""
     if value.flags & op.EFFECTS or value.op == op.ASM:
         return False
-    if op.UDIV <= value.op <= op.SREM:
+    if op.is_division(value.op):
         return value.args[1].op == op.CONST and value.args[1].imm != 0 and signed(value.args[1]) > 0
     if value.op == op.CALL:
         return value.symbol.startswith("llvm.") and not value.symbol.endswith(".load")
@@ -141,7 +141,7 @@ def is_speculatable(value: Value) -> bool:
 def is_plain_access(value: Value) -> bool:
     """A load or a store that is neither volatile nor atomic."""
     access = value.access
-    if access is None or not op.LOAD <= value.op <= op.STORE:
+    if access is None or not op.is_load_or_store(value.op):
         return False
     return not access.volatile and not access.ordering
 

@@ -38,7 +38,7 @@ def promote_variables(function: Function, variables: list[Value]) -> None:
 def _rename(block: Block, current: dict[Value, Value], undo: list[tuple[Value, Value]]) -> None:
     body: list[Value] = []
     for value in block.body:
-        if not op.LOAD <= value.op <= op.STORE or value.args[0] not in current:
+        if not op.is_load_or_store(value.op) or value.args[0] not in current:
             body.append(value)
         elif value.op == op.LOAD:
             value.replacement = current[value.args[0]]
@@ -68,7 +68,7 @@ def _place_phis(function: Function, variables: list[Value]) -> list[list[tuple[V
     crossing: set[Value] = set()  # some block loads them before it stores them
     for block in function.blocks:
         for value in block.body:
-            if op.LOAD <= value.op <= op.STORE and value.args[0] in stores:
+            if op.is_load_or_store(value.op) and value.args[0] in stores:
                 stored = stores[value.args[0]]
                 if stored and stored[-1] is block:
                     continue

@@ -106,7 +106,7 @@ class BodyReader(LegalReader):
                 raise self.error("a phi must come before the block's other instructions", start)
             value.line = line
             block.append(value)
-            if op.BR <= value.op <= op.UNREACHABLE:
+            if op.is_terminator(value.op):
                 return
 
     def _read_instruction(self, block: Block) -> Value:
@@ -122,7 +122,7 @@ class BodyReader(LegalReader):
             phi = Value(op.PHI, self.read_data_type(), [])
             phi.flags = flags
             return self._read_incoming(phi, False)
-        if opcode >= op.BR:
+        if op.is_terminator(opcode):
             return self._read_terminator(opcode, block)
         return self.read_operation(opcode)
 
@@ -146,7 +146,7 @@ class BodyReader(LegalReader):
         if value.op == op.PHI:
             return self._read_incoming(value, True)
         self.read_legal_rest(value)
-        if op.BR <= value.op <= op.UNREACHABLE and self.accept("to"):
+        if op.is_terminator(value.op) and self.accept("to"):
             self.expect("(")
             while self.list_goes_on(")", not block.succs):
                 self._read_edge(block)

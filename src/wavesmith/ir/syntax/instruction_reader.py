@@ -37,21 +37,21 @@ class InstructionReader(CallReader):
 
     def read_operation(self, opcode: int) -> Value:
         """What follows the opcode."""
-        if op.ALLOCA <= opcode <= op.FENCE:
+        if op.has_access(opcode):
             return self._read_memory_operation(opcode)
         flags = 0 if self.tokens[self.at] in self.types else self.read_flags()
-        if opcode <= op.FREM:
+        if op.is_binary(opcode):
             type = self.read_type()
             value = Value(opcode, type, self._read_pair(type))
         elif opcode == op.GEP:
             value = self._read_address()
-        elif op.TRUNC <= opcode <= op.ADDRSPACECAST:
+        elif op.is_cast(opcode):
             source = self.read_typed()
             self.expect("to")
             value = Value(opcode, self.read_type(), [source])
         elif opcode == op.ICMP or opcode == op.FCMP:
             value = self._read_comparison(opcode)
-        elif opcode >= op.EXTRACTVALUE:
+        elif opcode == op.EXTRACTVALUE or opcode == op.INSERTVALUE:
             value = self._read_member_operation(opcode)
         else:
             args = [self.read_typed()]
@@ -127,7 +127,7 @@ class InstructionReader(CallReader):
         if opcode == op.FENCE:
             self.read_ordering(access)
             return value
-        atomic = opcode > op.STORE
+        atomic = not op.is_load_or_store(opcode)
         if self.tokens[self.at] not in self.types:
             atomic = self.accept("weak" if opcode == op.CMPXCHG else "atomic") or atomic
             access.volatile = self.accept("volatile")

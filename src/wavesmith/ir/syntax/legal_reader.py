@@ -26,7 +26,7 @@ EFFECTS: Final = {
     "divergent": op.DIVERGENT, "uniform": op.UNIFORM,
 }  # fmt: skip
 _ALL_FLAGS: Final = FLAGS | EFFECTS
-_OPCODES: Final = {op.NAMES[code]: code for code in range(op.ADD, op.COUNT)}
+_OPCODES: Final = {name: code for code, name in enumerate(op.NAMES) if not op.is_leaf(code)}
 _FIELDS: Final = frozenset(["imm", "aux", "symbol", "access", "modifiers", "site"])
 
 

@@ -17,7 +17,11 @@ from wavesmith.ir.type_rules import type_fault
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value, constant
 
-OPCODES: Final = {op.NAMES[code]: code for code in range(op.ADD, op.UNREACHABLE + 1)}
+OPCODES: Final = {
+    name: code
+    for code, name in enumerate(op.NAMES)
+    if not op.is_leaf(code) and not op.is_legal_only(code)
+}
 del OPCODES["asm"], OPCODES["condbr"]
 OPCODES["ptrtoaddr"] = op.PTRTOINT
 
@@ -208,12 +212,12 @@ class OperandReader(TypeReader):
         value.args.append(self.read_constant(self.read_type()))
         while self.accept(","):
             value.args.append(self.read_constant(self.read_type()))
-        if op.TRUNC <= value.op <= op.ADDRSPACECAST:
+        if op.is_cast(value.op):
             self.expect("to")
             value.type = self.read_type()
         elif value.op == op.GEP:
             value.type = self.address_type(value.args)
-        elif value.op <= op.XOR:
+        elif op.is_integer_binary(value.op):
             value.type = value.args[0].type
         else:
             raise self.error(f"unsupported constant expression: {self.tokens[start]}", start)

@@ -43,7 +43,7 @@ def _is_movable(value: Value) -> bool:
 
 
 def _writes_lds(value: Value) -> bool:
-    if not value.flags & op.WRITES or op.BR <= value.op <= op.UNREACHABLE:
+    if not value.flags & op.WRITES or op.is_terminator(value.op):
         return False
     return value.op != op.STORE or value.access is None or value.access.space != GLOBAL
 

@@ -36,7 +36,7 @@ class _Image:
 
     def write(self, value: Value, offset: int) -> None:
         type = value.type
-        if value.op <= op.UNDEF and not value.imm:
+        if op.is_literal(value.op) and not value.imm:
             return
         if value.op == op.AGGREGATE and (type.kind != VECTOR or type.element.bits % 8 == 0):
             for index, member in enumerate(value.args):

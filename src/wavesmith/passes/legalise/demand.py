@@ -21,14 +21,14 @@ def works_upwards(value: Value) -> bool:
         return False
     if opcode == op.SHL:
         return 0 <= _constant_operand(value) < 32
-    return op.ADD <= opcode <= op.MUL or op.AND <= opcode <= op.XOR or opcode in (op.SELECT, op.PHI)
+    return opcode in (op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SELECT, op.PHI)
 
 
 def _ignores_high_dword(user: Value, position: int) -> bool:
     opcode = user.op
     if opcode == op.TRUNC or opcode == op.INTTOPTR or opcode == op.GEP:
         return user.type.scalar.bits <= 32
-    if op.SHL <= opcode <= op.ASHR and position == 1:
+    if op.is_shift(opcode) and position == 1:
         return True
     if opcode == op.SHL:
         return 32 <= _constant_operand(user) < 64

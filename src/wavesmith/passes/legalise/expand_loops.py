@@ -50,7 +50,7 @@ def _needs_expanding(function: Function, target: Target, value: Value) -> bool:
         return access.bits == 64 and access.ordering != 0 and may_miss_scratch(target, access)
     if opcode == op.FREM:
         return not value.flags & op.AFN
-    return op.UDIV <= opcode <= op.SREM and (value.type.scalar.bits > 64 or _may_be_short(value))
+    return op.is_division(opcode) and (value.type.scalar.bits > 64 or _may_be_short(value))
 
 
 def _may_be_short(division: Value) -> bool:
@@ -92,7 +92,7 @@ def _rewrite_block(function: Function, target: Target, block: Block) -> None:
         elif value.type is I64:
             key = (value.args[0], value.args[1], value.op == op.SDIV or value.op == op.SREM)
             divided[key] = divided.get(key) or _short_or_long_division(code, key[0], key[1], key[2])
-            value.replacement = divided[key][value.op >= op.UREM]
+            value.replacement = divided[key][value.op in (op.UREM, op.SREM)]
         else:
             value.replacement = _each_element(code, value)
     code.block.succs = succs
@@ -147,7 +147,8 @@ def _short_or_long_division(code: Splice, left: Value, right: Value, signed: boo
         for opcode in (op.UDIV, op.UREM)
     ]
     join = code.begin_else(otherwise)
-    long = [code.binary(opcode + signed, left, right) for opcode in (op.UDIV, op.UREM)]
+    opcodes = (op.SDIV, op.SREM) if signed else (op.UDIV, op.UREM)
+    long = [code.binary(opcode, left, right) for opcode in opcodes]
     code.end_if(join)
     return [code.emit(op.PHI, I64, [short[index], long[index]]) for index in range(2)]
 

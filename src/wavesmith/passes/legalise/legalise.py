@@ -274,7 +274,7 @@ def _fold_branches(function: Function) -> bool:
     changed = False
     for block in function.blocks:
         branch = block.body[-1]
-        if branch.op not in (op.CONDBR, op.SWITCH) or branch.args[0].op > op.UNDEF:
+        if branch.op not in (op.CONDBR, op.SWITCH) or not op.is_literal(branch.args[0].op):
             continue
         number = branch.args[0].imm
         cases = [case.imm for case in branch.args[1:]]

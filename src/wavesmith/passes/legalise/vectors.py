@@ -147,7 +147,7 @@ def lower_select(context: Context, source: Value, args: list[list[Value]]) -> li
 def lower_freeze(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """A register holds one value, poison or not. Only a part with no register needs one."""
     context.has_frozen |= any(
-        part.type is not I1 and part.op >= op.ADD and part.op != op.LOAD for part in args[0]
+        part.type is not I1 and not op.is_leaf(part.op) and part.op != op.LOAD for part in args[0]
     )
     return [_frozen(context.build, part) for part in args[0]]
 

@@ -39,7 +39,7 @@ def _fold_once(function: Function) -> bool:
         for value in block.body:
             if changed:
                 value.args = [resolve(arg) for arg in value.args]
-            if value.op <= op.SEXT:
+            if op.is_arithmetic(value.op) or op.is_integer_cast(value.op):
                 value.replacement = _simplified(value)
                 changed = changed or value.replacement is not None
         changed = _fold_branch(block) or changed
@@ -83,25 +83,27 @@ def evaluate(value: Value, left: Value, right: Value) -> Value | None:
     opcode, type = value.op, value.type
     if type.kind != types.INTEGER or left.type.kind != types.INTEGER:
         return None
-    if op.TRUNC <= opcode <= op.SEXT:
+    if op.is_integer_cast(opcode):
         return constant(type, signed(left) if opcode == op.SEXT else left.imm)
     is_signed = opcode in (op.SDIV, op.SREM, op.ASHR) or value.imm & op.SIGNED != 0
     first, second = (signed(left), signed(right)) if is_signed else (left.imm, right.imm)
     if opcode == op.ICMP:
         outcome = op.EQUAL if first == second else op.LESS if first < second else op.GREATER
         return constant(type, 1 if value.imm & outcome else 0)
-    if op.SHL <= opcode <= op.ASHR:
+    if op.is_shift(opcode):
         if right.imm >= type.bits:
             return None
         return constant(type, first << right.imm if opcode == op.SHL else first >> right.imm)
-    if op.UDIV <= opcode <= op.SREM:
+    if op.is_division(opcode):
         if second == 0:
             return None
         quotient = abs(first) // abs(second) * (-1 if (first < 0) != (second < 0) else 1)
-        return constant(type, quotient if opcode <= op.SDIV else first - quotient * second)
-    if op.ADD <= opcode <= op.SUB:
+        return constant(
+            type, quotient if opcode in (op.UDIV, op.SDIV) else first - quotient * second
+        )
+    if opcode in (op.ADD, op.SUB):
         return constant(type, first + second if opcode == op.ADD else first - second)
-    if op.AND <= opcode <= op.OR:
+    if opcode in (op.AND, op.OR):
         return constant(type, first & second if opcode == op.AND else first | second)
     if opcode == op.MUL:
         return constant(type, first * second)

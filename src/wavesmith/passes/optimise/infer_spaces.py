@@ -45,7 +45,7 @@ def infer_address_spaces(function: Function) -> bool:
 def _flat_operands(value: Value) -> list[int]:
     """The positions of the flat addresses that the operation accesses."""
     count = 0
-    if op.LOAD <= value.op <= op.CMPXCHG:
+    if op.is_memory_access(value.op):
         count = 1
     elif value.op == op.CALL and value.symbol.startswith(
         ("llvm.memcpy", "llvm.memmove", "llvm.memset")

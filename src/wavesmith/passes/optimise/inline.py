@@ -219,7 +219,7 @@ def drop_unused_functions(module: Module) -> None:
             work += [value for block in function.blocks for value in block.phis + block.body]
     while work and unused:
         value = work.pop()
-        work += [arg for arg in value.args if arg.block is None and arg.op >= op.AGGREGATE]
+        work += [arg for arg in value.args if arg.block is None and not op.is_literal(arg.op)]
         if value.symbol in unused and (value.op == op.CALL or value.op == op.ADDRESS):
             unused.remove(value.symbol)
             for block in module.functions[value.symbol].blocks:

@@ -93,7 +93,7 @@ def _bypass(block: Block) -> bool:
 
 
 def _cost(value: Value) -> int:
-    if not is_speculatable(value) or op.UDIV <= value.op <= op.SREM:
+    if not is_speculatable(value) or op.is_division(value.op):
         return MAX_SPECULATED_COST + 1
     if value.op in _FREE:
         return 0

@@ -42,11 +42,7 @@ def unroll_partly(function: Function) -> bool:
 
 
 def _size(value: Value) -> int:
-    if (
-        value.symbol.startswith(_ELEMENTARY)
-        or value.op == op.FDIV
-        or op.UDIV <= value.op <= op.SREM
-    ):
+    if value.symbol.startswith(_ELEMENTARY) or value.op == op.FDIV or op.is_division(value.op):
         return _EXPANSION
     return int(value.op not in _FREE)
 

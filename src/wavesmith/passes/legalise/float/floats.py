@@ -81,7 +81,7 @@ def _sign_bits(type: Type) -> int:
 def negate(context: Context, type: Type, value: Value) -> Value:
     if value.op == op.FNEG and value.type is type:
         return value.args[0]
-    if value.op <= op.UNDEF or is_promoted(context, type):
+    if op.is_literal(value.op) or is_promoted(context, type):
         return context.build.xor(value, _sign_bits(type))
     return context.build.pure(op.FNEG, type, [value])
 
@@ -89,7 +89,7 @@ def negate(context: Context, type: Type, value: Value) -> Value:
 def absolute(context: Context, type: Type, value: Value) -> Value:
     while (value.op == op.FNEG or value.op == op.FABS) and value.type is type:
         value = value.args[0]
-    if value.op <= op.UNDEF or is_promoted(context, type) or type.kind == VECTOR:
+    if op.is_literal(value.op) or is_promoted(context, type) or type.kind == VECTOR:
         return context.build.and_(value, ~_sign_bits(type))
     return context.build.pure(op.FABS, type, [value])
 

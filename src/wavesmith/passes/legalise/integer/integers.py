@@ -61,10 +61,10 @@ def binary(
     build: Builder, opcode: int, bits: int, left: Value, right: Value | int, flags: int = 0
 ) -> Value:
     """Any of LLVM's binary operations but division."""
-    if op.SHL <= opcode <= op.ASHR:
+    if op.is_shift(opcode):
         return _shift(build, opcode, bits, left, build.operand(right))
     other = build.operand(right, width_of(left))
-    if bits == 1 and opcode <= op.MUL:
+    if bits == 1 and opcode in (op.ADD, op.SUB, op.MUL):
         opcode = op.AND if opcode == op.MUL else op.XOR
     if bits > 64 or (bits > 32 and opcode == op.MUL):
         return wide_integers.binary(build, opcode, left, other)

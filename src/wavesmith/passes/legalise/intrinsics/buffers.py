@@ -338,7 +338,7 @@ def _is_plainly_uniform(value: Value, depth: int) -> bool:
         return True
     if value.op == op.INPUT:
         return not value.symbol.startswith("workitem")
-    is_pure = op.ADD <= value.op < op.PHI or op.CONCAT <= value.op < op.INPUT
+    is_pure = op.is_arithmetic(value.op)
     if value.access is not None:
         is_pure = value.access.invariant and value.access.space == CONSTANT
     return is_pure and depth > 0 and all(_is_plainly_uniform(arg, depth - 1) for arg in value.args)

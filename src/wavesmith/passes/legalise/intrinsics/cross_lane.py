@@ -93,7 +93,7 @@ def _move(context: Context, source: Value, args: list[Value]) -> Value:
     name = short_name(source)
     if name == "readfirstlane" or name == "readlane":
         is_uniform = args[0].flags & op.UNIFORM and args[0].block is context.build.block
-        if args[0].op <= op.UNDEF or is_uniform:
+        if op.is_literal(args[0].op) or is_uniform:
             return args[0]
         if len(args) == 1:
             return first_lane(context, args[0])

@@ -47,7 +47,7 @@ class _Uses:
                 self.calls_anything = True
         names_variable = False
         for arg in value.args:
-            if arg.block is None and arg.op > op.UNDEF and self._note_constant(arg):
+            if arg.block is None and not op.is_literal(arg.op) and self._note_constant(arg):
                 names_variable = True
         if names_variable:
             self.users.append(value)

@@ -21,7 +21,7 @@ def _named(roots: list[Value]) -> set[str]:
         value = roots.pop()
         if value.op == op.CALL or value.op == op.ADDRESS:
             names.add(value.symbol)
-        roots += [arg for arg in value.args if arg.block is None and arg.op > op.UNDEF]
+        roots += [arg for arg in value.args if arg.block is None and not op.is_literal(arg.op)]
     return names
 
 
