@@ -22,8 +22,8 @@ _FINISH = "passes/test_finish_passes.py"
 
 # fmt: off
 FAULTS = [
-    Fault("fold-unsigned-shift", "passes/optimise/fold.py",
-          "(op.SDIV, op.SREM, op.ASHR)", "(op.SDIV, op.SREM)", _DELICATE),
+    Fault("fold-unsigned-shift", "rewrite/evaluate.py",
+          "signed(left, width) >> (right", "left >> (right", _DELICATE),
     Fault("rule-guard-too-wide", "rewrite/algebra.py",
           "x & c, at_most(c, 0xFFFF)", "x & c, at_most(c, 0x1FFFF)",
           "rewrite/test_algebra_proofs.py"),

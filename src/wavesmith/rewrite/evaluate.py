@@ -1,14 +1,48 @@
-"""What the integer operations of legal form give for constant operands.
+"""The constant folder: what integer operations give, in either form and at any width.
 
-Numbers are unsigned bit patterns, and `width` is that of the operands.
+Numbers are unsigned bit patterns, and `width` is that of the first operand. A result has yet to be
+cut to its own width.
 """
+
+from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed, trailing_zeros
+from wavesmith.ir.types import INTEGER
+from wavesmith.ir.values import Value, constant
+
+SHIFTS: Final = frozenset([op.SHL, op.LSHR, op.ASHR])
+_DIVISIONS: Final = frozenset([op.UDIV, op.SDIV, op.UREM, op.SREM])
+_CASTS: Final = frozenset([op.TRUNC, op.ZEXT, op.SEXT])
+_TOTAL: Final = frozenset([op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR])
+
+
+def evaluate(value: Value, left: Value, right: Value) -> Value | None:
+    """An integer operation of source form on these constants, which are one for a cast.
+
+    None for any other operation, and where the result is undefined.
+    """
+    opcode, width = value.op, left.type.bits
+    if value.type.kind != INTEGER or left.type.kind != INTEGER:
+        return None
+    if opcode in _CASTS:
+        return constant(value.type, signed(left.imm, width) if opcode == op.SEXT else left.imm)
+    if opcode == op.ICMP:
+        return constant(value.type, int(compare(value.imm, left.imm, right.imm, width)))
+    is_defined = right.imm < width if opcode in SHIFTS else right.imm and opcode in _DIVISIONS
+    if is_defined or opcode in _TOTAL:
+        return constant(value.type, binary(opcode, left.imm, right.imm, width))
+    return None
+
+
+def compare(predicate: int, left: int, right: int, width: int) -> bool:
+    if predicate & op.SIGNED:
+        left, right = signed(left, width), signed(right, width)
+    return predicate & (op.EQUAL if left == right else op.LESS if left < right else op.GREATER) != 0
 
 
 def unary(opcode: int, number: int, imm: int) -> int:
-    """The result of an operation on one dword, before it is cut to 32 bits."""
+    """An operation on one dword."""
     if opcode == op.SEXT_IN:
         return signed(number & ones(imm), imm)
     if opcode == op.CTPOP:
@@ -22,7 +56,7 @@ def unary(opcode: int, number: int, imm: int) -> int:
 
 
 def binary(opcode: int, left: int, right: int, width: int) -> int:
-    """The result, before it is cut to its own width."""
+    """A shift's count is taken modulo the width. A divisor must not be 0."""
     if opcode == op.ADD:
         return left + right
     if opcode == op.SUB:
@@ -39,25 +73,18 @@ def binary(opcode: int, left: int, right: int, width: int) -> int:
         return left >> (right % width)
     if opcode == op.ASHR:
         return signed(left, width) >> (right % width)
-    if opcode == op.MUL or opcode == op.UMULWIDE:
-        return left * right
-    if opcode == op.UMULHI:
-        return left * right >> width
-    if opcode == op.UMIN:
-        return min(left, right)
-    if opcode == op.UMAX:
-        return max(left, right)
     if opcode == op.PACK:
         return left & 0xFFFF | right << 16
-    return _signed_binary(opcode, signed(left, width), signed(right, width), width)
-
-
-def _signed_binary(opcode: int, left: int, right: int, width: int) -> int:
-    if opcode == op.SMIN:
-        return min(left, right)
-    if opcode == op.SMAX:
-        return max(left, right)
-    if opcode == op.SMULHI:
+    if opcode in (op.SMULWIDE, op.SMULHI, op.SMIN, op.SMAX, op.SDIV, op.SREM):
+        left, right = signed(left, width), signed(right, width)
+    if opcode in (op.MUL, op.UMULWIDE, op.SMULWIDE):
+        return left * right
+    if opcode in (op.UMULHI, op.SMULHI):
         return left * right >> width
-    assert opcode == op.SMULWIDE
-    return left * right
+    if opcode in (op.UMIN, op.SMIN):
+        return min(left, right)
+    if opcode in (op.UMAX, op.SMAX):
+        return max(left, right)
+    assert opcode in _DIVISIONS
+    quotient = abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1)
+    return quotient if opcode in (op.UDIV, op.SDIV) else left - quotient * right

@@ -10,8 +10,9 @@ from typing import Final
 
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Block, Function, Value, constant, resolve, same_value
-from wavesmith.rewrite.edit import finish, keep_one_edge, signed
+from wavesmith.ir.values import Block, Function, Value, resolve, same_value
+from wavesmith.rewrite.edit import finish, keep_one_edge
+from wavesmith.rewrite.evaluate import evaluate
 
 _MAX_ROUNDS: Final = 8  # a round follows one more back edge
 _ZERO_IS_NEUTRAL: Final = frozenset([op.ADD, op.SUB, op.OR, op.XOR, op.SHL, op.LSHR, op.ASHR])
@@ -76,38 +77,6 @@ def _simplified(value: Value) -> Value | None:
     if args[0].op == op.CONST:
         return evaluate(value, args[0], last)
     return args[0] if last.imm == 0 and value.op in _ZERO_IS_NEUTRAL else None
-
-
-def evaluate(value: Value, left: Value, right: Value) -> Value | None:
-    """An integer operation on these constants; None for another, or where it is undefined."""
-    opcode, type = value.op, value.type
-    if type.kind != types.INTEGER or left.type.kind != types.INTEGER:
-        return None
-    if op.is_integer_cast(opcode):
-        return constant(type, signed(left) if opcode == op.SEXT else left.imm)
-    is_signed = opcode in (op.SDIV, op.SREM, op.ASHR) or value.imm & op.SIGNED != 0
-    first, second = (signed(left), signed(right)) if is_signed else (left.imm, right.imm)
-    if opcode == op.ICMP:
-        outcome = op.EQUAL if first == second else op.LESS if first < second else op.GREATER
-        return constant(type, 1 if value.imm & outcome else 0)
-    if op.is_shift(opcode):
-        if right.imm >= type.bits:
-            return None
-        return constant(type, first << right.imm if opcode == op.SHL else first >> right.imm)
-    if op.is_division(opcode):
-        if second == 0:
-            return None
-        quotient = abs(first) // abs(second) * (-1 if (first < 0) != (second < 0) else 1)
-        return constant(
-            type, quotient if opcode in (op.UDIV, op.SDIV) else first - quotient * second
-        )
-    if opcode in (op.ADD, op.SUB):
-        return constant(type, first + second if opcode == op.ADD else first - second)
-    if opcode in (op.AND, op.OR):
-        return constant(type, first & second if opcode == op.AND else first | second)
-    if opcode == op.MUL:
-        return constant(type, first * second)
-    return constant(type, first ^ second) if opcode == op.XOR else None
 
 
 def _fold_branch(block: Block) -> bool:

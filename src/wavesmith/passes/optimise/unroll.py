@@ -13,7 +13,6 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Block, Function, Loop, Value
-from wavesmith.passes.optimise.fold import evaluate
 from wavesmith.rewrite.edit import (
     copy_blocks,
     finish,
@@ -22,6 +21,7 @@ from wavesmith.rewrite.edit import (
     mapped,
     reducible_loops,
 )
+from wavesmith.rewrite.evaluate import evaluate
 
 # The operations that a loop may have once unrolled.
 MAX_SIZE: Final = 300
