@@ -9,7 +9,7 @@ from input_support import compiled, kernel, refused, results
 
 import wavesmith
 from wavesmith.ir import annotations as table
-from wavesmith.ir.syntax.operand_reader import FLAGS
+from wavesmith.ir.syntax.keywords import FLAGS
 
 ROOT = Path(__file__).parents[2]
 FLAG = '!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !"{}", i32 {}}}\n'

@@ -7,12 +7,16 @@ from typing import Final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.syntax.attribute_reader import FUNCTION_WORDS, PARAMETER_WORDS, TYPED_WORDS
-from wavesmith.ir.syntax.instruction_reader import SCOPES
-from wavesmith.ir.syntax.legal_reader import EFFECTS
-from wavesmith.ir.syntax.operand_reader import FLAGS
+from wavesmith.ir.syntax.keywords import (
+    EFFECTS,
+    FLAGS,
+    FUNCTION_WORDS,
+    ORDERINGS,
+    PARAMETER_WORDS,
+    SCOPES,
+    TYPED_WORDS,
+)
 from wavesmith.ir.syntax.tokens import is_plain_name
-from wavesmith.ir.syntax.upgrades import ORDERINGS
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Access, Attributes, Value
 

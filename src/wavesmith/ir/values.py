@@ -320,6 +320,9 @@ class Module:
         self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version
         self.metadata: dict[str, list[list[str]]] = {}  # named lists, such as opencl.ocl.version
 
+    def declares(self, name: str) -> bool:
+        return name in self.functions or name in self.globals
+
     def error(self, message: str, about: str) -> Error:
         line = self.lines.get(about, 0)
         return Error(message, self.file, line, 1 if line else 0)

@@ -1,1 +1,1 @@
-"""The layers of the IR reader: tokens, types, operands, attributes, calls and instructions."""
+"""The parts of the IR reader. They share one cursor, and each calls only those below it."""

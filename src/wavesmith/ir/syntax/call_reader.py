@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Final, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.annotations import BUNDLE
 from wavesmith.ir.intrinsics import MEMORY, UNKNOWN, Intrinsic, find_intrinsic
 from wavesmith.ir.syntax.attribute_reader import NO_ATTRIBUTES, AttributeReader
+from wavesmith.ir.syntax.keywords import read_flags
+from wavesmith.ir.syntax.metadata_reader import MetadataReader
+from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.type_reader import FUNCTION_TEXT
 from wavesmith.ir.syntax.upgrades import DROPPED, upgrade_call
 from wavesmith.ir.values import Attributes, CallSite, Function, Value, undefined
 
-TAILS: Final = frozenset(["tail", "musttail", "notail"])
 _ASM_WORDS: Final = frozenset(["sideeffect", "alignstack", "inteldialect", "unwind"])
 
 
@@ -42,75 +44,78 @@ def _fits(call: Value, callee: Function) -> bool:
     )
 
 
-class CallReader(AttributeReader):
-    def __init__(self, text: str, file: str) -> None:
-        super().__init__(text, file)
+@final
+class CallReader:
+    def __init__(self, attributes: AttributeReader, metadata: MetadataReader) -> None:
+        self.cursor = attributes.cursor
+        self.types = attributes.types
+        self.attributes = attributes
+        self.metadata = metadata
         self.intrinsics: dict[str, Intrinsic] = {}  # by the token that names them
         self.plain_sites: dict[int, CallSite] = {}  # by the number of args
-        self.unsettled_calls: list[Value] = []
-        self.metadata_operands: list[Value] = []  # imm: the index of the node's token
+        self.unsettled: list[Value] = []  # for `settle_call`, once the module has been read
 
-    def read_call(self, tail: str) -> Value:
+    def read_call(self, operands: OperandReader, tail: str) -> Value:
         """What follows `call`. A call that is dropped gives an undefined value."""
-        flags = self.read_flags()
-        convention = "" if self.tokens[self.at] in self.types else self.read_convention()
-        result = self.read_parameter_attributes()
-        if self.tokens[self.at] == "addrspace":
-            self.read_address_space()
-        type = self.read_type()
+        flags = read_flags(self.cursor)
+        is_plain = self.cursor.peek() in self.types.known
+        convention = "" if is_plain else self.attributes.read_convention()
+        result = self.attributes.read_parameter_attributes()
+        self.types.read_optional_space()
+        type = self.types.read_type()
         if type.kind == types.OPAQUE and type.text == FUNCTION_TEXT:
             type = type.element
         call = Value(op.CALL, type, [])
         call.flags = flags
-        token = self.tokens[self.at]
+        token = self.cursor.peek()
         if token.startswith("@llvm."):
-            return self._read_intrinsic_call(call, token)
+            return self._read_intrinsic_call(operands, call, token)
         site = call.site = CallSite()
         site.convention, site.tail, site.result = convention, tail, result
-        if self.accept("asm"):
+        if self.cursor.accept("asm"):
             self._read_assembly(call, site)
-            site.parameters = self._read_arguments(call.args)
+            site.parameters = self._read_arguments(operands, call.args)
         else:
-            callee = self.read_operand(types.pointer(types.FLAT))
-            site.parameters = self._read_arguments(call.args)
+            callee = operands.read_operand(types.pointer(types.FLAT))
+            site.parameters = self._read_arguments(operands, call.args)
             call.args.append(callee)
-        self.read_function_attributes(site.attributes)
+        self.attributes.read_function_attributes(site.attributes)
         self._skip_bundles()
-        self.unsettled_calls.append(call)
+        self.unsettled.append(call)
         return call
 
     def _read_assembly(self, call: Value, site: CallSite) -> None:
         call.op = op.ASM
-        while self.peek() in _ASM_WORDS:
-            site.attributes.words[self.take()] = ""
-        call.symbol = self.read_string()
-        self.expect(",")
-        site.constraints = self.read_string()
+        while self.cursor.peek() in _ASM_WORDS:
+            site.attributes.words[self.cursor.take()] = ""
+        call.symbol = self.cursor.read_string()
+        self.cursor.expect(",")
+        site.constraints = self.cursor.read_string()
 
-    def _read_intrinsic_call(self, call: Value, token: str) -> Value:
-        self.at += 1
+    def _read_intrinsic_call(self, operands: OperandReader, call: Value, token: str) -> Value:
+        self.cursor.at += 1
         intrinsic = self.intrinsics.get(token)
         if intrinsic is None:
             if token.startswith(DROPPED):
-                self.skip_group()
-                self.read_function_attributes(Attributes())
-                if self.peek() == "[":  # those of llvm.assume may have any name
-                    self.skip_group()
+                self.cursor.skip_group()
+                self.attributes.read_function_attributes(Attributes())
+                if self.cursor.peek() == "[":  # those of llvm.assume may have any name
+                    self.cursor.skip_group()
                 return undefined(call.type)
             intrinsic = self.intrinsics[token] = find_intrinsic(token[1:])
         call.symbol = intrinsic.name
         call.flags |= intrinsic.effects
-        parameters = self._read_arguments(call.args)
+        parameters = self._read_arguments(operands, call.args)
         if intrinsic.effects & MEMORY:
             site = call.site = CallSite()
             site.parameters = parameters
-            self.read_function_attributes(site.attributes)
+            self.attributes.read_function_attributes(site.attributes)
             if not intrinsic.effects & op.WRITES:
-                self.unsettled_calls.append(call)
+                self.unsettled.append(call)
         else:
             call.site = self._plain_site(len(parameters))
-            if self.at_function_attribute():
-                self.read_function_attributes(Attributes())
+            if self.attributes.at_function_attribute():
+                self.attributes.read_function_attributes(Attributes())
         self._skip_bundles()
         return call if intrinsic.signature else upgrade_call(call)
 
@@ -121,35 +126,28 @@ class CallReader(AttributeReader):
             site.parameters = [NO_ATTRIBUTES] * count
         return site
 
-    def _read_arguments(self, args: list[Value]) -> list[Attributes]:
+    def _read_arguments(self, operands: OperandReader, args: list[Value]) -> list[Attributes]:
         parameters: list[Attributes] = []
-        self.expect("(")
-        while self.list_goes_on(")", not args):
-            type = self.read_type()
-            known = self.tokens[self.at] in self.locals
-            parameters.append(NO_ATTRIBUTES if known else self.read_parameter_attributes())
+        self.cursor.expect("(")
+        while self.cursor.list_goes_on(")", not args):
+            type = self.types.read_type()
+            bare = self.cursor.peek() in operands.locals
+            attributes = NO_ATTRIBUTES if bare else self.attributes.read_parameter_attributes()
+            parameters.append(attributes)
             if type is types.METADATA:
-                args.append(Value(op.UNDEF, type, [], self.at))
-                self.metadata_operands.append(args[-1])
-                self.skip_node()
+                args.append(self.metadata.read_argument())
             else:
-                args.append(self.read_operand(type))
+                args.append(operands.read_operand(type))
         return parameters
 
     def _skip_bundles(self) -> None:
-        if self.accept("["):
+        cursor = self.cursor
+        if cursor.accept("["):
             first = True
-            while self.list_goes_on("]", first):
+            while cursor.list_goes_on("]", first):
                 first = False
-                self.allow(BUNDLE, self.read_string(), self.at - 1)
-                self.skip_group()
-
-    def settle_metadata_operands(self) -> None:
-        """Each becomes an UNDEF whose symbol is the string, or the first item of the node."""
-        for operand in self.metadata_operands:
-            at, operand.imm = operand.imm, 0
-            texts = [self.item_text(at)] if '"' in self.tokens[at] else self.node_texts(at)
-            operand.symbol = texts[0] if texts else ""
+                cursor.allow(BUNDLE, cursor.read_string(), cursor.at - 1)
+                cursor.skip_group()
 
 
 def settle_call(call: Value, functions: dict[str, Function]) -> None:

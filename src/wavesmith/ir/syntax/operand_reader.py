@@ -1,235 +1,161 @@
-"""Reading operands: local names, literals, aggregates and constant expressions.
+"""Reading the operands of one function's instructions: its values and labels, and constants.
 
-A name that is used before its definition gets a stand-in, which the definition replaces. Literals
-and the addresses of globals are made once for a module, and shared.
+A name that is used before its definition gets a stand-in, which the definition replaces.
 """
 
 from __future__ import annotations
 
-import re
-from typing import Final
+from typing import final
 
-from wavesmith.errors import Error
-from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
-from wavesmith.ir.type_rules import type_fault
+from wavesmith.ir import types
+from wavesmith.ir.syntax.constant_reader import ConstantReader
 from wavesmith.ir.types import Type
-from wavesmith.ir.values import Value, constant
-
-OPCODES: Final = {
-    name: code
-    for code, name in enumerate(op.NAMES)
-    if not op.is_leaf(code) and not op.is_legal_only(code)
-}
-del OPCODES["asm"], OPCODES["condbr"]
-OPCODES["ptrtoaddr"] = op.PTRTOINT
-
-FLAGS: Final = {
-    "nuw": op.NUW, "nsw": op.NSW, "nusw": op.NSW, "exact": op.EXACT, "disjoint": op.DISJOINT,
-    "nneg": op.NNEG, "inbounds": op.INBOUNDS, "samesign": op.SAMESIGN, "nnan": op.NNAN,
-    "ninf": op.NINF, "nsz": op.NSZ, "arcp": op.ARCP, "contract": op.CONTRACT, "afn": op.AFN,
-    "reassoc": op.REASSOC, "fast": op.FAST,
-}  # fmt: skip
-
-_CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
-_AGGREGATE_KINDS: Final = {"<": types.VECTOR, "[": types.ARRAY, "{": types.STRUCT}
-_UNSUPPORTED: Final = frozenset(["blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth"])
-_EXACT_PREFIXES: Final = {"half": "0xH", "bfloat": "0xR"}
-_DECIMAL: Final = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?|inf)")
-_NANS: Final = frozenset([sign + word for sign in ("", "+", "-") for word in ("nan", "snan")])
+from wavesmith.ir.values import Block, Value, constant, resolve, same_value
 
 
-class OperandReader(TypeReader):
-    def __init__(self, text: str, file: str) -> None:
-        super().__init__(text, file)
-        self.locals: dict[str, Value] = {}
+@final
+class OperandReader:
+    def __init__(self, constants: ConstantReader) -> None:
+        self.cursor = constants.cursor
+        self.types = constants.types
+        self.constants = constants
+        self.locals: dict[str, Value] = {}  # by name, with its sigil, as are the next three
         self.stand_ins: dict[str, Value] = {}  # imm: the index of the token of the first use
+        self.blocks: dict[str, Block] = {}
+        self.undefined_blocks: dict[str, int] = {}  # the index of the token of the first use
+        self.phi_sources: list[tuple[Value, list[Block]]] = []
         self.used_stand_in = False
-        self.literals: dict[Type, dict[str, Value]] = {}
-        self.addresses: list[tuple[Value, int]] = []  # each with the index of its first token
+        self.next_number = 0
 
-    def read_flags(self) -> int:
-        flags = 0
-        while self.tokens[self.at] in FLAGS:
-            flags |= FLAGS[self.tokens[self.at]]
-            self.at += 1
-        return flags
+    def implicit_name(self) -> str:
+        """The number that LLVM gives to the next argument, block or result without a name."""
+        while True:
+            name = f"%{self.next_number}"
+            if name not in self.locals and (
+                name not in self.blocks or name in self.undefined_blocks
+            ):
+                return name
+            self.next_number += 1
+
+    def define(self, name: str, value: Value, at: int) -> None:
+        if name in self.locals:
+            raise self.cursor.error(f"{self.cursor.shown(name)} is defined twice", at)
+        self.locals[name] = value
+        value.name = self.cursor.name(name)
+        if name in self.stand_ins:
+            stand_in = self.stand_ins.pop(name)
+            if stand_in.type is not value.type and stand_in.type is not types.VOID:
+                raise self.cursor.mistyped(stand_in.imm, value.type.text, stand_in.type.text)
+            stand_in.replacement = value
+
+    def define_block(self) -> Block:
+        cursor = self.cursor
+        token = cursor.peek()
+        name = "%" + cursor.take()[:-1] if token.endswith(":") else self.implicit_name()
+        block = self.blocks.get(name)
+        if block is None:
+            block = self.blocks[name] = Block(cursor.name(name))
+        elif self.undefined_blocks.pop(name, -1) < 0:
+            raise cursor.error(f"the label {cursor.shown(name)} is defined twice", cursor.at - 1)
+        return block
 
     def read_typed(self) -> Value:
-        return self.read_operand(self.read_type())
+        return self.read_operand(self.types.read_type())
 
     def read_operand(self, type: Type) -> Value:
-        token = self.tokens[self.at]
+        cursor = self.cursor
+        token = cursor.tokens[cursor.at]
         value = self.locals.get(token)
         if value is None:
             if not token.startswith("%"):
-                return self.read_constant(type)
-            value = self.stand_in(token, type, self.at)
+                return self.constants.read_constant(type)
+            value = self._stand_in(token, type, cursor.at)
         if value.type is not type:
-            raise self.error(f"{self.shown(token)} has type {value.type.text}, not {type.text}")
-        self.at += 1
+            raise cursor.mistyped(cursor.at, value.type.text, type.text)
+        cursor.at += 1
         return value
 
-    def stand_in(self, token: str, type: Type, at: int) -> Value:
+    def read_legal_operand(self) -> Value:
+        """In legal form only a constant has its type written."""
+        cursor = self.cursor
+        token = cursor.peek()
+        if token.startswith("%"):
+            cursor.at += 1
+            return self.locals.get(token) or self._stand_in(token, types.VOID, cursor.at - 1)
+        type = self.types.read_type()
+        if cursor.peek().startswith("@"):
+            address = Value(op.ADDRESS, type, [])
+            address.symbol = cursor.name(cursor.take())
+            address.imm = cursor.read_integer() if cursor.accept("+") else 0
+            return address
+        if type.kind == types.VECTOR and cursor.peek().isdecimal():
+            return constant(type, cursor.read_integer())
+        return self.constants.read_constant(type)
+
+    def _stand_in(self, token: str, type: Type, at: int) -> Value:
         self.used_stand_in = True
         value = self.stand_ins.get(token)
         if value is None:
             value = self.stand_ins[token] = Value(op.UNDEF, type, [], at)
         return value
 
-    def read_constant(self, type: Type) -> Value:
-        known = self.literals.get(type)
-        if known is None:
-            known = self.literals[type] = {}
-        start = self.at
-        token = self.tokens[start]
-        value = known.get(token)
-        if value is not None:
-            self.at += 1
-            return value
-        self.enter()
-        value = self._read_new_constant(type, token)
-        self.depth -= 1
-        if value.type is not type:
-            raise self.error(f"the constant has type {value.type.text}, not {type.text}", start)
-        if self.at == start + 1:
-            known[token] = value
-        return value
+    def _read_label(self) -> Block:
+        name = self.cursor.peek()
+        block = self.blocks.get(name)
+        if block is None:
+            if not name.startswith("%"):
+                raise self.cursor.expected("a label")
+            block = self.blocks[name] = Block(self.cursor.name(name))
+            self.undefined_blocks[name] = self.cursor.at
+        self.cursor.at += 1
+        return block
 
-    def _read_new_constant(self, type: Type, token: str) -> Value:
-        if token in _CLOSERS:
-            return self._read_aggregate(type)
-        if token == "splat" and type.kind == types.VECTOR:
-            self.at += 1
-            self.expect("(")
-            element = self._read_member(type.element)
-            self.expect(")")
-            return Value(op.AGGREGATE, type, [element] * type.count)
-        if token in OPCODES:
-            return self.read_expression()
-        if token in _UNSUPPORTED:
-            raise self.error(f"unsupported constant: {token}")
-        if token == "c" and self.tokens[self.at + 1].startswith('"'):
-            self.at += 1
-        elif not token.startswith('c"'):
-            return self._read_literal(type, token)
-        data = self.string_bytes(self.take())
-        return Value(op.BYTES, types.array(types.I8, len(data)), [], int.from_bytes(data, "little"))
+    def read_edge(self, block: Block) -> None:
+        target = self._read_label()
+        block.succs.append(target)
+        target.preds.append(block)
 
-    def _read_literal(self, type: Type, token: str) -> Value:
-        value = Value(op.CONST, type, [])
-        if token == "undef" or token == "poison" or (token == "none" and type is types.TOKEN):
-            value.op = op.UNDEF
-            value.flags = op.POISON if token == "poison" else 0
-        elif token.startswith("@") and type.kind == types.POINTER:
-            value.op = op.ADDRESS
-            value.symbol = self.name(token)
-            self.addresses.append((value, self.at))
-        elif token == "zeroinitializer" and holds_data(type):
-            pass
-        elif type.kind == types.INTEGER:
-            value = constant(type, self._integer_bits(type, token))
-        elif type.kind == types.FLOATING:
-            value.imm = self._float_bits(type, token)
-        elif token != "null" or type.kind != types.POINTER:
-            raise self._no_constant(type)
-        self.at += 1
-        return value
+    def read_incoming(self, phi: Value, legal: bool) -> Value:
+        sources: list[Block] = []
+        more = self.cursor.peek() == "["
+        while more:
+            self.cursor.expect("[")
+            phi.args.append(self.read_legal_operand() if legal else self.read_operand(phi.type))
+            self.cursor.expect(",")
+            sources.append(self._read_label())
+            self.cursor.expect("]")
+            more = self.cursor.another_operand()
+        self.phi_sources.append((phi, sources))
+        return phi
 
-    def _no_constant(self, type: Type) -> Error:
-        return self.expected(f"a value of type {type.text}")
+    def finish(self, forward_users: list[Value]) -> None:
+        """Replace the stand-ins among these values' args, and order each phi like its preds."""
+        cursor = self.cursor
+        for name, stand_in in self.stand_ins.items():
+            raise cursor.error(f"{cursor.shown(name)} is not defined", stand_in.imm)
+        for name, at in self.undefined_blocks.items():
+            raise cursor.error(f"the label {cursor.shown(name)} is not defined", at)
+        for value in forward_users:
+            value.args = [resolve(arg) for arg in value.args]
+        for phi, sources in self.phi_sources:
+            self._order_like_preds(phi, sources)
 
-    def _integer_bits(self, type: Type, token: str) -> int:
-        if type is types.I1 and (token == "true" or token == "false"):
-            return int(token == "true")
-        try:
-            return int(token[3:], 16) if token.startswith("u0x") else int(token)
-        except ValueError:
-            raise self._no_constant(type) from None
-
-    def _hexadecimal(self, digits: str, type: Type, bits: int) -> int:
-        if re.fullmatch("[0-9a-fA-F]+", digits) is None or int(digits, 16) >> bits:
-            raise self._no_constant(type)
-        return int(digits, 16)
-
-    def _float_bits(self, type: Type, token: str) -> int:
-        if _DECIMAL.fullmatch(token):
-            return floats.from_number(type, float(token))
-        if token[:3] in ("f0x", _EXACT_PREFIXES.get(type.text)):
-            return self._hexadecimal(token[3:], type, type.bits)
-        if token.startswith("0x"):
-            return floats.from_double(type, self._hexadecimal(token[2:], type, 64))
-        quiet_bit = floats.fraction_bits(type) - 1
-        bits = floats.infinity(type) | token.startswith("-") << (type.bits - 1)
-        if token.lstrip("+-") == "qnan":
-            return bits | 1 << quiet_bit
-        if token not in _NANS:
-            raise self._no_constant(type)
-        self.at += 1
-        self.expect("(")
-        bits |= self._hexadecimal(self.peek().removeprefix("0x"), type, quiet_bit + 1)
-        self.at += 1
-        if self.peek() != ")":
-            raise self.expected("')'")
-        return bits if token.endswith("snan") else bits | 1 << quiet_bit
-
-    def _read_member(self, type: Type) -> Value:
-        start = self.at
-        if self.read_type() is not type:
-            raise self.error(f"expected a member of type {type.text}", start)
-        return self.read_constant(type)
-
-    def _read_aggregate(self, type: Type) -> Value:
-        start = self.at
-        packed = type.kind == types.STRUCT and type.text.startswith("<") and self.accept("<")
-        opener = self.peek()
-        if _AGGREGATE_KINDS.get(opener) != type.kind:
-            raise self._no_constant(type)
-        self.at += 1
-        members: list[Value] = []
-        closer = _CLOSERS[opener]
-        while self.list_goes_on(closer, not members):
-            if len(members) == type.count:
-                raise self.error(f"too many members for {type.text}")
-            members.append(self._read_member(type.member(len(members))))
-        if len(members) < type.count:
-            raise self.error(f"too few members for {type.text}", start)
-        if packed:
-            self.expect(">")
-        return Value(op.AGGREGATE, type, members)
-
-    def read_expression(self) -> Value:
-        start = self.at
-        value = Value(OPCODES[self.take()], types.VOID, [])
-        value.flags = self.read_flags()
-        if self.accept("inrange"):
-            self.skip_group()
-        self.expect("(")
-        if value.op == op.GEP:
-            value.aux = self.read_data_type()
-            self.expect(",")
-        value.args.append(self.read_constant(self.read_type()))
-        while self.accept(","):
-            value.args.append(self.read_constant(self.read_type()))
-        if op.is_cast(value.op):
-            self.expect("to")
-            value.type = self.read_type()
-        elif value.op == op.GEP:
-            value.type = self.address_type(value.args)
-        elif op.is_integer_binary(value.op):
-            value.type = value.args[0].type
-        else:
-            raise self.error(f"unsupported constant expression: {self.tokens[start]}", start)
-        self.expect(")")
-        fault = type_fault(value)
-        if fault:
-            raise self.error(fault, start)
-        return value
-
-    def address_type(self, args: list[Value]) -> Type:
-        """The type of a getelementptr, which is a vector if any of its operands is."""
-        for arg in args:
-            if arg.type.kind == types.VECTOR:
-                return self.vector_type(args[0].type.scalar, arg.type.count)
-        return args[0].type
+    def _order_like_preds(self, phi: Value, sources: list[Block]) -> None:
+        assert phi.block is not None
+        preds = phi.block.preds
+        incoming = dict(zip(sources, phi.args, strict=True))
+        if sources == preds and len(incoming) == len(preds):
+            return
+        at = self.cursor.line_starts[phi.line - 1]
+        for pred in preds:
+            if pred not in incoming:
+                raise self.cursor.error(f"the phi has no value for the edge from %{pred.name}", at)
+        if len(sources) != len(preds) or len(incoming) != len(set(preds)):
+            raise self.cursor.error("the phi must have one value for each edge into its block", at)
+        for source, arg in zip(sources, phi.args, strict=True):
+            if not same_value(arg, incoming[source]):
+                raise self.cursor.error(
+                    f"the phi has two values for the edges from %{source.name}", at
+                )
+        phi.args = [incoming[pred] for pred in preds]

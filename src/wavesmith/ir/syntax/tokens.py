@@ -10,9 +10,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from typing import Final
+from typing import Final, final
 
 from wavesmith.errors import Error, require_unicode
+from wavesmith.ir.annotations import refusal
 
 END: Final = "<end>"  # no real token looks like this, since "<" always stands alone
 MAX_CHARACTERS: Final = 1 << 28
@@ -50,7 +51,8 @@ def unescaped(spelling: str) -> bytes:
     return re.sub(_ESCAPE, _unescape, data) if b"\\" in data else data
 
 
-class Tokens:
+@final
+class Cursor:
     def __init__(self, text: str, file: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise Error(f"the input is over the limit of {MAX_CHARACTERS} characters", file)
@@ -66,6 +68,7 @@ class Tokens:
         self.at = 0
         self.line = 0
         self.depth = 0
+        self.allowed: set[tuple[str, str, str]] = set()
         self._split()
 
     def _split(self) -> None:
@@ -156,6 +159,18 @@ class Tokens:
     def expected(self, what: str) -> Error:
         return self.error(f"expected {what}, found {self.shown(self.tokens[self.at])}")
 
+    def mistyped(self, at: int, actual: str, wanted: str) -> Error:
+        return self.error(f"{self.shown(self.tokens[at])} has type {actual}, not {wanted}", at)
+
+    def allow(self, place: str, name: str, at: int, value: str = "") -> None:
+        """Refuse what `annotations` refuses, at this token."""
+        key = (place, name, value)
+        if key not in self.allowed:
+            message = refusal(place, name, value)
+            if message:
+                raise self.error(message, at)
+            self.allowed.add(key)
+
     def peek(self) -> str:
         return self.tokens[self.at]
 
@@ -187,6 +202,13 @@ class Tokens:
             if token != ",":
                 raise self.expected(f"',' or {closer!r}")
             self.at += 1
+        return True
+
+    def another_operand(self) -> bool:
+        """Step over a comma, unless it is the one before metadata."""
+        if self.tokens[self.at] != "," or self.tokens[self.at + 1].startswith("!"):
+            return False
+        self.at += 1
         return True
 
     def read_integer(self) -> int:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Final, final
 
 from wavesmith.ir import types
 from wavesmith.ir.data_layout import DataLayout
-from wavesmith.ir.syntax.tokens import MAX_NESTING, Tokens
+from wavesmith.ir.syntax.tokens import MAX_NESTING, Cursor
 from wavesmith.ir.types import Type
+from wavesmith.ir.values import Value
 
 MAX_INTEGER_BITS: Final = 4096
 MAX_VECTOR_LENGTH: Final = 4096
@@ -36,10 +37,11 @@ def _nesting(type: Type) -> int:
     return deepest
 
 
-class TypeReader(Tokens):
-    def __init__(self, text: str, file: str) -> None:
-        super().__init__(text, file)
-        self.types = {type.text: type for type in _WORDS}  # by a token, or by a vector's parts
+@final
+class TypeReader:
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self.known = {type.text: type for type in _WORDS}  # by a token, or by a vector's parts
         self.pointers: dict[str, Type] = {}  # by the token of the address space
         self.type_definitions: dict[str, int] = {}  # where each named type's body starts
         self.layout: DataLayout | None = None
@@ -57,155 +59,170 @@ class TypeReader(Tokens):
     def _as_laid_out(self, type: Type) -> Type:
         fault = "" if self.layout is None else self.layout.fault(type)
         if fault:
-            raise self.error(fault, self.at - 1)
+            raise self.cursor.error(fault, self.cursor.at - 1)
         return type
 
     def struct_type(self, members: list[Type], packed: bool = False) -> Type:
         return types.struct(members, packed, [self.alignment(member) for member in members])
 
+    def vector_type(self, element: Type, count: int) -> Type:
+        key = str(count) + " " + element.text
+        found = self.known.get(key)
+        if found is None:
+            found = self.known[key] = self._as_laid_out(types.vector(element, count))
+        return found
+
+    def address_type(self, args: list[Value]) -> Type:
+        """The type of a getelementptr, which is a vector if any of its operands is."""
+        for arg in args:
+            if arg.type.kind == types.VECTOR:
+                return self.vector_type(args[0].type.scalar, arg.type.count)
+        return args[0].type
+
     def read_type(self) -> Type:
-        found = self.types.get(self.tokens[self.at])
+        cursor = self.cursor
+        found = self.known.get(cursor.tokens[cursor.at])
         if found is None:
             found = self._read_compound()
         else:
-            self.at += 1
-        while self.tokens[self.at] in _SUFFIXES:
+            cursor.at += 1
+        while cursor.tokens[cursor.at] in _SUFFIXES:
             found = self._read_suffix(found)
         return found
 
     def read_plain_type(self) -> Type:
         """A type after which a bracket starts something else, and not a function type."""
-        found = self._read_compound() if self.peek() not in self.types else self.types[self.take()]
-        return self.read_address_space() if self.peek() == "addrspace" else found
+        is_known = self.cursor.peek() in self.known
+        found = self.known[self.cursor.take()] if is_known else self._read_compound()
+        return self.read_address_space() if self.cursor.peek() == "addrspace" else found
 
     def read_data_type(self) -> Type:
-        start = self.at
+        start = self.cursor.at
         found = self.read_type()
         if not holds_data(found):
-            raise self.error(f"the type {found.text} has no size", start)
+            raise self.cursor.error(f"the type {found.text} has no size", start)
         return found
 
     def read_address_space(self) -> Type:
         """`addrspace(n)`, as the type of a pointer into that space."""
-        at = self.at
-        found = self.pointers.get(self.tokens[at + 2])
-        if found is not None and self.tokens[at + 1] == "(" and self.tokens[at + 3] == ")":
-            self.at += 4
+        cursor = self.cursor
+        at = cursor.at
+        found = self.pointers.get(cursor.tokens[at + 2])
+        if found is not None and cursor.tokens[at + 1] == "(" and cursor.tokens[at + 3] == ")":
+            cursor.at += 4
             return found
-        self.at += 1
-        self.expect("(")
-        found = types.pointer(self.read_bounded("an address space", 0, (1 << 24) - 1))
-        self.expect(")")
-        self.pointers[self.tokens[at + 2]] = self._as_laid_out(found)
+        cursor.at += 1
+        cursor.expect("(")
+        found = types.pointer(cursor.read_bounded("an address space", 0, (1 << 24) - 1))
+        cursor.expect(")")
+        self.pointers[cursor.tokens[at + 2]] = self._as_laid_out(found)
         return found
 
-    def vector_type(self, element: Type, count: int) -> Type:
-        key = str(count) + " " + element.text
-        found = self.types.get(key)
-        if found is None:
-            found = self.types[key] = self._as_laid_out(types.vector(element, count))
-        return found
+    def read_optional_space(self) -> int:
+        return self.read_address_space().space if self.cursor.peek() == "addrspace" else types.FLAT
 
     def _read_suffix(self, base: Type) -> Type:
-        token = self.tokens[self.at]
+        token = self.cursor.peek()
         if token == "addrspace":
             found = self.read_address_space()
-            if not self.accept("*") and base.kind != types.POINTER:
-                raise self.expected("'*'")
+            if not self.cursor.accept("*") and base.kind != types.POINTER:
+                raise self.cursor.expected("'*'")
             return found
         if token == "*":
-            self.at += 1
-            return self.types["ptr"]
+            self.cursor.at += 1
+            return self.known["ptr"]
         # A call takes its parameter types from its arguments, so only the result is kept.
-        self.skip_group()
+        self.cursor.skip_group()
         function = Type(types.OPAQUE, FUNCTION_TEXT, 0, 1)
         function.members = [base]
         return function
 
     def _read_compound(self) -> Type:
-        start = self.at
-        token = self.tokens[start]
-        self.enter()
-        if token == "<" and self.tokens[start + 1] != "{":
+        cursor = self.cursor
+        start = cursor.at
+        token = cursor.tokens[start]
+        cursor.enter()
+        if token == "<" and cursor.tokens[start + 1] != "{":
             found = self._read_vector()
         elif token == "[":
-            found = self._check_size(self._read_array(), start)
+            found = self._read_array()
         elif token == "{" or token == "<":
-            found = self._check_size(self._read_struct(), start)
+            found = self._read_struct()
         elif token.startswith("%"):
             found = self._read_named()
         elif token.startswith("i") and token[1:].isdecimal():
             if len(token) > 6 or not 1 <= int(token[1:]) <= MAX_INTEGER_BITS:
-                raise self.error(f"an integer type must have from 1 to {MAX_INTEGER_BITS} bits")
-            found = self.types[self.take()] = types.integer(int(token[1:]))
+                raise cursor.error(f"an integer type must have from 1 to {MAX_INTEGER_BITS} bits")
+            found = self.known[cursor.take()] = types.integer(int(token[1:]))
             self._as_laid_out(found)
         elif token in _UNSUPPORTED:
-            raise self.error(f"unsupported type: {token}")
+            raise cursor.error(f"unsupported type: {token}")
         else:
-            raise self.expected("a type")
-        self.depth -= 1
+            raise cursor.expected("a type")
+        if found.size > MAX_TYPE_BYTES:
+            raise cursor.error(f"the type is over the limit of {MAX_TYPE_BYTES} bytes", start)
+        cursor.depth -= 1
         return found
 
-    def _check_size(self, type: Type, start: int) -> Type:
-        if type.size > MAX_TYPE_BYTES:
-            raise self.error(f"the type is over the limit of {MAX_TYPE_BYTES} bytes", start)
-        return type
-
     def _read_vector(self) -> Type:
-        self.at += 1
-        if self.peek() in _UNSUPPORTED:
-            raise self.error("unsupported type: a scalable vector")
-        count = self.read_bounded("a vector's length", 1, MAX_VECTOR_LENGTH)
-        self.expect("x")
-        start = self.at
+        cursor = self.cursor
+        cursor.at += 1
+        if cursor.peek() in _UNSUPPORTED:
+            raise cursor.error("unsupported type: a scalable vector")
+        count = cursor.read_bounded("a vector's length", 1, MAX_VECTOR_LENGTH)
+        cursor.expect("x")
+        start = cursor.at
         element = self.read_type()
         if not types.INTEGER <= element.kind <= types.POINTER:
-            raise self.error(f"a vector cannot hold {element.text}", start)
-        self.expect(">")
+            raise cursor.error(f"a vector cannot hold {element.text}", start)
+        cursor.expect(">")
         return self.vector_type(element, count)
 
     def _read_array(self) -> Type:
-        self.at += 1
-        count = self.read_bounded("an array's length", 0, MAX_TYPE_BYTES)
-        self.expect("x")
+        self.cursor.at += 1
+        count = self.cursor.read_bounded("an array's length", 0, MAX_TYPE_BYTES)
+        self.cursor.expect("x")
         element = self.read_data_type()
-        self.expect("]")
+        self.cursor.expect("]")
         return types.array(element, count, self.alignment(element))
 
     def _read_struct(self) -> Type:
-        packed = self.accept("<")
-        self.expect("{")
+        packed = self.cursor.accept("<")
+        self.cursor.expect("{")
         members: list[Type] = []
         length = 0
-        while self.list_goes_on("}", not members):
+        while self.cursor.list_goes_on("}", not members):
             members.append(self.read_data_type())
             length += len(members[-1].text)
             if length > MAX_TYPE_TEXT:
-                raise self.error(f"the type is over {MAX_TYPE_TEXT} characters when written out")
+                raise self.cursor.error(
+                    f"the type is over {MAX_TYPE_TEXT} characters when written out"
+                )
         if packed:
-            self.expect(">")
+            self.cursor.expect(">")
         return self.struct_type(members, packed)
 
     def _read_named(self) -> Type:
-        token = self.take()
-        if self.peek() in _SUFFIXES and self.peek() != "(":
+        cursor = self.cursor
+        token = cursor.take()
+        if cursor.peek() in _SUFFIXES and cursor.peek() != "(":
             return _OPAQUE  # only pointed to, perhaps from within its own definition
         if not self.type_definitions:
-            for at in range(2, len(self.tokens)):
-                if self.tokens[at] == "type" and self.tokens[at - 1] == "=":
-                    self.type_definitions[self.tokens[at - 2]] = at + 1
-        resume = self.at
+            for at in range(2, len(cursor.tokens)):
+                if cursor.tokens[at] == "type" and cursor.tokens[at - 1] == "=":
+                    self.type_definitions[cursor.tokens[at - 2]] = at + 1
+        resume = cursor.at
         if token not in self.type_definitions:
-            raise self.error(f"expected a type, found {self.shown(token)}", resume - 1)
-        self.at = self.type_definitions[token]
+            raise cursor.error(f"expected a type, found {cursor.shown(token)}", resume - 1)
+        cursor.at = self.type_definitions[token]
         found = self.read_type_definition(token)
-        self.at = resume
+        cursor.at = resume
         return found
 
     def read_type_definition(self, name: str) -> Type:
-        start = self.at
-        found = _OPAQUE if self.accept("opaque") else self.read_type()
+        start = self.cursor.at
+        found = _OPAQUE if self.cursor.accept("opaque") else self.read_type()
         if _nesting(found) > MAX_NESTING:
-            raise self.error(f"types and constants may nest only {MAX_NESTING} deep", start)
-        self.types[name] = found
+            raise self.cursor.error(f"types and constants may nest only {MAX_NESTING} deep", start)
+        self.known[name] = found
         return found

@@ -7,16 +7,8 @@ from typing import Final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
-from wavesmith.ir.values import (
-    ACQUIRE,
-    AGENT,
-    MONOTONIC,
-    RELEASE,
-    SEQUENTIAL,
-    Access,
-    Function,
-    Value,
-)
+from wavesmith.ir.syntax.keywords import ORDERINGS
+from wavesmith.ir.values import AGENT, Access, Function, Value
 
 DROPPED: Final = (
     "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.scope.decl",
@@ -37,14 +29,6 @@ _ATOMICS: Final = {
 }  # fmt: skip
 _UNSAFE_NOTES: Final = ("amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode")
 
-ORDERINGS: Final = {
-    "unordered": MONOTONIC,
-    "monotonic": MONOTONIC,
-    "acquire": MONOTONIC | ACQUIRE,
-    "release": MONOTONIC | RELEASE,
-    "acq_rel": MONOTONIC | ACQUIRE | RELEASE,
-    "seq_cst": MONOTONIC | ACQUIRE | RELEASE | SEQUENTIAL,
-}
 _NUMBERED_ORDERINGS: Final = {2: "monotonic", 4: "acquire", 5: "release", 6: "acq_rel"}
 
 
