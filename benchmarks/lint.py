@@ -23,9 +23,9 @@ from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_object
 from wavesmith.codeobject.identity import TRIPLE
+from wavesmith.driver import compile_module
 from wavesmith.errors import Error
 from wavesmith.options import Options
-from wavesmith.pipeline import compile_module
 from wavesmith.target.catalog import on
 from wavesmith.target.processors import Target, get_target
 

@@ -21,8 +21,8 @@ from wavesmith.codeobject.elf import ObjectFile, SectionFlag
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_assembly, to_object
 from wavesmith.codeobject.linker import link
+from wavesmith.driver import compile_module
 from wavesmith.options import Options
-from wavesmith.pipeline import compile_module
 from wavesmith.target.processors import get_target
 
 

@@ -24,13 +24,13 @@ from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.linker import link
+from wavesmith.driver import dump
 from wavesmith.errors import Error
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.machine.printer import print_function
 from wavesmith.machine.reader import read_functions
 from wavesmith.options import Options
-from wavesmith.pipeline import dump
 from wavesmith.sim.launch_file import read_launch
 from wavesmith.target.processors import get_target
 

@@ -73,7 +73,7 @@ def compile(
 
     @functools.cache
     def unit() -> "Unit":
-        from wavesmith.pipeline import compile_module  # a hit in the cache never needs it
+        from wavesmith.driver import compile_module  # a hit in the cache never needs it
 
         return compile_module(ir, file, options)
 

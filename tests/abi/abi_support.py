@@ -8,8 +8,8 @@ from wavesmith.codeobject.code import load
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.emit import to_assembly, to_object
 from wavesmith.codeobject.linker import link
+from wavesmith.driver import compile_module
 from wavesmith.options import Options
-from wavesmith.pipeline import compile_module
 from wavesmith.sim.launch import run
 from wavesmith.target.processors import get_target
 

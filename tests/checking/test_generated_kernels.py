@@ -5,11 +5,12 @@ import pytest
 from wavesmith import api
 from wavesmith.checking import sweep
 from wavesmith.checking.generator.kernels import generate
-from wavesmith.ir.printer import print_module
+from wavesmith.driver import dump
 from wavesmith.ir.reader import read_module
-from wavesmith.passes.optimise.tidy import tidy
+from wavesmith.options import Options
 from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.interpreter.launch import Launch
+from wavesmith.target.processors import get_target
 
 
 def outcome(ir, inputs):
@@ -25,9 +26,8 @@ def outcome(ir, inputs):
 def test_kernels_are_certain_and_tidying_keeps_their_meaning(seed):
     ir = generate(seed)
     inputs = sweep.launch_for(ir, seed)
-    module = read_module(ir)
-    tidy(module, 2, lambda function: 64)
-    assert outcome(print_module(module), inputs) == outcome(ir, inputs)
+    tidied = dump(ir, "k.ll", Options(get_target("gfx942"), stop_after="tidy"))
+    assert outcome(tidied, inputs) == outcome(ir, inputs)
 
 
 def test_a_seed_decides_its_kernel():

@@ -166,9 +166,9 @@ def test_an_unwritable_output_is_reported(call):
 
 
 def test_version_says_which_build_this_is(call):
-    from wavesmith import pipeline
+    from wavesmith.passes.select import selector
 
-    build = "plain Python" if pipeline.__file__.endswith(".py") else "compiled with mypyc"
+    build = "plain Python" if selector.__file__.endswith(".py") else "compiled with mypyc"
     assert call("wavesmith-llc", "--version")[1] == f"wavesmith {wavesmith.__version__} ({build})\n"
 
 

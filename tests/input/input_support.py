@@ -6,8 +6,8 @@ import pytest
 import wavesmith
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.emit import to_object
+from wavesmith.driver import compile_module
 from wavesmith.options import Options
-from wavesmith.pipeline import compile_module
 from wavesmith.target.processors import get_target
 
 

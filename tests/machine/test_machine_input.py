@@ -8,12 +8,13 @@ import pytest
 
 import wavesmith
 from benchmarks.fuzz.mutations import mutate_text
+from wavesmith.driver import dump
 from wavesmith.options import Options
-from wavesmith.pipeline import PASSES, dump
+from wavesmith.pipeline import PIPELINE
 from wavesmith.target.processors import get_target
 
 SOURCE = (Path(__file__).parent / "varied.ll").read_text()
-NAMES = [name for name, _ in PASSES]
+NAMES = list(PIPELINE.positions)
 NAMES = NAMES[NAMES.index("select") :]
 
 
@@ -51,6 +52,7 @@ def stages(mcpu):
         ("frame", ".spill_slots 1,0,0\nSPILL s0", "not what the passes before 'frame' would make"),
         ("waits", "v1 = v_not_b32 v0 target=bb0", "only a branch"),
         ("hazards", "s1 = s_not_b32 v0", "must be a scalar register"),
+        ("hazards", "s1 = s_not_b32 s0", "not lowered"),
     ],
 )
 def test_faults(name, lines, message):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from wavesmith.driver import dump
 from wavesmith.errors import Error
 from wavesmith.machine.printer import print_function
 from wavesmith.machine.reader import read_functions
 from wavesmith.options import Options
-from wavesmith.pipeline import dump
 from wavesmith.target.processors import get_target
 
 SOURCE = (Path(__file__).parent / "varied.ll").read_text()

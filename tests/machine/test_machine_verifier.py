@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from wavesmith.driver import dump
 from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.reader import read_functions
 from wavesmith.machine.verifier import verify
 from wavesmith.options import Options
-from wavesmith.pipeline import dump
 from wavesmith.target.processors import get_target
 
 TARGET = get_target("gfx942")

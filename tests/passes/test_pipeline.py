@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from benchmarks.families import many_functions
-from wavesmith import pipeline
+from wavesmith import driver
 from wavesmith.machine.code import Operation
 from wavesmith.options import Options
 from wavesmith.target.processors import get_target
@@ -16,8 +16,8 @@ TARGET = get_target("gfx942")
 @pytest.mark.parametrize("name", ["sink", "select", "waits"])
 def test_print_after_shows_what_stop_after_gives(name, capsys):
     ir = many_functions(150)
-    pipeline.compile_module(ir, "k.ll", Options(TARGET, print_after=name))
-    assert capsys.readouterr().err == pipeline.dump(ir, "k.ll", Options(TARGET, stop_after=name))
+    driver.compile_module(ir, "k.ll", Options(TARGET, print_after=name))
+    assert capsys.readouterr().err == driver.dump(ir, "k.ll", Options(TARGET, stop_after=name))
 
 
 def test_machine_code_is_freed_without_the_collector():
@@ -27,7 +27,7 @@ def test_machine_code_is_freed_without_the_collector():
     gc.disable()
     try:
         before = operations()
-        unit = pipeline.compile_module(many_functions(1000), "k.ll", Options(TARGET))
+        unit = driver.compile_module(many_functions(1000), "k.ll", Options(TARGET))
         left = operations() - before
     finally:
         gc.enable()

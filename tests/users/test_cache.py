@@ -10,7 +10,7 @@ from user_kernels import SAXPY, reverse
 
 import wavesmith
 from wavesmith import cache as cache_module
-from wavesmith import pipeline
+from wavesmith import driver
 from wavesmith.cli.main import run
 
 
@@ -20,7 +20,7 @@ def files(folder):
 
 def compiled(cache, text=SAXPY, mcpu="gfx1100", **options):
     """The code, and whether the compiler ran."""
-    with mock.patch.object(pipeline, "compile_module", wraps=pipeline.compile_module) as spy:
+    with mock.patch.object(driver, "compile_module", wraps=driver.compile_module) as spy:
         return wavesmith.compile(text, mcpu, cache=cache, **options), spy.called
 
 

@@ -12,8 +12,8 @@ import wavesmith
 from wavesmith.api import checked_options
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.emit import to_object
+from wavesmith.driver import compile_module
 from wavesmith.lock import LOCK
-from wavesmith.pipeline import compile_module
 
 PROCESSORS = ["gfx803", "gfx942", "gfx1030", "gfx1201"]
 

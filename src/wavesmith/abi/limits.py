@@ -31,7 +31,7 @@ _GROUP_SIZES: Final = "amdgpu-flat-work-group-size"
 _TOO_ALIGNED: Final = f"unsupported: an alignment of more than {MAX_ALIGNMENT} bytes"
 
 
-def check_source(function: Function, target: Target) -> None:
+def check_limits(function: Function, target: Target) -> None:
     """What is known before any code is made. Offsets beyond these limits may not be encodable."""
     for value in function.blocks[0].body:
         if value.op == op.ALLOCA and not value.args:

@@ -100,7 +100,7 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
 def _product(text: str, file: str, choices: Options, kind: str) -> bytes:
     from wavesmith.codeobject.elf_writer import write_elf
     from wavesmith.codeobject.emit import to_assembly, to_code_object, to_object
-    from wavesmith.pipeline import compile_module
+    from wavesmith.driver import compile_module
 
     unit = compile_module(text, file, choices)
     if kind == ".s":

@@ -76,11 +76,11 @@ def _options(flags: Flags) -> "Options":
 
 
 def _compile(text: str, file: str, options: "Options", filetype: str) -> bytes | str:
-    from wavesmith import pipeline
+    from wavesmith import driver
     from wavesmith.codeobject.elf_writer import write_elf
     from wavesmith.codeobject.emit import to_assembly, to_object
 
     if options.stop_after or options.run_pass:
-        return pipeline.dump(text, file, options)
-    unit = pipeline.compile_module(text, file, options)
+        return driver.dump(text, file, options)
+    unit = driver.compile_module(text, file, options)
     return to_assembly(unit) if filetype == "asm" else write_elf(to_object(unit))

@@ -200,11 +200,10 @@ class MachineFunction:
         self.frame_start = 0  # the bytes in front of the allocas: stack arguments and alignment
         self.dynamic_frame = False  # whether it moves the stack pointer itself
         self.overwritten = 0  # a bit for each place that inline assembly says it overwrites
-        self.is_tight = False  # whether it is known to fit with no VGPRs left free for moves
+        self.tight = False  # whether it is known to fit with no VGPRs left free for moves
         # Set by assignment.
         self.assigned = False
         self.spill_slots = [0, 0, 0]  # by bank
-        self.own_slots: dict[int, int] = {}  # of the registers that were spilled beforehand
         self.spill_lanes: list[int] = []  # the VGPRs whose lanes are the scalar slots, in order
         self.whole_places: list[int] = []  # the VGPRs written in inactive lanes, those included
         self.spare_sgpr = UNASSIGNED  # holds nothing, for use inside one expansion

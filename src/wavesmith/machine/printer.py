@@ -4,6 +4,7 @@ from wavesmith.ir.values import Access
 from wavesmith.machine import code, syntax
 from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, Operation
 from wavesmith.machine.concrete import slot_operands
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import (
     BANK_OF,
     FILES,
@@ -14,18 +15,30 @@ from wavesmith.target.registers import (
     is_inline_constant,
     register_name,
 )
+from wavesmith.target.switches import spell_switches
+
+_HEADER = f"{syntax.HEADER} {syntax.VERSION}"
 
 
-def print_function(function: MachineFunction) -> str:
-    kind = "kernel" if function.is_kernel else "function"
-    lines = [f"{syntax.HEADER} {syntax.VERSION}", " ".join([kind, _quoted(function.name)])]
+def print_functions(functions: list[MachineFunction], given: Target) -> str:
+    """`given` is the target of the options, which the module may have added features to."""
+    return "\n".join([print_function(each, given) for each in functions]) or _HEADER + "\n"
+
+
+def print_function(function: MachineFunction, given: Target | None = None) -> str:
+    lines = [_HEADER]
+    if given is not None and function.target.switches != given.switches:
+        lines.append(f"mattr {spell_switches(dict(sorted(function.target.switches.items())))}")
+    lines.append(f"{'kernel' if function.is_kernel else 'function'} {_quoted(function.name)}")
     lines += [f"  .{setting}" for setting in _settings(function)]
+    lines.append(f"  .registers {len(function.banks)}")
     for block, preds, lane_preds in zip(
         function.blocks, implied_preds(function, False), implied_preds(function, True), strict=True
     ):
         lines.append(_block_heading(block, preds, lane_preds))
         lines += [f"  {print_operation(phi)} spilled" for phi in block.memory_phis]
-        lines += [f"  {print_operation(each)}" for each in block.phis + block.operations]
+        for operation in block.phis + block.operations:
+            lines.append(f"  {print_operation(operation, function.assigned)}")
     return "\n".join(lines) + "\n"
 
 
@@ -94,7 +107,8 @@ def _block_heading(block: Block, preds: list[Block], lane_preds: list[Block]) ->
     return " ".join(words)
 
 
-def print_operation(operation: Operation) -> str:
+def print_operation(operation: Operation, shows_dead: bool = False) -> str:
+    """Which operands are dead can be worked out again only before assignment."""
     fields: list[Operand] = []  # the operands that hold a field's value and not an operand number
     form, name = operation.form, operation.name
     if form is not None:
@@ -110,6 +124,9 @@ def print_operation(operation: Operation) -> str:
         [f"#{each.place}" if each in fields else _operand(each) for each in operation.sources]
     )
     words = [f"{results} =" if results else "", name, sources, *_details(operation)]
+    dead = [str(operand.dead) for operand in operation.results + operation.sources]
+    if shows_dead and set(dead) - {"0"}:
+        words.append("dead=" + ",".join(dead))
     return " ".join([word for word in words if word])
 
 

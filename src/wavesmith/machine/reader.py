@@ -10,7 +10,7 @@ from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, 
 from wavesmith.machine.printer import implied_preds
 from wavesmith.target import registers
 from wavesmith.target.instructions import Flag, Form
-from wavesmith.target.processors import Target
+from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, EXEC, HALF, M0, ZERO, Bank
 
 _STRING: Final = r'"(?:[^"\\]|\\.)*"'
@@ -29,6 +29,7 @@ _RANGES: Final = {
     "frame_align": (1, 1 << 32),
     "frame_start": (0, 1 << 32),
     "preloaded_dwords": (0, 32),
+    "registers": (0, _MAX_REGISTERS),
     "spill_slots": (0, _MAX_REGISTERS),
     "depth": (0, 1 << 16),
     "space": (0, 1 << 24),
@@ -142,6 +143,8 @@ class _Reader:
         if first == syntax.HEADER:
             if words[1:] != [str(syntax.VERSION)]:
                 raise Error(f"only version {syntax.VERSION} of machine IR can be read")
+        elif first == "mattr" and len(words) == 2:
+            self.target = get_target(self.target.name, words[1])
         elif first in ("kernel", "function") and len(words) == 2:
             self.end_function()
             self.functions.append(
@@ -188,6 +191,9 @@ class _Reader:
             value = _place_set(text)
         elif name == "spill_slots" and text.count(",") == 2:
             value = [_bounded(name, word) for word in text.split(",")]
+        elif name == "registers":  # those that are not mentioned keep their numbers taken
+            banks = self.function.banks
+            name, value = "banks", banks + [code.CONDITION] * (_bounded(name, text) - len(banks))
         elif name == "inputs":
             value = text.split(",")
         else:
@@ -275,6 +281,9 @@ class _Reader:
             operation.ties = [_number(word) for word in text.split(",")]
         elif key in ("partner", "number"):
             setattr(operation, key, _number(text))
+        elif key == "dead" and text.count(",") + 1 == len(operation.results + operation.sources):
+            for position, word in enumerate(text.split(",")):
+                (operation.results + operation.sources)[position].dead = _number(word)
         elif key == "target":
             operation.target = self._block(text)
         elif key == "clobbers":

@@ -235,7 +235,10 @@ class _Definitions:
                     for source in operation.sources:
                         self._use(block, operation, source, block)
                 for result in operation.results:
-                    self._define(block, operation, result)
+                    if operation.kind == code.RELOAD:  # it brings back a value that was defined
+                        self._use(block, operation, result, block)
+                    else:
+                        self._define(block, operation, result)
         for block in self.function.blocks:
             for phi in block.phis:
                 preds = block.preds_for(phi.results[0].bank)

@@ -6,11 +6,11 @@ from wavesmith.checking.lint.findings import routines
 from wavesmith.codeobject import unit
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.emit import to_assembly, to_code_object
+from wavesmith.driver import compile_module
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import ACCUMULATOR
 from wavesmith.options import Options
-from wavesmith.pipeline import compile_module
 from wavesmith.reports.hazards import inferred_hazards, recorded_hazards
 from wavesmith.reports.listing import Listing
 from wavesmith.reports.model import Function, Hazard, Program

@@ -75,7 +75,7 @@ _FAR = 2000  # steps back
 def recorded_hazards(listing: Listing, recording: Recording) -> list[Hazard]:
     hazards = []
     for index, operation in recording.operations.items():
-        strike = recording.job.strikes.get(operation)
+        strike = recording.job.results["hazards"].get(operation)
         if strike is not None:
             hazards.append(_struck(listing, recording, index, strike))
         elif listing.instructions[index].unit == "nop":

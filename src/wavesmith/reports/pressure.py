@@ -72,7 +72,7 @@ def _ranges(pressure: measured.Pressure) -> list[tuple[int, int, int, int]]:
 
 def _limit_reason(recording: Recording, bank: int, limit: int) -> str:
     job = recording.job
-    options, target = job.options, job.options.target
+    options, target = recording.options, recording.options.target
     if (
         limit
         == (target.addressable_sgprs, target.addressable_vgprs, target.addressable_agprs)[bank]

@@ -2,28 +2,39 @@
 
 from itertools import chain
 
+from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject import unit
 from wavesmith.codeobject.text import instruction_text
+from wavesmith.driver import Job
 from wavesmith.ir.types import align_up
 from wavesmith.machine import code
-from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, Block, Operand, Operation
+from wavesmith.machine.code import (
+    ACCUMULATOR,
+    SCALAR,
+    VECTOR,
+    Block,
+    MachineFunction,
+    Operand,
+    Operation,
+)
 from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.pressure import Pressure
 from wavesmith.mc.inst import Inst
+from wavesmith.options import Options
 from wavesmith.passes.finish import counters
-from wavesmith.pipeline import Job
 from wavesmith.reports.divergence import find_divergence
 from wavesmith.reports.listing import Listing
-from wavesmith.reports.model import Divergence
 
 
 class Recording:
     """Of one function."""
 
-    def __init__(self, job: Job, ir: list[str]) -> None:
+    def __init__(self, job: Job, machine: MachineFunction, options: Options, ir: list[str]) -> None:
         self.job = job
+        self.machine = machine
+        self.options = options
         self.ir = ir
-        self.divergence = Divergence()
+        self.divergence = find_divergence(job.function, job.analysis(Uniformity), ir)
         self.pressures: dict[int, Pressure] = {}  # by bank
         self.scheduled: dict[Block, list[Operation]] = {}  # before any register is spilled
         self.latches: dict[Block, int] = {}  # by a scheduled loop's header: its last block's index
@@ -36,24 +47,19 @@ class Recording:
         self.index: dict[Operation, int] = {}  # of final operations, and of those they stand for
 
     def after(self, name: str) -> None:
-        job = self.job
-        if name == "uniformity" and job.uniformity is not None:
-            self.divergence = find_divergence(job.function, job.uniformity, self.ir)
-        if job.selected is None:
-            return
-        if name == "schedule":
-            liveness = job.liveness or Liveness(job.machine)
+        if name == "fit-tightly":  # the last before `allocate`
+            liveness = self.job.analysis(Liveness)
             self.pressures = {b: Pressure(liveness, b) for b in (VECTOR, ACCUMULATOR, SCALAR)}
-            self.scheduled = {block: list(block.operations) for block in job.machine.blocks}
+            self.scheduled = {block: list(block.operations) for block in self.machine.blocks}
             self.latches = {
                 header: block.index
-                for block in job.machine.blocks
+                for block in self.machine.blocks
                 for header in block.succs + block.lane_succs
                 if header.index <= block.index
             }
             for operation in chain(*self.scheduled.values()):
                 self._owners |= dict.fromkeys(_heirlooms(operation), operation)
-        for block in job.machine.blocks:
+        for block in self.machine.blocks:
             for operation in block.operations:
                 self.made_by.setdefault(operation, name)
             if name in ("memory-model", "waits"):
@@ -61,7 +67,7 @@ class Recording:
 
     def _find_fenced(self, block: Block) -> None:
         """Inserting waits removes the fences, so each is known by the operation that follows it."""
-        waits = counters.Counters(self.job.options.target)
+        waits = counters.Counters(self.options.target)
         following = None
         for operation in reversed(block.operations):
             place = following or block
@@ -79,7 +85,7 @@ class Recording:
         at_offset = {each.offset: index for index, each in enumerate(listing.instructions)}
         operations = [
             operation
-            for block in self.job.machine.blocks
+            for block in self.machine.blocks
             for operation in block.operations
             if operation.kind != code.COMMENT
         ]
@@ -94,7 +100,7 @@ class Recording:
             elif isinstance(line, Inst):
                 if offset in at_offset:
                     instruction = listing.instructions[at_offset[offset]]
-                    instruction.text = instruction_text(line, self.job.options.target)
+                    instruction.text = instruction_text(line, self.options.target)
                     instruction.label = label
                     if line in operation_of:
                         instruction.lines = self._place(operation_of[line], at_offset[offset])
@@ -120,7 +126,8 @@ class Recorder:
         self.ir = ir
         self.recordings: dict[str, Recording] = {}
 
-    def __call__(self, name: str, job: Job) -> None:
-        if job.function.name not in self.recordings:
-            self.recordings[job.function.name] = Recording(job, self.ir)
-        self.recordings[job.function.name].after(name)
+    def __call__(self, name: str, job: Job, options: Options) -> None:
+        if job.machine is not None:
+            if name == "select":  # a retry starts afresh
+                self.recordings[job.function.name] = Recording(job, job.machine, options, self.ir)
+            self.recordings[job.function.name].after(name)

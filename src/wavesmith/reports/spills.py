@@ -12,7 +12,7 @@ from wavesmith.target.instructions import Flag
 
 def find_spills(recording: Recording, instructions: list[Instruction]) -> list[Spill]:
     """The dearest first. It also gives their instructions the line of the value."""
-    machine = recording.job.machine
+    machine = recording.machine
     places = anchors(recording) if machine.spills else {}
     groups: dict[tuple[int, int, str, str], Spill] = {}
     counted: set[int] = set()

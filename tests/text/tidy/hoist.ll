@@ -1,5 +1,5 @@
 ; A load leaves a loop only if no other work-item's store can become visible in it.
-; RUN: -mcpu=gfx942 -run-pass=hoist-invariants
+; RUN: -mcpu=gfx942 -run-pass=licm
 
 ; CHECK-LABEL: @alone
 ; CHECK: load i32

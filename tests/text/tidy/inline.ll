@@ -4,7 +4,7 @@
 define internal i32 @smaller(ptr addrspace(5) byval([2 x i32]) align 4 %pair, i1 %first) noinline optnone {
   br i1 %first, label %one, label %other
 one:
-  %a = load i32, ptr addrspace(5) %pair
+  %a = load volatile i32, ptr addrspace(5) %pair
   ret i32 %a
 other:
   ret i32 7
@@ -24,7 +24,7 @@ define internal void @endless() {
 ; CHECK-LABEL: define i32 @caller
 ; CHECK:      [[COPY:%\S+]] = alloca [2 x i32]
 ; CHECK-NEXT: @llvm.memcpy(ptr addrspace(5) align 4 [[COPY]], ptr addrspace(5) align 4 %p, i32 8
-; CHECK:      %a = load i32, ptr addrspace(5) [[COPY]]
+; CHECK:      %a = load volatile i32, ptr addrspace(5) [[COPY]]
 ; CHECK:      phi i32 [ %a, %one ], [ 7, %other ]
 ; CHECK-NEXT: call void @kept()
 ; CHECK-NEXT: call void @endless()

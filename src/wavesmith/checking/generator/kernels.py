@@ -80,7 +80,7 @@ def generate(seed: int, allowed: tuple[str, ...] = ALL_FEATURES, flat: bool = Tr
     module = read_module("\n".join(parts), f"<seed {seed}>")
     for function in module.functions.values():
         if "allocas" not in features:
-            promote_allocas(function, room=0)
+            promote_allocas(function)
     return print_module(module)
 
 

@@ -1,5 +1,6 @@
-"""Keep a copy in each lane of every value that lanes carry out of a loop in different rounds.
+"""Loop-closed SSA (LCSSA), for the values that lanes carry out of a loop in different rounds.
 
+Where LLVM puts a phi after the loop, this puts a copy inside it, to be kept in each lane.
 A vector register is written only in the active lanes, so a lane that has left keeps what it saw
 last. A scalar register or a lane mask is overwritten whole by the next round. Booleans therefore
 leave as 0 or 1 in a vector register: one instruction a round, where merging masks takes three.
@@ -12,11 +13,9 @@ from wavesmith.ir.types import I1, I32
 from wavesmith.ir.values import Block, Function, Value, constant
 
 
-def close_loops(function: Function) -> Uniformity:
-    """Returns the uniformity of the function as it is left."""
-    uniformity = Uniformity(function)
+def form_lcssa(function: Function, uniformity: Uniformity) -> bool:
     if not uniformity.leaks:
-        return uniformity
+        return False
     before: dict[Value, list[Value]] = {}
     after: dict[Value, list[Value]] = {}
     for block in function.blocks:
@@ -35,11 +34,11 @@ def close_loops(function: Function) -> Uniformity:
                     before.setdefault(anchor, []).append(kept)
                 user.args[position] = kept
     if not after:
-        return uniformity
+        return False
     for block in function.blocks:
         _insert(block, before, after)
     function.sweep()
-    return Uniformity(function)
+    return True
 
 
 def _per_lane(value: Value) -> list[Value]:

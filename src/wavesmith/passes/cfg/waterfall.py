@@ -16,6 +16,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, STRUCT, VOID, Type
 from wavesmith.ir.values import Block, Function, Module, Value, undefined
 from wavesmith.machine.forms import form_of
+from wavesmith.passes.cfg.shape import shape_cfg
 from wavesmith.rewrite.edit import take_over_edges
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
@@ -25,7 +26,6 @@ from wavesmith.target.registers import Bank
 def add_waterfalls(
     function: Function, module: Module, uniformity: Uniformity, target: Target
 ) -> bool:
-    """Returns whether there were any. If so, the CFG must be shaped again."""
     found: list[tuple[Value, list[int]]] = []
     for block in function.blocks:
         for value in block.body:
@@ -44,6 +44,8 @@ def add_waterfalls(
             problem = "unsupported: a divergent inreg argument of a convergent function"
             raise function.error(problem, value)
         _wrap(function, value, positions)
+    if found:
+        shape_cfg(function)
     return bool(found)
 
 

@@ -5,7 +5,7 @@ lengthens no more lives than it shortens, counting only its share of an operand 
 a few more if it would wait for a masked load, so that the next such loads start first.
 
 A function that would otherwise spill is sunk *eagerly*: loads go down too, and what is one cheap
-step from another value is made again in each block that needs it.
+step from another value is rematerialised in each block that needs it.
 """
 
 from typing import Final, final
@@ -24,18 +24,15 @@ _PARTS: Final = 60  # of a VGPR, for sharing it out
 _FURTHEST_LOAD: Final = 64  # blocks
 
 
-def sink(function: Function, uniformity: Uniformity, eagerly: bool) -> None:
-    """Only the eager way makes new values, after which uniformity must be found again."""
-    if len(function.blocks) == 1:
-        return
-    sinker = _Sinker(function, uniformity, eagerly)
-    for block in reversed(function.blocks):
-        sinker.empty(block)
-    for block in function.blocks:
-        sinker.fill(block)
-    if eagerly:
-        _repeat_cheap_steps(function, uniformity)
-        function.sweep()
+def sink(function: Function, uniformity: Uniformity) -> None:
+    if len(function.blocks) > 1:
+        _Sinker(function, uniformity, False).run()
+
+
+def rematerialise(function: Function, uniformity: Uniformity) -> None:
+    _Sinker(function, uniformity, True).run()
+    _repeat_cheap_steps(function, uniformity)
+    function.sweep()
 
 
 def _is_movable(value: Value) -> bool:
@@ -71,12 +68,19 @@ class _Sinker:
                 if _is_movable(value) and not eagerly:
                     self.awaits[value.id] = any(a.id >= 0 and self.awaits[a.id] for a in value.args)
 
+    def run(self) -> None:
+        for block in reversed(self.blocks):
+            self._empty(block)
+        for block in self.blocks:
+            self.arrivals[block.index].reverse()
+            block.body = self.arrivals[block.index] + block.body
+
     def _note_uses(self, value: Value, block: Block) -> None:
         for arg in value.args:
             if arg.id >= 0 and self.last_block[arg.id] < block.index:
                 self.last_block[arg.id] = block.index
 
-    def empty(self, block: Block) -> None:
+    def _empty(self, block: Block) -> None:
         kept: list[Value] = []
         lds_is_clean = self.eagerly  # from here to the end of the block
         for value in reversed(block.body):
@@ -149,11 +153,6 @@ class _Sinker:
             deeper = [self._lengthened(a, target) * _PARTS // max(a.uses, 1) for a in arg.args]
             return min(cost, sum(deeper))
         return cost // max(arg.uses, 1)
-
-    def fill(self, block: Block) -> None:
-        arrivals = self.arrivals[block.index]
-        arrivals.reverse()
-        block.body = arrivals + block.body
 
 
 def _is_lds_load(value: Value) -> bool:

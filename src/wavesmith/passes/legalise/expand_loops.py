@@ -14,6 +14,7 @@ from wavesmith.ir.values import Block, Function, Value, constant, undefined
 from wavesmith.passes.legalise.memory import atomic_loops, masked_accesses, memory_loops
 from wavesmith.passes.legalise.memory.memory import may_miss_scratch
 from wavesmith.passes.legalise.splice import Splice
+from wavesmith.rewrite.edit import finish
 from wavesmith.target.processors import Target
 
 _DEPTH: Final = 8
@@ -26,7 +27,6 @@ _REDUCTIONS: Final = {
 
 
 def expand_loops(function: Function, target: Target) -> bool:
-    """Says whether anything changed. The function must then be analysed and swept."""
     changed = False
     for block in function.blocks.copy():
         for value in block.body:
@@ -34,6 +34,8 @@ def expand_loops(function: Function, target: Target) -> bool:
                 _rewrite_block(function, target, block)
                 changed = True
                 break
+    if changed:
+        finish(function)
     return changed
 
 

@@ -21,17 +21,13 @@ from wavesmith.options import Options
 from wavesmith.passes.legalise import arguments, calls, demand, operations, parts
 from wavesmith.passes.legalise.context import Context, ElementHandler
 from wavesmith.passes.legalise.counters import counter_bits
-from wavesmith.passes.legalise.expand_loops import expand_loops
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
 from wavesmith.rewrite.edit import keep_one_edge
 
 
 def legalise(function: Function, module: Module, options: Options) -> None:
-    """LDS must have been laid out. Takes the function swept and analysed, and leaves it so."""
-    if expand_loops(function, options.target):
-        cfg.analyse(function)
-        function.sweep()
+    """LDS must have been laid out, and `expand_loops` must have run."""
     _Walk(Context(function, module, options)).run()
     function.legal = True
     if _fold_branches(function):

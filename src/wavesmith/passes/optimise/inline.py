@@ -6,6 +6,7 @@ uniformity. So every call is inlined that may be, callees first, until a budget 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Final, final
 
 from wavesmith.interrupts import poll
@@ -21,6 +22,7 @@ from wavesmith.ir.values import (
     Value,
     undefined,
 )
+from wavesmith.options import Options
 from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
 
 # A module may grow by this many operations, and by this many times its own size.
@@ -66,6 +68,18 @@ def _is_forbidden(attributes: Attributes) -> bool:
 def _takes_other_high_bits(callee: Function, caller: Function) -> bool:
     """For its 32-bit constant pointers."""
     return callee.attributes.words.get(_HIGH_BITS) != caller.attributes.words.get(_HIGH_BITS)
+
+
+def inline_calls(module: Module, options: Options) -> Iterator[Function]:
+    """Yields each function that has changed, so that it is cleaned up before it is copied in turn.
+
+    Level 0 takes only what is marked `alwaysinline`.
+    """
+    inliner = Inliner(module, options.opt_level == 0)
+    for function in callees_first(module):
+        if inliner.inline_into(function):
+            yield function
+    drop_unused_functions(module)
 
 
 @final

@@ -12,11 +12,13 @@ from bisect import bisect_left
 from math import gcd
 from typing import Final, final
 
+from wavesmith.abi.budget import longest_array
 from wavesmith.analysis.addresses import Address
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Value, undefined
+from wavesmith.options import Options
 from wavesmith.passes.optimise.allocas import SAME_BITS, Usage, accessed_type
 from wavesmith.passes.optimise.split_bulk import split_bulk_accesses
 from wavesmith.rewrite.edit import Emitter, new_alloca, word
@@ -32,12 +34,19 @@ _MAX_ROUNDS: Final = 8  # a round frees the allocas whose addresses were kept in
 _FLAT: Final = types.pointer(types.FLAT)
 
 
-def promote_allocas(function: Function, room: int = INDEXED_BYTES_PER_FUNCTION) -> bool:
-    """Arrays that have variable indices may take `room` bytes of registers in all."""
+def promote_allocas(function: Function) -> bool:
+    """Those whose offsets are all constant."""
     rounds = 0
     while rounds < _MAX_ROUNDS and _promote(function, 0):
         rounds += 1
-    return (room > 0 and _promote(function, min(room, INDEXED_BYTES_PER_FUNCTION))) or rounds > 0
+    return rounds > 0
+
+
+def promote_arrays(function: Function, options: Options) -> bool:
+    """Those with variable indices too, as far as the registers have room for them."""
+    changed = promote_allocas(function)
+    room = min(4 * longest_array(function, options), INDEXED_BYTES_PER_FUNCTION)
+    return _promote(function, room) or changed
 
 
 def _candidates(usage: Usage, room: int) -> list[Value]:

@@ -22,38 +22,21 @@ from wavesmith.target.registers import AGPR0, VCC, VGPR0
 # Registers that spilling leaves free, for the gaps that aligning one operation's tuples makes.
 _SLACK: Final = (4, 2, 2)
 _OCCUPANCY_SLACK: Final = 2
-_CLOSE: Final = 8
 
 
 def would_spill(liveness: Liveness) -> bool:
-    """Whether there are too few VGPRs."""
+    """Whether there are too few VGPRs, in code that moving operations among blocks may help."""
     function = liveness.function
+    if len(function.blocks) == 1 or any(function.spill_slots):
+        return False
     limit = function.max_vgprs
     if function.target.has(Feature.UNIFIED_VGPR_FILE):
         limit -= liveness.peak(ACCUMULATOR)
     return liveness.peak(VECTOR) + _SLACK[VECTOR] > min(limit, function.target.addressable_vgprs)
 
 
-def is_close(liveness: Liveness) -> bool:
-    """Whether the live VGPRs fit, but so narrowly that the usual slack may cause spills."""
-    function = liveness.function
-    target, vgprs = function.target, liveness.peak(VECTOR)
-    total = total_vgprs(target, vgprs, liveness.peak(ACCUMULATOR))
-    return 0 <= min(function.max_vgprs - total, target.addressable_vgprs - vgprs) < _CLOSE
-
-
-def fits_tightly(trial: Liveness) -> bool:
-    """Whether it needs no vector spills if it has no slack. Only trying tells, which uses it up."""
-    trial.function.is_tight = True
-    try:
-        allocate_registers(trial)
-    except Error:
-        return False
-    return not trial.function.spill_slots[VECTOR] and not trial.function.spill_slots[ACCUMULATOR]
-
-
 def _slack(function: MachineFunction, bank: int) -> int:
-    return 0 if function.is_tight and bank == VECTOR else _SLACK[bank]
+    return 0 if function.tight and bank == VECTOR else _SLACK[bank]
 
 
 def allocate_registers(liveness: Liveness) -> None:

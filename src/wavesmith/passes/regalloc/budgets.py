@@ -8,23 +8,51 @@ from typing import Final
 
 from wavesmith.abi.needs import CallGraph
 from wavesmith.codeobject.emit import kernel_metadata
-from wavesmith.codeobject.occupancy import occupancy
+from wavesmith.codeobject.occupancy import occupancy, total_vgprs
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error
 from wavesmith.ir.values import Module
-from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR
+from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, MachineFunction
 from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.pressure import BANK_NAMES, Pressure, describe_line
 from wavesmith.options import Options
 from wavesmith.passes.regalloc.allocate import allocate_registers
 
+_CLOSE: Final = 8  # VGPRs
 _LINES_SHOWN: Final = 12
 _WIDTH: Final = 80
 
 
-def allocate_as_promised(liveness: Liveness, module: Module, options: Options) -> list[Pressure]:
-    """Returns the pressure of each bank before spilling, for `check_promises`."""
-    function = liveness.function
+def fit_tightly(function: MachineFunction, liveness: Liveness, options: Options) -> bool:
+    """Do without the usual slack, if a budget is so close that this avoids spills.
+
+    Only allocating tells, so that is tried on a copy.
+    """
+    target, vgprs = function.target, liveness.peak(VECTOR)
+    total = total_vgprs(target, vgprs, liveness.peak(ACCUMULATOR))
+    room = min(function.max_vgprs - total, target.addressable_vgprs - vgprs)
+    if not options.has_budgets or not 0 <= room < _CLOSE:
+        return False
+    from wavesmith.machine.printer import print_function
+    from wavesmith.machine.reader import read_functions
+
+    trial = read_functions(print_function(function), "", target)[0]
+    trial.tight = True
+    try:
+        allocate_registers(Liveness(trial))
+    except Error:
+        return False
+    function.tight = not trial.spill_slots[VECTOR] and not trial.spill_slots[ACCUMULATOR]
+    return function.tight
+
+
+def allocate(
+    function: MachineFunction, liveness: Liveness, module: Module, options: Options
+) -> list[Pressure]:
+    """If there are budgets, returns the pressure of each bank before spilling."""
+    if not options.has_budgets:
+        allocate_registers(liveness)
+        return []
     pressures = [Pressure(liveness, bank) for bank in (SCALAR, VECTOR, ACCUMULATOR)]
     try:
         allocate_registers(liveness)
@@ -40,7 +68,7 @@ def allocate_as_promised(liveness: Liveness, module: Module, options: Options) -
     return pressures
 
 
-def check_promises(
+def check_budgets(
     unit: Unit, pressures: dict[str, list[Pressure]], module: Module, options: Options
 ) -> None:
     target, waves = unit.target, options.min_occupancy

@@ -60,6 +60,12 @@ class _Spiller:
         self.constants: dict[int, Operand | None] = {}  # None if undefined
         self.ends = [*self.ranges.starts[1:], FOREVER]
         self._find_uses()
+        self.own_slots = {  # of the registers that `spill_everywhere` has spilled
+            each.sources[0].registers[0]: each.number
+            for block in liveness.function.blocks
+            for each in block.operations
+            if each.kind == code.SPILL
+        }
         self.loop: _Loop | None = None
         self.held: dict[int, int] = {}  # the registers that are in the file, and their next uses
         self.entries: dict[Block, list[int]] = {}
@@ -214,9 +220,8 @@ class _Spiller:
         return self._access(Operation(code.SPILL, [], [code.virtual([register], self.bank)]), owner)
 
     def _access(self, operation: Operation, owner: int) -> Operation:
-        own_slots = self.liveness.function.own_slots
-        if owner in own_slots:
-            operation.number = own_slots[owner]
+        if owner in self.own_slots:
+            operation.number = self.own_slots[owner]
         else:
             self.accesses.setdefault(owner, []).append(operation)
         return operation

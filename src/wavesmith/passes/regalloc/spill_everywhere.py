@@ -25,8 +25,8 @@ _FAR: Final = 128  # blocks
 _TOO_MANY: Final = ((SCALAR, 256), (VECTOR, 512))  # far-reaching values at once
 
 
-def far_reaching(function: MachineFunction) -> dict[int, Block]:
-    """The registers to banish, with the blocks that define them. Nearly always there are none."""
+def _far_reaching(function: MachineFunction) -> dict[int, Block]:
+    """The registers to spill, with the blocks that define them. Nearly always there are none."""
     blocks = function.blocks
     chosen: dict[int, Block] = {}
     if len(blocks) <= _FAR:
@@ -102,7 +102,7 @@ class _Loops:
         return last
 
 
-def _give_slots(function: MachineFunction, homes: dict[int, Block]) -> None:
+def _give_slots(function: MachineFunction, homes: dict[int, Block]) -> dict[int, int]:
     """Values whose blocks do not overlap share a slot. A phi's may be written in its preds."""
     starts, ends = _spans(function)
     for block in function.blocks:
@@ -111,14 +111,19 @@ def _give_slots(function: MachineFunction, homes: dict[int, Block]) -> None:
             for pred in block.preds_for(phi.results[0].bank):
                 starts[register] = min(starts[register], pred.index)
                 ends[register] = max(ends[register], pred.index)
+    given: dict[int, int] = {}
     for bank, _ in _TOO_MANY:
         spans = {r: (starts[r], ends[r]) for r in homes if function.banks[r] == bank}
         slots, function.spill_slots[bank] = share_slots(spans, function.spill_slots[bank])
-        function.own_slots.update(slots)
+        given.update(slots)
+    return given
 
 
-def banish(function: MachineFunction, homes: dict[int, Block]) -> None:
-    _give_slots(function, homes)
+def spill_everywhere(function: MachineFunction) -> bool:
+    homes = _far_reaching(function)
+    if not homes:
+        return False
+    slots = _give_slots(function, homes)
     spills: dict[int, Spill] = {}
     for register, home in homes.items():
         bank = function.banks[register]
@@ -128,7 +133,7 @@ def banish(function: MachineFunction, homes: dict[int, Block]) -> None:
     def access(kind: int, register: int) -> Operation:
         operand = [code.virtual([register], function.banks[register])]
         made = Operation(kind, operand, []) if kind == code.RELOAD else Operation(kind, [], operand)
-        made.number = function.own_slots[register]
+        made.number = slots[register]
         spills[register].accesses.append(made)
         return made
 
@@ -154,3 +159,4 @@ def banish(function: MachineFunction, homes: dict[int, Block]) -> None:
                     if homes.get(register, pred) is not pred:
                         pred.operations.append(access(code.RELOAD, register))
     function.spills += spills.values()
+    return True

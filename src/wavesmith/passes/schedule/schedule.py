@@ -12,7 +12,15 @@ from typing import Final, final
 
 from wavesmith.codeobject.occupancy import occupancy, total_vgprs, vgpr_budget
 from wavesmith.interrupts import poll
-from wavesmith.machine.code import ACCUMULATOR, CONDITION, SCALAR, VECTOR, Block, Operation
+from wavesmith.machine.code import (
+    ACCUMULATOR,
+    CONDITION,
+    SCALAR,
+    VECTOR,
+    Block,
+    MachineFunction,
+    Operation,
+)
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.dependences import Dependences, is_barrier
 from wavesmith.passes.schedule.latency import Latencies
@@ -34,8 +42,9 @@ _WINDOW: Final = 24  # how many ready operations are weighed while registers are
 _POSITIONS: Final = 1 << 24
 
 
-def schedule(liveness: Liveness) -> None:
-    function = liveness.function
+def schedule(function: MachineFunction, liveness: Liveness) -> None:
+    if any(function.spill_slots):  # it is vast, and no longer in SSA form
+        return
     scheduler = _Scheduler(liveness)
     pressure = liveness.pressure[VECTOR]
     needed = _FEW

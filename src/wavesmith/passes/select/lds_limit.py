@@ -16,16 +16,16 @@ _MINUS_ONE: Final = ZERO + 65
 _OWN_M0: Final = ("ds_append", "ds_consume", "ds_gws", "ds_ordered_count")
 
 
-def lift_lds_limit(function: MachineFunction) -> None:
+def lift_lds_limit(function: MachineFunction) -> bool:
     target = function.target
     if not target.has(Feature.LDS_NEEDS_M0):
-        return
+        return False
     operations = [operation for block in function.blocks for operation in block.operations]
     if not any(map(_is_limited, operations)):
-        return
+        return False
     if not any(map(_changes_m0, operations)):
         function.blocks[0].operations.insert(1, _lift(target))  # after START
-        return
+        return True
     for block in function.blocks:
         operations, block.operations = block.operations, []
         is_lifted = False
@@ -35,6 +35,7 @@ def lift_lds_limit(function: MachineFunction) -> None:
                 is_lifted = True
             block.operations.append(operation)
             is_lifted = is_lifted and not _changes_m0(operation)
+    return True
 
 
 def _is_limited(operation: Operation) -> bool:

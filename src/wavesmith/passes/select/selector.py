@@ -14,10 +14,10 @@ from wavesmith.ir.values import Function, Module, Value, undefined
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
 from wavesmith.machine.forms import form_of
-from wavesmith.machine.liveness import Liveness
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select import terms
+from wavesmith.passes.select.accumulators import accumulates_in_agprs
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
 from wavesmith.passes.select.boundary import Boundary
 from wavesmith.passes.select.dead_code import remove_dead_code
@@ -39,28 +39,7 @@ from wavesmith.target.registers import Bank
 def select_instructions(
     function: Function, module: Module, uniformity: Uniformity, options: Options
 ) -> MachineFunction:
-    """Accumulators go to AGPRs only if they must, as everything else has to copy them out."""
-    target = options.target
-    unified = target.has(Feature.UNIFIED_VGPR_FILE)
-    machine = _select(
-        function, module, uniformity, options, target.has(Feature.AGPRS) and not unified
-    )
-    if unified and machine.max_vgprs > target.addressable_vgprs and _has_matrix(machine):
-        if Liveness(machine).peak(VECTOR) > target.addressable_vgprs:
-            return _select(function, module, uniformity, options, True)
-    return machine
-
-
-def _has_matrix(function: MachineFunction) -> bool:
-    return any(
-        operation.flags & Flag.MATRIX for block in function.blocks for operation in block.operations
-    )
-
-
-def _select(
-    function: Function, module: Module, uniformity: Uniformity, options: Options, use_agprs: bool
-) -> MachineFunction:
-    selector = _Selector(function, module, uniformity, options, use_agprs)
+    selector = _Selector(function, module, uniformity, options)
     for block in function.blocks:
         selector.masks.enter(block)
         selector.memory.start_block()
@@ -82,14 +61,13 @@ class _Selector:
         module: Module,
         uniformity: Uniformity,
         options: Options,
-        use_agprs: bool,
     ) -> None:
         self.function = function
         self.uniformity = uniformity
         self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
         self.matcher = matcher_for(options.target)
         self.banks = choose_banks(function, uniformity, self.matcher)
-        if use_agprs:
+        if accumulates_in_agprs(function, options.target):
             self.emitter.matrix_bank = ACCUMULATOR
             move_to_accumulators(function, options.target, self.banks)
         self.boundary = Boundary(self.emitter, function, module, options)

@@ -1,0 +1,256 @@
+"""Runs the passes of `pipeline.py`, from the text of a module to a unit of finished code.
+
+Each generic pass goes over the whole module before the next, because a caller must know which of
+the hardware's inputs its callees read. From the first retry on, each function is finished before
+the next is begun, so that its machine code can be freed.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from time import perf_counter
+from typing import Any
+
+from wavesmith.abi.limits import check_unit
+from wavesmith.analysis.uniformity import Uniformity
+from wavesmith.codeobject.unit import Unit
+from wavesmith.errors import Error
+from wavesmith.interrupts import poll
+from wavesmith.ir.reader import read_module
+from wavesmith.ir.types import VOID
+from wavesmith.ir.values import Function, Module
+from wavesmith.machine.code import MachineFunction
+from wavesmith.machine.liveness import Liveness
+from wavesmith.options import Options
+from wavesmith.passes.contract import Form, ModulePass, Pass
+from wavesmith.passes.emit.unit import Finished, build_unit
+from wavesmith.passes.regalloc.budgets import check_budgets
+from wavesmith.pipeline import PIPELINE
+from wavesmith.target.processors import Target
+
+READ = "read"  # what `-stop-after` calls the point before the first pass
+_PASSES = PIPELINE.passes
+_ONE_BY_ONE = next(position for position, step in enumerate(_PASSES) if step.retry)
+
+
+class Job:
+    """One function on its way through the passes."""
+
+    def __init__(self, function: Function, machine: MachineFunction | None = None) -> None:
+        self.function = function
+        self.machine = machine
+        self.analyses: dict[type, Any] = {}
+        self.results: dict[str, Any] = {}  # what each pass returned
+        self.ahead = -1  # the position of the last pass that a retry's first attempt has run
+
+    def analysis(self, kind: type) -> Any:
+        if kind not in self.analyses:
+            self.analyses[kind] = kind(self.function if kind is Uniformity else self.machine)
+        return self.analyses[kind]
+
+    def drop_machine_code(self) -> None:
+        """Blocks form cycles, so they are emptied: that frees their code with no collection."""
+        if self.machine is not None:
+            self.machine.spills, self.machine.spill_code = [], {}
+            for block in self.machine.blocks:
+                block.operations = []
+        self.machine, self.ahead = None, -1
+        self.analyses.pop(Liveness, None)
+
+
+Observer = Callable[[str, Job, Options], None]  # told of each pass that a job has been through
+
+
+def compile_module(
+    text: str, file: str, options: Options, observer: Observer | None = None
+) -> Unit:
+    run = Run(file, options, observer)
+    run.read(text)
+    run.over_module(_PASSES[:_ONE_BY_ONE])
+    finished, pressures = [], {}
+    for number, job in enumerate(run.jobs()):
+        for step in _PASSES[_ONE_BY_ONE:]:
+            run.advance(step, job)
+            run.show(step.name, [job], number > 0)
+        assert job.machine is not None
+        finished.append(Finished(job.function, job.machine, number))
+        pressures[job.function.name] = job.results["allocate"]
+        if observer is None:  # an observer reads the code afterwards
+            job.drop_machine_code()
+            job.analyses, job.results = {}, {}
+        run.note_time("emit")
+    unit = build_unit(run.module, finished, run.options)
+    check_unit(unit, run.module)
+    if options.has_budgets:
+        check_budgets(unit, pressures, run.module, run.options)
+    run.note_time("emit")
+    if options.time_passes:
+        total = sum(run.times.values())
+        for name, seconds in [*run.times.items(), ("total", total)]:
+            sys.stderr.write(f"{1000 * seconds:10.2f} ms {seconds / total:7.1%}  {name}\n")
+    return unit
+
+
+def dump(text: str, file: str, options: Options) -> str:
+    """The IR as it is after `options.stop_after`, or after `options.run_pass` alone."""
+    run = Run(file, options)
+    name = options.run_pass or options.stop_after
+    if not options.run_pass or name == READ:
+        run.read(text)
+        run.over_module(_PASSES[: PIPELINE.positions.get(name, -1) + 1])
+        return run.printed(name, run.jobs())
+    try:
+        run.resume(text, PIPELINE[name])
+        run.over_module([PIPELINE[name]])
+    except Error as error:
+        raise Error(error.message, file, error.line, error.column) from None
+    except Exception as error:  # no check knows all that each pass counts on the others for
+        why = f"is not what the passes before '{name}' would make"
+        raise Error(f"the input {why}: {error!r}", file) from None
+    return run.printed(name, run.jobs())
+
+
+class Run:
+    """All the state of one compile."""
+
+    def __init__(self, file: str, options: Options, observer: Observer | None = None) -> None:
+        self.given = options.target  # before the module has had its say
+        self.options = options
+        self.observer = observer
+        self.module = Module(file)
+        self.times: dict[str, float] = {}
+        self._jobs: dict[Function, Job] = {}
+        self._clock = perf_counter()
+        self._named = {options.stop_after, options.run_pass, options.print_after} - {""}
+        names = [READ, *PIPELINE.positions]
+        for name in sorted(self._named.difference(names)):
+            raise Error(f"unknown pass '{name}'; the passes are {', '.join(names)}")
+
+    def read(self, text: str) -> None:
+        self.module = read_module(text, self.module.file)
+        self.module.text = text
+        self._list_jobs()
+        self.note_time(READ)
+        self.show(READ, [])
+
+    def resume(self, text: str, step: Pass) -> None:
+        """Read what the pass before `step` has printed, and check that it has the right form."""
+        from wavesmith.machine.reader import is_machine_text, read_functions
+        from wavesmith.passes.verification import check_form
+
+        if is_machine_text(text) != (step.takes >= Form.SELECTED):
+            kind = "LLVM" if is_machine_text(text) else "machine"
+            raise Error(f"the pass '{step.name}' takes {kind} IR")
+        if step.takes < Form.SELECTED:
+            self.read(text)
+            self.over_module(_PASSES[:1] if step is not _PASSES[0] else [])
+        else:
+            for machine in read_functions(text, self.module.file, self.given):
+                function = Function(machine.name, VOID)
+                self._jobs[function] = Job(function, machine)
+                self.options = self.options.settled(machine.target, 0)
+        for job in self.jobs():
+            check_form(job.machine or job.function, step.takes, f"the pass '{step.name}' takes")
+
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    def _list_jobs(self) -> None:
+        self._jobs = {each: Job(each) for each in self.module.functions.values() if each.blocks}
+
+    def over_module(self, steps: Sequence[Pass]) -> None:
+        for step in steps:
+            if isinstance(step, ModulePass):
+                self._apply_to_module(step)
+            else:
+                for job in self.jobs():
+                    self.advance(step, job)
+            self.show(step.name, self.jobs())
+
+    def _apply_to_module(self, step: Pass) -> None:
+        result = step.run(self.module, *[self._provide(kind, None) for kind in step.needs])
+        if isinstance(result, Options):
+            self.options = result
+        for function in result if isinstance(result, Iterator) else []:
+            self._conclude(step, self._jobs[function])
+            self._clean_up(step, self._jobs[function])
+        self._list_jobs()
+        for job in self.jobs():
+            self._conclude(step, job)
+
+    def advance(self, step: Pass, job: Job) -> None:
+        """Take a function through its next pass, unless a retry's first attempt has done so."""
+        if step.optional and not self.options.opt_level:
+            return
+        if step.retry is not None:
+            if self._needs_remedy(step, job):
+                self._apply(step, job)
+        elif PIPELINE.positions[step.name] > job.ahead:
+            self._apply(step, job)
+
+    def _needs_remedy(self, remedy: Pass, job: Job) -> bool:
+        assert remedy.retry is not None
+        last = PIPELINE.positions[remedy.retry.after]
+        attempt = _PASSES[PIPELINE.positions[remedy.name] : last + 1]
+        for step in attempt:
+            if step.retry is None:
+                self.advance(step, job)
+        job.ahead = max(job.ahead, last)
+        is_needed = remedy.retry.when(job.analysis(Liveness))
+        if is_needed or self._named:  # which asks for the code as it is on the way
+            job.drop_machine_code()
+        return is_needed
+
+    def _apply(self, step: Pass, job: Job) -> None:
+        for _ in range(step.rounds):
+            poll()
+            needed = [self._provide(kind, job) for kind in step.needs]
+            try:
+                result = step.run(job.machine or job.function, *needed)
+            except Error as error:
+                line = error.line or job.function.line
+                raise Error(error.message, self.module.file, line, error.column or 1) from None
+            if isinstance(result, MachineFunction):
+                job.machine = result
+            job.results[step.name] = result
+            if result is not False and job.analyses:
+                job.analyses = {k: job.analyses[k] for k in step.keeps if k in job.analyses}
+            self._conclude(step, job)
+            if result is False:
+                return
+            self._clean_up(step, job)
+
+    def _clean_up(self, step: Pass, job: Job) -> None:
+        for name in step.then:
+            self.advance(PIPELINE[name], job)
+
+    def _provide(self, kind: type, job: Job | None) -> object:
+        given = {Module: self.module, Options: self.options, Target: self.options.target}.get(kind)
+        return given if given is not None or job is None else job.analysis(kind)
+
+    def _conclude(self, step: Pass, job: Job) -> None:
+        self.note_time(step.name)
+        if self.options.verify:
+            from wavesmith.passes.verification import verify_pass
+
+            verify_pass(step, job.function, job.machine, job.analyses)
+            self.note_time("verify")
+        if self.observer is not None:
+            self.observer(step.name, job, self.options)
+
+    def show(self, name: str, jobs: list[Job], is_further: bool = False) -> None:
+        if name == self.options.print_after:
+            sys.stderr.write("\n" * is_further + self.printed(name, jobs))
+            self._clock = perf_counter()
+
+    def printed(self, name: str, jobs: list[Job]) -> str:
+        from wavesmith.ir.printer import print_module
+        from wavesmith.machine.printer import print_functions
+
+        if name == READ or PIPELINE[name].gives < Form.SELECTED:
+            return print_module(self.module)
+        return print_functions([job.machine for job in jobs if job.machine], self.given)
+
+    def note_time(self, name: str) -> None:
+        now = perf_counter()
+        self.times[name] = self.times.get(name, 0.0) + now - self._clock
+        self._clock = now
