@@ -8,7 +8,8 @@ from wavesmith.checking.generator.kernels import generate
 from wavesmith.driver import dump
 from wavesmith.ir.reader import read_module
 from wavesmith.options import Options
-from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.grid import Grid
+from wavesmith.sim.interpreter.executor import execute
 from wavesmith.sim.interpreter.launch import Launch
 from wavesmith.target.processors import get_target
 
@@ -17,7 +18,7 @@ def outcome(ir, inputs):
     module = read_module(ir)
     grid = Grid(inputs.global_size, inputs.local_size, None)
     launch = Launch(module, module.functions[sweep.KERNEL], inputs.arguments, grid, 64)
-    launch.run()
+    execute(launch)
     assert not any(launch.memory.doubt[buffer.region.span].any() for buffer in launch.buffers)
     return [launch.memory.data[buffer.region.span].tobytes() for buffer in launch.buffers]
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from wavesmith.ir.reader import read_module
-from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.grid import Grid
 from wavesmith.sim.interpreter import reals
+from wavesmith.sim.interpreter.executor import execute
+from wavesmith.sim.interpreter.faults import Undefined, Unsupported
 from wavesmith.sim.interpreter.lanes import OPEN, POISON
 from wavesmith.sim.interpreter.launch import Launch
-from wavesmith.sim.interpreter.steps import Undefined, Unsupported
 
 BARRIER = "call void @llvm.amdgcn.s.barrier()"
 
@@ -27,7 +28,7 @@ def interpret(body, items=1, groups=1, wave_size=32):
     grid = Grid((items * groups,), (items,), None)
     out = np.zeros(max(items, 2), np.uint32)
     launch = Launch(module, module.functions["k"], [out], grid, wave_size, step_limit=2000)
-    launch.run()
+    execute(launch)
     span = launch.buffers[0].region.span
     return launch.memory.data[span].view(np.uint32).tolist(), launch.memory.doubt[span][::4]
 

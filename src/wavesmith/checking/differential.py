@@ -21,10 +21,11 @@ from wavesmith.ir.reader import read_module
 from wavesmith.ir.switches import stated_wave_size
 from wavesmith.ir.values import Function, Module
 from wavesmith.lock import exclusive
-from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.grid import Grid
+from wavesmith.sim.interpreter.executor import execute
+from wavesmith.sim.interpreter.faults import Undefined, Unsupported
 from wavesmith.sim.interpreter.lanes import OPEN, Array
 from wavesmith.sim.interpreter.launch import Launch
-from wavesmith.sim.interpreter.steps import Undefined, Unsupported
 from wavesmith.sim.launch import Fault, run
 
 _QUICK_STEPS = 1000
@@ -278,6 +279,6 @@ class Checker:
             layout=layout,
             version=self.code.version,
         )
-        launch.run()
+        execute(launch)
         self.steps += launch.steps
         return launch

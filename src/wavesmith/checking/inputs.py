@@ -19,9 +19,9 @@ from wavesmith.ir import types
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.sim.interpreter import reals
-from wavesmith.sim.interpreter.lanes import Array, member_offset
+from wavesmith.sim.interpreter.faults import Unsupported
+from wavesmith.sim.interpreter.lanes import Array
 from wavesmith.sim.interpreter.launch import STEP_LIMIT, passed_type
-from wavesmith.sim.interpreter.steps import Unsupported
 from wavesmith.sim.launch import Local
 
 GROUPS = 2
@@ -187,9 +187,9 @@ class Maker:
         fields: list[Any] = []
         end = 0
         for index in range(type.count):
-            fields += [bytes(member_offset(type, index) - end)]
+            fields += [bytes(type.member_offset(index) - end)]
             fields += self._fields(type.member(index), buffer_bytes)
-            end = member_offset(type, index) + type.member(index).size
+            end = type.member_offset(index) + type.member(index).size
         return [*fields, bytes(type.size - end)]
 
     def _scalars(self, type: Type) -> bytes:

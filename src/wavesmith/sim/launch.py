@@ -14,15 +14,16 @@ from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
 from wavesmith.lock import exclusive
 from wavesmith.sim.emulator import timing
-from wavesmith.sim.emulator.dispatch import Dispatch, Local
+from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.faults import Fault
-from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.emulator.loader import LoadedKernel
+from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.sim.emulator.program import Program
 from wavesmith.sim.emulator.residents import Finding, Residents
 from wavesmith.sim.emulator.scheduler import Scheduler
 from wavesmith.sim.emulator.startup import start
 from wavesmith.sim.emulator.trace import write_trace
+from wavesmith.sim.grid import Grid, Local
 
 __all__ = ["STEP_LIMIT", "Fault", "Finding", "Local", "Report", "run"]
 
@@ -91,20 +92,20 @@ def run(
     dispatch = Dispatch(
         program.kernel, arguments, Grid(global_size, local_size, global_offset), dynamic_lds
     )
-    scheduler = Scheduler(step_limit, partial(write_trace, trace) if trace else None)
+    scheduler = Scheduler(program, step_limit, partial(write_trace, trace) if trace else None)
     findings: dict[tuple[int, ...], Finding] = {}
     waves = slowest = wave_cycles = 0
     with np.errstate(all="ignore"):
         for groups in _batches(dispatch, find_races):
-            residents = Residents(program, dispatch, groups, find_races)
-            first = start(dispatch, residents)
-            scheduler.run(residents, first)
+            residents = Residents(dispatch, program.budget, groups, find_races)
+            first = start(residents)
+            scheduler.run(first)
             waves += first.count
             slowest = max(slowest, int(residents.delays.max()))
             wave_cycles += int(residents.delays.sum())
             findings = residents.findings | findings
 
-    counts = {address - program.base: count for address, count in scheduler.counts.items()}
+    counts = {address - CODE_BASE: count for address, count in scheduler.counts.items()}
     busy: dict[str, float] = defaultdict(float)
     for address, count in scheduler.counts.items():
         cost = program.reached[address].cost

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from wavesmith.errors import Error
-from wavesmith.sim.emulator.dispatch import Local
-from wavesmith.sim.emulator.grid import Grid
+from wavesmith.sim.grid import Grid, Local
 from wavesmith.sim.semantics.table import Array, kind
 
 VERSION = 1

@@ -10,6 +10,7 @@ from __future__ import annotations
 from random import Random
 
 from wavesmith.checking.generator.expressions import INPUT_BYTES, Term, literal, memory_type
+from wavesmith.checking.generator.rarities import RARITIES
 from wavesmith.checking.generator.statements import (
     FEATURES,
     SHARED_OPERATIONS,
@@ -88,7 +89,7 @@ class _Function(Statements):
     def __init__(
         self, random: Random, palette: list[Type], features: list[str], helpers: list[Helper]
     ) -> None:
-        super().__init__(random, palette, [name for name in features if name in FEATURES])
+        super().__init__(random, palette, [name for name in features if name in FEATURES], RARITIES)
         self.module_features = features
         self.helpers = helpers
         self.input = Term(_GLOBAL, "%in")

@@ -5,15 +5,10 @@ Each function writes one, defined for every input, and mixes its result into a v
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
-
 from wavesmith.checking.generator.expressions import Term, literal, shaped, suffix
+from wavesmith.checking.generator.statements import Rarity, Statements
 from wavesmith.ir import types
 from wavesmith.ir.types import DOUBLE, FLOAT, HALF, I1, I8, I16, I32, I64, Type
-
-if TYPE_CHECKING:
-    from wavesmith.checking.generator.statements import Statements
 
 
 def _any(code: Statements, type: Type) -> Term:
@@ -161,7 +156,7 @@ def lane_ranks(code: Statements) -> None:
     code.mix(code.intrinsic("amdgcn.readlane", value, lane))
 
 
-RARITIES: tuple[Callable[[Statements], None], ...] = (
+RARITIES: tuple[Rarity, ...] = (
     float_edges, mixed_precision, narrow_arithmetic, reduction, unrolled_indexing, neighbours, bulk,
     lane_ranks,
 )  # fmt: skip

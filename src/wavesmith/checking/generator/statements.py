@@ -7,7 +7,7 @@ the set of active lanes is beyond doubt: outside loops, before any early return.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -18,7 +18,6 @@ from wavesmith.checking.generator.expressions import (
     literal,
     memory_type,
 )
-from wavesmith.checking.generator.rarities import RARITIES
 from wavesmith.ir import types
 from wavesmith.ir.types import I1, I32, I64, Type
 
@@ -36,6 +35,8 @@ FEATURES = (
     "rarities",
 )
 
+Rarity = Callable[["Statements"], None]  # writes one statement of a rare kind
+
 _MAX_LOOP_NEST = 3
 _PRIVATE = types.pointer(types.PRIVATE)
 _FLAT = types.pointer(types.FLAT)
@@ -49,8 +50,11 @@ class Helper:
 
 
 class Statements(Expressions):
-    def __init__(self, random: Random, palette: list[Type], features: list[str]) -> None:
+    def __init__(
+        self, random: Random, palette: list[Type], features: list[str], rarities: Sequence[Rarity]
+    ) -> None:
         super().__init__(random, palette)
+        self.rarities = rarities
         self.features = features
         self.allocas: list[str] = []
         self.assignable: list[Variable] = []
@@ -93,7 +97,7 @@ class Statements(Expressions):
         simple: dict[str, Callable[[], None]] = {
             "jumps": self._jump, "memory": self._access, "atomics": self._atomic,
             "calls": self._call, "waves": self._wave_operation,
-            "rarities": lambda: self.random.choice(RARITIES)(self),
+            "rarities": lambda: self.random.choice(self.rarities)(self),
         }  # fmt: skip
         while size > 0:
             feature = self.random.choice(["", *self.features])

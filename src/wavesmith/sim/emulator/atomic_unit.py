@@ -5,7 +5,7 @@ import numpy as np
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.memory import Piece, require_alignment
-from wavesmith.sim.emulator.races import UPDATES
+from wavesmith.sim.emulator.races import UPDATES, note_access
 from wavesmith.sim.emulator.site import Action, Site
 from wavesmith.sim.emulator.transfer import Locator
 from wavesmith.sim.emulator.waves import Waves
@@ -44,8 +44,8 @@ class Atomic:
 
         def run(waves: Waves) -> None:
             pieces, operands = locate(waves), [read(waves) for read in readers]
-            if waves.residents.races:
-                waves.residents.races.note(waves, pieces, self.width, UPDATES)
+            if waves.residents.finds_races:
+                note_access(waves, pieces, self.width, UPDATES)
             old = np.zeros(waves.size, f"u{self.width}")
             for piece in pieces:
                 require_alignment(piece.offsets, piece.lanes, self.width)

@@ -1,69 +1,55 @@
 """Work-group barriers. As in hardware, a wave that has ended no longer holds one up."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from wavesmith.sim.emulator.residents import Residents
+from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics.table import Array
 
-if TYPE_CHECKING:
-    from wavesmith.sim.emulator.residents import Residents
-    from wavesmith.sim.emulator.waves import Waves
+
+def _in_group(waves: Waves, values: Array) -> Array:
+    """From a value for each resident wave, a row for each of these: those of its work-group."""
+    size = waves.residents.waves_per_group
+    rows: Array = values.reshape(-1, size)[waves.ids // size]
+    return rows
 
 
-class Barriers:
-    """Counts, for each resident wave, the barriers that it has reached and that it has passed."""
+def arrive(waves: Waves) -> None:
+    barriers = waves.residents.barriers
+    barriers.reached[waves.ids] += 1
+    barriers.addresses[waves.ids] = waves.at
+    barriers.times[waves.ids] = waves.clock + waves.residents.delays[waves.ids]
 
-    def __init__(self, residents: "Residents", existing: Array) -> None:
-        self.residents = residents
-        self.existing = existing  # a work-group at the grid's edge may lack some waves
-        self.live = existing.copy()
-        self.reached = np.zeros(len(existing), int)
-        self.passed = np.zeros(len(existing), int)
-        self.addresses = np.zeros(len(existing), int)  # of the barrier last reached
-        self.times = np.zeros(len(existing), int)  # at which it was
 
-    def _by_group(self, values: Array) -> Array:
-        return values.reshape(-1, self.residents.waves_per_group)
+def may_pass(waves: Waves) -> Array:
+    barriers = waves.residents.barriers
+    awaited = np.where(barriers.live, barriers.reached, np.iinfo(int).max)
+    free: Array = _in_group(waves, awaited).min(axis=1) > barriers.passed[waves.ids]
+    return free
 
-    def _for_each_member(self, per_group: Array, ids: Array) -> Array:
-        values: Array = per_group[ids // self.residents.waves_per_group]
-        return values
 
-    def arrive(self, waves: "Waves") -> None:
-        self.reached[waves.ids] += 1
-        self.addresses[waves.ids] = waves.at
-        self.times[waves.ids] = waves.clock + self.residents.delays[waves.ids]
+def let_pass(waves: Waves) -> None:
+    ids, residents = waves.ids, waves.residents
+    barriers, delays = residents.barriers, residents.delays
+    barriers.passed[ids] += 1
+    complete = _in_group(waves, barriers.times).max(axis=1)
+    delays[ids] = np.maximum(delays[ids], complete - waves.clock)
+    members = _in_group(waves, np.arange(len(barriers.live)))
+    met = barriers.reached[members] == barriers.reached[ids, None]
+    elsewhere = met & (barriers.addresses[members] != barriers.addresses[ids, None])
+    absent = barriers.existing[members] & (barriers.reached[members] < barriers.passed[ids, None])
+    if np.count_nonzero(elsewhere | absent):
+        row, column = np.argwhere(elsewhere | absent)[0]
+        _report(residents, int(ids[row]), int(members[row, column]), bool(absent[row, column]))
 
-    def may_pass(self, waves: "Waves") -> Array:
-        awaited = np.where(self.live, self.reached, np.iinfo(int).max)
-        slowest = self._for_each_member(self._by_group(awaited).min(axis=1), waves.ids)
-        return slowest > self.passed[waves.ids]
 
-    def let_pass(self, waves: "Waves") -> None:
-        ids, delays = waves.ids, self.residents.delays
-        self.passed[ids] += 1
-        complete = self._for_each_member(self._by_group(self.times).max(axis=1), ids)
-        delays[ids] = np.maximum(delays[ids], complete - waves.clock)
-        members = self._for_each_member(self._by_group(np.arange(len(self.live))), ids)
-        met = self.reached[members] == self.reached[ids, None]
-        elsewhere = met & (self.addresses[members] != self.addresses[ids, None])
-        absent = self.existing[members] & (self.reached[members] < self.passed[ids, None])
-        if np.count_nonzero(elsewhere | absent):
-            row, column = np.argwhere(elsewhere | absent)[0]
-            self._report(int(ids[row]), int(members[row, column]), bool(absent[row, column]))
-
-    def _report(self, wave: int, other: int, has_ended: bool) -> None:
-        residents = self.residents
-        address, other_address = int(self.addresses[wave]), int(self.addresses[other])
-        fate = (
-            "ended without reaching it"
-            if has_ended
-            else f"is at {residents.program.describe(other_address)}"
-        )
-        residents.report(
-            "barrier",
-            (address,) if has_ended else (address, other_address),
-            f"{residents.describe(wave)} waits at {residents.program.describe(address)}, "
-            f"but wave {other % residents.waves_per_group} {fate}",
-        )
+def _report(residents: Residents, wave: int, other: int, has_ended: bool) -> None:
+    kernel = residents.kernel
+    address, other_address = residents.barriers.addresses[[wave, other]].tolist()
+    fate = "ended without reaching it" if has_ended else f"is at {kernel.describe(other_address)}"
+    residents.report(
+        "barrier",
+        (address,) if has_ended else (address, other_address),
+        f"{residents.describe(wave)} waits at {kernel.describe(address)}, "
+        f"but wave {other % residents.waves_per_group} {fate}",
+    )

@@ -162,7 +162,7 @@ def _indexed(site: Site, binder: Binder, distances: Callable[[int], list[int]]) 
 
     def run(waves: Waves) -> None:
         moved, action = bound(uniform(waves.scalars[M0]))
-        waves.residents.program.budget.check(moved.reads | moved.writes)
+        waves.residents.budget.check(moved.reads | moved.writes)
         moved.check_waits(waves)
         action(waves)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavesmith.sim.emulator.memory import Piece, among, narrowed, require_alignment
+from wavesmith.sim.emulator.segments import in_swizzled_scratch
 from wavesmith.sim.emulator.site import Site
 from wavesmith.sim.emulator.transfer import Locator
 from wavesmith.sim.emulator.waves import DWORD, Waves, combine, uniform
@@ -115,7 +116,7 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
         if not target.has(Feature.GFX9_INSTS if layout.element else Feature.GFX7_INSTS):
             require_alignment(addresses, lanes, min(width, 4))
         if layout.adds_lane and layout.element:
-            return [waves.residents.swizzled_scratch(waves, addresses, lanes, width)]
+            return [in_swizzled_scratch(waves, addresses, lanes, width)]
         return waves.residents.memory.resolve(addresses, lanes, width)
 
     return locate

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 
-from wavesmith.sim.emulator import mode
+from wavesmith.sim.emulator import barriers, mode
 from wavesmith.sim.emulator.counters import EXPORTS, LDS, LOADS, SCALAR, STORES, UNORDERED
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
@@ -126,7 +126,7 @@ def _barrier(site: Site) -> Action:
 
     def run(waves: Waves) -> None:
         if arrives:
-            waves.residents.barriers.arrive(waves)
+            barriers.arrive(waves)
         if waits:
             waves.state = AT_BARRIER
 

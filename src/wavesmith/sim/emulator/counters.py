@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import LDS_DIRECT
+from wavesmith.target.registers import LDS_DIRECT, OPERAND_COUNT
 
 # Counters. Where a processor has fewer, `CounterNames` maps several to one.
 LOADS, STORES, LDS, SCALAR, EXPORTS = range(5)
@@ -22,10 +22,19 @@ UNORDERED, MEMORY_ORDER, LDS_ORDER = range(3)
 FILLS_LDS = 1 << LDS_DIRECT
 
 
+def register_set(first: int, count: int) -> int:
+    return (1 << count) - 1 << first
+
+
+def writes_to(registers: int) -> int:
+    """The bits that only a write to these registers touches. They lie above the usual ones."""
+    return registers << OPERAND_COUNT
+
+
 class Outstanding(NamedTuple):
     """An operation that may not have completed."""
 
-    registers: int  # a bit set of operand numbers; see also `site.writes_to`
+    registers: int  # a bit set of operand numbers; see also `writes_to`
     order: int
     ready: int  # the cycle at which the timing model has it complete
     address: int  # of its instruction

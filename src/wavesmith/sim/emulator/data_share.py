@@ -9,6 +9,7 @@ from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.counters import LDS, LDS_ORDER
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import Piece, among, require_alignment
+from wavesmith.sim.emulator.segments import in_lds, misaligned_lds_fails
 from wavesmith.sim.emulator.site import Action, Reader, Site
 from wavesmith.sim.emulator.transfer import (
     Format,
@@ -53,15 +54,11 @@ def _locators(site: Site, width: int) -> list[Locator]:
     ]
 
 
-def misaligned_lds_fails(site: Site, width: int) -> bool:
-    return width > 4 and site.target.has(Feature.LDS_MISALIGNED_BUG) and not site.target.cu_mode
-
-
 def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locator:
     read = _addresses(site)
     # GFX6 checks the register by itself, so a negative one is out of range whatever the offset.
     wrap = DWORD if site.target.has(Feature.GFX7_INSTS) else -1
-    is_strict = not site.target.has(Feature.GFX9_INSTS) or misaligned_lds_fails(site, width)
+    is_strict = not site.target.has(Feature.GFX9_INSTS) or misaligned_lds_fails(site.target, width)
     alignment = (16 if width == 12 else width) if is_strict else aligned_to
 
     def locate(waves: Waves) -> list[Piece]:
@@ -71,7 +68,7 @@ def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locato
             offsets = offsets + offset & wrap
         if alignment > 1:
             require_alignment(offsets, lanes, alignment)
-        return [waves.residents.shared(waves, offsets, lanes, width)]
+        return [in_lds(waves, offsets, lanes, width)]
 
     return locate
 

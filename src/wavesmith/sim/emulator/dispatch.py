@@ -2,15 +2,12 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from wavesmith.codeobject.occupancy import least_waves, scratch_limit, vgpr_budget
 from wavesmith.errors import Error
-from wavesmith.sim.emulator.grid import Grid
 from wavesmith.sim.emulator.hostcalls import Hostcalls
 from wavesmith.sim.emulator.loader import LoadedKernel, Parameter
 from wavesmith.sim.emulator.memory import (
@@ -20,6 +17,7 @@ from wavesmith.sim.emulator.memory import (
     AddressSpace,
     garbage,
 )
+from wavesmith.sim.grid import Grid, Local, byte_count
 
 DYNAMIC_STACK_BYTES = 16384  # for each lane of a kernel whose stack has no known bound
 _KERNARG_GRANULE = 16
@@ -27,19 +25,6 @@ _LOCAL_ALIGNMENT = 16
 _PACKET = struct.Struct("<HH3HH3IIIQQQQ")
 _KERNEL_DISPATCH_PACKET = 2
 _QUEUE = struct.Struct("<64xII184x")  # with the high halves of the two apertures
-
-
-@dataclass(frozen=True)
-class Local:
-    """A `local` pointer argument: this many bytes of LDS for each work-group."""
-
-    size: int
-
-
-def byte_count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 0:
-        raise Error(f"{name} must be a number of bytes, not {value!r}")
-    return int(value)
 
 
 def _describe(argument: Any) -> str:
@@ -191,20 +176,13 @@ class Dispatch:
         return self._buffers[key]
 
     def _fill_hidden(self) -> None:
-        grid = self.grid
-        values = {
-            "grid_dims": grid.rank,
+        values = self.grid.hidden_arguments() | {
             "dynamic_lds_size": self.lds_bytes - self.kernel.lds_bytes,
             "private_base": PRIVATE_APERTURE >> 32,
             "shared_base": SHARED_APERTURE >> 32,
             "queue_ptr": self.queue_address,
             "hostcall_buffer": self.hostcalls.address if self.hostcalls else 0,
         }
-        for axis, whole, local, offset in zip(
-            "xyz", grid.global_size, grid.local_size, grid.offset, strict=True
-        ):
-            values[f"block_count_{axis}"], values[f"remainder_{axis}"] = divmod(whole, local)
-            values[f"group_size_{axis}"], values[f"global_offset_{axis}"] = local, offset
         for parameter in self.kernel.parameters:
             if parameter.kind.startswith("hidden_"):
                 self._store(parameter, values.get(parameter.kind.removeprefix("hidden_"), 0))

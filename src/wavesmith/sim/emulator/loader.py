@@ -8,6 +8,8 @@ from wavesmith.codeobject.descriptor import total_sgprs
 from wavesmith.codeobject.elf import SegmentFlag, align_up
 from wavesmith.codeobject.occupancy import MAX_KERNARG_BYTES
 from wavesmith.errors import Error
+from wavesmith.mc.decoder import decode
+from wavesmith.mc.printer import format_instruction
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.target.features import Feature
@@ -96,3 +98,14 @@ class LoadedKernel:
             raise Error(
                 f"the arguments of kernel '{name}' do not fit its kernarg segment", code.name
             )
+
+    def text(self, address: int) -> str:
+        offset = address - CODE_BASE
+        inst = decode(self.image, offset, self.target)
+        if inst is None:
+            return f".long {int.from_bytes(self.image[offset : offset + 4], 'little'):#010x}"
+        return format_instruction(inst, self.target)
+
+    def describe(self, address: int) -> str:
+        """The instruction, and its address as a disassembly of the code object shows it."""
+        return f"'{self.text(address)}' at {address - CODE_BASE:#x}"

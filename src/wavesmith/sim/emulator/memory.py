@@ -108,6 +108,12 @@ def lane_at(lanes: Array | None, position: Any) -> int:
     return int(position if lanes is None else lanes[position])
 
 
+def forbid(culprits: Array, lanes: Array | None, message: str) -> None:
+    """Fault in the first of the lanes whose entry in `culprits` is not 0."""
+    if np.count_nonzero(culprits):
+        raise Violation(message, lane_at(lanes, np.flatnonzero(culprits)[0]))
+
+
 def first_outside(offsets: Array, width: int, size: int) -> int | None:
     """The position of the first offset at which `width` bytes are not within `size`."""
     unsigned = offsets.view(np.uint64)
@@ -117,12 +123,7 @@ def first_outside(offsets: Array, width: int, size: int) -> int | None:
 
 
 def require_alignment(addresses: Array, lanes: Array | None, alignment: int) -> None:
-    low_bits = addresses & alignment - 1
-    if np.count_nonzero(low_bits):
-        raise Violation(
-            f"the address is not a multiple of {alignment}",
-            lane_at(lanes, np.flatnonzero(low_bits)[0]),
-        )
+    forbid(addresses & alignment - 1, lanes, f"the address is not a multiple of {alignment}")
 
 
 class AddressSpace:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wavesmith.mc.inst import Inst
-from wavesmith.sim.emulator.counters import UNORDERED, counter_names
+from wavesmith.sim.emulator.counters import UNORDERED, counter_names, register_set, writes_to
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine, splat
@@ -35,15 +35,6 @@ _FIXED_VALUES = {
     reg.PRIVATE_BASE: PRIVATE_APERTURE,
     reg.PRIVATE_LIMIT: PRIVATE_APERTURE | DWORD,
 }
-
-
-def register_set(first: int, count: int) -> int:
-    return (1 << count) - 1 << first
-
-
-def writes_to(registers: int) -> int:
-    """The bits that only a write to these registers touches. They lie above the usual ones."""
-    return registers << OPERAND_COUNT
 
 
 class Site:
@@ -74,7 +65,7 @@ class Site:
                 if clash:
                     use = "reads" if clash & self.reads else "writes"
                     name = reg.register_name((clash.bit_length() - 1) % OPERAND_COUNT)
-                    cause = waves.residents.program.describe(earlier.address)
+                    cause = waves.residents.kernel.describe(earlier.address)
                     raise Violation(f"{use} {name} with no wait on {counter} for {cause}")
 
     def slot(self, name: str) -> int:

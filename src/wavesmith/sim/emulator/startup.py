@@ -5,14 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from wavesmith.sim.emulator.budget import Budget
 from wavesmith.sim.emulator.buffers import scratch_descriptor
 from wavesmith.sim.emulator.counters import Counters, counter_names
 from wavesmith.sim.emulator.dispatch import Dispatch
-from wavesmith.sim.emulator.grid import coordinates
 from wavesmith.sim.emulator.memory import CODE_BASE, SCRATCH_BASE, SCRATCH_OFFSET, garbage
-from wavesmith.sim.emulator.program import Budget
 from wavesmith.sim.emulator.residents import Residents
+from wavesmith.sim.emulator.segments import flat_scratch, scratch_offsets
 from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
+from wavesmith.sim.grid import coordinates
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
@@ -54,11 +55,11 @@ def _user_registers(dispatch: Dispatch) -> list[Scalar]:
     return values[: kernel.fields["user_sgpr_count"]]
 
 
-def _scalars(dispatch: Dispatch, residents: Residents, ids: Array) -> list[Scalar]:
-    fields, target = dispatch.kernel.fields, residents.target
+def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
+    fields, target = residents.kernel.fields, residents.target
     scalars: list[Scalar] = garbage(VGPR0).tolist()
     scalars[SCC] &= 1
-    user = _user_registers(dispatch)
+    user = _user_registers(residents.dispatch)
     scalars[: len(user)] = user
 
     groups, numbers = divmod(ids, residents.waves_per_group)
@@ -76,9 +77,9 @@ def _scalars(dispatch: Dispatch, residents: Residents, ids: Array) -> list[Scala
         index = numbers << 20 if target.has(Feature.GFX10_3_INSTS) else 0
         system.append(collapse(((numbers == 0) << 31 | index | residents.waves_per_group).tolist()))
     if fields["enable_private_segment"] and target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
-        scalars[FLAT_SCRATCH : FLAT_SCRATCH + 2] = _halves(residents.flat_scratch(ids))
+        scalars[FLAT_SCRATCH : FLAT_SCRATCH + 2] = _halves(flat_scratch(residents, ids))
     elif fields["enable_private_segment"]:
-        system.append(residents.scratch_offsets(ids))
+        system.append(scratch_offsets(residents, ids))
     first = fields["user_sgpr_count"]
     scalars[first : first + len(system)] = system
 
@@ -93,14 +94,14 @@ def _garbage_vectors(budget: Budget, size: int) -> dict[int, Array]:
     return {number: noise[number : number + size] for number in budget.vector_numbers}
 
 
-def _vectors(dispatch: Dispatch, residents: Residents, ids: Array) -> dict[int, Array]:
+def _vectors(residents: Residents, ids: Array) -> dict[int, Array]:
     target = residents.target
-    vectors = dict(_garbage_vectors(residents.program.budget, len(ids) * target.wave_size))
+    vectors = dict(_garbage_vectors(residents.budget, len(ids) * target.wave_size))
     groups, numbers = divmod(ids, residents.waves_per_group)
     items = numbers[:, None] * target.wave_size + np.arange(target.wave_size)
     width, height = residents.group_sizes[:2, groups, None]
     axes = coordinates(items, width, height).astype(np.uint32).reshape(3, -1)
-    axes = axes[: dispatch.kernel.fields["system_vgpr_workitem_id"] + 1]
+    axes = axes[: residents.kernel.fields["system_vgpr_workitem_id"] + 1]
     if target.has(Feature.PACKED_WORKITEM_IDS):
         vectors[VGPR0] = np.bitwise_or.reduce([ids << _ID_BITS * n for n, ids in enumerate(axes)])
     else:
@@ -108,10 +109,10 @@ def _vectors(dispatch: Dispatch, residents: Residents, ids: Array) -> dict[int, 
     return vectors
 
 
-def start(dispatch: Dispatch, residents: Residents) -> Waves:
+def start(residents: Residents) -> Waves:
     """All the resident waves, at the kernel's first instruction."""
-    kernel, ids = dispatch.kernel, np.flatnonzero(residents.barriers.existing)
-    scalars, vectors = _scalars(dispatch, residents, ids), _vectors(dispatch, residents, ids)
+    kernel, ids = residents.kernel, np.flatnonzero(residents.barriers.existing)
+    scalars, vectors = _scalars(residents, ids), _vectors(residents, ids)
     waves = Waves(
         residents, ids, scalars, vectors, Counters(counter_names(residents.target).capacities)
     )

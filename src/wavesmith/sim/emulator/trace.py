@@ -2,6 +2,7 @@
 
 from typing import TextIO
 
+from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.target.registers import OPERAND_COUNT, VGPR0, register_name
@@ -21,9 +22,8 @@ def _value(waves: Waves, number: int) -> str:
 
 
 def write_trace(output: TextIO, waves: Waves, step: Step) -> None:
-    site, program = step.site, waves.residents.program
-    written = [number for number in range(OPERAND_COUNT) if site.writes >> number & 1]
+    written = [number for number in range(OPERAND_COUNT) if step.site.writes >> number & 1]
     values = " ".join(f"{register_name(number)}={_value(waves, number)}" for number in written)
     who = f"w{waves.ids[0]}" + (f"+{waves.count - 1}" if waves.count > 1 else "")
-    text = program.text(waves.at)
-    output.write(f"{who:6} {waves.at - program.base:6x}  {text:56} {values}".rstrip() + "\n")
+    text = waves.residents.kernel.text(waves.at)
+    output.write(f"{who:6} {waves.at - CODE_BASE:6x}  {text:56} {values}".rstrip() + "\n")

@@ -7,11 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesmith.sim.emulator import timing
-from wavesmith.sim.emulator.counters import EXPORTS, LOADS, MEMORY_ORDER, Outstanding
+from wavesmith.sim.emulator.counters import (
+    EXPORTS,
+    LOADS,
+    MEMORY_ORDER,
+    Outstanding,
+    register_set,
+    writes_to,
+)
 from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.memory import Piece, among, element_type
-from wavesmith.sim.emulator.races import READS, WRITES
-from wavesmith.sim.emulator.site import Action, Site, register_set, writes_to
+from wavesmith.sim.emulator.races import READS, WRITES, note_access
+from wavesmith.sim.emulator.site import Action, Site
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
@@ -94,8 +101,8 @@ def in_turn(actions: list[Action]) -> Action:
 
 def gather(waves: Waves, pieces: list[Piece], width: int) -> Array:
     """An element of `width` bytes for every lane."""
-    if waves.residents.races:
-        waves.residents.races.note(waves, pieces, width, READS)
+    if waves.residents.finds_races:
+        note_access(waves, pieces, width, READS)
     if len(pieces) == 1 and pieces[0].lanes is None:
         return pieces[0].read(width)
     data = np.zeros(waves.size, element_type(width))
@@ -105,8 +112,8 @@ def gather(waves: Waves, pieces: list[Piece], width: int) -> Array:
 
 
 def scatter(waves: Waves, pieces: list[Piece], data: Array) -> None:
-    if waves.residents.races:
-        waves.residents.races.note(waves, pieces, data.itemsize, WRITES, data)
+    if waves.residents.finds_races:
+        note_access(waves, pieces, data.itemsize, WRITES, data)
     for piece in pieces:
         piece.write(among(data, piece.lanes))
 

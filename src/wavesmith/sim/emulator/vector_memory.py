@@ -7,7 +7,6 @@ import numpy as np
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.buffers import buffer_locator
 from wavesmith.sim.emulator.counters import LDS, LDS_ORDER, MEMORY_ORDER, UNORDERED
-from wavesmith.sim.emulator.data_share import misaligned_lds_fails
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import (
     PRIVATE_APERTURE,
@@ -15,10 +14,10 @@ from wavesmith.sim.emulator.memory import (
     Piece,
     among,
     element_type,
-    lane_at,
     narrowed,
     require_alignment,
 )
+from wavesmith.sim.emulator.segments import in_lds, in_scratch, misaligned_lds_fails
 from wavesmith.sim.emulator.site import Action, Reader, Site
 from wavesmith.sim.emulator.transfer import (
     Format,
@@ -37,7 +36,7 @@ from wavesmith.sim.emulator.waves import DWORD, Waves
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
-from wavesmith.target.registers import FLAT_SCRATCH, M0, OFF
+from wavesmith.target.registers import M0, OFF
 
 
 def _global_locator(site: Site, width: int) -> Locator:
@@ -61,15 +60,6 @@ def _global_addresses(site: Site) -> Reader:
     return lambda waves: base(waves) + displacement(waves)
 
 
-def _private(waves: Waves, offsets: Array, lanes: Array | None, width: int) -> Piece:
-    """Scratch through the FLAT_SCRATCH register, which the kernel or the hardware must have set."""
-    if len(offsets) and waves.pair(FLAT_SCRATCH) != waves.residents.flat_scratch(waves.ids):
-        raise Violation(
-            "flat_scratch does not point at this wave's scratch memory", lane_at(lanes, 0)
-        )
-    return waves.residents.scratch.resolve(offsets, waves.scratch_starts, lanes, width)
-
-
 def _scratch_locator(site: Site, width: int) -> Locator:
     """Before GFX12 the registers' parts of the address are unsigned, and the sum does not wrap."""
     offset = site.inst.modifier("offset")
@@ -89,7 +79,7 @@ def _scratch_locator(site: Site, width: int) -> Locator:
                     "this processor swizzles wrongly when saddr and vaddr carry into bit 2"
                 )
             offsets += part
-        return [_private(waves, offsets, lanes, width)]
+        return [in_scratch(waves, offsets, lanes, width)]
 
     return locate
 
@@ -111,13 +101,13 @@ def _flat_locator(site: Site, width: int) -> Locator:
         if misses_scratch and np.count_nonzero(private):
             raise Violation("on this processor, a flat access to scratch may be at most a dword")
         rest, offsets = ~(shared | private), (bases & DWORD) + offset
-        if misaligned_lds_fails(site, width):
+        if misaligned_lds_fails(site.target, width):
             require_alignment(
                 offsets[shared], narrowed(lanes, shared), 16 if width == 12 else width
             )
         return [
-            residents.shared(waves, offsets[shared], narrowed(lanes, shared), width),
-            _private(waves, offsets[private], narrowed(lanes, private), width),
+            in_lds(waves, offsets[shared], narrowed(lanes, shared), width),
+            in_scratch(waves, offsets[private], narrowed(lanes, private), width),
             *residents.memory.resolve(bases[rest] + global_offset, narrowed(lanes, rest), width),
         ]
 
@@ -188,7 +178,7 @@ def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:
         lanes, data = waves.active_lanes(), extended(data, form.signed)
         addresses = (waves.broadcast(base(waves)) & 0x3FFFF) + stride * waves.lane_numbers
         offsets = among(addresses, lanes).astype(np.int64) + offset
-        piece = waves.residents.shared(waves, offsets, lanes, data.itemsize, fills=True)
+        piece = in_lds(waves, offsets, lanes, data.itemsize, fills=True)
         scatter(waves, [piece], data)
         waves.counters.fills_lds(piece.dwords(data.itemsize))
 

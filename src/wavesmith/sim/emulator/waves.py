@@ -8,16 +8,14 @@ When the waves must part, as at a branch, `uniform` raises `Diverged` and the sc
 
 from functools import cached_property, lru_cache
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wavesmith.sim.emulator.counters import Counters
+from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.semantics.table import Array, Function
 from wavesmith.target.registers import EXEC
-
-if TYPE_CHECKING:
-    from wavesmith.sim.emulator.residents import Residents
 
 Scalar = Any  # int | list[int]; the callers tell which by `type(value) is list`
 DWORD = 0xFFFFFFFF
@@ -85,7 +83,7 @@ class Waves:
 
     def __init__(
         self,
-        residents: "Residents",
+        residents: Residents,
         ids: Array,
         scalars: list[Scalar],
         vectors: dict[int, Array],

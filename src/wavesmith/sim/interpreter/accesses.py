@@ -16,7 +16,6 @@ from wavesmith.sim.interpreter.lanes import (
     Lanes,
     aggregate,
     from_bytes,
-    member_offset,
     to_bytes,
     wrapped,
 )
@@ -43,7 +42,7 @@ def locate(step: Step, pointer: Lanes, size: int, offset: int = 0) -> list[Place
         align = step.value.access.align
         step.forbid(bits & align - 1, f"uses an address that is not aligned to {align} bytes")
     addresses = bits[lanes] + base
-    return step.group.memory.locate(step, lanes, addresses, size)
+    return step.group.memory.locate(lanes, addresses, size)
 
 
 def gather(step: Step, places: list[Place], size: int) -> tuple[Array, Array]:
@@ -60,14 +59,14 @@ def gather(step: Step, places: list[Place], size: int) -> tuple[Array, Array]:
 def scatter(step: Step, places: list[Place], data: Array, doubt: Array | None) -> None:
     for place in places:
         doubts = None if doubt is None else doubt[place.lanes]
-        step.group.memory.put(step, place, data[place.lanes], doubts)
+        step.group.memory.put(step.writer, place, data[place.lanes], doubts)
 
 
 def load(step: Step, pointer: Lanes, type: Type, offset: int = 0) -> Lanes:
     if type.kind < types.ARRAY:
         size = type.stored_bytes
         return from_bytes(type, *gather(step, locate(step, pointer, size, offset), size))
-    offsets = [offset + member_offset(type, index) for index in range(type.count)]
+    offsets = [offset + type.member_offset(index) for index in range(type.count)]
     return aggregate(
         type, [load(step, pointer, type.member(n), at) for n, at in enumerate(offsets)]
     )
@@ -78,7 +77,7 @@ def leaves(value: Lanes, offset: int = 0) -> Iterator[tuple[int, Lanes]]:
     if value.type.kind < types.ARRAY:
         yield offset, value
     for index, member in enumerate(value.members):
-        yield from leaves(member, offset + member_offset(value.type, index))
+        yield from leaves(member, offset + value.type.member_offset(index))
 
 
 @meaning(op.LOAD)
@@ -89,8 +88,7 @@ def _load(step: Step) -> Lanes:
         return load(step, pointer, step.type)
     vague = pointer.taint() == OPEN
     step.group.launch.has_open_address |= bool((vague[:, 0] & step.active).any())
-    sure = Step(step.group, step.function, step.value, step.args, step.active & ~vague[:, 0])
-    return load(sure, pointer, step.type).tainted(np.where(vague, OPEN, CERTAIN))
+    return load(step.only(~vague[:, 0]), pointer, step.type).tainted(np.where(vague, OPEN, CERTAIN))
 
 
 @meaning(op.STORE)
@@ -114,9 +112,7 @@ def _copy_or_fill(step: Step) -> None:
     target, source = step.args[:2]
     lengths = step.certain(step.args[2], "takes a length from")[:, 0]
     for length in sorted(set(lengths[step.active]) - {0}):
-        part = Step(
-            step.group, step.function, step.value, step.args, step.active & (lengths == length)
-        )
+        part = step.only(lengths == length)
         places = locate(part, target, length)
         if "memset" in step.value.symbol:
             data, doubt = source.bits.astype(np.uint8), source.taint()
@@ -192,7 +188,7 @@ def locate_in_buffer(step: Step, position: int, size: int, skip: int = 0) -> lis
         raise step.unsupported("a scalar offset past a buffer's end, where processors differ")
     lanes = np.flatnonzero(step.active & inside)
     addresses = resource % 2**48 + offset + scalar_offset + skip
-    return step.group.memory.locate(step, lanes, addresses[lanes].astype(np.int64), size)
+    return step.group.memory.locate(lanes, addresses[lanes].astype(np.int64), size)
 
 
 def _dword_spans(size: int) -> list[tuple[int, int]]:

@@ -15,14 +15,7 @@ from wavesmith.ir import types
 from wavesmith.ir.values import Value
 from wavesmith.sim.interpreter.accesses import locate, locate_in_buffer
 from wavesmith.sim.interpreter.floating import apply
-from wavesmith.sim.interpreter.lanes import (
-    Array,
-    Lanes,
-    aggregate,
-    from_bytes,
-    to_bytes,
-    wrapped,
-)
+from wavesmith.sim.interpreter.lanes import Array, Lanes, aggregate, from_bytes, to_bytes, wrapped
 from wavesmith.sim.interpreter.memory import Place
 from wavesmith.sim.interpreter.reals import Reals, ulp
 from wavesmith.sim.interpreter.steps import Step, meaning
@@ -85,11 +78,14 @@ def _combine(name: str, old: Lanes, given: list[Lanes]) -> Lanes:
 def _check_order(step: Step, place: Place, repeated: Array) -> None:
     memory, name = step.group.memory, _operation(step.value)
     races = memory.races_with_write(place)
-    rivals = [step.value] if repeated.any() or races.any() else []
+    contenders = [step.value] if repeated.any() or races.any() else []
     for cell in place.cells[races][:: place.cells.shape[1]]:
         found = memory.last_writer(int(cell))
-        rivals += [found[0].value] if found else []
-    if any(rival.uses or _operation(rival) != name or name in _ORDER_MATTERS for rival in rivals):
+        contenders += [found[0].value] if found else []
+    if any(
+        contender.uses or _operation(contender) != name or name in _ORDER_MATTERS
+        for contender in contenders
+    ):
         lane = int(place.lanes[(repeated | races.any(axis=1)).argmax()])
         raise step.undefined("has an atomic operation whose outcome depends on the order", lane)
 
@@ -108,7 +104,7 @@ def _update(step: Step, places: list[Place], given: list[Lanes]) -> Lanes:
             old = data[turn.lanes], doubt[turn.lanes] = memory.get(turn, atomic=True)
             operands = [operand.take(type, turn.lanes, slice(None)) for operand in given]
             new = _combine(_operation(step.value), from_bytes(type, *old), operands)
-            memory.put(step, turn, *to_bytes(new), atomic=True)
+            memory.put(step.writer, turn, *to_bytes(new), atomic=True)
             place = Place(place.region, place.lanes[~first], place.cells[~first])
     return from_bytes(type, data, doubt)
 

@@ -74,10 +74,6 @@ def aggregate(type: Type, members: list[Lanes]) -> Lanes:
     return Lanes(type, np.empty((0, 0), object), None, members)
 
 
-def member_offset(type: Type, index: int) -> int:
-    return type.offsets[index] if type.kind == types.STRUCT else index * type.element.size
-
-
 def filled(type: Type, count: int, bits: int = 0, doubt: np.uint64 = CERTAIN) -> Lanes:
     if type.kind >= types.ARRAY:
         members = [filled(type.member(index), count, bits, doubt) for index in range(type.count)]

@@ -1,4 +1,4 @@
-"""Setting a launch up for the interpreter, and running it."""
+"""The state of an interpreted launch, and how its memory is laid out at the start."""
 
 from __future__ import annotations
 
@@ -12,17 +12,13 @@ import numpy as np
 from wavesmith.codeobject.identity import DEFAULT_VERSION
 from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE, OLD_HIDDEN_ARGUMENTS
 from wavesmith.errors import Error
-from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
-from wavesmith.ir.values import Function, Global, Module, Value
-from wavesmith.sim.emulator.dispatch import Local, byte_count
-from wavesmith.sim.emulator.grid import Grid
-from wavesmith.sim.interpreter.accesses import leaves, load
-from wavesmith.sim.interpreter.group import Frame, Group
-from wavesmith.sim.interpreter.lanes import CERTAIN, Array, Lanes, filled, member_offset, to_bytes
+from wavesmith.ir.values import Function, Module, Value
+from wavesmith.sim.grid import Grid, Local, byte_count
+from wavesmith.sim.interpreter.faults import Unsupported
+from wavesmith.sim.interpreter.lanes import Array, Lanes
 from wavesmith.sim.interpreter.memory import APERTURES, Memory, Region
 from wavesmith.sim.interpreter.order import Order
-from wavesmith.sim.interpreter.steps import Step, Unsupported
 
 STEP_LIMIT = 2_000_000  # operations, each for a whole work-group
 MAX_GROUP_ITEMS = 1024
@@ -73,6 +69,7 @@ class Launch:
         self.buffers: list[Buffer] = []
         self.constants: dict[Value, Lanes] = {}
         self.pointers: dict[str, int] = {}  # by the intrinsic that gives them
+        self.initial_values: list[tuple[Value, int]] = []  # of globals, each with its home
         self._orders: dict[Function, Order] = {}
         self.functions = {
             _FUNCTION_BASE + 256 * (number + layout): function
@@ -80,30 +77,14 @@ class Launch:
         }
         self._addresses = {function.name: at for at, function in self.functions.items()}
         self._place_globals(byte_count("dynamic_lds", dynamic_lds))
-        self._offsets = self._place_arguments(arguments)
+        self.offsets = self._place_arguments(arguments)
         stated = module.flags.get("amdhsa_code_object_version")
         self._place_runtime_data(int(stated) // 100 if stated else version)
-
-    def run(self) -> None:
-        """Raises Undefined or Unsupported. Otherwise `buffers` and `memory` hold the outcome."""
-        regions = len(self.memory.regions)
-        with np.errstate(all="ignore"):
-            for number in range(self.grid.groups):
-                group = Group(self, number)
-                self.memory.start_group()
-                args = [self._argument(group, argument) for argument in self.kernel.arguments]
-                Frame(group, self.kernel, args, group.exists).run()
-                self.memory.release(regions)
 
     def address(self, symbol: str) -> int:
         if symbol not in self._addresses:
             raise Unsupported(f"the interpreter has no definition of @{symbol}", self.module.file)
         return self._addresses[symbol]
-
-    def spend(self, step: Step, count: int) -> None:
-        self.steps += count
-        if self.steps > self.step_limit:
-            raise step.unsupported(f"a launch of over {self.step_limit} steps")
 
     def order_of(self, function: Function) -> Order:
         if function not in self._orders:
@@ -113,7 +94,6 @@ class Launch:
     def _place_globals(self, dynamic_lds: int) -> None:
         self._place_fixed_lds(dynamic_lds)
         dynamic = self.memory.allocate("dynamic LDS", types.LOCAL, dynamic_lds, 1024)
-        defined: list[tuple[Global, Region]] = []
         for variable in self.module.globals.values():
             space = types.LOCAL if variable.space == types.LOCAL else types.GLOBAL
             if variable.address >= 0:
@@ -125,10 +105,8 @@ class Launch:
                 name, size = "@" + variable.name, variable.type.size
                 region = self.memory.allocate(name, space, size, align, 1, variable.constant)
                 self._addresses[variable.name] = region.start
-                defined.append((variable, region))
-        for variable, region in defined:
-            if variable.initial and not variable.name.startswith("llvm."):
-                self._initialise(Group(self, 0), variable.initial, region.home)
+                if variable.initial and not variable.name.startswith("llvm."):
+                    self.initial_values.append((variable.initial, region.home))
 
     def _place_fixed_lds(self, dynamic_lds: int) -> None:
         """What "amdgpu-lds-size" and !absolute_symbol describe is one object, at address 0."""
@@ -139,21 +117,6 @@ class Launch:
                 ends.append(variable.address + (variable.type.size or dynamic_lds))
         if max(ends):
             self.memory.allocate_first_lds("the reserved LDS", max(ends))
-
-    def _initialise(self, group: Group, value: Value, home: int) -> None:
-        memory, type = self.memory, value.type
-        if value.op == op.AGGREGATE and type.kind >= types.ARRAY:
-            for index, member in enumerate(value.args):
-                self._initialise(group, member, home + member_offset(type, index))
-        elif value.op == op.CONST or value.op == op.BYTES:
-            span = slice(home, home + type.stored_bytes)
-            memory.data[span] = np.frombuffer(value.imm.to_bytes(type.stored_bytes, "little"), "u1")
-            memory.doubt[span] = CERTAIN
-        elif value.op != op.UNDEF:
-            for offset, leaf in leaves(group.constant(value), home):
-                data, doubt = to_bytes(leaf)
-                span = slice(offset, offset + data.shape[1])
-                memory.data[span], memory.doubt[span] = data[0], 0 if doubt is None else doubt[0]
 
     def _constant_region(self, name: str, data: bytes) -> Region:
         return self.memory.given(name, data, read_only=True)
@@ -209,45 +172,25 @@ class Launch:
         self.buffers.append(Buffer(array, region))
         return region
 
-    def _argument(self, group: Group, formal: Value) -> Lanes:
-        start = self.pointers["llvm.amdgcn.kernarg.segment.ptr"] + self._offsets[formal.imm]
-        if passed_type(self.kernel, formal) is not formal.type:
-            return filled(formal.type, len(group.exists), start)
-        if formal not in self.constants:
-            pointer = filled(types.pointer(types.CONSTANT), len(group.exists), start)
-            step = Step(group, self.kernel, formal, [], np.ones(len(group.exists), bool))
-            self.constants[formal] = load(step, pointer, formal.type)
-        return self.constants[formal]
-
     def _place_runtime_data(self, version: int) -> None:
         """Of the packet and the hidden arguments, only what describes the grid is certain."""
         grid = self.grid
         packet = self._constant_region("the dispatch packet", bytes(64))
         self.memory.forget(packet.span)
         shape = struct.pack("<5H3I", grid.rank, *grid.local_size, 0, *grid.global_size)
-        self._set(packet.home + 2, shape)
+        self.memory.set(packet.home + 2, shape)
         hidden = self._constant_region("the hidden arguments", bytes(HIDDEN_SIZE))
         self.memory.forget(hidden.span)
-        fields = {"grid_dims": grid.rank}
-        for axis, whole, local, start in zip(
-            "xyz", grid.global_size, grid.local_size, grid.offset, strict=True
-        ):
-            fields[f"block_count_{axis}"], fields[f"remainder_{axis}"] = divmod(whole, local)
-            fields[f"group_size_{axis}"], fields[f"global_offset_{axis}"] = local, start
-        for name, number in fields.items():
+        for name, number in grid.hidden_arguments().items():
             if version >= 5:
                 offset, size = HIDDEN_ARGUMENTS[name]
             elif name in OLD_HIDDEN_ARGUMENTS:
                 offset, size = 8 * OLD_HIDDEN_ARGUMENTS.index(name), 8
             else:
                 continue
-            self._set(hidden.home + offset, number.to_bytes(size, "little"))
+            self.memory.set(hidden.home + offset, number.to_bytes(size, "little"))
         self.pointers["llvm.amdgcn.dispatch.ptr"] = packet.start
         self.pointers["llvm.amdgcn.implicitarg.ptr"] = hidden.start
-
-    def _set(self, home: int, data: bytes) -> None:
-        self.memory.data[home : home + len(data)] = np.frombuffer(data, np.uint8)
-        self.memory.doubt[home : home + len(data)] = CERTAIN
 
 
 def passed_type(kernel: Function, formal: Value) -> types.Type:

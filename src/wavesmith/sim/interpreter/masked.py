@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def _accesses(
         raise step.unsupported(f"a masked access of {data.type.text}")
     wanted = step.certain(mask, "takes its mask from") != 0
     for index in range(data.type.count):
-        part = replace(step, active=step.active & wanted[:, index])
+        part = step.only(wanted[:, index])
         if place.type.kind == types.VECTOR:
             yield part, _element(place, index), 0, _element(data, index)
         else:

@@ -21,8 +21,8 @@ from numpy.typing import DTypeLike
 
 from wavesmith.ir import types
 from wavesmith.ir.values import Value
-from wavesmith.sim.interpreter.lanes import OPEN, Array
-from wavesmith.sim.interpreter.steps import Step, Unsupported
+from wavesmith.sim.interpreter.faults import BadAccess, Unsupported
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array
 
 APERTURES = {types.LOCAL: 1 << 60, types.PRIVATE: 1 << 61}
 MAX_BYTES = 1 << 26  # of all objects, with a copy of a private one for each lane
@@ -138,6 +138,10 @@ class Memory:
         self.source = longer(self.source)
         self.written, self.read = longer(self.written), longer(self.read)
 
+    def set(self, home: int, data: bytes) -> None:
+        self.data[home : home + len(data)] = np.frombuffer(data, np.uint8)
+        self.doubt[home : home + len(data)] = CERTAIN
+
     def forget(self, span: slice) -> None:
         self.doubt[span] = OPEN
         self.written[span] = self.read[span] = 0
@@ -155,7 +159,7 @@ class Memory:
             if region.space == types.LOCAL:
                 self.forget(region.span)
 
-    def locate(self, step: Step, lanes: Array, addresses: Array, size: int) -> list[Place]:
+    def locate(self, lanes: Array, addresses: Array, size: int) -> list[Place]:
         """Where these lanes find `size` bytes at their flat addresses."""
         places: list[Place] = []
         while len(lanes):
@@ -165,7 +169,7 @@ class Memory:
             inside = (offsets >= 0) & (offsets <= region.size - size)
             if not inside[0]:
                 address = int(addresses[0]) % 2**64
-                raise step.undefined(self._out_of_bounds(address, size), int(lanes[0]))
+                raise BadAccess(self._out_of_bounds(address, size), int(lanes[0]))
             those, first = lanes[inside], offsets[inside]
             if region.space == types.PRIVATE:
                 first += those * region.size
@@ -217,12 +221,12 @@ class Memory:
         return self.data[place.cells], doubt
 
     def put(
-        self, step: Step, place: Place, data: Array, doubt: Array | None, atomic: bool = False
+        self, writer: Writer, place: Place, data: Array, doubt: Array | None, atomic: bool = False
     ) -> None:
         region, cells = place.region, place.cells
         doubt = np.zeros(data.shape, np.uint64) if doubt is None else doubt
         if region.read_only:
-            raise step.undefined(f"writes to {region.name}, which is constant", int(place.lanes[0]))
+            raise BadAccess(f"writes to {region.name}, which is constant", int(place.lanes[0]))
         if region.space == types.PRIVATE or not cells.size:
             self.data[cells], self.doubt[cells] = data, doubt
             return
@@ -231,7 +235,7 @@ class Memory:
         too_late = changes & self._races(self.read[cells], mine)
         if np.count_nonzero(too_late):
             message = f"writes bytes of {region.name} that another reads, with no barrier between"
-            raise step.undefined(message, int(place.lanes[too_late.any(axis=1).argmax()]))
+            raise BadAccess(message, int(place.lanes[too_late.any(axis=1).argmax()]))
         disputed = changes & self._stamp(self.written, place, mine) & (not atomic)
         self.data[cells], self.doubt[cells] = data, doubt
         disputed |= (self.data[cells] != data) | (self.doubt[cells] != doubt)
@@ -239,7 +243,7 @@ class Memory:
         low, high = cells.item(cells.argmin()), cells.item(cells.argmax()) + 1
         so_far = self.changed.get(region, range(low, high))
         self.changed[region] = range(min(low, so_far.start), max(high, so_far.stop))
-        self.writers.append(Writer(step.value, step.group.number))
+        self.writers.append(writer)
         self.source[cells] = (len(self.writers) << _AGENT_BITS | place.lanes)[:, None]
 
     def writers_of(self, cells: Array) -> list[Writer]:

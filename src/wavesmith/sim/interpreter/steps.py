@@ -1,28 +1,18 @@
-"""One operation being run, the table of what operations do, and the ways in which a run can end."""
+"""One operation being run, and the table of what operations do."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wavesmith.errors import Error
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Value
+from wavesmith.sim.interpreter.faults import Undefined, Unsupported
+from wavesmith.sim.interpreter.group import Group
 from wavesmith.sim.interpreter.lanes import CERTAIN, POISON, Array, Lanes, wrapped
-
-if TYPE_CHECKING:
-    from wavesmith.sim.interpreter.group import Group
-
-
-class Undefined(Error):
-    """The launch has undefined behaviour or a race: the kernel's fault, not a compiler's."""
-
-
-class Unsupported(Error):
-    """The interpreter cannot tell what the launch does."""
+from wavesmith.sim.interpreter.memory import Writer
 
 
 @dataclass(slots=True)
@@ -36,6 +26,14 @@ class Step:
     @property
     def type(self) -> Type:
         return self.value.type
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.value, self.group.number)
+
+    def only(self, lanes: Array) -> Step:
+        """The same step, in those of its active lanes for which `lanes` is true."""
+        return Step(self.group, self.function, self.value, self.args, self.active & lanes)
 
     def constant(self, position: int) -> int:
         return self.value.args[position].imm

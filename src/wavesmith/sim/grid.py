@@ -1,13 +1,28 @@
-"""The shape of a launch."""
+"""The shape of a launch: its grid, and the LDS that its arguments ask for."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from wavesmith.errors import Error
 from wavesmith.sim.semantics.table import Array
+
+
+@dataclass(frozen=True)
+class Local:
+    """A `local` pointer argument: this many bytes of LDS for each work-group."""
+
+    size: int
+
+
+def byte_count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 0:
+        raise Error(f"{name} must be a number of bytes, not {value!r}")
+    return int(value)
 
 
 def _entries(name: str, given: Sequence[int], least: int, bits: int) -> list[int]:
@@ -42,6 +57,16 @@ class Grid:
         ]
         self.groups = math.prod(self.group_counts)
         self.group_items = math.prod(self.local_size)
+
+    def hidden_arguments(self) -> dict[str, int]:
+        """Those that describe the grid, by name."""
+        values = {"grid_dims": self.rank}
+        for axis, whole, local, offset in zip(
+            "xyz", self.global_size, self.local_size, self.offset, strict=True
+        ):
+            values[f"block_count_{axis}"], values[f"remainder_{axis}"] = divmod(whole, local)
+            values[f"group_size_{axis}"], values[f"global_offset_{axis}"] = local, offset
+        return values
 
     def group_ids(self, groups: range) -> Array:
         """Rows x, y and z, with a column for each of these work-groups."""

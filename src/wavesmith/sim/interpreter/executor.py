@@ -1,0 +1,229 @@
+"""Running a launch: one work-group after another, each with all of its work-items in lockstep.
+
+Each block has a mask of the lanes that wait for it, and the block whose turn is first runs next.
+Every operation is computed for all lanes, and those that are not active keep their old values.
+"""
+
+from __future__ import annotations
+
+import heapq
+
+import numpy as np
+
+from wavesmith.interrupts import poll
+from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
+from wavesmith.ir.values import Block, Function, Value
+from wavesmith.sim.interpreter import accesses, atomics, floating, integers, masked, vectors, waves
+from wavesmith.sim.interpreter.faults import BadAccess
+from wavesmith.sim.interpreter.group import Group
+from wavesmith.sim.interpreter.lanes import (
+    OPEN,
+    POISON,
+    Array,
+    Lanes,
+    aggregate,
+    choose,
+    concatenate,
+    filled,
+    to_bytes,
+)
+from wavesmith.sim.interpreter.launch import Launch, passed_type
+from wavesmith.sim.interpreter.matrix import multiply_matrices
+from wavesmith.sim.interpreter.steps import MEANINGS, Step, key_of
+
+# Importing these fills MEANINGS.
+MEANING_MODULES = (accesses, atomics, floating, integers, masked, vectors, waves)
+MAX_CALL_DEPTH = 100
+
+
+def execute(launch: Launch) -> None:
+    """Raises Undefined or Unsupported. Otherwise its `buffers` and `memory` hold the outcome."""
+    regions = len(launch.memory.regions)
+    with np.errstate(all="ignore"):
+        for value, home in launch.initial_values:
+            _initialise(Group(launch, 0), value, home)
+        for number in range(launch.grid.groups):
+            group = Group(launch, number)
+            launch.memory.start_group()
+            args = [_argument(group, argument) for argument in launch.kernel.arguments]
+            Frame(group, launch.kernel, args, group.exists).run()
+            launch.memory.release(regions)
+
+
+def _initialise(group: Group, value: Value, home: int) -> None:
+    memory, type = group.memory, value.type
+    if value.op == op.AGGREGATE and type.kind >= types.ARRAY:
+        for index, member in enumerate(value.args):
+            _initialise(group, member, home + type.member_offset(index))
+    elif value.op == op.CONST or value.op == op.BYTES:
+        memory.set(home, value.imm.to_bytes(type.stored_bytes, "little"))
+    elif value.op != op.UNDEF:
+        for offset, leaf in accesses.leaves(_constant(group, value), home):
+            data, doubt = to_bytes(leaf)
+            span = slice(offset, offset + data.shape[1])
+            memory.data[span], memory.doubt[span] = data[0], 0 if doubt is None else doubt[0]
+
+
+def _argument(group: Group, formal: Value) -> Lanes:
+    launch = group.launch
+    start = launch.pointers["llvm.amdgcn.kernarg.segment.ptr"] + launch.offsets[formal.imm]
+    if passed_type(launch.kernel, formal) is not formal.type:
+        return filled(formal.type, len(group.exists), start)
+    if formal not in launch.constants:
+        pointer = filled(types.pointer(types.CONSTANT), len(group.exists), start)
+        step = Step(group, launch.kernel, formal, [], np.ones(len(group.exists), bool))
+        launch.constants[formal] = accesses.load(step, pointer, formal.type)
+    return launch.constants[formal]
+
+
+def _constant(group: Group, value: Value) -> Lanes:
+    found = group.launch.constants.get(value)
+    if found is None:
+        found = group.launch.constants[value] = _evaluate(group, value)
+    return found
+
+
+def _evaluate(group: Group, value: Value) -> Lanes:
+    type, count = value.type, len(group.exists)
+    if value.op == op.CONST:
+        return filled(type, count, value.imm)
+    if value.op == op.UNDEF:
+        doubt = POISON if value.flags & op.POISON else OPEN
+        return filled(types.I8 if type.kind == types.OPAQUE else type, count, 0, doubt)
+    if value.op == op.ADDRESS:
+        return filled(type, count, group.launch.address(value.symbol) % (1 << type.bits))
+    if value.op == op.BYTES:
+        data = value.imm.to_bytes(type.count, "little")
+        return aggregate(type, [filled(types.I8, count, byte) for byte in data])
+    args = [_constant(group, arg) for arg in value.args]
+    if value.op == op.AGGREGATE:
+        return concatenate(type, args) if type.kind == types.VECTOR else aggregate(type, args)
+    result = MEANINGS[value.op](Step(group, group.launch.kernel, value, args, group.exists))
+    assert result is not None
+    return result
+
+
+def _perform(step: Step) -> Lanes | None:
+    key = key_of(step.value)
+    if key == op.ASM:
+        raise step.unsupported("inline assembly")
+    try:
+        return _call(step) if key == op.CALL else MEANINGS.get(key, multiply_matrices)(step)
+    except BadAccess as access:
+        raise step.undefined(access.message, access.lane) from None
+
+
+def _call(step: Step) -> Lanes | None:
+    launch = step.group.launch
+    if step.value.symbol:
+        return _enter(step, launch.module.functions[step.value.symbol], step.args)
+    targets = step.certain(step.args[-1], "calls")[:, 0]
+    result = None
+    for target in sorted(set(targets[step.active])):
+        part = step.only(targets == target)
+        callee = launch.functions.get(target)
+        given = [step.type] + [arg.type for arg in step.args[:-1]]
+        if callee is None or given != [callee.result] + [arg.type for arg in callee.arguments]:
+            raise step.undefined("calls no function of that type", int(part.active.argmax()))
+        result = _merged(part.active, _enter(part, callee, step.args[:-1]), result)
+    return result
+
+
+def _enter(step: Step, callee: Function, args: list[Lanes]) -> Lanes | None:
+    group = step.group
+    if not callee.blocks:
+        raise step.unsupported(f"a call of @{callee.name}, which has no body")
+    if group.depth == MAX_CALL_DEPTH:
+        raise step.unsupported(f"calls nested over {MAX_CALL_DEPTH} deep")
+    regions, args = len(group.memory.regions), args.copy()
+    for position, attributes in enumerate(callee.parameters):
+        if "byval" in attributes.words and attributes.pointee is not None:
+            size, pointer = attributes.pointee.size, args[position]
+            align = int(attributes.words.get("align", attributes.pointee.align))
+            data = accesses.gather(step, accesses.locate(step, pointer, size), size)
+            args[position] = accesses.allocate(step, pointer.type, size, align)
+            accesses.scatter(step, accesses.locate(step, args[position], size), *data)
+    group.depth += 1
+    result = Frame(group, callee, args, step.active).run()
+    group.depth -= 1
+    group.memory.release(regions)
+    return result
+
+
+def _merged(active: Array, new: Lanes | None, old: Lanes | None) -> Lanes | None:
+    return new if old is None or new is None else choose(active[:, None], new, old)
+
+
+class Frame:
+    """One call of a function, by some of a work-group's lanes."""
+
+    def __init__(self, group: Group, function: Function, args: list[Lanes], active: Array) -> None:
+        self.group = group
+        self.function = function
+        self.values = dict(zip(function.arguments, args, strict=False))
+        self.callers = np.count_nonzero(active)
+        self.order = group.launch.order_of(function)
+        self.waiting: dict[Block, Array] = {function.blocks[0]: active}
+        self.queue = [0]  # a heap of turns
+        self.result: Lanes | None = None
+
+    def run(self) -> Lanes | None:
+        while self.queue:
+            block = self.order.turns[heapq.heappop(self.queue)]
+            if block in self.waiting:
+                self._run_block(block, self.waiting.pop(block))
+        return self.result
+
+    def _read(self, value: Value) -> Lanes:
+        return self.values.get(value) or _constant(self.group, value)
+
+    def _write(self, value: Value, result: Lanes, active: Array, everyone: bool) -> None:
+        if not everyone and value in self.values and value in self.order.lasting:
+            result = choose(active[:, None], result, self.values[value])
+        self.values[value] = result
+
+    def _run_block(self, block: Block, active: Array) -> None:
+        everyone = np.count_nonzero(active) == self.callers
+        for value in block.body:
+            poll()
+            step = Step(self.group, self.function, value, [*map(self._read, value.args)], active)
+            if value is block.body[-1]:
+                self._spend(step, len(block.phis) + len(block.body))
+                self._leave(block, step)
+            elif (result := _perform(step)) is not None:
+                self._write(value, result, active, bool(everyone))
+
+    def _spend(self, step: Step, count: int) -> None:
+        launch = self.group.launch
+        launch.steps += count
+        if launch.steps > launch.step_limit:
+            raise step.unsupported(f"a launch of over {launch.step_limit} steps")
+
+    def _leave(self, block: Block, step: Step) -> None:
+        opcode = step.value.op
+        if opcode == op.RET:
+            self.result = _merged(step.active, step.args[0] if step.args else None, self.result)
+        elif opcode == op.UNREACHABLE:
+            step.forbid(step.active, "reaches `unreachable`")
+        elif opcode == op.BR:
+            self._follow(block, block.succs[0], step.active)
+        else:
+            selector = step.certain(step.args[0], "branches on")[:, 0]
+            cases = [0] if opcode == op.CONDBR else [case.imm for case in step.value.args[1:]]
+            rest = step.active
+            for case, target in zip(cases, block.succs[1:], strict=True):
+                self._follow(block, target, rest & (selector == case))
+                rest = rest & (selector != case)
+            self._follow(block, block.succs[0], rest)
+
+    def _follow(self, block: Block, target: Block, lanes: Array) -> None:
+        count = np.count_nonzero(lanes)
+        if not count:
+            return
+        position = target.preds.index(block)
+        incoming = [self._read(phi.args[position]) for phi in target.phis]
+        for phi, value in zip(target.phis, incoming, strict=True):
+            self._write(phi, value, lanes, bool(count == self.callers))
+        self.waiting[target] = self.waiting.get(target, lanes) | lanes
+        heapq.heappush(self.queue, self.order.turn(block, target))

@@ -1,0 +1,20 @@
+"""The ways in which an interpreted launch can end early."""
+
+from wavesmith.errors import Error
+
+
+class Undefined(Error):
+    """The launch has undefined behaviour or a race: the kernel's fault, not a compiler's."""
+
+
+class Unsupported(Error):
+    """The interpreter cannot tell what the launch does."""
+
+
+class BadAccess(Exception):
+    """Raised by memory. The executor adds the work-item and the line, and raises `Undefined`."""
+
+    def __init__(self, message: str, lane: int) -> None:
+        super().__init__(message)
+        self.message = message
+        self.lane = lane
