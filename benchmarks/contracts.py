@@ -15,9 +15,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from benchmarks.corpus.build import add_selection, suite_files
-from wavesmith.driver import READ, Run, compile_module, dump
+from wavesmith.driver import READ, Job, Run, compile_module, dump
 from wavesmith.errors import Error
-from wavesmith.machine.printer import print_functions
 from wavesmith.options import Options
 from wavesmith.pipeline import PIPELINE
 from wavesmith.target.processors import get_target
@@ -36,9 +35,13 @@ def stages(ir: str, options: Options) -> Iterator[tuple[str, str]]:
 def breaches(ir: str, mcpu: str, **choices: int) -> dict[str, str]:
     """By pass, what is wrong. Raises the error of a module that cannot be compiled."""
     options = partial(Options, get_target(mcpu), **choices)
-    last, ended = PIPELINE.passes[-1].name, {}
-    compile_module(ir, "in.ll", options(), lambda _, job, __: ended.update({job: job.machine}))
-    found = {}
+    last, ended, found = PIPELINE.passes[-1].name, [], {}
+
+    def observe(name: str, job: Job, run: Run) -> None:
+        if name == last:
+            ended.append(run.printed(last, [job]))
+
+    compile_module(ir, "in.ll", options(), observe)
     texts = stages(ir, options(verify=True, stop_after=last))
     try:
         for (_, before), (name, after) in pairwise(texts):
@@ -47,7 +50,7 @@ def breaches(ir: str, mcpu: str, **choices: int) -> dict[str, str]:
                 found[name] = _difference(after, alone)
     except Error as error:
         return found | {"verification": str(error)}
-    whole = print_functions([machine for machine in ended.values() if machine], get_target(mcpu))
+    whole = "\n".join(ended) or after
     return found if whole == after else found | {"the whole compile": _difference(after, whole)}
 
 

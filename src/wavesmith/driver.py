@@ -24,6 +24,7 @@ from wavesmith.options import Options
 from wavesmith.passes.contract import Form, ModulePass, Pass
 from wavesmith.passes.emit.unit import Finished, build_unit
 from wavesmith.passes.regalloc.budgets import check_budgets
+from wavesmith.passes.requests import settle_options
 from wavesmith.pipeline import PIPELINE
 from wavesmith.target.processors import Target
 
@@ -57,7 +58,7 @@ class Job:
         self.analyses.pop(Liveness, None)
 
 
-Observer = Callable[[str, Job, Options], None]  # told of each pass that a job has been through
+Observer = Callable[[str, Job, "Run"], None]  # told of each pass that a job has been through
 
 
 def compile_module(
@@ -127,7 +128,6 @@ class Run:
 
     def read(self, text: str) -> None:
         self.module = read_module(text, self.module.file)
-        self.module.text = text
         self._list_jobs()
         self.note_time(READ)
         self.show(READ, [])
@@ -142,9 +142,11 @@ class Run:
             raise Error(f"the pass '{step.name}' takes {kind} IR")
         if step.takes < Form.SELECTED:
             self.read(text)
-            self.over_module(_PASSES[:1] if step is not _PASSES[0] else [])
+            self.options = settle_options(self.module, self.options)
         else:
-            for machine in read_functions(text, self.module.file, self.given):
+            for machine in read_functions(
+                text, self.module.file, self.given, self.module.locations
+            ):
                 function = Function(machine.name, VOID)
                 self._jobs[function] = Job(function, machine)
                 self.options = self.options.settled(machine.target, 0)
@@ -235,7 +237,7 @@ class Run:
             verify_pass(step, job.function, job.machine, job.analyses)
             self.note_time("verify")
         if self.observer is not None:
-            self.observer(step.name, job, self.options)
+            self.observer(step.name, job, self)
 
     def show(self, name: str, jobs: list[Job], is_further: bool = False) -> None:
         if name == self.options.print_after:
@@ -248,7 +250,9 @@ class Run:
 
         if name == READ or PIPELINE[name].gives < Form.SELECTED:
             return print_module(self.module)
-        return print_functions([job.machine for job in jobs if job.machine], self.given)
+        return print_functions(
+            [job.machine for job in jobs if job.machine], self.given, self.module.locations
+        )
 
     def note_time(self, name: str) -> None:
         now = perf_counter()

@@ -7,6 +7,7 @@ from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
 
 PRELOADED_DWORD: Final = "kernarg.dword."  # an input, followed by its number
+READS_HIDDEN: Final = "wavesmith-reads-hidden"  # the attribute of a legal kernel that does
 BARE_HEADER: Final = 36  # with no HSA, the launch's sizes come before the arguments
 
 

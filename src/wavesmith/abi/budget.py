@@ -18,6 +18,7 @@ from wavesmith.options import Options
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
+LDS_SIZE: Final = "amdgpu-lds-size"
 MAX_WORKGROUP_SIZE: Final = 1024
 
 
@@ -30,6 +31,11 @@ def numbers_of(function: Function, attribute: str) -> list[int]:
     if not all(part.isascii() and part.isdigit() and len(part) <= 10 for part in parts):
         raise function.error(f'"{attribute}" takes whole numbers, not "{text}"')
     return [int(part) for part in parts]
+
+
+def lds_bytes(function: Function) -> int:
+    """A kernel's static LDS, with its callees', once it is laid out. Before, what is reserved."""
+    return sum(numbers_of(function, LDS_SIZE)[:1]) if function.is_kernel else 0
 
 
 def workgroup_size(function: Function) -> int:
@@ -64,7 +70,7 @@ class Budget:
     def __init__(self, target: Target, function: Function, max_vgprs: int, min_waves: int) -> None:
         size = launched_size(function)
         fewest = least_waves(target, size)
-        self.waves = occupancy(target, 1, 0, function.lds_bytes, size)
+        self.waves = occupancy(target, 1, 0, lds_bytes(function), size)
         asked = numbers_of(function, "amdgpu-waves-per-eu")
         if asked and 1 <= asked[0] <= target.max_waves:
             fewest = max(fewest, min(asked[0], self.waves))

@@ -4,6 +4,7 @@ from typing import Any, Final
 
 from wavesmith.abi.arguments import (
     HIDDEN_INPUTS,
+    READS_HIDDEN,
     ArgumentPlace,
     hidden_offset,
     kernel_argument_layout,
@@ -137,7 +138,7 @@ def _optional_hidden(
 def _hidden_reads(function: Function) -> int:
     """A bit for each byte of the hidden arguments that the function loads."""
     source, start = "implicitarg.ptr", 0
-    if function.reads_hidden:
+    if READS_HIDDEN in function.attributes.words:
         source, start = "kernarg.ptr", hidden_offset(function, True)
     offsets: dict[Value, int] = {}
     reads = 0

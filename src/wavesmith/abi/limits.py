@@ -6,6 +6,7 @@ from wavesmith.abi.arguments import kernel_argument_layout
 from wavesmith.abi.budget import (
     MAX_WORKGROUP_SIZE,
     launched_size,
+    lds_bytes,
     numbers_of,
     required_size,
     workgroup_size,
@@ -40,9 +41,9 @@ def check_limits(function: Function, target: Target) -> None:
         return
     _check_group_size(function)
     _check_arguments(function, kernel_argument_layout(function)[1])
-    if function.lds_bytes > target.lds_bytes:
+    if lds_bytes(function) > target.lds_bytes:
         raise function.error(
-            f"'{function.name}' needs {function.lds_bytes} bytes of LDS, "
+            f"'{function.name}' needs {lds_bytes(function)} bytes of LDS, "
             f"and the limit on {target.name} is {target.lds_bytes} for a work-group"
         )
 

@@ -6,6 +6,7 @@ believed only of a declaration, where there is nothing else to go by.
 
 from typing import Final, final
 
+from wavesmith.abi.arguments import READS_HIDDEN
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
@@ -28,7 +29,7 @@ class Uses:
 
     def __init__(self, function: Function, target: Target) -> None:
         self.inputs: list[Value] = []
-        self.needs = {"implicitarg.ptr"} if function.reads_hidden else set()
+        self.needs = {"implicitarg.ptr"} if READS_HIDDEN in function.attributes.words else set()
         self.callees: list[str] = []  # "" stands for that of an indirect call
         self.frame_align = 0  # of its fixed allocas; 0 if there are none
         self.dynamic_frame = False

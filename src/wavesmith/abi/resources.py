@@ -2,7 +2,7 @@
 
 from typing import final
 
-from wavesmith.abi.budget import MAX_WORKGROUP_SIZE, numbers_of
+from wavesmith.abi.budget import MAX_WORKGROUP_SIZE, lds_bytes, numbers_of
 from wavesmith.abi.convention import ALL_AGPRS, ALL_SGPRS, ALL_VGPRS, WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import KernelStart
 from wavesmith.abi.needs import FLAT_SCRATCH as FLAT_SCRATCH_INPUT
@@ -75,7 +75,7 @@ class ResourceCounter:
         resources.uses_flat_scratch = (
             places & span(FLAT_SCRATCH, 2) != 0 or FLAT_SCRATCH_INPUT in machine.inputs
         )
-        resources.lds_bytes = function.lds_bytes
+        resources.lds_bytes = lds_bytes(function)
         resources.sgpr_spills = machine.spill_slots[SCALAR]
         resources.vgpr_spills = machine.spill_slots[VECTOR] + machine.spill_slots[ACCUMULATOR]
         return resources

@@ -16,7 +16,7 @@ has three causes. *Data*: an operand is divergent. *Control*: a phi is in a bloc
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import FLAT, I1, PRIVATE
+from wavesmith.ir.types import FLAT, PRIVATE
 from wavesmith.ir.values import Block, Function, Loop, Value
 
 # Why a value is divergent.
@@ -175,13 +175,6 @@ def _is_source(value: Value) -> bool:
         return value.access.space == PRIVATE or value.access.space == FLAT
     if opcode == op.INPUT:
         return value.symbol.startswith("workitem.")
-    if opcode == op.ASM:
-        assert value.site is not None
-        outputs = [text for text in value.site.constraints.split(",") if text.startswith("=")]
-        scalar = all(text.lstrip("=&{").startswith(("s", "vcc", "m0", "exec")) for text in outputs)
-        scalar = scalar and I1 not in {value.type, *value.type.members}  # a mask has a bit per lane
-        value.flags |= op.UNIFORM if scalar else 0
-        return not scalar
     if opcode == op.CALL:
         return not value.symbol.startswith("llvm.")
-    return opcode == op.ATOMICRMW or opcode == op.CMPXCHG or opcode == op.PER_LANE
+    return opcode in (op.ATOMICRMW, op.CMPXCHG, op.PER_LANE, op.ASM)

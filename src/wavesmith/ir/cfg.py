@@ -49,7 +49,7 @@ def analyse(function: Function) -> list[Loop]:
 
     Returns the natural loops, outer ones first. Every block comes after its dominator. If the graph
     is reducible, only a loop's back edges go backwards, each loop is contiguous, and so are the
-    blocks that a block dominates within its own loop.
+    blocks that a block dominates within its own loop. Each block's preds are put in that order too.
     """
     _order_depth_first(function)
     _find_dominators(function.blocks)
@@ -60,6 +60,9 @@ def analyse(function: Function) -> list[Loop]:
     for block in function.blocks:
         if block.loop is not None:
             block.loop.last = block
+        if len(block.preds) > 1:
+            order = sorted([(pred.index, position) for position, pred in enumerate(block.preds)])
+            keep_preds(block, [position for _, position in order])
     for loop in reversed(loops):
         if loop.parent is not None and loop.last.index > loop.parent.last.index:
             loop.parent.last = loop.last

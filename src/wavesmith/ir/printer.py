@@ -6,10 +6,12 @@ Source form is printed as LLVM IR, which LLVM reads too. Legal form is printed i
 
 from __future__ import annotations
 
+import re
 from typing import Final, final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.locations import Locations, Position
 from wavesmith.ir.spelling import (
     attributes_text,
     constant_text,
@@ -58,13 +60,40 @@ def print_module(module: Module) -> str:
     functions = [each for each in module.functions.values() if each.name not in module.aliases]
     parts.append("".join(map(_global_line, variables)))
     parts.append("".join(map(_alias_line, module.aliases.values())))
-    parts += map(print_function, functions)
-    parts.append(_named_metadata(module))
+    nodes = _Nodes(module.locations)
+    named = _named_metadata(module, nodes)
+    parts += [_FunctionPrinter(function, nodes).text() for function in functions]
+    parts.append(named + "".join([f"{name} = {text}\n" for text, name in nodes.names.items()]))
     return "\n".join([part for part in parts if part])
 
 
-def print_function(function: Function) -> str:
-    return _FunctionPrinter(function).text()
+@final
+class _Nodes:
+    """The numbered metadata, each node once."""
+
+    def __init__(self, locations: Locations) -> None:
+        self.locations = locations.by_line
+        self.names: dict[str, str] = {}
+
+    def name(self, text: str) -> str:
+        return self.names.setdefault(text, f"!{len(self.names)}")
+
+    def _scope(self, position: Position, line: int = 0) -> str:
+        source = f", source: {quoted(position.source)}" if position.source else ""
+        names = f"filename: {quoted(position.file)}, directory: {quoted(position.directory)}"
+        file = self.name(f"!DIFile({names}{source})")
+        return self.name(f"!DISubprogram(file: {file}, line: {line}, spFlags: 0)")
+
+    def of_function(self, function: Function) -> str:
+        location = self.locations.get(function.line)
+        return "" if location is None else f"!dbg {self._scope(location[0], location[0].line)}"
+
+    def of_value(self, value: Value) -> str:
+        caller = ""
+        for each in reversed(self.locations.get(value.line, ())):
+            place = f"line: {each.line}, column: {each.column}, scope: {self._scope(each)}"
+            caller = self.name(f"!DILocation({place}{caller and ', inlinedAt: '}{caller})")
+        return caller and f", !dbg {caller}"
 
 
 def _global_line(variable: Global) -> str:
@@ -99,16 +128,14 @@ def _node(items: list[str]) -> str:
     return "!{" + ", ".join(texts) + "}"
 
 
-def _named_metadata(module: Module) -> str:
+def _named_metadata(module: Module, numbered: _Nodes) -> str:
     flags = [["1", key, value] for key, value in module.flags.items() if value.isdecimal()]
+    flags = [each for each in flags if each[1] != "Debug Info Version"]  # only locations are left
     lines: list[str] = []
-    count = 0
     for name, nodes in (module.metadata | {"llvm.module.flags": flags}).items():
         if nodes and name.startswith(("opencl.", "llvm.module.", "llvm.printf.")):
-            numbers = [f"!{count + offset}" for offset in range(len(nodes))]
+            numbers = [numbered.name(_node(node)) for node in nodes]
             lines.append(f"!{name} = !{{{', '.join(numbers)}}}\n")
-            lines += [f"{n} = {_node(node)}\n" for n, node in zip(numbers, nodes, strict=True)]
-            count += len(nodes)
     return "".join(lines)
 
 
@@ -147,16 +174,23 @@ def _legal_fields(value: Value) -> list[str]:
         fields.append(f"access({words})")
     if site is not None:
         head = join(quoted(site.convention), quoted(site.tail), quoted(site.constraints))
+        head = join(head, attributes_text(site.attributes, of_function=True))
         fields.append(f"site({', '.join([head, *map(attributes_text, site.parameters)])})")
     return fields
 
 
+def _known_bits(value: Value) -> str:
+    zeros = f"zeros({value.zeros:#x})" if value.zeros else ""
+    return join(zeros, f"sign_bits({value.sign_bits})" if value.sign_bits > 1 else "")
+
+
 @final
 class _FunctionPrinter:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, nodes: _Nodes) -> None:
         self.function = function
+        self.nodes = nodes
         self.names: dict[Value | Block, str] = {}
-        self.taken: dict[str, int] = {}  # each name, with the last suffix tried after it
+        self.taken: dict[str, int] = {}  # each name, with its last suffix
         for argument in function.arguments:
             self.names[argument] = self._fresh(argument.name, "v")
         for block in function.blocks:
@@ -166,25 +200,26 @@ class _FunctionPrinter:
                     self.names[value] = self._fresh(value.name, "v")
 
     def _fresh(self, wanted: str, prefix: str) -> str:
-        """Numbers get a prefix, since LLVM wants numbered values to be in order."""
+        """Numbers get a prefix, since LLVM wants numbered values to be in order.
+
+        Suffixes are dealt out afresh, so that it makes no difference whether it was printed before.
+        """
+        wanted = re.sub(r"(\.[0-9]+)+$", "", wanted)
         if not is_plain_name(wanted):
             wanted = prefix + wanted if wanted.isascii() and wanted.isdecimal() else prefix
-        name = wanted
-        while name in self.taken:
-            self.taken[wanted] += 1
-            name = f"{wanted}.{self.taken[wanted]}"
-        self.taken[name] = 0
-        return "%" + name
+        count = self.taken[wanted] = self.taken.get(wanted, -1) + 1
+        return f"%{wanted}.{count}" if count else f"%{wanted}"
 
     def text(self) -> str:
         function = self.function
         if not function.blocks:
             return self._header() + "\n"
-        lines = [self._header() + " {"]
+        lines = [join(self._header(), self.nodes.of_function(function), "{")]
         for block in function.blocks:
             lines.append(self.names[block][1:] + ":")
             for value in block.phis + block.body:
                 text = self._legal(value, block) if function.legal else self._source(value, block)
+                text = join(text, _known_bits(value)) + self.nodes.of_value(value)
                 lines.append(
                     f"  {self.names[value]} = {text}" if value in self.names else f"  {text}"
                 )
@@ -192,8 +227,9 @@ class _FunctionPrinter:
 
     def _header(self) -> str:
         function = self.function
+        attributes = function.legal_parameters or function.parameters
         parameters = [
-            self._passed(argument, function.parameters, position)
+            join(self._passed(argument, attributes, position), _known_bits(argument))
             for position, argument in enumerate(function.arguments)
         ]
         if function.variadic:

@@ -24,7 +24,7 @@ from wavesmith.ir.syntax.call_reader import CallReader, settle_call
 from wavesmith.ir.syntax.constant_reader import ConstantReader
 from wavesmith.ir.syntax.instruction_reader import InstructionReader
 from wavesmith.ir.syntax.keywords import OPCODES
-from wavesmith.ir.syntax.legal_reader import LegalReader
+from wavesmith.ir.syntax.legal_reader import LegalReader, read_known_bits
 from wavesmith.ir.syntax.metadata_reader import MetadataReader
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.tokens import END, Cursor
@@ -52,7 +52,7 @@ def read_module(text: str, file: str = "") -> Module:
 class _ModuleReader:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        self.module = Module(cursor.file)
+        self.module = Module(cursor.file, cursor.text)
         self.types = TypeReader(cursor)
         self.constants = ConstantReader(self.types)
         self.attributes = AttributeReader(self.types)
@@ -248,6 +248,7 @@ class _ModuleReader:
         self._read_parameters(function, operands, defined)
         self._read_function_properties(function, defined)
         if defined and legal:
+            function.legal_parameters = function.parameters
             read_body(function, LegalReader(operands, self.attributes), self.metadata)
         elif defined:
             read_body(function, InstructionReader(operands, self.calls), self.metadata)
@@ -278,6 +279,10 @@ class _ModuleReader:
                 self._check_kernel_argument(argument, function.parameters[-1], start)
             name = cursor.take() if cursor.peek().startswith("%") else operands.implicit_name()
             operands.define(name, argument, start)
+            if function.legal:
+                is_scalar = "inreg" in function.parameters[-1].words and not function.is_kernel
+                argument.flags = op.UNIFORM if is_scalar else 0
+                read_known_bits(cursor, argument)
 
     def _check_kernel_argument(self, argument: Value, attributes: Attributes, at: int) -> None:
         if "byval" in attributes.words:

@@ -10,7 +10,9 @@ from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import VOID, Type
+from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.locations import Locations
+from wavesmith.ir.types import I1, VOID, Type
 
 # Atomic orderings, as sets of ATOMIC, ACQUIRE and RELEASE.
 NOT_ATOMIC: Final = 0
@@ -103,7 +105,7 @@ class Value:
         self.modifiers: dict[str, int] | None = None
         self.ulps = 0.0  # the error that !fpmath allows
         self.name = ""
-        self.line = 0
+        self.line = 0  # of the text that it comes from; see `locations`
         self.block: Block | None = None
         self.replacement: Value | None = None
         self.id = -1  # set by `Function.sweep`: a dense index for operations and arguments
@@ -141,7 +143,12 @@ def same_value(first: Value, second: Value) -> bool:
 
 
 def constant(type: Type, bits: int) -> Value:
-    return Value(op.CONST, type, [], bits & ((1 << type.bits) - 1))
+    """With its known bits, which cover whole dwords unless it is a boolean."""
+    made = Value(op.CONST, type, [], bits & ones(type.bits))
+    width = 1 if type is I1 else (type.bits + 31) & ~31
+    made.zeros = ones(width) ^ made.imm
+    made.sign_bits = width - min(made.imm, made.zeros).bit_length()
+    return made
 
 
 def undefined(type: Type) -> Value:
@@ -214,8 +221,6 @@ class Function:
         self.metadata: dict[str, list[str]] = {}  # flat nodes, such as reqd_work_group_size
         self.file = ""
         self.line = 0
-        self.reads_hidden = False  # a legal kernel: whether it reads its own hidden arguments
-        self.lds_bytes = 0  # a kernel's static LDS, with its callees', once it is laid out
         self.dynamic_lds = False  # whether it or a callee uses an LDS array of no size
         self.legal = False
         self.value_count = 0  # set by `sweep`
@@ -229,8 +234,12 @@ class Function:
         return Error(message, self.file, line, 1 if line else 0)
 
     def sweep(self) -> None:
-        """Apply replacements, drop operations that nothing needs, count uses, and number."""
+        """Apply replacements, drop operations that nothing needs, count uses, and number.
+
+        An operation that was made with no line takes that of a user, or of the one before it.
+        """
         needed: list[Value] = []
+        line = self.line
         for argument in self.arguments:
             argument.uses = 0
         for block in self.blocks:
@@ -238,16 +247,20 @@ class Function:
                 value.uses = 0
             for value in block.body:
                 value.uses = 0
+                line = value.line or line
                 if value.flags & op.WRITES and value.replacement is None:
+                    value.line = line
                     needed.append(value)
         while needed:
-            args = needed.pop().args
+            user = needed.pop()
+            args = user.args
             for position in range(len(args)):
                 arg = args[position]
                 if arg.replacement is not None:
                     arg = args[position] = resolve(arg)
                 arg.uses += 1
                 if arg.uses == 1 and arg.block is not None and not arg.flags & op.WRITES:
+                    arg.line = arg.line or user.line
                     needed.append(arg)
         count = 0
         for argument in self.arguments:
@@ -260,12 +273,10 @@ class Function:
                 for value in block.body
                 if value.uses or (value.flags & op.WRITES and value.replacement is None)
             ]
-            for value in block.phis:
-                value.id = count
-                count += 1
-            for value in block.body:
-                value.id = count
-                count += 1
+            for values in (block.phis, block.body):
+                for value in values:
+                    value.id = count
+                    count += 1
         self.value_count = count
 
 
@@ -307,9 +318,10 @@ class Alias:
 
 @final
 class Module:
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, text: str = "") -> None:
         self.file = file
-        self.text = ""  # what it was read from, for messages that quote it
+        self.text = text  # what it was read from, for messages that quote it
+        self.locations = Locations(text)
         self.triple = ""
         self.data_layout = ""
         self.functions: dict[str, Function] = {}

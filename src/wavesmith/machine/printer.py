@@ -1,5 +1,6 @@
 """Print machine IR as text that `reader` reads back, at any point from selection to emission."""
 
+from wavesmith.ir.locations import Locations
 from wavesmith.ir.values import Access
 from wavesmith.machine import code, syntax
 from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, Operation
@@ -20,12 +21,16 @@ from wavesmith.target.switches import spell_switches
 _HEADER = f"{syntax.HEADER} {syntax.VERSION}"
 
 
-def print_functions(functions: list[MachineFunction], given: Target) -> str:
+def print_functions(functions: list[MachineFunction], given: Target, locations: Locations) -> str:
     """`given` is the target of the options, which the module may have added features to."""
-    return "\n".join([print_function(each, given) for each in functions]) or _HEADER + "\n"
+    return (
+        "\n".join([print_function(each, given, locations) for each in functions]) or _HEADER + "\n"
+    )
 
 
-def print_function(function: MachineFunction, given: Target | None = None) -> str:
+def print_function(
+    function: MachineFunction, given: Target | None = None, locations: Locations | None = None
+) -> str:
     lines = [_HEADER]
     if given is not None and function.target.switches != given.switches:
         lines.append(f"mattr {spell_switches(dict(sorted(function.target.switches.items())))}")
@@ -38,7 +43,10 @@ def print_function(function: MachineFunction, given: Target | None = None) -> st
         lines.append(_block_heading(block, preds, lane_preds))
         lines += [f"  {print_operation(phi)} spilled" for phi in block.memory_phis]
         for operation in block.phis + block.operations:
-            lines.append(f"  {print_operation(operation, function.assigned)}")
+            words = [print_operation(operation, function.assigned)]
+            for each in () if locations is None else locations.by_line.get(operation.line, ()):
+                words.append(f"at={each.line}:{each.column}:{_quoted(each.file)}")
+            lines.append("  " + " ".join(words))
     return "\n".join(lines) + "\n"
 
 

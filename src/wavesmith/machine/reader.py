@@ -4,6 +4,7 @@ import re
 from typing import Final, final
 
 from wavesmith.errors import Error
+from wavesmith.ir.locations import Locations, Position
 from wavesmith.ir.values import Access
 from wavesmith.machine import code, syntax
 from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, Operation
@@ -44,10 +45,13 @@ def is_machine_text(text: str) -> bool:
     return re.match(rf"\ufeff?(?:\s|;[^\n]*\n)*{syntax.HEADER}\b", text) is not None
 
 
-def read_functions(text: str, file: str, target: Target) -> list[MachineFunction]:
+def read_functions(
+    text: str, file: str, target: Target, locations: Locations | None = None
+) -> list[MachineFunction]:
+    """The operations' source locations are put in `locations`."""
     if not is_machine_text(text):
         raise Error(f"machine IR starts with `{syntax.HEADER} {syntax.VERSION}`", file, 1, 1)
-    reader = _Reader(target)
+    reader = _Reader(target, locations or Locations())
     try:
         for reader.line, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
             words = [word for word in re.findall(_WORD, line) if word[0] != ";"]
@@ -124,8 +128,9 @@ def _access(text: str) -> Access:
 
 @final
 class _Reader:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, locations: Locations) -> None:
         self.target = target
+        self.locations = locations.by_line
         self.functions: list[MachineFunction] = []
         self.line = 0
         self.blocks: dict[str, Block] = {}  # those that have been named so far
@@ -284,6 +289,10 @@ class _Reader:
         elif key == "dead" and text.count(",") + 1 == len(operation.results + operation.sources):
             for position, word in enumerate(text.split(",")):
                 (operation.results + operation.sources)[position].dead = _number(word)
+        elif key == "at" and text.count(":") > 1:
+            line, column, file = text.split(":", 2)
+            place = Position(_string(file), _number(line), _number(column))
+            self.locations[self.line] = (*self.locations.get(self.line, ()), place)
         elif key == "target":
             operation.target = self._block(text)
         elif key == "clobbers":

@@ -62,6 +62,9 @@ def settle_options(module: Module, options: Options) -> Options:
     for triple in (module.triple, options.triple):
         _check_triple(triple, module, functions, options.target)
     target = _merged_target(module, functions, options.target)
+    if target is not options.target and len({_request(function) for function in functions}) > 1:
+        for function in functions:  # whichever of them is left after inlining then says it all
+            function.attributes.words["target-features"] = spell_switches(target.switches)
     _check_sub_groups(functions, target)
     _square_float_modes(module, functions)
     return options.settled(target, _version(module, functions, options))

@@ -1,7 +1,7 @@
 """Why each divergent value is so, as the shortest chain of lines back to a source.
 
 The analysis works on legal form, where a line of the input has become any number of values, and
-the compiler has added its own. Steps within one line, or through values with no line, are left out.
+the compiler has added its own. Steps within one line are left out.
 """
 
 import re
@@ -49,7 +49,7 @@ def find_divergence(function: Function, uniformity: Uniformity, ir: list[str]) -
         if value.op == op.INPUT and value in chains.link_of:
             asking = [line for line, symbol in calls.items() if symbol == value.symbol]
             result.divergent |= dict.fromkeys(asking, chains.link_of[value])
-        elif value.line and value.line != function.line and _is_outcome(value, uniformity):
+        elif value.line != function.line and _is_outcome(value, uniformity):
             lines.add(value.line)
             if value in chains.link_of:
                 result.divergent.setdefault(value.line, chains.link_of[value])
@@ -98,12 +98,12 @@ class _Chains:
             cause = work.popleft()
             for value, kind in split[cause] + [(u, "data") for u in uniformity.users[cause.id]]:
                 if uniformity.is_divergent(value) and value not in self.link_of:
-                    line = value.line or (value.args[0].line if kind == "time" else 0)
+                    line = value.line if kind != "time" else self._carried(value).line
                     self._link(value, line, kind, _REASONS[kind], self.link_of[cause])
                     work.append(value)
 
     def _link(self, value: Value, line: int, kind: str, reason: str, cause: int | None) -> None:
-        if kind == "data" and cause is not None and line in (0, self.links[cause].line):
+        if kind == "data" and cause is not None and line == self.links[cause].line:
             self.link_of[value] = cause
             return
         self.link_of[value] = self._numbers.setdefault((line, kind, reason, cause), len(self.links))
@@ -111,10 +111,15 @@ class _Chains:
             self.links.append(Link(line, kind, reason, cause))
 
     def _is_carried_out(self, value: Value) -> bool:
-        """Whether it is one of the copies that `close_loops` makes."""
+        """Whether it is one of the copies that `lcssa` makes."""
         return value.op == op.PER_LANE or (
             value.op == op.SELECT and value.flags & op.DIVERGENT != 0
         )
+
+    def _carried(self, copy: Value) -> Value:
+        while self._is_carried_out(copy):
+            copy = copy.args[0]
+        return copy
 
     def _exits(self, value: Value) -> list[Value]:
         """The divergent branches that make lanes leave the value's loop early."""

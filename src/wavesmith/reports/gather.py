@@ -55,7 +55,7 @@ def from_ir(
                 no_size = recording.job.function.dynamic_lds
                 functions[-1].resources = find_resources(code.kernels[name], dynamic_lds, no_size)
     program = _program(file, code, functions)
-    sources = Sources(ir, file, folders)
+    sources = Sources(recorder.locations, ir, file, folders)
     program.ir, program.positions, program.sources = ir, sources.positions, sources.texts
     return code, program
 
@@ -93,9 +93,4 @@ def _recorded(listing: Listing, recording: Recording, emitted: unit.Function) ->
         for bank, pressure in recording.pressures.items()
         if pressure.peak or bank != ACCUMULATOR
     ]
-    following: list[int] = []
-    for instruction in reversed(instructions):  # a delay belongs to what it holds up
-        if instruction.unit in ("wait", "nop", "hint") and not instruction.lines:
-            instruction.lines = following
-        following = instruction.lines
     return function

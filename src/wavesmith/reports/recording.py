@@ -5,7 +5,8 @@ from itertools import chain
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject import unit
 from wavesmith.codeobject.text import instruction_text
-from wavesmith.driver import Job
+from wavesmith.driver import Job, Run
+from wavesmith.ir.locations import Locations
 from wavesmith.ir.types import align_up
 from wavesmith.machine import code
 from wavesmith.machine.code import (
@@ -124,10 +125,14 @@ class Recorder:
 
     def __init__(self, ir: list[str]) -> None:
         self.ir = ir
+        self.locations = Locations()
         self.recordings: dict[str, Recording] = {}
 
-    def __call__(self, name: str, job: Job, options: Options) -> None:
+    def __call__(self, name: str, job: Job, run: Run) -> None:
+        self.locations = run.module.locations
         if job.machine is not None:
             if name == "select":  # a retry starts afresh
-                self.recordings[job.function.name] = Recording(job, job.machine, options, self.ir)
+                self.recordings[job.function.name] = Recording(
+                    job, job.machine, run.options, self.ir
+                )
             self.recordings[job.function.name].after(name)

@@ -2,10 +2,11 @@
 
 The opcode, its flags, its type and its operands come first, and then whichever fields it uses.
 Only constants have their types written, and a comparison has its predicate and `aux` in front.
+Its known bits come last.
 
     %sum = add nuw i32 (%x, i32 1)
     %test = icmp ult i32 i1 (%sum, %limit)
-    %high = extract i32 (%pair) imm(1)
+    %high = extract i32 (%pair) imm(1) zeros(0xffff0000) sign_bits(16)
     %data = load reads i32 (%address) access(1, 32, 4 invariant)
     %bits = machine i32 (%x, i32 8, i32 4) symbol("v_bfe_u32") modifiers(clamp 1)
     condbr writes void (%test) to(%then, %else)
@@ -13,6 +14,7 @@ Only constants have their types written, and a comparison has its predicate and 
 
 from __future__ import annotations
 
+import re
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
@@ -20,11 +22,26 @@ from wavesmith.ir import types
 from wavesmith.ir.syntax.attribute_reader import AttributeReader
 from wavesmith.ir.syntax.keywords import EFFECTS, FLAGS, read_flags, read_ordering, read_predicate
 from wavesmith.ir.syntax.operand_reader import OperandReader
+from wavesmith.ir.syntax.tokens import Cursor
 from wavesmith.ir.values import Access, Block, CallSite, Value
 
 _ALL_FLAGS: Final = FLAGS | EFFECTS
 _OPCODES: Final = {name: code for code, name in enumerate(op.NAMES) if not op.is_leaf(code)}
 _FIELDS: Final = frozenset(["imm", "aux", "symbol", "access", "modifiers", "site"])
+
+
+def read_known_bits(cursor: Cursor, value: Value) -> Value:
+    if cursor.accept("zeros"):
+        cursor.expect("(")
+        if re.fullmatch("0x[0-9a-f]+", cursor.peek()) is None:
+            raise cursor.expected("a mask in hexadecimal")
+        value.zeros = int(cursor.take(), 16)
+        cursor.expect(")")
+    if cursor.accept("sign_bits"):
+        cursor.expect("(")
+        value.sign_bits = cursor.read_bounded("the sign bits", 1, 32 * value.type.dwords)
+        cursor.expect(")")
+    return value
 
 
 @final
@@ -46,7 +63,7 @@ class LegalReader:
             value.aux = self.types.read_type()
         value.type = self.types.read_plain_type()
         if value.op == op.PHI:
-            return self.operands.read_incoming(value, True)
+            return read_known_bits(cursor, self.operands.read_incoming(value, True))
         cursor.expect("(")
         while cursor.list_goes_on(")", not value.args):
             value.args.append(self.operands.read_legal_operand())
@@ -59,7 +76,7 @@ class LegalReader:
             cursor.expect("(")
             while cursor.list_goes_on(")", not block.succs):
                 self.operands.read_edge(block)
-        return value
+        return read_known_bits(cursor, value)
 
     def _read_field(self, value: Value, field: str) -> None:
         if field == "imm":
@@ -95,11 +112,13 @@ class LegalReader:
         return access
 
     def _read_site(self) -> CallSite:
-        """The convention, the tail marker, the constraints, then each parameter's attributes."""
+        """The convention, the tail marker, the constraints, and the attributes of the call and
+        then of each parameter."""
         site = CallSite()
         site.convention = self.cursor.read_string()
         site.tail = self.cursor.read_string()
         site.constraints = self.cursor.read_string()
+        self.attributes.read_function_attributes(site.attributes)
         while self.cursor.accept(","):
             site.parameters.append(self.attributes.read_parameter_attributes())
         return site

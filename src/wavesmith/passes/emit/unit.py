@@ -154,8 +154,11 @@ class _Body:
     def lines(self) -> list[Line]:
         blocks = self.function.blocks
         is_target = [False] * len(blocks)
-        for block in blocks:
-            for operation in block.operations:
+        following = 0
+        for block in reversed(blocks):
+            for operation in reversed(block.operations):
+                # A move, a wait or a nop belongs to what it prepares.
+                operation.line = following = operation.line or following
                 if operation.target is not None:
                     is_target[operation.target.index] = True
         lines = self._preload_fallback() if self.function.preloaded_dwords else []

@@ -6,6 +6,7 @@ from typing import Final
 from wavesmith.abi.arguments import (
     BARE_HEADER,
     PRELOADED_DWORD,
+    READS_HIDDEN,
     ArgumentPlace,
     hidden_offset,
     is_hsa,
@@ -128,7 +129,7 @@ def lower_pointer(context: Context, source: Value, args: list[Value]) -> Value:
     if symbol == "kernarg.ptr" and not context.function.is_kernel:
         return context.build.const(0, 64)  # as the intrinsic is defined: only a kernel has one
     if symbol == "implicitarg.ptr" and context.function.is_kernel:
-        context.function.reads_hidden = True
+        context.function.attributes.words[READS_HIDDEN] = ""
         offset = hidden_offset(context.function, is_hsa(context.module, context.options))
         segment = context.input("kernarg.ptr", 64)
         if is_hsa(context.module, context.options):

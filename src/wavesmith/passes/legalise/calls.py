@@ -134,6 +134,13 @@ def _result_access(type: Type) -> Access:
     return Access(PRIVATE, type.bits, min(type.align, 4))
 
 
+def _gives_scalars(type: Type, constraints: str) -> bool:
+    """A boolean is no scalar, as its mask has a bit for each lane."""
+    outputs = [text.lstrip("=&{") for text in constraints.split(",") if text.startswith("=")]
+    in_sgprs = all(text.startswith(("s", "vcc", "m0", "exec")) for text in outputs)
+    return in_sgprs and I1 not in {type, *type.members}
+
+
 def _copy_call(
     context: Context,
     source: Value,
@@ -145,6 +152,8 @@ def _copy_call(
     made = context.build.append(Value(source.op, type, args))
     made.symbol = source.symbol
     made.flags = source.flags & ~op.FAST
+    if source.op == op.ASM and _gives_scalars(type, source.site.constraints):
+        made.flags |= op.UNIFORM
     site = made.site = CallSite()
     site.convention = source.site.convention
     site.tail = source.site.tail

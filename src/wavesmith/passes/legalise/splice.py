@@ -43,7 +43,7 @@ class Splice:
         return self.emit(op.SELECT, other.type, [condition, _like(other, chosen), other])
 
     def cast(self, opcode: int, value: Value, type: Type) -> Value:
-        return self.emit(opcode, type, [value])
+        return value if value.type is type else self.emit(opcode, type, [value])
 
     def as_integer(self, value: Value) -> Value:
         return self.cast(op.BITCAST, value, integer(value.type.bits))

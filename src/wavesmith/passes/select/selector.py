@@ -87,8 +87,7 @@ class _Selector:
             self.values.dwords[value.id] = dwords
 
     def select(self, value: Value) -> None:
-        if value.line:
-            self.emitter.line = value.line
+        self.emitter.line = value.line
         if self.whole_wave.marked:
             self.whole_wave.switch_for(value)
         if value.op != op.INPUT:

@@ -10,7 +10,7 @@ Link-time passes may have been here first. Then `!absolute_symbol` fixes a varia
 
 from typing import Final, final
 
-from wavesmith.abi.budget import numbers_of
+from wavesmith.abi.budget import LDS_SIZE, lds_bytes, numbers_of
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, LOCAL, align_up
@@ -99,7 +99,7 @@ def _reached(kernel: str, uses: dict[str, _Uses]) -> dict[str, Global]:
 
 
 def lay_out_lds(module: Module) -> None:
-    """Also sets each kernel's `lds_bytes` and `dynamic_lds`."""
+    """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
     functions = [function for function in module.functions.values() if function.blocks]
     uses = {function.name: _Uses(function, module) for function in functions}
     kernels = [function.name for function in functions if function.is_kernel]
@@ -127,9 +127,8 @@ def lay_out_lds(module: Module) -> None:
     _place_dynamic(needs, shared, ends, addresses)
     for name in kernels:
         kernel = uses[name].function
-        kernel.lds_bytes = ends[name]
         kernel.dynamic_lds = any(map(_is_dynamic, [*needs[name].values(), *fixed[name]]))
-        _check_end(kernel, fixed[name])
+        _set_size(kernel, ends[name], fixed[name])
     if shared:
         users = [name for name in uses if not shared.keys().isdisjoint(uses[name].variables)]
         withhold_lds_users(module, [name for name in users if name not in ends])
@@ -150,18 +149,19 @@ def _take_fixed(variables: dict[str, Global]) -> list[Global]:
 
 
 def _reserved(kernel: Function, fixed: list[Global]) -> int:
-    sizes = numbers_of(kernel, "amdgpu-lds-size")
-    return max([0, *sizes[:1]] + [variable.address + variable.type.size for variable in fixed])
+    return max([lds_bytes(kernel)] + [variable.address + variable.type.size for variable in fixed])
 
 
-def _check_end(kernel: Function, fixed: list[Global]) -> None:
-    problem = f"'{kernel.name}' needs {kernel.lds_bytes} bytes of LDS"
-    for most in numbers_of(kernel, "amdgpu-lds-size")[1:]:
-        if kernel.lds_bytes > most:
+def _set_size(kernel: Function, size: int, fixed: list[Global]) -> None:
+    problem = f"'{kernel.name}' needs {size} bytes of LDS"
+    for most in numbers_of(kernel, LDS_SIZE)[1:]:
+        if size > most:
             raise kernel.error(f'{problem}, and its "amdgpu-lds-size" allows {most}')
     for variable in fixed:
-        if _is_dynamic(variable) and variable.address < kernel.lds_bytes:
+        if _is_dynamic(variable) and variable.address < size:
             raise kernel.error(f"{problem}, and '{variable.name}' starts at {variable.address}")
+    if size:
+        kernel.attributes.words[LDS_SIZE] = str(size)
 
 
 def _refuse_initial_values(module: Module, use: _Uses) -> None:
