@@ -54,6 +54,8 @@ def lines_that_order_opcodes(text):
             operands = [node.left, node.right]
         elif isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
             operands = node.args
+        elif isinstance(node, ast.Slice):
+            operands = [bound for bound in (node.lower, node.upper) if bound]
         else:
             continue
         if any(ast.unparse(operand).partition("op.")[2] in OPCODES for operand in operands):
@@ -61,8 +63,8 @@ def lines_that_order_opcodes(text):
 
 
 def test_no_other_file_depends_on_the_numbering():
-    planted = "op.UDIV <= x <= op.SREM\nx >= op.GEP\nrange(op.ADD, n)\nop.UDIV + 1\nx == op.ADD"
-    assert list(lines_that_order_opcodes(planted)) == [1, 2, 3, 4]
+    planted = "op.OR <= x <= op.XOR\nx >= op.GEP\nrange(op.OR)\nop.OR + 1\nx[: op.OR]\nx == op.OR"
+    assert sorted(lines_that_order_opcodes(planted)) == [1, 2, 3, 4, 5]
     found = [
         f"{path.relative_to(SOURCE)}:{line}"
         for path in SOURCE.rglob("*.py")

@@ -130,7 +130,7 @@ def _wave_reduction(code: Splice, target: Target, call: Value) -> Value:
     total, lanes = phis
     lane = code.intrinsic("cttz", lanes.type, [lanes, constant(I1, 1)])
     given = code.intrinsic("amdgcn.readlane", type, [call.args[0], code.cast(op.TRUNC, lane, I32)])
-    if combine in op.NAMES[: op.CONCAT]:
+    if op.is_binary(op.NAMES.index(combine)):
         total = code.binary(op.NAMES.index(combine), total, given)
     else:
         total = code.intrinsic(combine, type, [total, given])
