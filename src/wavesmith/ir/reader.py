@@ -273,7 +273,8 @@ class _ModuleReader:
             argument.line = function.line
             function.arguments.append(argument)
             function.parameters.append(self.attributes.read_parameter_attributes())
-            if function.parameters[-1].pointee and argument.type.kind != types.POINTER:
+            is_pointer = argument.type.kind == types.POINTER or function.legal
+            if function.parameters[-1].pointee and not is_pointer:
                 raise cursor.error("only a pointer can have an attribute with a type", start)
             if function.is_kernel:
                 self._check_kernel_argument(argument, function.parameters[-1], start)

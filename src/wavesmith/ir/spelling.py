@@ -118,6 +118,8 @@ def _literal_text(type: Type, bits: int) -> str:
         return str(bits - (bits >> (type.bits - 1) << type.bits))
     if type.kind == types.FLOATING:
         return _float_text(type, bits)
+    if type.kind == types.POINTER and bits:
+        return f"inttoptr (i{type.bits} {bits} to {type.text})"
     return "null" if type.kind == types.POINTER else "zeroinitializer"
 
 
