@@ -75,7 +75,7 @@ def ordering_text(access: Access) -> str:
 
 def attributes_text(attributes: Attributes, of_function: bool = False) -> str:
     words: list[str] = []
-    for word, text in attributes.words.items():
+    for word, text in sorted(attributes.words.items()):
         if word not in (FUNCTION_WORDS if of_function else PARAMETER_WORDS):
             words.append(quoted(word) + (f"={quoted(text)}" if text else ""))
         elif word in TYPED_WORDS and attributes.pointee is not None:
