@@ -41,7 +41,7 @@ FAULTS = [
           "tests[side], tests[1 - side]", "tests[0], tests[1]", _DELICATE),
     Fault("spaces-meet-as-first", "passes/optimise/infer_spaces.py",
           "first if first == second else types.FLAT", "first", _TEXT),
-    Fault("float-division-to-24-bits", "passes/legalise/integer/division.py",
+    Fault("float-division-to-24-bits", "passes/legalise/division.py",
           "_FLOAT_QUOTIENT_BITS: Final = 21", "_FLOAT_QUOTIENT_BITS: Final = 24", _INTEGERS),
     Fault("narrow-shift-not-extended", "passes/legalise/integer/integers.py",
           "    if opcode != op.SHL:\n", "    if opcode == op.ASHR:\n", _INTEGERS),

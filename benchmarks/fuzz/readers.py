@@ -18,11 +18,12 @@ import wavesmith
 from benchmarks.fuzz.mutations import mutate_elf, mutate_json, mutate_text
 from wavesmith.assembler.assemble import assemble_object, declared_target
 from wavesmith.checking.lint.findings import lint
-from wavesmith.codeobject.code import CodeObject, file_target
+from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.disassembler import disassemble
 from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.identity import file_target
 from wavesmith.codeobject.linker import link
 from wavesmith.driver import dump
 from wavesmith.errors import Error

@@ -4,6 +4,8 @@ The names in `__all__` are the public interface. Each is imported when it is fir
 compiling never pays for the emulator's NumPy.
 """
 
+from wavesmith.lazy import IMPORTING as _IMPORTING
+
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False
@@ -56,20 +58,17 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    from importlib import import_module
+    home = next((module for module, names in _HOMES.items() if name in names), "")
+    if not home and name != "integrations":
+        raise AttributeError(f"module 'wavesmith' has no attribute '{name}'")
+    with _IMPORTING:
+        from importlib import import_module
 
-    from wavesmith.interrupts import Postponed
+        from wavesmith.interrupts import Postponed
 
-    if name == "integrations":
-        return import_module("wavesmith.integrations")
-    for module, names in _HOMES.items():
-        if name in names:
-            from wavesmith.lock import LOCK
-
-            with LOCK, Postponed():
-                value = globals()[name] = getattr(import_module(f"wavesmith.{module}"), name)
-            return value
-    raise AttributeError(f"module 'wavesmith' has no attribute '{name}'")
+        with Postponed():
+            module = import_module(f"wavesmith.{home or name}")
+    return globals().setdefault(name, getattr(module, name) if home else module)
 
 
 def __dir__() -> list[str]:

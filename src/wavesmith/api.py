@@ -8,7 +8,7 @@ from wavesmith.codeobject.code import CodeObject, load, object_bytes
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error, require_unicode
 from wavesmith.interrupts import Postponed, interruptible
-from wavesmith.lock import LOCK, exclusive
+from wavesmith.lazy import IMPORTING
 from wavesmith.target.processors import get_target
 
 TYPE_CHECKING = False
@@ -30,7 +30,6 @@ _CHOICES: dict[str, tuple[Sequence[object], str]] = {
 }
 
 
-@exclusive
 @interruptible
 def compile(
     ir: str,
@@ -55,7 +54,8 @@ def compile(
     error. `verify` checks the result of each pass.
     `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is for messages.
     """
-    from wavesmith.codeobject.emit import to_assembly, to_code_object
+    with IMPORTING:
+        from wavesmith.codeobject.emit import to_assembly, to_code_object
 
     _require(isinstance(ir, str), "the IR must be a str")
     _require(cache is None or hasattr(cache, "fetch"), "cache must be a wavesmith.Cache")
@@ -73,7 +73,8 @@ def compile(
 
     @functools.cache
     def unit() -> "Unit":
-        from wavesmith.driver import compile_module  # a hit in the cache never needs it
+        with IMPORTING:
+            from wavesmith.driver import compile_module  # a hit in the cache never needs it
 
         return compile_module(ir, file, options)
 
@@ -86,7 +87,8 @@ def compile(
 
 def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
     """From the keywords of `compile`."""
-    from wavesmith.options import Options
+    with IMPORTING:
+        from wavesmith.options import Options
 
     _require_target(mcpu, mattr)
     for name, value in choices.items():
@@ -98,7 +100,6 @@ def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
     return Options(get_target(mcpu, mattr), triple=TRIPLE, **choices)
 
 
-@exclusive
 @interruptible
 def assemble(
     text: str,
@@ -109,7 +110,8 @@ def assemble(
     file: str = "<string>",
 ) -> CodeObject:
     """Assemble and link. Without `mcpu`, the text's `.amdgcn_target` names the processor."""
-    from wavesmith.assembler.assemble import assemble_object, declared_target
+    with IMPORTING:
+        from wavesmith.assembler.assemble import assemble_object, declared_target
 
     _require(isinstance(text, str), "the assembly must be a str")
     require_unicode(text, file)
@@ -122,9 +124,10 @@ def assemble(
 
 def link(objects: Iterable[bytes]) -> CodeObject:
     """Link relocatable objects, Wavesmith's or LLVM's."""
-    given = [object_bytes(data) for data in objects]  # this may wait for other threads' turns
-    with LOCK, Postponed():
-        from wavesmith.codeobject.elf_reader import read_elf
+    given = [object_bytes(data) for data in objects]  # the caller's iterator may wait
+    with Postponed():
+        with IMPORTING:
+            from wavesmith.codeobject.elf_reader import read_elf
 
         return load(linker.link([read_elf(data, f"object {n}") for n, data in enumerate(given, 1)]))
 

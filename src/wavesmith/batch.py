@@ -13,6 +13,7 @@ from wavesmith import api
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error
 from wavesmith.interrupts import Postponed
+from wavesmith.lazy import IMPORTING
 from wavesmith.workers import in_processes
 
 Item = TypeVar("Item")
@@ -88,8 +89,9 @@ def run_each(
 
 def _progress_bar(stack: ExitStack, stream: TextIO, total: int) -> Callable[[], None]:
     with Postponed():
-        from rich.console import Console
-        from rich.progress import Progress
+        with IMPORTING:
+            from rich.console import Console
+            from rich.progress import Progress
 
         # With no thread and no redirection of its own, it leaves nothing for a fork to inherit.
         bar = Progress(

@@ -18,6 +18,7 @@ from wavesmith.interrupts import poll
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.types import VOID
 from wavesmith.ir.values import Function, Module
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.liveness import Liveness
 from wavesmith.options import Options
@@ -134,8 +135,9 @@ class Run:
 
     def resume(self, text: str, step: Pass) -> None:
         """Read what the pass before `step` has printed, and check that it has the right form."""
-        from wavesmith.machine.reader import is_machine_text, read_functions
-        from wavesmith.passes.verification import check_form
+        with IMPORTING:
+            from wavesmith.machine.reader import is_machine_text, read_functions
+            from wavesmith.passes.verification import check_form
 
         if is_machine_text(text) != (step.takes >= Form.SELECTED):
             kind = "LLVM" if is_machine_text(text) else "machine"
@@ -232,7 +234,8 @@ class Run:
     def _conclude(self, step: Pass, job: Job) -> None:
         self.note_time(step.name)
         if self.options.verify:
-            from wavesmith.passes.verification import verify_pass
+            with IMPORTING:
+                from wavesmith.passes.verification import verify_pass
 
             verify_pass(step, job.function, job.machine, job.analyses)
             self.note_time("verify")
@@ -245,8 +248,9 @@ class Run:
             self._clock = perf_counter()
 
     def printed(self, name: str, jobs: list[Job]) -> str:
-        from wavesmith.ir.printer import print_module
-        from wavesmith.machine.printer import print_functions
+        with IMPORTING:
+            from wavesmith.ir.printer import print_module
+            from wavesmith.machine.printer import print_functions
 
         if name == READ or PIPELINE[name].gives < Form.SELECTED:
             return print_module(self.module)

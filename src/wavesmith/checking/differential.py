@@ -20,7 +20,6 @@ from wavesmith.ir import types
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.switches import stated_wave_size
 from wavesmith.ir.values import Function, Module
-from wavesmith.lock import exclusive
 from wavesmith.sim.grid import Grid
 from wavesmith.sim.interpreter.executor import execute
 from wavesmith.sim.interpreter.faults import Undefined, Unsupported
@@ -81,7 +80,6 @@ class CheckReport:
         return "\n".join(str(check) for check in self.kernels.values())
 
 
-@exclusive
 @interruptible
 def check(
     ir: str,

@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator, default_rng
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -133,7 +134,7 @@ class Maker:
         self.kernel = kernel
         self.recipe = recipe
         self.seed = tuple(seed)
-        self.random = np.random.default_rng(seed)
+        self.random = default_rng(seed)
         self.elements = _element_types(kernel, recipe.whole_floats)
         sizes = [g.type.size for g in module.globals.values() if g.space == types.LOCAL]
         locals_ = sum(argument.type.space == types.LOCAL for argument in kernel.arguments)
@@ -207,10 +208,10 @@ class Maker:
 @lru_cache(maxsize=64)
 def _ring(recipe: Recipe, type: Type, seed: tuple[int, ...]) -> Array:
     """Written out twice, so that it can be read from any start."""
-    return np.tile(_elements(np.random.default_rng([*seed, type.bits]), recipe, type, _RING), 2)
+    return np.tile(_elements(default_rng([*seed, type.bits]), recipe, type, _RING), 2)
 
 
-def _elements(random: np.random.Generator, recipe: Recipe, type: Type, count: int) -> Array:
+def _elements(random: Generator, recipe: Recipe, type: Type, count: int) -> Array:
     if type.kind == types.INTEGER:
         numbers = (
             _wild_integers(random, type.bits, count)
@@ -229,7 +230,7 @@ def _elements(random: np.random.Generator, recipe: Recipe, type: Type, count: in
     return bits if type is types.BFLOAT else bits.view(f"f{type.size}")
 
 
-def _wild_integers(random: np.random.Generator, width: int, count: int) -> Array:
+def _wild_integers(random: Generator, width: int, count: int) -> Array:
     """Any bits, low bits only, or near a power of two; and some near the one before them."""
     bits = random.integers(2**64, size=count, dtype=np.uint64)
     # Whole bytes are where code is most often narrowed.

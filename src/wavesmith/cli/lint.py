@@ -5,9 +5,9 @@ import argparse
 from wavesmith.checking.lint.findings import Result, lint
 from wavesmith.cli import tool
 from wavesmith.cli.assembly_options import add_assembly_arguments, assembler_for
-from wavesmith.codeobject.code import file_target
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.elf_writer import MAGIC
+from wavesmith.codeobject.identity import file_target
 from wavesmith.errors import Error
 
 

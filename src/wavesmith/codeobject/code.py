@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from wavesmith.codeobject import descriptor
+from wavesmith.codeobject.descriptor import descriptor_bytes, descriptor_symbols
 from wavesmith.codeobject.elf import (
     ABI_VERSION_BIAS,
-    OS_ABI_HSA,
     Binding,
     Home,
     ObjectFile,
@@ -17,13 +17,12 @@ from wavesmith.codeobject.elf import (
     Symbol,
     patch,
 )
-from wavesmith.codeobject.identity import check_version, target_from_flags
+from wavesmith.codeobject.identity import file_target, kernel_target
 from wavesmith.codeobject.metadata import KERNELS, Document, read_metadata
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.lock import exclusive, exclusive_property
-from wavesmith.target.features import Feature
+from wavesmith.lazy import IMPORTING, cached_property
 from wavesmith.target.processors import Target
 
 MAX_IMAGE_BYTES = 1 << 30
@@ -70,27 +69,29 @@ class CodeObject:
         text = partial(str, self.assembly) if self._text is not None else None
         return CodeObject, (self.elf, self.name, text)
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def assembly(self) -> str:
         """The text that it was made from, or else its disassembly."""
         if self._text is not None:
             return self._text()
-        from wavesmith.codeobject.disassembler import disassemble
+        with IMPORTING:
+            from wavesmith.codeobject.disassembler import disassemble
 
         return disassemble(self.file)
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def file(self) -> ObjectFile:
-        from wavesmith.codeobject.elf_reader import read_elf
+        with IMPORTING:
+            from wavesmith.codeobject.elf_reader import read_elf
 
         file = read_elf(self.elf, self.name)
         if not file.linked:
             raise Error("this is a relocatable object; link it first", self.name)
         return file
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def target(self) -> Target:
         return file_target(self.file)
@@ -100,7 +101,7 @@ class CodeObject:
         """The code object version."""
         return self.file.abi_version + ABI_VERSION_BIAS
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def metadata(self) -> Document:
         return read_metadata(self.file)
@@ -110,14 +111,14 @@ class CodeObject:
         """The loadable ones."""
         return self.file.segments
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def symbols(self) -> dict[str, Symbol]:
         """Where a name is used twice, a global symbol hides a local one."""
         ordered = sorted(self.file.symbols, key=lambda symbol: symbol.binding != Binding.LOCAL)
         return {symbol.name: symbol for symbol in ordered if symbol.name}
 
-    @exclusive_property
+    @cached_property
     @interruptible
     def kernels(self) -> dict[str, Kernel]:
         entries = {entry[".symbol"]: entry for entry in self.metadata.get(KERNELS, [])}
@@ -144,7 +145,7 @@ class CodeObject:
     def _kernel(self, symbol: Symbol, entry: Document) -> Kernel:
         data = descriptor_bytes(symbol)
         settings = descriptor.decode_descriptor(data, self.target)
-        target = target_from_flags(self.file.flags, _switches(settings))
+        target = kernel_target(self.file, settings)
         lds_bytes = settings["group_segment_fixed_size"]
         total_sgprs = descriptor.total_sgprs(settings, target)
         group_size = entry.get(".max_flat_workgroup_size", 1024)
@@ -166,7 +167,6 @@ class CodeObject:
         )
 
 
-@exclusive
 @interruptible
 def load(elf: bytes, name: str = "") -> CodeObject:
     """Read anyone's linked code object. `name` is the file to blame in messages."""
@@ -184,44 +184,6 @@ def object_bytes(given: bytes) -> bytes:
         return memoryview(given).tobytes()
     except TypeError:
         raise Error(f"an object is given as bytes, not as {type(given).__name__}") from None
-
-
-def descriptor_symbols(file: ObjectFile) -> list[Symbol]:
-    found = [
-        symbol
-        for symbol in file.symbols
-        if symbol.name.endswith(descriptor.DESCRIPTOR_SUFFIX)
-        and len(descriptor_bytes(symbol)) == descriptor.DESCRIPTOR_SIZE
-    ]
-    return sorted(found, key=lambda symbol: symbol.address)
-
-
-def descriptor_bytes(symbol: Symbol) -> bytes:
-    if symbol.section is None or symbol.offset < 0:
-        return b""
-    return bytes(symbol.section.data[symbol.offset : symbol.offset + descriptor.DESCRIPTOR_SIZE])
-
-
-def file_target(file: ObjectFile) -> Target:
-    """The header does not say the wave size or the CU mode, so the first kernel's are taken."""
-    if file.os_abi != OS_ABI_HSA:
-        raise Error("only files for the amdhsa operating system are supported", file.name)
-    target = target_from_flags(file.flags, [])
-    check_version(file.abi_version + ABI_VERSION_BIAS, target)
-    symbols = descriptor_symbols(file)
-    if symbols and target.has(Feature.WAVE32 | Feature.TG_SPLIT):
-        settings = descriptor.decode_descriptor(descriptor_bytes(symbols[0]), target)
-        return target_from_flags(file.flags, _switches(settings))
-    return target
-
-
-def _switches(settings: dict[str, int]) -> list[str]:
-    modes = {
-        "+wavefrontsize64": settings.get("wavefront_size32") == 0,
-        "+cumode": settings.get("workgroup_processor_mode") == 0,
-        "+tgsplit": settings.get("tg_split") == 1,
-    }
-    return [switch for switch, chosen in modes.items() if chosen]
 
 
 def _loaded(relocation: Relocation, base: int) -> int:

@@ -6,7 +6,7 @@ prefix. The distance to the kernel's code is not a setting: a relocation fills i
 
 from typing import Final, final
 
-from wavesmith.codeobject.elf import align_up
+from wavesmith.codeobject.elf import ObjectFile, Symbol, align_up
 from wavesmith.codeobject.occupancy import SGPRS_WITH_INIT_BUG, extra_sgprs, may_replay
 from wavesmith.errors import Error
 from wavesmith.target.catalog import EVERY_PROCESSOR
@@ -250,3 +250,19 @@ def decode_descriptor(data: bytes, target: Target) -> dict[str, int]:
 
 def entry_distance(data: bytes) -> int:
     return int.from_bytes(data[ENTRY_OFFSET : ENTRY_OFFSET + 8], "little", signed=True)
+
+
+def descriptor_symbols(file: ObjectFile) -> list[Symbol]:
+    found = [
+        symbol
+        for symbol in file.symbols
+        if symbol.name.endswith(DESCRIPTOR_SUFFIX)
+        and len(descriptor_bytes(symbol)) == DESCRIPTOR_SIZE
+    ]
+    return sorted(found, key=lambda symbol: symbol.address)
+
+
+def descriptor_bytes(symbol: Symbol) -> bytes:
+    if symbol.section is None or symbol.offset < 0:
+        return b""
+    return bytes(symbol.section.data[symbol.offset : symbol.offset + DESCRIPTOR_SIZE])

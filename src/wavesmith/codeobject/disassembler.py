@@ -8,7 +8,7 @@ import re
 
 from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.builder import is_branch
-from wavesmith.codeobject.code import descriptor_bytes, descriptor_symbols, file_target
+from wavesmith.codeobject.descriptor import descriptor_bytes, descriptor_symbols
 from wavesmith.codeobject.elf import (
     ABI_VERSION_BIAS,
     FORMULAS,
@@ -24,6 +24,7 @@ from wavesmith.codeobject.elf import (
     SymbolType,
     Visibility,
 )
+from wavesmith.codeobject.identity import file_target
 from wavesmith.codeobject.link_checks import is_mark
 from wavesmith.codeobject.linker import GOT
 from wavesmith.codeobject.metadata import read_metadata

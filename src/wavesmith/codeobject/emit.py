@@ -34,6 +34,7 @@ from wavesmith.codeobject.unit import (
     Variable,
 )
 from wavesmith.interrupts import poll
+from wavesmith.lazy import IMPORTING
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.features import Feature
@@ -45,7 +46,8 @@ _SYSTEM_SGPRS: Final = ("id_x", "id_y", "id_z", "info")
 
 
 def to_assembly(unit: Unit) -> str:
-    from wavesmith.codeobject.text import TextOutput
+    with IMPORTING:
+        from wavesmith.codeobject.text import TextOutput
 
     output = TextOutput(unit.target, unit.version)
     _emit_unit(unit, output)

@@ -2,8 +2,11 @@
 
 from typing import Final
 
+from wavesmith.codeobject.descriptor import decode_descriptor, descriptor_bytes, descriptor_symbols
+from wavesmith.codeobject.elf import ABI_VERSION_BIAS, OS_ABI_HSA, ObjectFile
 from wavesmith.errors import Error
 from wavesmith.target.catalog import PROCESSORS
+from wavesmith.target.features import Feature
 from wavesmith.target.processors import ANY, ENABLED, Target, get_target
 
 TRIPLE: Final = "amdgcn-amd-amdhsa"
@@ -57,3 +60,25 @@ def target_from_flags(flags: int, switches: list[str]) -> Target:
 
 def _is_generic(target: Target) -> bool:
     return target.name.endswith("-generic")
+
+
+def file_target(file: ObjectFile) -> Target:
+    """The header does not say the wave size or the CU mode, so the first kernel's are taken."""
+    if file.os_abi != OS_ABI_HSA:
+        raise Error("only files for the amdhsa operating system are supported", file.name)
+    target = target_from_flags(file.flags, [])
+    check_version(file.abi_version + ABI_VERSION_BIAS, target)
+    symbols = descriptor_symbols(file)
+    if symbols and target.has(Feature.WAVE32 | Feature.TG_SPLIT):
+        return kernel_target(file, decode_descriptor(descriptor_bytes(symbols[0]), target))
+    return target
+
+
+def kernel_target(file: ObjectFile, settings: dict[str, int]) -> Target:
+    """In the modes that the settings of a kernel's descriptor choose."""
+    modes = {
+        "+wavefrontsize64": settings.get("wavefront_size32") == 0,
+        "+cumode": settings.get("workgroup_processor_mode") == 0,
+        "+tgsplit": settings.get("tg_split") == 1,
+    }
+    return target_from_flags(file.flags, [switch for switch, chosen in modes.items() if chosen])

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from wavesmith.codeobject.elf import ObjectFile, SectionType, align_up
 from wavesmith.errors import Error
+from wavesmith.lazy import IMPORTING
 
 Document = dict[str, Any]
 
@@ -108,7 +109,8 @@ def _sorted(value: object) -> object:
 
 
 def pack_note(document: Document) -> bytes:
-    import msgpack
+    with IMPORTING:
+        import msgpack
 
     body: bytes = msgpack.packb(_sorted(document), unicode_errors="surrogateescape")
     note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0" + body
@@ -129,7 +131,8 @@ def read_metadata(file: ObjectFile) -> Document:
 
 
 def _documents(data: bytes) -> list[Document]:
-    import msgpack
+    with IMPORTING:
+        import msgpack
 
     documents = []
     offset = 0

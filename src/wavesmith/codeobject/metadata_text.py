@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from wavesmith.codeobject.metadata import Document, check_document
 from wavesmith.errors import Error
+from wavesmith.lazy import IMPORTING
 
 _STRING_TAGS: Final = ("!str", "tag:yaml.org,2002:str")
 _KEY_WIDTH: Final = 16
@@ -76,7 +77,8 @@ def _typed(text: str) -> object:
 
 def parse_metadata(text: str) -> Document:
     """An `Error` has its line and column within `text`, where it has a place."""
-    import yaml
+    with IMPORTING:
+        import yaml
 
     stack: list[list[Any]] = [[]]  # a map is a list of keys and values until it ends
     try:

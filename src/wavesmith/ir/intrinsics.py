@@ -16,6 +16,7 @@ A capital letter asks for a constant. An empty signature is not checked.
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
@@ -262,36 +263,37 @@ def _is_derived(letter: str, type: Type, source: Type) -> bool:
     return suits and second.count == source.count
 
 
-_rows: Final[dict[str, tuple[int, str]]] = {}
 _found: Final[dict[str, Intrinsic]] = {}
 
 
-def _add_rows(prefix: str, rows: tuple[tuple[int, str, str], ...], place: str = "") -> None:
-    for effects, signature, names in rows:
-        for name in names.split():
-            _rows[prefix + name] = (effects, signature.format(place))
+@cache
+def _rows() -> dict[str, tuple[int, str]]:
+    tables: list[tuple[str, tuple[tuple[int, str, str], ...], str]]
+    tables = [("llvm.", _GENERIC, ""), ("llvm.amdgcn.", _AMDGCN, "")]
+    tables += [(f"llvm.amdgcn.{name}.", _BUFFER_ACTIONS, place) for name, place in _BUFFER_PLACES]
+    return {
+        prefix + name: (effects, signature.format(place))
+        for prefix, rows, place in tables
+        for effects, signature, names in rows
+        for name in names.split()
+    }
 
 
 def find_intrinsic(name: str) -> Intrinsic:
     """By a name with or without type suffixes. An unknown intrinsic may do anything."""
     found = _found.get(name)
     if found is None:
-        found = _found[name] = _describe(name)
+        found = _found.setdefault(name, _describe(name))
     return found
 
 
 def _describe(name: str) -> Intrinsic:
-    if not _rows:
-        _add_rows("llvm.", _GENERIC)
-        _add_rows("llvm.amdgcn.", _AMDGCN)
-        for family, place in _BUFFER_PLACES:
-            _add_rows(f"llvm.amdgcn.{family}.", _BUFFER_ACTIONS, place)
     if name.startswith(_MATRIX):
         return Intrinsic(re.sub(_MATRIX_SUFFIX, "", name), op.CONVERGENT, "")
-    while name not in _rows:
+    while name not in _rows():
         base, _, suffix = name.rpartition(".")
         if base == "llvm" or not _TYPE_SUFFIX.fullmatch(suffix):
             return Intrinsic(name, UNKNOWN, "")
         name = base
-    effects, signature = _rows[name]
+    effects, signature = _rows()[name]
     return Intrinsic(name, effects, signature)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from typing import Final, NamedTuple, final
 
-from wavesmith.ir.syntax.tokens import unescaped
+from wavesmith.ir.quoting import unescaped
 
 _NODE: Final = r"(?m)^\s*!(\d+)\s*=\s*(?:distinct\s+)?!DI\w+\((.*)\)"
 _FIELD: Final = r'(\w+):\s*(?:"([^"]*)"|!?(\d{1,9})\b)'

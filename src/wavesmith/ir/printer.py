@@ -12,6 +12,7 @@ from typing import Final, final
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Locations, Position
+from wavesmith.ir.quoting import is_plain_name
 from wavesmith.ir.spelling import (
     attributes_text,
     constant_text,
@@ -22,7 +23,6 @@ from wavesmith.ir.spelling import (
     predicate_text,
     quoted,
 )
-from wavesmith.ir.syntax.tokens import is_plain_name
 from wavesmith.ir.values import (
     ACQUIRE,
     NOT_PRIVATE,

@@ -7,6 +7,7 @@ from typing import Final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.quoting import is_plain_name, quoted_bytes
 from wavesmith.ir.syntax.keywords import (
     EFFECTS,
     FLAGS,
@@ -16,7 +17,6 @@ from wavesmith.ir.syntax.keywords import (
     SCOPES,
     TYPED_WORDS,
 )
-from wavesmith.ir.syntax.tokens import is_plain_name
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Access, Attributes, Value
 
@@ -31,13 +31,8 @@ def join(*words: str) -> str:
     return " ".join([word for word in words if word])
 
 
-def _quoted_bytes(data: bytes) -> str:
-    parts = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data]
-    return '"' + "".join(parts) + '"'
-
-
 def quoted(text: str) -> str:
-    return _quoted_bytes(text.encode())
+    return quoted_bytes(text.encode())
 
 
 def global_name(name: str) -> str:
@@ -99,7 +94,7 @@ def constant_text(value: Value) -> str:
     if value.op == op.ADDRESS:
         return global_name(value.symbol)
     if value.op == op.BYTES:
-        return "c" + _quoted_bytes(value.imm.to_bytes(type.count, "little"))
+        return "c" + quoted_bytes(value.imm.to_bytes(type.count, "little"))
     members = ", ".join([f"{arg.type.text} {constant_text(arg)}" for arg in value.args])
     if value.op == op.AGGREGATE:
         text = _BRACKETS[type.kind].format(members)

@@ -105,7 +105,8 @@ def _intern(made: Type) -> Type:
 def integer(bits: int) -> Type:
     found = _integers.get(bits)
     if found is None:
-        found = _integers[bits] = Type(INTEGER, f"i{bits}", bits, min(_natural_alignment(bits), 8))
+        made = Type(INTEGER, f"i{bits}", bits, min(_natural_alignment(bits), 8))
+        found = _integers.setdefault(bits, made)
     return found
 
 

@@ -2,6 +2,7 @@
 
 from wavesmith.ir.locations import Locations
 from wavesmith.ir.values import Access
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine import code, syntax
 from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, Operation
 from wavesmith.machine.concrete import slot_operands
@@ -60,7 +61,8 @@ def implied_preds(function: MachineFunction, logical: bool) -> list[list[Block]]
 
 
 def _quoted(text: str) -> str:
-    import json
+    with IMPORTING:
+        import json
 
     return json.dumps(text)
 

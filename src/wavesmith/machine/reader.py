@@ -6,6 +6,7 @@ from typing import Final, final
 from wavesmith.errors import Error
 from wavesmith.ir.locations import Locations, Position
 from wavesmith.ir.values import Access
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine import code, syntax
 from wavesmith.machine.code import UNASSIGNED, Block, MachineFunction, Operand, Operation
 from wavesmith.machine.printer import implied_preds
@@ -77,7 +78,8 @@ def _bounded(name: str, text: str) -> int:
 
 
 def _string(text: str) -> str:
-    import json
+    with IMPORTING:
+        import json
 
     try:
         if re.fullmatch(_STRING, text):

@@ -9,7 +9,7 @@ from wavesmith.api import checked_options
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.lock import exclusive
+from wavesmith.lazy import IMPORTING
 from wavesmith.reports import gather
 from wavesmith.reports.compare import compare
 from wavesmith.reports.model import Comparison, Program
@@ -69,7 +69,8 @@ class Explanation:
     @interruptible
     def html(self) -> str:
         """One page that needs no other file."""
-        from wavesmith.reports.html import as_html
+        with IMPORTING:
+            from wavesmith.reports.html import as_html
 
         return as_html(title(self._program), self.json())
 
@@ -77,7 +78,6 @@ class Explanation:
         return [] if self._other is None else compare(self._program, self._other)
 
 
-@exclusive
 @interruptible
 def explain(
     source: str | CodeObject,

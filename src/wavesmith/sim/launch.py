@@ -7,12 +7,12 @@ from functools import lru_cache, partial
 from typing import Any, TextIO
 
 import numpy as np
+import numpy.ma  # or `np.unique` imports it, which a fork would not await
 
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.lock import exclusive
 from wavesmith.sim.emulator import timing
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.faults import Fault
@@ -45,9 +45,7 @@ class Report:
     output: str = ""  # what the kernel printed, through hostcalls
 
 
-@lru_cache(maxsize=32)
-def _program(code: CodeObject, kernel: str) -> Program:
-    return Program(LoadedKernel(code, kernel))
+_load = lru_cache(maxsize=32)(LoadedKernel)
 
 
 def _batches(dispatch: Dispatch, find_races: bool) -> Iterator[range]:
@@ -64,7 +62,6 @@ def _waves_at_once(dispatch: Dispatch) -> int:
     return timing.SIMDS * occupancy(kernel.target, *needs, dispatch.grid.group_items)
 
 
-@exclusive
 @interruptible
 def run(
     code: CodeObject,
@@ -88,7 +85,7 @@ def run(
         raise Error("run takes a code object from compile, load or assemble, then a kernel's name")
     if not isinstance(step_limit, int) or step_limit < 1:
         raise Error(f"step_limit must be a positive integer, not {step_limit!r}")
-    program = _program(code, kernel)
+    program = Program(_load(code, kernel))
     dispatch = Dispatch(
         program.kernel, arguments, Grid(global_size, local_size, global_offset), dynamic_lds
     )

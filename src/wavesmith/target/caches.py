@@ -5,6 +5,7 @@ a scope as the caches see it. A work-group on one compute unit shares its first 
 little; one that is `split` over several, in WGP or tgsplit mode, needs more.
 """
 
+from functools import cache
 from typing import Final, final
 
 from wavesmith.target.catalog import Processor, on
@@ -80,10 +81,6 @@ def _modifiers(words: list[str]) -> dict[str, int]:
     return {word.partition("=")[0]: int(word.partition("=")[2] or "1") for word in words}
 
 
-_POLICIES: Final[dict[str, CachePolicy]] = {}
-
-
+@cache
 def cache_policy(processor: Processor) -> CachePolicy:
-    if processor.name not in _POLICIES:
-        _POLICIES[processor.name] = CachePolicy(processor)
-    return _POLICIES[processor.name]
+    return CachePolicy(processor)

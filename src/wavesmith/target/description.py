@@ -1,13 +1,12 @@
 """`wavesmith.describe`: what a processor has, as read-only records of names and numbers."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.lock import exclusive
+from wavesmith.lazy import cached_property
 from wavesmith.target import classes
 from wavesmith.target.features import Feature, feature_table
 from wavesmith.target.forms.builder import IMMEDIATE_KINDS
@@ -76,7 +75,6 @@ class InstructionInfo(NamedTuple):
     forms: tuple[FormInfo, ...]
 
 
-@exclusive
 @interruptible
 def describe(mcpu: str, mattr: str = "") -> "Description":
     """What a processor has: its features, limits, registers, operand types and instructions."""
@@ -90,25 +88,23 @@ class Description:
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._operand_types: dict[OperandType, OperandTypeInfo] = {}
 
     @property
     def name(self) -> str:
         return self._target.name
 
     @property
-    @exclusive
     @interruptible
     def features(self) -> tuple[str, ...]:
         return tuple(name for name, on in feature_table().items() if self._target.has(on))
 
     @property
-    @exclusive
     @interruptible
     def limits(self) -> Mapping[str, int]:
         return MappingProxyType({name: getattr(self._target, name) for name in _LIMITS})
 
     @property
-    @exclusive
     @interruptible
     def registers(self) -> tuple[RegisterInfo, ...]:
         table = classes.base_classes()
@@ -116,7 +112,6 @@ class Description:
         return tuple(RegisterInfo(name, base.bits, base.name) for name, base in found)
 
     @property
-    @exclusive
     @interruptible
     def register_classes(self) -> tuple[ClassInfo, ...]:
         names = self._register_names
@@ -129,19 +124,16 @@ class Description:
         return tuple(found)
 
     @property
-    @exclusive
     @interruptible
     def operand_types(self) -> tuple[OperandTypeInfo, ...]:
         forms = [form for instruction in self.instructions for form in instruction.forms]
         return tuple(sorted({operand.type for form in forms for operand in form.operands}))
 
     @property
-    @exclusive
     @interruptible
     def instructions(self) -> tuple[InstructionInfo, ...]:
         return self._instructions
 
-    @exclusive
     @interruptible
     def instruction(self, name: str) -> InstructionInfo:
         """By this processor's mnemonic, or else by the name that all generations share."""
@@ -150,7 +142,6 @@ class Description:
             raise Error(f"{self.name} has no instruction {name}")
         return self._instruction_info(found)
 
-    @exclusive
     @interruptible
     def base_class(self, register: str) -> str:
         """Of a register such as `v[2:3]`. A virtual one, such as `%7`, is an error."""
@@ -173,10 +164,6 @@ class Description:
     def _instructions(self) -> tuple[InstructionInfo, ...]:
         found = [self._target.instruction(row.name) for row in self._target.instructions.rows()]
         return tuple(self._instruction_info(each) for each in found if each is not None)
-
-    @cached_property
-    def _operand_types(self) -> dict[OperandType, OperandTypeInfo]:
-        return {}
 
     def _has_register(self, register: int) -> bool:
         number, shape = classes.register_parts(register)

@@ -107,7 +107,8 @@ class InstructionSet:
         """The instruction of this canonical name."""
         if name not in self._found:
             row = self._row(name)
-            self._found[name] = None if row is None or self.withholder(name) else self._build(row)
+            made = None if row is None or self.withholder(name) else self._build(row)
+            self._found.setdefault(name, made)
         return self._found[name]
 
     def withholder(self, name: str) -> str:
@@ -126,7 +127,7 @@ class InstructionSet:
     def spelled(self, mnemonic: str) -> Instruction | None:
         """The instruction that assembly calls `mnemonic`, which has no suffix such as _e32."""
         if not self._spellings:
-            self._index_spellings()
+            self._spellings = self._index_spellings()
         name = self._spellings.get(mnemonic)
         return None if name is None else self.find(name)
 
@@ -149,18 +150,20 @@ class InstructionSet:
                 row = self._row(instruction.name)
                 assert row is not None
                 halves.append((instruction, row))
-            self._duals[key] = dual.dual_form(self.chip, halves)
+            self._duals.setdefault(key, dual.dual_form(self.chip, halves))
         return self._duals[key]
 
     def _row(self, name: str) -> Row | None:
         return self._rows.get(name) if self._rows else row_named(name, self.processor)
 
-    def _index_spellings(self) -> None:
+    def _index_spellings(self) -> dict[str, str]:
+        spellings: dict[str, str] = {}
         for row in self.rows():
             aliases = row.notes["also"].split(",") if "also" in row.notes else []
             for alias in aliases + row.spellings:
-                self._spellings.setdefault(alias, row.name)
-            self._spellings[row.spellings[-1]] = row.name
+                spellings.setdefault(alias, row.name)
+            spellings[row.spellings[-1]] = row.name
+        return spellings
 
     def _build(self, row: Row) -> Instruction:
         flags, add_forms = _FORMATS[row.format]

@@ -22,14 +22,14 @@ class Layout:
     def field(self, name: str) -> Field:
         field = self._fields.get(name)
         if field is None:
-            field = self._fields[name] = parse_field(self._notations[name])
+            field = self._fields.setdefault(name, parse_field(self._notations[name]))
         return field
 
     def part(self, name: str, mask: int) -> Field:
         """The bits in `mask` of a field."""
         key = f"{name} {mask}"
         if key not in self._fields:
-            self._fields[key] = self.field(name).only(mask)
+            self._fields.setdefault(key, self.field(name).only(mask))
         return self._fields[key]
 
 
@@ -56,5 +56,5 @@ class Layouts:
                 for entry in " ".join(self._entries[name]).split():
                     field, _, notation = entry.partition("=")
                     notations[field] = notation
-            layout = self._layouts[names] = Layout(notations)
+            layout = self._layouts.setdefault(names, Layout(notations))
         return layout

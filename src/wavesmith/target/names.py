@@ -1,5 +1,6 @@
 """The symbolic names that one processor has for hardware registers, messages and counters."""
 
+from functools import cache
 from typing import Final, final
 
 from wavesmith.target.catalog import Processor, on
@@ -16,16 +17,14 @@ class Names:
         self.elsewhere: set[str] = set()  # names that only other processors have
 
 
-_BY_PROCESSOR: Final[dict[Processor, dict[str, Names]]] = {}
 _NONE: Final = Names()
 
 
 def names_of(kind: str, processor: Processor) -> Names:
-    if processor not in _BY_PROCESSOR:
-        _BY_PROCESSOR[processor] = _read(processor)
-    return _BY_PROCESSOR[processor].get(kind, _NONE)
+    return _read(processor).get(kind, _NONE)
 
 
+@cache
 def _read(processor: Processor) -> dict[str, Names]:
     kinds: dict[str, Names] = {}
     for line in read_table("names").splitlines():

@@ -188,5 +188,5 @@ def get_target(mcpu: str, mattr: str = "") -> Target:
             wanted = setting[-1] == "+"
             if switches.setdefault(setting[:-1], wanted) != wanted:
                 raise Error(f"{setting[:-1]} is both on and off, in '{mcpu}' and its features")
-        _TARGETS[key] = Target(processor, switches)
+        _TARGETS.setdefault(key, Target(processor, switches))
     return _TARGETS[key]

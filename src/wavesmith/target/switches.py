@@ -15,6 +15,7 @@ from functools import cache
 from typing import Final, final
 
 from wavesmith.errors import Error
+from wavesmith.lazy import IMPORTING
 from wavesmith.target.catalog import Processor, on
 from wavesmith.target.table import read_table
 
@@ -83,7 +84,8 @@ def effective_switches(
 
 
 def _unknown(name: str) -> Error:
-    from difflib import get_close_matches
+    with IMPORTING:
+        from difflib import get_close_matches
 
     close = get_close_matches(name[:80], switch_table(), 1)
     return Error(f"unknown feature {name!r}" + (f"; did you mean '{close[0]}'?" if close else ""))

@@ -46,7 +46,7 @@ class Row:
 
 def read_table(name: str) -> str:
     path = os.path.join(os.path.dirname(__file__), "tables", name + ".txt")
-    with open(path, encoding="ascii") as file:
+    with open(path, encoding="utf-8") as file:
         return file.read()
 
 

@@ -9,8 +9,12 @@ from wavesmith.checking.lint.hazards import Rule, find_hazards
 from wavesmith.checking.lint.rdna_rules import rdna_rules
 from wavesmith.checking.lint.steps import Problem, Routine, Step
 from wavesmith.checking.lint.waits import missing_waits
-from wavesmith.codeobject.code import descriptor_bytes, descriptor_symbols
-from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX, decode_descriptor
+from wavesmith.codeobject.descriptor import (
+    DESCRIPTOR_SUFFIX,
+    decode_descriptor,
+    descriptor_bytes,
+    descriptor_symbols,
+)
 from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
 from wavesmith.codeobject.occupancy import may_replay
 from wavesmith.mc.printer import format_instruction

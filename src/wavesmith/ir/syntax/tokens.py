@@ -14,6 +14,7 @@ from typing import Final, final
 
 from wavesmith.errors import Error, require_unicode
 from wavesmith.ir.annotations import refusal
+from wavesmith.ir.quoting import is_plain_name, unescaped
 
 END: Final = "<end>"  # no real token looks like this, since "<" always stands alone
 MAX_CHARACTERS: Final = 1 << 28
@@ -26,29 +27,12 @@ _CLOSERS: Final = frozenset(")]}")
 _DEBUG_NODE: Final = re.compile(r"\n![0-9]+ = (?:distinct )?!DI[^\n]*\)\r?(?=\n)")
 _UNUSED_ATTACHMENT: Final = re.compile(r", !(?:dbg|tbaa|noalias|alias\.scope) ![0-9]+(?=[,\s])")
 _STRING_OR_COMMENT: Final = r'("[^"]*"|;[^\n]*)|/\*[\s\S]*?(\*/|\Z)'
-_PLAIN_NAME: Final = re.compile(r"[-a-zA-Z$._][-a-zA-Z$._0-9]*")
-_ESCAPE: Final = rb"\\(\\|[0-9a-fA-F]{2})"
 _TOKEN: Final = r'[%@!$c]?"[^"]*"?:?|[][,(){}<>=*]|[%@]?[^][,(){}<>=*\s%@:"]+:?|\S'
-
-
-def is_plain_name(name: str) -> bool:
-    """Whether the name needs no quotes."""
-    return _PLAIN_NAME.fullmatch(name) is not None
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 
 
 def _blank_block_comment(match: re.Match[str]) -> str:
     """Lines and columns stay as they were. One that never ends is left to be an error."""
     return re.sub(r"[^\n]", " ", match[0]) if match[2] else match[0]
-
-
-def unescaped(spelling: str) -> bytes:
-    """The bytes that the text between a string's quotes stands for."""
-    data = spelling.encode()
-    return re.sub(_ESCAPE, _unescape, data) if b"\\" in data else data
 
 
 @final

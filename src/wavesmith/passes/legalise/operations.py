@@ -9,7 +9,7 @@ from typing import Final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import BUFFER_FAT
 from wavesmith.ir.values import Value
-from wavesmith.passes.legalise import arguments, calls, vectors
+from wavesmith.passes.legalise import arguments, calls, division, vectors
 from wavesmith.passes.legalise.context import Context, ElementHandler, Handler
 from wavesmith.passes.legalise.float import (
     conversions,
@@ -22,12 +22,17 @@ from wavesmith.passes.legalise.float import (
 )
 from wavesmith.passes.legalise.integer import (
     bit_counts,
-    division,
-    integer_intrinsics,
     integers,
     narrow_shifts,
 )
-from wavesmith.passes.legalise.intrinsics import amdgpu, buffers, cross_lane, matrices, small_floats
+from wavesmith.passes.legalise.intrinsics import (
+    amdgpu,
+    buffers,
+    cross_lane,
+    integer_intrinsics,
+    matrices,
+    small_floats,
+)
 from wavesmith.passes.legalise.memory import addresses, atomics, memory, spaces
 
 _INTEGER_FLAGS: Final = op.NUW | op.NSW | op.DISJOINT

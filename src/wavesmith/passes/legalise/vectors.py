@@ -9,7 +9,8 @@ from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats, rounding
-from wavesmith.passes.legalise.integer import integer_intrinsics, integers
+from wavesmith.passes.legalise.integer import integers
+from wavesmith.passes.legalise.intrinsics import integer_intrinsics
 from wavesmith.rewrite.builder import Builder, is_upper_half
 
 _MOST_SELECTS: Final = 8

@@ -12,6 +12,7 @@ from wavesmith.codeobject.occupancy import occupancy, total_vgprs
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error
 from wavesmith.ir.values import Module
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, MachineFunction
 from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.pressure import BANK_NAMES, Pressure, describe_line
@@ -33,8 +34,9 @@ def fit_tightly(function: MachineFunction, liveness: Liveness, options: Options)
     room = min(function.max_vgprs - total, target.addressable_vgprs - vgprs)
     if not options.has_budgets or not 0 <= room < _CLOSE:
         return False
-    from wavesmith.machine.printer import print_function
-    from wavesmith.machine.reader import read_functions
+    with IMPORTING:
+        from wavesmith.machine.printer import print_function
+        from wavesmith.machine.reader import read_functions
 
     trial = read_functions(print_function(function), "", target)[0]
     trial.tight = True

@@ -10,10 +10,6 @@ from wavesmith.target.registers import AGPR0, FLAT_SCRATCH, OFF, VCC, VGPR0, reg
 class Budget:
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel
-        self.vector_numbers = [
-            *range(VGPR0, VGPR0 + kernel.vgprs),
-            *range(AGPR0, AGPR0 + kernel.agprs),
-        ]
         owned = register_set(VGPR0, kernel.vgprs) | register_set(AGPR0, kernel.agprs)
         self.foreign = register_set(VGPR0, OFF - VGPR0) & ~owned
         self.used = 0

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from wavesmith.sim.emulator.budget import Budget
 from wavesmith.sim.emulator.buffers import scratch_descriptor
 from wavesmith.sim.emulator.counters import Counters, counter_names
 from wavesmith.sim.emulator.dispatch import Dispatch
@@ -16,7 +15,7 @@ from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
 from wavesmith.sim.grid import coordinates
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
+from wavesmith.target.registers import AGPR0, EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
 
 _PRELOAD_PROLOGUE = 256  # bytes of code that load the arguments where the firmware does not
 _ID_BITS = 10
@@ -89,14 +88,16 @@ def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
 
 
 @lru_cache(maxsize=16)
-def _garbage_vectors(budget: Budget, size: int) -> dict[int, Array]:
+def _garbage_vectors(vgprs: int, agprs: int, size: int) -> dict[int, Array]:
     noise = garbage(size + OFF)
-    return {number: noise[number : number + size] for number in budget.vector_numbers}
+    numbers = [*range(VGPR0, VGPR0 + vgprs), *range(AGPR0, AGPR0 + agprs)]
+    return {number: noise[number : number + size] for number in numbers}
 
 
 def _vectors(residents: Residents, ids: Array) -> dict[int, Array]:
     target = residents.target
-    vectors = dict(_garbage_vectors(residents.budget, len(ids) * target.wave_size))
+    kernel = residents.budget.kernel
+    vectors = dict(_garbage_vectors(kernel.vgprs, kernel.agprs, len(ids) * target.wave_size))
     groups, numbers = divmod(ids, residents.waves_per_group)
     items = numbers[:, None] * target.wave_size + np.arange(target.wave_size)
     width, height = residents.group_sizes[:2, groups, None]

@@ -6,12 +6,13 @@ scalar register is an `int` while the waves agree on it, and a list with an entr
 When the waves must part, as at a branch, `uniform` raises `Diverged` and the scheduler splits them.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from wavesmith.lazy import cached_property
 from wavesmith.sim.emulator.counters import Counters
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.semantics.table import Array, Function

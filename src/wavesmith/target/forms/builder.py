@@ -63,8 +63,8 @@ class Chip:
         found = self._types.get(key)
         if found is None:
             aligned = self.has(Feature.ALIGNED_VGPRS)
-            found = OperandType(kind, ValueType(value), banks, immediates, aligned)
-            self._types[key] = found
+            made = OperandType(kind, ValueType(value), banks, immediates, aligned)
+            found = self._types.setdefault(key, made)
         return found
 
 

@@ -12,6 +12,7 @@ from wavesmith.abi.convention import (
     uses_scratch_buffer,
 )
 from wavesmith.errors import Error
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation, physical
 from wavesmith.machine.places import register_set, set_of, span
@@ -56,9 +57,10 @@ def lower_frame(function: MachineFunction) -> None:
         block.phis = []
         block.memory_phis = []
     if has_assembly:
-        from wavesmith.passes.finish.expand.inline_assembly import (
-            expand_assembly,  # and the assembler
-        )
+        with IMPORTING:
+            from wavesmith.passes.finish.expand.inline_assembly import (
+                expand_assembly,  # and the assembler
+            )
 
         expand_assembly(function)
 

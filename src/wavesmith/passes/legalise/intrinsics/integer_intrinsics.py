@@ -5,8 +5,9 @@ from typing import Final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.values import Value
+from wavesmith.passes.legalise import division
 from wavesmith.passes.legalise.context import Context
-from wavesmith.passes.legalise.integer import division, integers, wide_integers
+from wavesmith.passes.legalise.integer import integers, wide_integers
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 

@@ -1,0 +1,27 @@
+"""Names and strings in IR text: when they need quotes, and the escapes between those."""
+
+import re
+from typing import Final
+
+_PLAIN_NAME: Final = re.compile(r"[-a-zA-Z$._][-a-zA-Z$._0-9]*")
+_ESCAPE: Final = rb"\\(\\|[0-9a-fA-F]{2})"
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether the name needs no quotes."""
+    return _PLAIN_NAME.fullmatch(name) is not None
+
+
+def quoted_bytes(data: bytes) -> str:
+    parts = [chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in data]
+    return '"' + "".join(parts) + '"'
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
+
+
+def unescaped(spelling: str) -> bytes:
+    """The bytes that the text between a string's quotes stands for."""
+    data = spelling.encode()
+    return re.sub(_ESCAPE, _unescape, data) if b"\\" in data else data
