@@ -22,6 +22,12 @@ CHECKS = [
     ("conform {} --llc llc-22", COMPILED, COMPILED, "--every 13"),
     ("launches {}", COMPILED, COMPILED, "--only 'triton/*' --compiler wavesmith"),
     ("score {} clblast --repeats 1", COMPILED, COMPILED, "--every 5"),
+    (
+        "contracts {} hip triton tinygrad clblast piglit llvm-tests",
+        COMPILED,
+        COMPILED,
+        "--every 29",
+    ),
     ("round_trip {} clblast piglit", "gfx908 gfx942 gfx1100 gfx1201", COMPILED, "--every 23"),
     ("round_trip {} clblast piglit --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
     ("check {} piglit clblast --quick", COMPILED, "gfx942", "--every 37"),

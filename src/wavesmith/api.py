@@ -50,7 +50,7 @@ def compile(
 
     `mattr` switches modes, as in "+wavefrontsize64,+cumode". `fp_contract` says where a multiply
     and an add may be fused: "off", "on" (where the IR allows it) or "fast" (everywhere).
-    `max_vgprs`, `min_occupancy` and `no_spill` are promises: a kernel that cannot keep one is an
+    `max_vgprs`, `min_occupancy` and `no_spill` are budgets: a kernel that cannot meet one is an
     error. `verify` checks the result of each pass.
     `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is for messages.
     """
@@ -81,7 +81,7 @@ def compile(
     def linked() -> bytes:
         return to_code_object(unit())
 
-    elf = linked() if cache is None else cache.fetch((ir, mcpu, mattr, *options.key()), linked)
+    elf = linked() if cache is None else cache.fetch((ir, mcpu, mattr, *options[1:]), linked)
     return CodeObject(elf, text=lambda: to_assembly(unit()))
 
 

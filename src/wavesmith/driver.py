@@ -151,7 +151,7 @@ class Run:
             ):
                 function = Function(machine.name, VOID)
                 self._jobs[function] = Job(function, machine)
-                self.options = self.options.settled(machine.target, 0)
+                self.options = self.options._replace(target=machine.target)
         for job in self.jobs():
             check_form(job.machine or job.function, step.takes, f"the pass '{step.name}' takes")
 
@@ -159,7 +159,7 @@ class Run:
         return list(self._jobs.values())
 
     def _list_jobs(self) -> None:
-        self._jobs = {each: Job(each) for each in self.module.functions.values() if each.blocks}
+        self._jobs = {each: Job(each) for each in self.module.definitions()}
 
     def over_module(self, steps: Sequence[Pass]) -> None:
         for step in steps:

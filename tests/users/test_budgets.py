@@ -35,7 +35,7 @@ def test_a_budget_that_the_free_compile_meets_costs_nothing(mcpu):
     assert (kernel.vgprs, kernel.scratch_bytes) == (used, 0)
 
 
-def test_a_broken_promise_shows_what_is_live():
+def test_a_missed_budget_shows_what_is_live():
     text = reverse(70)
     with pytest.raises(wavesmith.Error) as caught:
         wavesmith.compile(text, "gfx942", min_occupancy=8, no_spill=True, file="k.ll")

@@ -89,13 +89,13 @@ class Location:
 
 @final
 class Signature:
-    """The locations of flattened arguments. `promises` are the callee's attributes."""
+    """The locations of flattened arguments. `words` are the callee's attributes."""
 
-    def __init__(self, target: Target, parameters: list[Attributes], promises: dict[str, str]):
+    def __init__(self, target: Target, parameters: list[Attributes], words: dict[str, str]):
         self.locations: list[Location] = []
         self.stack_bytes = 0
         self.places = 0  # the registers that hold arguments
-        sgprs = _argument_sgprs(target, promises)
+        sgprs = _argument_sgprs(target, words)
         vgprs = list(range(WORKITEM_IDS - 1, VGPR0 - 1, -1))
         for parameter in parameters:
             words = parameter.words
@@ -120,13 +120,13 @@ class Signature:
         self.stack_bytes = offset + align_up(size, 4)
 
 
-def _argument_sgprs(target: Target, promises: dict[str, str]) -> list[int]:
+def _argument_sgprs(target: Target, words: dict[str, str]) -> list[int]:
     """The SGPRs that `inreg` arguments may have, the first one last."""
     free = span(0, RETURN_ADDRESS)
     if uses_scratch_buffer(target):
         free &= ~span(SCRATCH_RESOURCE, 4)
-    for _, place, dwords, promise in SCALAR_INPUTS:
-        if promise not in promises:
+    for _, place, dwords, opt_out in SCALAR_INPUTS:
+        if opt_out not in words:
             free &= ~span(place, dwords)
     return places_in(free)[::-1]
 

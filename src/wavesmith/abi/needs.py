@@ -8,6 +8,7 @@ from typing import Final, final
 
 from wavesmith.abi.arguments import READS_HIDDEN
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
+from wavesmith.analysis.call_graph import closure
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
 from wavesmith.target.features import Feature
@@ -16,8 +17,8 @@ from wavesmith.target.processors import Target
 APERTURES: Final = ("shared.base", "private.base")
 FLAT_SCRATCH: Final = "flat.scratch"  # private memory may be reached through flat addresses
 
-_PROMISES: Final = {
-    **{name: promise for name, _, _, promise in SCALAR_INPUTS},
+_OPT_OUTS: Final = {  # the attribute by which a declaration says that it has no such need
+    **{name: opt_out for name, _, _, opt_out in SCALAR_INPUTS},
     **{name: f"amdgpu-no-workitem-id-{name[-1]}" for name in WORKITEM_INPUTS},
     FLAT_SCRATCH: "amdgpu-no-flat-scratch-init",
 }
@@ -91,15 +92,11 @@ class CallGraph:
 
     def reachable(self, names: list[str]) -> list[str]:
         """These functions and all that they may call."""
-        found = list(names)
-        seen = set(names)
-        for name in found:
-            function = self.definition(name)
-            if function is not None:
-                new = [callee for callee in self.uses(function).callees if callee not in seen]
-                seen.update(new)
-                found.extend(new)
-        return found
+        return closure(names, self._callees)
+
+    def _callees(self, name: str) -> list[str]:
+        function = self.definition(name)
+        return [] if function is None else self.uses(function).callees
 
     def needs_of_call(self, callee: str) -> set[str]:
         if callee not in self._needs:
@@ -120,7 +117,7 @@ class CallGraph:
     def _unseen_needs(self, name: str) -> set[str]:
         function = self.module.functions.get(name)
         words = {} if function is None or function.blocks else function.attributes.words
-        return {need for need, promise in _PROMISES.items() if promise not in words}
+        return {need for need, opt_out in _OPT_OUTS.items() if opt_out not in words}
 
 
 def is_replaceable(linkage: str) -> bool:

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from wavesmith.analysis.call_graph import callees_first
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.values import Block, Function, Module, Value, constant
 from wavesmith.passes.optimise.fold import fold_constants
-from wavesmith.passes.optimise.inline import Inliner, callees_first, drop_unused_functions
+from wavesmith.passes.optimise.inline import Inliner, drop_unused_functions
 from wavesmith.passes.optimise.simplify_cfg import merge_blocks
 from wavesmith.passes.optimise.sroa import promote_allocas
 from wavesmith.rewrite.edit import finish, keep_one_edge

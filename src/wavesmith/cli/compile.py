@@ -90,7 +90,7 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
     else:
         from wavesmith.cache import Cache
 
-        key = (text, options.mcpu, options.mattr, options.kind, *choices.key())
+        key = (text, options.mcpu, options.mattr, options.kind, *choices[1:])
         content = Cache(options.cache, options.cache_size << 20).fetch(key, make)
     is_text = options.kind == ".s"
     tool.write_output(path, content.decode("utf-8", "surrogateescape") if is_text else content)

@@ -229,6 +229,9 @@ class Function:
     def is_kernel(self) -> bool:
         return self.convention == "amdgpu_kernel" or self.convention == "spir_kernel"
 
+    def operations(self) -> list[Value]:
+        return [value for block in self.blocks for value in block.phis + block.body]
+
     def error(self, message: str, value: Value | None = None) -> Error:
         line = value.line if value is not None and value.line else self.line
         return Error(message, self.file, line, 1 if line else 0)
@@ -331,6 +334,9 @@ class Module:
         self.lines: dict[str, int] = {}  # of "triple", and of each flag
         self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version
         self.metadata: dict[str, list[list[str]]] = {}  # named lists, such as opencl.ocl.version
+
+    def definitions(self) -> list[Function]:
+        return [function for function in self.functions.values() if function.blocks]
 
     def declares(self, name: str) -> bool:
         return name in self.functions or name in self.globals

@@ -7,6 +7,7 @@ This runs before inlining, which would lose the callees' attributes.
 import re
 from typing import Final
 
+from wavesmith.analysis.call_graph import reached
 from wavesmith.codeobject.identity import DEFAULT_VERSION, OLDEST_VERSION
 from wavesmith.codeobject.metadata import HIDDEN_SIZE, OLD_HIDDEN_SIZE
 from wavesmith.errors import Error
@@ -55,10 +56,14 @@ _MOVE_FLOATS: Final = (op.FNEG, op.LOAD, op.SELECT, op.BITCAST, op.EXTRACTELEMEN
 
 def settle_options(module: Module, options: Options) -> Options:
     """The options, with the target and the code object version that the module is compiled for."""
-    functions = _definitions(module)
+    if options.min_occupancy > options.target.max_waves:
+        raise Error(
+            f"{options.target.name} holds at most {options.target.max_waves} waves per SIMD"
+        )
+    functions = module.definitions()
     if len({_request(function) for function in functions}) > 1:
         drop_unused_functions(module)  # libraries bring some for every processor
-        functions = _definitions(module)
+        functions = module.definitions()
     for triple in (module.triple, options.triple):
         _check_triple(triple, module, functions, options.target)
     target = _merged_target(module, functions, options.target)
@@ -67,11 +72,7 @@ def settle_options(module: Module, options: Options) -> Options:
             function.attributes.words["target-features"] = spell_switches(target.switches)
     _check_sub_groups(functions, target)
     _square_float_modes(module, functions)
-    return options.settled(target, _version(module, functions, options))
-
-
-def _definitions(module: Module) -> list[Function]:
-    return [function for function in module.functions.values() if function.blocks]
+    return options._replace(target=target, code_object_version=_version(module, functions, options))
 
 
 def _request(function: Function) -> tuple[str, str]:
@@ -79,24 +80,7 @@ def _request(function: Function) -> tuple[str, str]:
 
 
 def _calls(function: Function) -> list[Value]:
-    return [
-        value
-        for block in function.blocks
-        for value in block.body
-        if value.op == op.CALL or value.op == op.ASM
-    ]
-
-
-def _reached(module: Module, root: Function) -> list[Function]:
-    """The root, and the definitions that it may call by name."""
-    found, seen = [root], {root}
-    for function in found:
-        for call in _calls(function):
-            callee = module.functions.get(call.symbol) if call.op == op.CALL else None
-            if callee is not None and callee.blocks and callee not in seen:
-                seen.add(callee)
-                found.append(callee)
-    return found
+    return [value for value in function.operations() if value.op == op.CALL or value.op == op.ASM]
 
 
 def _check_triple(triple: str, module: Module, functions: list[Function], target: Target) -> None:
@@ -199,7 +183,7 @@ def _wave_size(module: Module, functions: list[Function], given: Target) -> int:
 
 
 def _sees_lanes(module: Module, root: Function) -> bool:
-    for function in _reached(module, root):
+    for function in reached(module, root):
         for call in _calls(function):
             name = call.symbol
             if call.op == op.ASM:
@@ -242,7 +226,7 @@ def _square_float_modes(module: Module, functions: list[Function]) -> None:
     if all(each == modes[functions[0]] for each in modes.values()):
         return
     for kernel in functions:
-        for callee in _reached(module, kernel)[1:] if kernel.is_kernel else []:
+        for callee in reached(module, kernel)[1:] if kernel.is_kernel else []:
             for name, wanted in modes[callee].items():
                 given = modes[kernel].get(name, "ieee" if "denormal" in name else "true")
                 if wanted != given and "dynamic" not in (wanted, given) and _computes(callee):

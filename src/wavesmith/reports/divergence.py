@@ -31,7 +31,7 @@ _ID_CALL = re.compile(r"= .*call .*@llvm\.amdgcn\.(workitem\.id\.[xyz])\(")
 
 
 def find_divergence(function: Function, uniformity: Uniformity, ir: list[str]) -> Divergence:
-    values = [value for block in function.blocks for value in block.phis + block.body]
+    values = function.operations()
     # An id is read once, at the start, so the lines that ask for it have no values of their own.
     body = takewhile(lambda text: not text.startswith("}"), ir[function.line :])
     calls = {

@@ -41,7 +41,7 @@ class Recording:
         self.latches: dict[Block, int] = {}  # by a scheduled loop's header: its last block's index
         self.made_by: dict[Operation, str] = {}  # the pass
         self.fenced: set[Operation] = set()  # the waits that the memory model asks for
-        self._owners: dict[Operand, Operation] = {}  # the scheduled ones, by their heirlooms
+        self._owners: dict[Operand, Operation] = {}  # the scheduled ones, by `_kept_operands`
         self._drained: dict[Operation | Block, int] = {}  # the counters, by what follows the fence
         # Set by `attach`.
         self.operations: dict[int, Operation] = {}  # by instruction
@@ -59,7 +59,7 @@ class Recording:
                 if header.index <= block.index
             }
             for operation in chain(*self.scheduled.values()):
-                self._owners |= dict.fromkeys(_heirlooms(operation), operation)
+                self._owners |= dict.fromkeys(_kept_operands(operation), operation)
         for block in self.machine.blocks:
             for operation in block.operations:
                 self.made_by.setdefault(operation, name)
@@ -109,13 +109,15 @@ class Recording:
 
     def _place(self, operation: Operation, index: int) -> list[int]:
         self.operations[index] = operation
-        replaced = [self._owners[each] for each in _heirlooms(operation) if each in self._owners]
+        replaced = [
+            self._owners[each] for each in _kept_operands(operation) if each in self._owners
+        ]
         for each in [operation, *replaced]:
             self.index.setdefault(each, index)
         return list(dict.fromkeys(each.line for each in [operation, *replaced] if each.line))
 
 
-def _heirlooms(operation: Operation) -> list[Operand]:
+def _kept_operands(operation: Operation) -> list[Operand]:
     """The operands that pass to an operation which replaces it, as a dual-issue pair does."""
     return operation.results + (operation.sources[:1] if operation.clobbers else [])
 

@@ -10,6 +10,7 @@ takes the first active lane's, and serves every lane that has the same:
 The second test keeps `serve` inside the loop, so that it runs before the lanes come together.
 """
 
+from wavesmith.analysis.call_graph import reached
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
@@ -51,22 +52,18 @@ def add_waterfalls(
 
 def _needs_all_lanes(module: Module, call: Value) -> bool:
     """Whether the callee could tell that only some of the lanes have come."""
-    work, seen = [call], {call.symbol}
-    for value in work:
+    callee = module.functions.get(call.symbol)
+    functions = [] if callee is None else reached(module, callee)
+    for value in [call, *[value for function in functions for value in function.operations()]]:
         callee = module.functions.get(value.symbol)
-        if callee is None or not callee.blocks:
+        if value.op != op.CALL or value.symbol.startswith("llvm."):
+            if value.flags & op.CONVERGENT and value.op != op.FENCE:
+                return True
+        elif callee is None or not callee.blocks:
             assert value.site is not None
             words = value.site.attributes.words | (callee.attributes.words if callee else {})
             if "convergent" in words:
                 return True
-            continue
-        for inner in [each for block in callee.blocks for each in block.body]:
-            if inner.op != op.CALL or inner.symbol.startswith("llvm."):
-                if inner.flags & op.CONVERGENT and inner.op != op.FENCE:
-                    return True
-            elif not inner.symbol or inner.symbol not in seen:
-                seen.add(inner.symbol)
-                work.append(inner)
     return False
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final, final
 
+from wavesmith.analysis.call_graph import callees_first, closure, symbols_named
 from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
@@ -32,32 +33,6 @@ GROWTH_FACTOR: Final = 8
 _DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 _NEED_OWN_FRAME: Final = ("llvm.returnaddress", "llvm.frameaddress", "llvm.stacksave")
 _HIGH_BITS: Final = "amdgpu-32bit-address-high-bits"
-
-
-def _callees(module: Module, function: Function) -> list[Function]:
-    return [
-        module.functions[value.symbol]
-        for block in function.blocks
-        for value in block.body
-        if value.op == op.CALL and value.symbol in module.functions
-    ]
-
-
-def callees_first(module: Module) -> list[Function]:
-    """The definitions, each after those that it calls, except within a recursion."""
-    order: list[Function] = []
-    seen: set[Function] = set()
-    stack = [(function, False) for function in reversed(module.functions.values())]
-    while stack:
-        function, done = stack.pop()
-        if done:
-            order.append(function)
-        elif function.blocks and function not in seen:
-            seen.add(function)
-            stack.append((function, True))
-            if len(module.functions) > 1:
-                stack += [(callee, False) for callee in _callees(module, function)]
-    return order
 
 
 def _is_forbidden(attributes: Attributes) -> bool:
@@ -222,20 +197,14 @@ def _join_returns(blocks: list[Block], call: Value) -> Block:
 
 
 def drop_unused_functions(module: Module) -> None:
-    functions = module.functions.values()
-    unused = {f.name for f in functions if f.linkage in _DISCARDABLE and not f.is_kernel}
-    if not unused:
-        return
-    work = [variable.initial for variable in module.globals.values() if variable.initial]
-    work += [alias.target for alias in module.aliases.values()]
-    for function in functions:
-        if function.name not in unused:
-            work += [value for block in function.blocks for value in block.phis + block.body]
-    while work and unused:
-        value = work.pop()
-        work += [arg for arg in value.args if arg.block is None and not op.is_literal(arg.op)]
-        if value.symbol in unused and (value.op == op.CALL or value.op == op.ADDRESS):
-            unused.remove(value.symbol)
-            for block in module.functions[value.symbol].blocks:
-                work += block.phis + block.body
-    module.functions = {f.name: f for f in functions if f.name not in unused}
+    functions = module.functions
+    roots = [name for name, f in functions.items() if f.linkage not in _DISCARDABLE or f.is_kernel]
+    if len(roots) < len(functions):
+        data = [variable.initial for variable in module.globals.values() if variable.initial]
+        roots += symbols_named(data + [alias.target for alias in module.aliases.values()])
+        used = set(closure(roots, lambda name: _named_by(module, name)))
+        module.functions = {name: f for name, f in functions.items() if name in used}
+
+
+def _named_by(module: Module, name: str) -> set[str]:
+    return symbols_named(module.functions[name].operations() if name in module.functions else [])

@@ -68,11 +68,11 @@ class Plan:
             self._alone(register)
         self._masks: list[int] = []
         # Two instructions issue together only if one result is even and the other odd.
-        self._rivals: dict[int, int] = {}
+        self._partners: dict[int, int] = {}
         self._needed = needed
         self._coalesce()
         if file.issues_in_pairs:
-            self._find_rivals()
+            self._find_dual_partners()
         self._place_groups()
 
     def home(self, register: int) -> int:
@@ -125,7 +125,7 @@ class Plan:
                 elif operation.partner >= 0:
                     self._merge_operands(operation.results[0], operation.sources[operation.partner])
 
-    def _find_rivals(self) -> None:
+    def _find_dual_partners(self) -> None:
         """For an instruction that has a dual form: the result of the last one that could pair."""
         for operations in self.ranges.operations:
             single: list[int] = []
@@ -136,7 +136,7 @@ class Plan:
                 result = operation.results[0].registers[0]
                 free = [each for each in single[-_PAIRING_WINDOW:] if each not in read]
                 if free:
-                    self._rivals[result], self._rivals[free[-1]] = free[-1], result
+                    self._partners[result], self._partners[free[-1]] = free[-1], result
                     single = [each for each in single[-_PAIRING_WINDOW:] if each != free[-1]]
                 else:
                     single.append(result)
@@ -303,9 +303,9 @@ class Plan:
         return group
 
     def _place_single(self, group: Group, busy_until: list[int]) -> bool:
-        rival = self._rivals.get(group.members[0], UNASSIGNED)
-        if rival != UNASSIGNED and self.groups[rival] is self.whole:
-            places = range(1 - self.offsets[rival] % 2, min(self._needed, len(busy_until)), 2)
+        partner = self._partners.get(group.members[0], UNASSIGNED)
+        if partner != UNASSIGNED and self.groups[partner] is self.whole:
+            places = range(1 - self.offsets[partner] % 2, min(self._needed, len(busy_until)), 2)
             if self._place_among(list(places), group, busy_until):
                 return True
         return self._place_among(self.file.order, group, busy_until)

@@ -99,7 +99,7 @@ class Calls:
         emitter, site = self.emitter, value.site
         assert site is not None
         parameters = site.parameters
-        signature = Signature(self.target, parameters, self._promises(value))
+        signature = Signature(self.target, parameters, self._callee_attributes(value))
         for index, location in enumerate(signature.locations):
             if location.by_value:
                 self._copy_to_stack(value, args[index], location, parameters[index])
@@ -145,7 +145,7 @@ class Calls:
                 sources.add([dword], VGPR0 + index)
         self.emitter.append(Operation(code.RETURN, [], sources.operands))
 
-    def _promises(self, value: Value) -> dict[str, str]:
+    def _callee_attributes(self, value: Value) -> dict[str, str]:
         assert value.site is not None
         callee = self.graph.module.functions.get(value.symbol)
         called_as = value.site.convention if callee is None else callee.convention

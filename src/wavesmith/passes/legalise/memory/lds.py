@@ -11,6 +11,7 @@ Link-time passes may have been here first. Then `!absolute_symbol` fixes a varia
 from typing import Final, final
 
 from wavesmith.abi.budget import LDS_SIZE, lds_bytes, numbers_of
+from wavesmith.analysis.call_graph import closure
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, LOCAL, align_up
@@ -27,14 +28,12 @@ class _Uses:
     def __init__(self, function: Function, module: Module) -> None:
         self.function = function
         self.variables: dict[str, Global] = {}
-        self.callees: list[str] = []
-        self.calls_anything = False
+        self.callees: list[str] = []  # "" stands for any function
         self.users: list[Value] = []  # the operations that have an address to be written in
         self.size_queries: list[Value] = []
         self._module = module
-        for block in function.blocks:
-            for value in block.phis + block.body:
-                self._note(value)
+        for value in function.operations():
+            self._note(value)
 
     def _note(self, value: Value) -> None:
         if value.op == op.CALL:
@@ -44,7 +43,7 @@ class _Uses:
             elif callee is not None and callee.blocks:
                 self.callees.append(value.symbol)
             elif not value.symbol.startswith("llvm."):
-                self.calls_anything = True
+                self.callees.append("")
         names_variable = False
         for arg in value.args:
             if arg.block is None and not op.is_literal(arg.op) and self._note_constant(arg):
@@ -79,28 +78,15 @@ def _order(variable: Global) -> tuple[bool, int]:
 
 def _reached(kernel: str, uses: dict[str, _Uses]) -> dict[str, Global]:
     """The variables of the functions that a kernel may call."""
-    seen = {kernel}
-    work = [kernel]
-    variables: dict[str, Global] = {}
-    has_called_anything = False
-    while work:
-        caller = uses[work.pop()]
-        if not caller.function.is_kernel:
-            variables.update(caller.variables)
-        callees = caller.callees
-        if caller.calls_anything and not has_called_anything:
-            has_called_anything = True
-            callees = [name for name in uses if not uses[name].function.is_kernel]
-        for callee in callees:
-            if callee not in seen:
-                seen.add(callee)
-                work.append(callee)
-    return variables
+    anything = [name for name in uses if not uses[name].function.is_kernel]
+    names = closure([kernel], lambda name: uses[name].callees if name else anything)
+    functions = [uses[name] for name in names if name and not uses[name].function.is_kernel]
+    return {name: each for function in functions for name, each in function.variables.items()}
 
 
 def lay_out_lds(module: Module) -> None:
     """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
-    functions = [function for function in module.functions.values() if function.blocks]
+    functions = module.definitions()
     uses = {function.name: _Uses(function, module) for function in functions}
     kernels = [function.name for function in functions if function.is_kernel]
     shared: dict[str, Global] = {}

@@ -8,21 +8,10 @@ one is also marked, so that the linker can refuse a use of it and say why.
 from typing import Final
 
 from wavesmith.abi.needs import is_replaceable
-from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Module, Value
+from wavesmith.analysis.call_graph import closure, symbols_named
+from wavesmith.ir.values import Module
 
 _NOT_EXPORTED: Final = ("internal", "private", "available_externally")
-
-
-def _named(roots: list[Value]) -> set[str]:
-    """The symbols that these operations or constants call or point to."""
-    names: set[str] = set()
-    while roots:
-        value = roots.pop()
-        if value.op == op.CALL or value.op == op.ADDRESS:
-            names.add(value.symbol)
-        roots += [arg for arg in value.args if arg.block is None and not op.is_literal(arg.op)]
-    return names
 
 
 def withhold_lds_users(module: Module, users: list[str]) -> None:
@@ -30,21 +19,15 @@ def withhold_lds_users(module: Module, users: list[str]) -> None:
     leading_to: dict[str, list[str]] = {}
     for function in module.functions.values():
         if not function.is_kernel:
-            code = [value for block in function.blocks for value in block.phis + block.body]
-            for name in _named(code):
+            for name in symbols_named(function.operations()):
                 leading_to.setdefault(name, []).append(function.name)
     for variable in module.globals.values():
         if variable.initial is not None and not variable.name.startswith("llvm."):
-            for name in _named([variable.initial]):
+            for name in symbols_named([variable.initial]):
                 leading_to.setdefault(name, []).append(variable.name)
     for alias in module.aliases.values():
         leading_to.setdefault(alias.symbol, []).append(alias.name)
-    found, seen = list(users), set(users)
-    for name in found:
-        new = [each for each in leading_to.get(name, []) if each not in seen]
-        seen.update(new)
-        found += new
-    for name in found:
+    for name in closure(users, lambda name: leading_to.get(name, [])):
         _withhold(module, name)
 
 
