@@ -20,7 +20,6 @@ from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
 from wavesmith.sim.emulator.timing import cost
-from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target, get_target
 
@@ -56,7 +55,7 @@ def their_cycles(runs: list[list[Inst]], target: Target) -> list[int]:
     flags = ["-mtriple=amdgcn", f"-mcpu={target.name}", "-iterations=1"]
     views = ["-instruction-info=0", "-resource-pressure=0"]
     report = output(["llvm-mca-22", *flags, *views], "".join(regions).encode())
-    turn = 1 if target.has(Feature.GFX10_INSTS) else 4
+    turn = target.issue_cycles
     return [turn * int(cycles) for cycles in re.findall(rb"Total Cycles: +(\d+)", report)]
 
 

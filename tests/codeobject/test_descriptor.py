@@ -7,6 +7,7 @@ from wavesmith.assembler.assemble import assemble_object
 from wavesmith.codeobject import descriptor, occupancy
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.errors import Error
+from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.processors import get_target
 
 PROCESSORS = "gfx600 gfx704 gfx802 gfx803 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1201"
@@ -15,14 +16,13 @@ PROCESSORS = "gfx600 gfx704 gfx802 gfx803 gfx900 gfx908 gfx90a gfx942 gfx1030 gf
 def random_settings(target, seed):
     generator = random.Random(seed)
     settings = {
-        name: generator.getrandbits(field.width)
-        for name, field in descriptor.fields_of(target).items()
+        name: generator.getrandbits(field.width) for name, field in fields_of(target).items()
     }
     for name in ("user_sgpr_count", "reserve_xnack_mask", "wavefront_size32", "shared_vgpr_count"):
         settings.pop(name, None)
     settings |= {"next_free_vgpr": generator.randint(1, 256), "kernarg_size": 4096}
     settings["next_free_sgpr"] = generator.randint(0, 90)
-    if target.generation == 6:  # llvm-mc makes room for flat_scratch, which GFX6 does not have
+    if target.processor.generation == 6:  # llvm-mc makes room for its missing flat_scratch
         settings["next_free_sgpr"] = settings["next_free_sgpr"] // 8 * 8 + 1
     if "accum_offset" in settings:
         settings["accum_offset"] = (settings["next_free_vgpr"] + 3) // 4 * 4
@@ -52,7 +52,7 @@ def test_decoding_gives_settings_that_encode_the_same(processor):
         settings = descriptor.complete(random_settings(target, seed), target)
         if seed % 2 and processor != "gfx802":
             settings["next_free_sgpr"] = min(target.addressable_sgprs, 100 + seed % 4) - 4 * (
-                target.generation < 8
+                target.processor.generation < 8
             )
         data = descriptor.encode_descriptor(settings, target)
         decoded = descriptor.decode_descriptor(data, target)
@@ -65,7 +65,7 @@ def test_decoding_gives_settings_that_encode_the_same(processor):
 @pytest.mark.parametrize("processor", PROCESSORS.split())
 def test_every_field_is_where_llvm_puts_it(processor):
     target = get_target(processor)
-    fields, text = descriptor.fields_of(target), ".rodata\n"
+    fields, text = fields_of(target), ".rodata\n"
     for seed in range(12):
         settings = random_settings(target, seed)
         lines = [f"{fields[name].directive} {value}" for name, value in settings.items()]
@@ -123,6 +123,6 @@ def test_a_budget_is_the_most_that_keeps_the_occupancy(processor):
         if vgprs < occupancy.vgpr_budget(target, 1):
             assert occupancy.occupancy(target, vgprs + 1) < waves
         if processor != "gfx802":  # its kernels all claim 96 SGPRs
-            extra = occupancy.extra_sgprs(target, True, False, occupancy.may_replay(target))
+            extra = occupancy.extra_sgprs(target, True, False, target.may_replay)
             sgprs = occupancy.sgpr_budget(target, waves) + extra
             assert occupancy.occupancy(target, 1, sgprs) >= waves

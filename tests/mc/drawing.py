@@ -96,7 +96,7 @@ def _settle(inst, target):
     if inst.form.addressing == Addressing.SCALAR:
         if inst.operands[-1] == OFF:
             inst.modifiers["offset"] = inst.modifiers.get("offset") or 4
-        elif target.generation <= 8 or not inst.modifiers.get("offset"):
+        elif target.processor.generation <= 8 or not inst.modifiers.get("offset"):
             inst.modifiers.pop("offset", None)
     for slot, operand in zip(inst.form.slots, inst.operands, strict=True):
         if slot.is_half and operand < VGPR0 and "op_sel" in inst.modifiers:

@@ -109,7 +109,9 @@ def plain(form, target):
 
 def probes(inst, target):
     """Other instructions, each with whether it comes first."""
-    found = [("v_cmpx_eq_u32_e32 " + "vcc, " * (target.generation < 10) + "v250, v250", True)]
+    found = [
+        ("v_cmpx_eq_u32_e32 " + "vcc, " * (target.processor.generation < 10) + "v250, v250", True)
+    ]
     found += [("s_mov_b32 m0, 0", True), ("s_setreg_b32 hwreg(0, 0, 1), s90", True)]
     found += [("v_readfirstlane_b32 vcc_lo, v250", True)]
     for slot, place in zip(inst.form.slots, inst.operands, strict=True):

@@ -36,7 +36,7 @@ def kernel(body, mcpu="gfx942", mattr="", **settings):
 
 
 def wait(target):
-    if target.generation >= 12:
+    if target.processor.generation >= 12:
         return "s_wait_loadcnt_dscnt 0; s_wait_kmcnt 0"
     return "s_waitcnt vmcnt(0) lgkmcnt(0)"
 

@@ -10,7 +10,7 @@ from wavesmith.ir.values import Attributes
 from wavesmith.machine.places import places_in, span
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import AGPR0, VCC, VGPR0
+from wavesmith.target.registers import AGPR0, SGPR_COUNT, VCC, VGPR0, VGPR_COUNT
 
 SCRATCH_RESOURCE: Final = 0  # s[0:3], where private memory is reached through a buffer
 RETURN_ADDRESS: Final = 30
@@ -42,12 +42,12 @@ def _stripes(first: int, end: int) -> int:
     return sum([span(start, 8) for start in range(first, end, 16)])
 
 
-ALL_SGPRS: Final = span(0, VCC)
-ALL_VGPRS: Final = span(VGPR0, 256)
-ALL_AGPRS: Final = span(AGPR0, 256)
-_SAVED_SGPRS: Final = _stripes(32, 96) | span(96, 10)
-_SAVED_VGPRS: Final = _stripes(VGPR0 + 40, VGPR0 + 256)
-_SAVED_AGPRS: Final = span(AGPR0 + 32, 224)
+ALL_SGPRS: Final = span(0, SGPR_COUNT)
+ALL_VGPRS: Final = span(VGPR0, VGPR_COUNT)
+ALL_AGPRS: Final = span(AGPR0, VGPR_COUNT)
+_SAVED_SGPRS: Final = _stripes(32, 96) | span(96, SGPR_COUNT - 96)
+_SAVED_VGPRS: Final = _stripes(VGPR0 + 40, VGPR0 + VGPR_COUNT)
+_SAVED_AGPRS: Final = span(AGPR0 + 32, VGPR_COUNT - 32)
 
 
 def uses_scratch_buffer(target: Target) -> bool:

@@ -13,7 +13,6 @@ from wavesmith.abi.budget import numbers_of, workgroup_size
 from wavesmith.abi.convention import WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS
 from wavesmith.abi.needs import CallGraph
-from wavesmith.codeobject.descriptor import fields_of
 from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
 from wavesmith.codeobject.unit import Argument, Launch, Resources
 from wavesmith.ir import opcodes as op
@@ -21,6 +20,7 @@ from wavesmith.ir.types import LOCAL, POINTER
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
+from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.features import Feature
 
 _SPACES: Final = ("generic", "global", "region", "local", "constant", "private")

@@ -17,7 +17,6 @@ from wavesmith.codeobject.emit import kernarg_size, kernel_settings
 from wavesmith.codeobject.occupancy import (
     MAX_KERNARG_BYTES,
     least_waves,
-    scratch_limit,
     sgpr_budget,
     total_vgprs,
     vgpr_budget,
@@ -75,10 +74,10 @@ def _check_sgprs(kernel: Function, made: out.Function, launch: Launch, target: T
 
 
 def _check_stack(function: Function, size: int, target: Target) -> None:
-    if size > scratch_limit(target):
+    if size > target.max_scratch_bytes:
         raise function.error(
             f"'{function.name}' needs {size} bytes of stack (scratch memory), and the limit on "
-            f"{target.name} in wave{target.wave_size} is {scratch_limit(target)} for a work-item"
+            f"{target.name} in wave{target.wave_size} is {target.max_scratch_bytes} for a work-item"
         )
 
 

@@ -53,7 +53,7 @@ class Uses:
             self.needs.update((name, "implicitarg.ptr"))
 
     def _call(self, symbol: str, target: Target) -> None:
-        if symbol == "llvm.trap" and not target.has(Feature.GFX9_INSTS):
+        if symbol == "llvm.trap" and target.has(Feature.TRAP_NEEDS_QUEUE):
             self.needs.update(("trap.queue", "implicitarg.ptr"))
         elif symbol == "llvm.stacksave" or symbol == "llvm.stackrestore":
             self.dynamic_frame = True

@@ -4,12 +4,13 @@ from typing import Final
 
 from wavesmith.assembler.state import Directive, State, expect_end, read_name, read_string
 from wavesmith.codeobject.builder import Origin
-from wavesmith.codeobject.descriptor import FIELDS, check_range, fields_of
+from wavesmith.codeobject.descriptor import check_range
 from wavesmith.codeobject.identity import TRIPLE, check_version, full_id
 from wavesmith.codeobject.metadata_text import parse_metadata
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
+from wavesmith.target.descriptor_fields import FIELDS, fields_of
 from wavesmith.target.processors import get_target
 
 _KERNEL_END: Final = ".end_amdhsa_kernel"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wavesmith.target.processors import get_target
+from wavesmith.target.registers import VECTOR_COUNT
 
 _CHOICES = (
     "opt_level",
@@ -27,7 +28,13 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, what in (("-D", "NAME[=VALUE]"), ("-I", "FOLDER")):
         add(flag, action="append", default=[], metavar=what, help="for clang, with .cl and .hip")
     add = parser.add_argument_group("budgets", "A kernel that misses one is an error.").add_argument
-    add("--max-vgprs", type=up_to(512), default=0, metavar="N", help="the most vector registers")
+    add(
+        "--max-vgprs",
+        type=up_to(VECTOR_COUNT),
+        default=0,
+        metavar="N",
+        help="the most vector registers",
+    )
     add("--min-occupancy", type=up_to(64), default=0, metavar="N", help="the fewest waves per SIMD")
     add("--no-spill", action="store_true", help="keep every value in its register")
 

@@ -6,7 +6,6 @@ from wavesmith.codeobject.descriptor import encode_descriptor
 from wavesmith.codeobject.elf import align_up, standard_section
 from wavesmith.codeobject.output import Output
 from wavesmith.codeobject.unit import Resources
-from wavesmith.target.features import Feature
 
 _PROGRAM_RESOURCES: Final = (0xB848, 0xB84C)
 _SCRATCH_SIZE: Final = 0xB860
@@ -21,7 +20,7 @@ def emit_registers(settings: dict[str, int], used: Resources, output: Output) ->
     if settings:
         words = encode_descriptor(settings, target)[_IN_DESCRIPTOR:]
         lds = align_up(used.lds_bytes, target.lds_granule) // target.lds_granule
-        unit = 256 if target.has(Feature.GFX11_INSTS) else 1024
+        unit = target.scratch_granule
         scratch = align_up(used.scratch_bytes * target.wave_size, unit) // unit
         first, second = int.from_bytes(words[:4], "little"), int.from_bytes(words[4:8], "little")
         values = [first, second | lds << 15, scratch << 12, used.sgpr_spills, used.vgpr_spills]

@@ -4,7 +4,7 @@ from typing import Final
 
 from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.bare import emit_registers
-from wavesmith.codeobject.builder import NOP, ObjectBuilder
+from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.elf import ObjectFile, Section, SymbolType, align_up, standard_section
 from wavesmith.codeobject.identity import check_version, full_id
 from wavesmith.codeobject.linker import link
@@ -17,7 +17,7 @@ from wavesmith.codeobject.metadata import (
     OLD_HIDDEN_SIZE,
     Document,
 )
-from wavesmith.codeobject.occupancy import extra_sgprs, may_replay, occupancy, total_vgprs
+from wavesmith.codeobject.occupancy import extra_sgprs, occupancy, total_vgprs
 from wavesmith.codeobject.output import Output
 from wavesmith.codeobject.unit import (
     POINTER_SIZE,
@@ -37,10 +37,10 @@ from wavesmith.interrupts import poll
 from wavesmith.lazy import IMPORTING
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
+from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
-_CODE_END: Final = 0xBF9F0000
 _PREFETCH_UNIT: Final = 128
 _SYSTEM_SGPRS: Final = ("id_x", "id_y", "id_z", "info")
 
@@ -173,11 +173,10 @@ def _summary(function: Function, target: Target) -> str:
 
 def _emit_code_end(target: Target, output: Output) -> None:
     """The instruction prefetcher reads cache lines past the end, and they must be harmless."""
-    if target.has(Feature.GFX90A_INSTS | Feature.GFX10_INSTS):
-        line = 128 if target.has(Feature.GFX11_INSTS) else 64
-        word, lines = (NOP, 16) if target.has(Feature.GFX90A_INSTS) else (_CODE_END, 3)
-        output.align(line, word, 4)
-        output.fill(lines * line // 4, 4, word)
+    if target.prefetched_lines:
+        line = target.instruction_line_bytes
+        output.align(line, target.code_end, 4)
+        output.fill(target.prefetched_lines * line // 4, 4, target.code_end)
 
 
 def _emit_variable(variable: Variable, unit: Unit, output: Output) -> None:
@@ -202,7 +201,7 @@ def _emit_variable(variable: Variable, unit: Unit, output: Output) -> None:
 
 
 def _total_sgprs(used: Resources, target: Target) -> int:
-    extra = extra_sgprs(target, used.uses_vcc, used.uses_flat_scratch, may_replay(target))
+    extra = extra_sgprs(target, used.uses_vcc, used.uses_flat_scratch, target.may_replay)
     return used.sgprs + extra
 
 
@@ -222,7 +221,7 @@ def _code_size(body: list[Line]) -> int:
 
 def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[str, int]:
     """The whole descriptor. A setting that the processor lacks is dropped."""
-    used, fields = function.resources, descriptor.fields_of(target)
+    used, fields = function.resources, fields_of(target)
     settings = {
         "group_segment_fixed_size": used.lds_bytes,
         "private_segment_fixed_size": used.scratch_bytes,
@@ -268,7 +267,7 @@ def kernel_metadata(function: Function, launch: Launch, target: Target) -> Docum
     ]
     if target.has(Feature.AGPRS):
         entry[".agpr_count"] = used.agprs
-    if target.has(Feature.GFX10_INSTS):
+    if target.has(Feature.WGP_MODE):
         entry[".workgroup_processor_mode"] = int(not target.cu_mode)
     return entry | launch.metadata
 

@@ -2,19 +2,9 @@
 
 from wavesmith.codeobject.elf import align_up
 from wavesmith.target.features import Feature
-from wavesmith.target.processors import ANY, ENABLED, Target
+from wavesmith.target.processors import Target
 
-SGPRS_WITH_INIT_BUG = 96
 MAX_KERNARG_BYTES = 1 << 24  # ours: the hardware has none, and each runtime has its own
-
-
-def scratch_limit(target: Target) -> int:
-    """Bytes for a work-item. A wave's share is set in a field of 13, 15 or 18 bits."""
-    if target.has(Feature.GFX11_INSTS):
-        units, unit = (1 << (18 if target.has(Feature.GFX12_INSTS) else 15)) - 1, 256
-    else:
-        units, unit = (1 << 13) - 1, 1024
-    return units * unit // target.wave_size
 
 
 def total_vgprs(target: Target, vgprs: int, agprs: int) -> int:
@@ -24,18 +14,11 @@ def total_vgprs(target: Target, vgprs: int, agprs: int) -> int:
     return max(vgprs, agprs)
 
 
-def may_replay(target: Target) -> bool:
-    return target.xnack in (ANY, ENABLED)
-
-
 def extra_sgprs(target: Target, vcc: bool, flat_scratch: bool, xnack_mask: bool) -> int:
     """Before GFX10 these pairs sit on top of a wave's SGPRs, each in its fixed place."""
-    if not target.has(Feature.GFX10_INSTS):
-        if flat_scratch or target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
-            return 6 if target.has(Feature.GFX8_INSTS) else 4
-        if xnack_mask and target.has(Feature.GFX8_INSTS):
-            return 4
-    return 2 if vcc else 0
+    if flat_scratch or target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
+        return max(2 * vcc, target.flat_scratch_sgprs)
+    return max(2 * vcc, target.xnack_mask_sgprs * xnack_mask)
 
 
 def occupancy(
@@ -43,7 +26,7 @@ def occupancy(
 ) -> int:
     """Waves per SIMD. `vgprs` is as `total_vgprs` counts, and `sgprs` includes the extra ones."""
     waves = target.total_vgprs // align_up(max(vgprs, 1), target.vgpr_granule)
-    if sgprs and not target.has(Feature.GFX10_INSTS):
+    if sgprs:
         waves = min(waves, target.total_sgprs // align_up(sgprs, target.sgpr_granule))
     if lds_bytes:
         groups = _lds_per_unit(target) // align_up(lds_bytes, target.lds_granule)
@@ -58,24 +41,16 @@ def least_waves(target: Target, group_size: int) -> int:
 
 def vgpr_budget(target: Target, waves: int) -> int:
     """The most, as `total_vgprs` counts them, that leave room for `waves`."""
-    addressable = target.addressable_vgprs
-    if target.has(Feature.UNIFIED_VGPR_FILE):
-        addressable += target.addressable_agprs
-    return min(
-        addressable, target.total_vgprs // waves // target.vgpr_granule * target.vgpr_granule
-    )
+    share = target.total_vgprs // waves // target.vgpr_granule * target.vgpr_granule
+    return min(target.wave_vgprs, share)
 
 
 def sgpr_budget(target: Target, waves: int, flat_scratch: bool = False) -> int:
     """The most numbered SGPRs that leave room for `waves`, with vcc and the like on top."""
-    if target.has(Feature.GFX10_INSTS):
-        return target.addressable_sgprs
     share = target.total_sgprs // waves // target.sgpr_granule * target.sgpr_granule
-    if target.has(Feature.SGPR_INIT_BUG):
-        share = SGPRS_WITH_INIT_BUG
-    elif not target.has(Feature.GFX8_INSTS):
-        share = min(share, target.addressable_sgprs)
-    extra = extra_sgprs(target, True, flat_scratch, may_replay(target))
+    if share > target.wave_sgprs or target.has(Feature.SGPR_INIT_BUG):
+        share = target.wave_sgprs
+    extra = extra_sgprs(target, True, flat_scratch, target.may_replay)
     return min(target.addressable_sgprs, share - extra)
 
 
@@ -85,6 +60,6 @@ def _lds_per_unit(target: Target) -> int:
 
 
 def _waves_per_simd(target: Target, groups: int, group_size: int) -> int:
-    simds = 2 if target.has(Feature.GFX10_INSTS) and target.cu_mode else 4
+    simds = target.simds * (1 if target.cu_mode else 2)
     waves = groups * align_up(group_size, target.wave_size) // target.wave_size
     return align_up(waves, simds) // simds

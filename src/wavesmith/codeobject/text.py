@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Final, final
 
 from wavesmith.codeobject.builder import is_branch
-from wavesmith.codeobject.descriptor import fields_of
 from wavesmith.codeobject.elf import (
     Binding,
     Home,
@@ -22,6 +21,7 @@ from wavesmith.codeobject.output import Output
 from wavesmith.mc.expressions import Expression, quote
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
+from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.processors import Target
 
 # How assembly spells ELF's numbers. The assembler reads these tables backwards.

@@ -33,7 +33,7 @@ from wavesmith.machine.code import (
 from wavesmith.machine.faults import fault
 from wavesmith.machine.places import set_of, span
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import OFF, OPERAND_COUNT, VCC, VGPR0, register_name
+from wavesmith.target.registers import OFF, OPERAND_COUNT, VCC, VGPR0, VGPR_COUNT, register_name
 
 _EVERYWHERE: Final = -1
 _BANKS: Final = 4
@@ -75,7 +75,7 @@ def _check_places(function: MachineFunction) -> None:
 
 def _is_over_budget(function: MachineFunction, operand: Operand) -> bool:
     if operand.place >= VGPR0:
-        return operand.place % 256 + operand.size > min(function.max_vgprs, 256)
+        return operand.place % VGPR_COUNT + operand.size > min(function.max_vgprs, VGPR_COUNT)
     return operand.place < VCC and operand.place + operand.size > function.max_sgprs
 
 

@@ -4,6 +4,7 @@ Up to GFX9 it is a data format and a number format side by side. From GFX10 it i
 the list of the pairs that exist.
 """
 
+from functools import cache
 from typing import Final
 
 from wavesmith.mc.scanner import Scanner
@@ -38,7 +39,7 @@ _DATA_NAMES: Final = [_DATA_PREFIX + name for name, _, _ in _DATA_FORMATS]
 
 def _number_names(target: Target) -> list[str]:
     names = [_NUMBER_PREFIX + name for name in _NUMBERS]
-    if not target.has(Feature.GFX8_INSTS):
+    if target.has(Feature.SNORM_OGL_FORMAT):
         names[6] = _NUMBER_PREFIX + "SNORM_OGL"
     return names
 
@@ -48,25 +49,17 @@ def _unified_name(data: int, number: int) -> str:
     return f"BUF_FMT_{_DATA_FORMATS[data][0]}{suffix}"
 
 
-def _list_unified_names(since_gfx11: bool) -> list[str]:
+@cache
+def _unified_names(target: Target) -> list[str]:
     names = [_unified_name(0, 0)]
-    for data, (_, earlier, later) in enumerate(_DATA_FORMATS):
-        names += [_unified_name(data, int(digit)) for digit in (later if since_gfx11 else earlier)]
+    for data, (_, more, fewer) in enumerate(_DATA_FORMATS):
+        numbers = fewer if target.has(Feature.FEWER_PACKED_FORMATS) else more
+        names += [_unified_name(data, int(digit)) for digit in numbers]
     return names
 
 
-_UNIFIED_NAMES: Final[dict[bool, list[str]]] = {}
-
-
-def _unified_names(target: Target) -> list[str]:
-    since_gfx11 = target.has(Feature.GFX11_INSTS)
-    if since_gfx11 not in _UNIFIED_NAMES:
-        _UNIFIED_NAMES[since_gfx11] = _list_unified_names(since_gfx11)
-    return _UNIFIED_NAMES[since_gfx11]
-
-
 def format_buffer_format(value: int, target: Target) -> str:
-    if target.has(Feature.GFX10_INSTS):
+    if target.has(Feature.UNIFIED_FORMATS):
         names = _unified_names(target)
         return f"[{names[value]}]" if value < len(names) else str(value)
     data, number = value & 0xF, value >> 4
@@ -81,7 +74,7 @@ def parse_buffer_format(scanner: Scanner, target: Target) -> int:
     if not scanner.accept("["):
         return scanner.integer("the format", 0, 127)
     start = scanner.start()
-    if not target.has(Feature.GFX10_INSTS):
+    if not target.has(Feature.UNIFIED_FORMATS):
         data, number = _parse_pair(scanner, target)
         value = data | number << 4
     else:
@@ -108,7 +101,7 @@ def _parse_pair(scanner: Scanner, target: Target) -> tuple[int, int]:
 
 def parse_split_format(scanner: Scanner, first: str, target: Target) -> int:
     """The old spelling `dfmt:4, nfmt:7`, whose `first` name and colon have just been read."""
-    if target.has(Feature.GFX10_INSTS):
+    if target.has(Feature.UNIFIED_FORMATS):
         raise scanner.error(f"{target.name} has no {first}; write format:[...]")
     highest = {"dfmt": 15, "nfmt": 7}
     values = {"dfmt": _DEFAULT_DATA, "nfmt": 0, first: scanner.integer(first, 0, highest[first])}

@@ -81,7 +81,7 @@ class _Decoder:
             name = "scaled" if row.format == "mfma" and len(row.sources) == 5 else name
             self.formats[name].names.setdefault(row.opcode, []).append(row.name)
             if name in ("vop1", "vop2", "vopc") and "short_only" not in row.notes:
-                opcode = promoted_opcode(name, row.opcode, self.target.generation)
+                opcode = promoted_opcode(name, row.opcode, self.target.processor)
                 self.formats["vop3"].names.setdefault(opcode, []).append(row.name)
 
     def decode(self, words: list[int]) -> Inst | None:

@@ -88,7 +88,7 @@ def _place_scalar_offset(inst: Inst, target: Target, words: list[int]) -> None:
 
 def _mark_scratch_without_address(inst: Inst, target: Target, words: list[int]) -> None:
     """GFX10 has no bit for an absent vaddr, so a second code for an absent saddr stands in."""
-    if target.has(Feature.GFX10_INSTS) and not target.has(Feature.SCRATCH_BOTH_ADDRESSES):
+    if target.has(Feature.NULL_REGISTER) and not target.has(Feature.SCRATCH_BOTH_ADDRESSES):
         form = inst.form
         if inst.operands[form.slot_index("vaddr")] == inst.operands[-1] == OFF:
             form.layout.field("saddr").insert(words, EXEC_HI)

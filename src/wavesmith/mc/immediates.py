@@ -7,7 +7,6 @@ what is printed for a value that no symbolic spelling would give back.
 from typing import Final
 
 from wavesmith.mc.scanner import END, Scanner
-from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Slot
 from wavesmith.target.names import Names, names_of
 from wavesmith.target.operands import Kind
@@ -198,9 +197,9 @@ def _takes_stream(message: str, operation: int) -> bool:
 
 
 def _format_message(value: int, target: Target) -> str:
-    number, operation, stream = value & 0xF, value >> 4 & 7, value >> 8 & 3
-    if target.has(Feature.GFX11_INSTS):
-        number, operation, stream = value & 0xFF, 0, 0
+    number, operation, stream = value & target.max_message, value >> 4 & 7, value >> 8 & 3
+    if target.max_message > 0xF:  # the number has taken the operation's bits
+        operation = stream = 0
     if value != number | operation << 4 | stream << 8:
         return str(value)
     message = names_of("message", target.processor).names.get(number, "")
@@ -219,8 +218,7 @@ def _parse_message(scanner: Scanner, target: Target) -> int:
     messages = names_of("message", target.processor)
     start = scanner.start()
     by_name = scanner.peek_word() in messages.values
-    highest = 0xFF if target.has(Feature.GFX11_INSTS) else 0xF
-    number = _named_value(scanner, "the message", messages, highest)
+    number = _named_value(scanner, "the message", messages, target.max_message)
     message = messages.names.get(number, "")
     operations = names_of(message, target.processor)
     operation = _named_value(scanner, "the operation", operations, 7) if scanner.accept(",") else -1

@@ -76,7 +76,7 @@ def parse_dpp_control(scanner: Scanner, name: str, target: Target) -> int:
 
 
 def format_swizzle(value: int, target: Target) -> str:
-    if value >= _ROTATE and target.has(Feature.GFX9_INSTS):
+    if value >= _ROTATE and target.has(Feature.ROTATING_SWIZZLES):
         if value >= _FFT:
             return f"swizzle(FFT,{value & _LANE_BITS})"
         return f"swizzle(ROTATE,{value >> 10 & 1},{value >> 5 & _LANE_BITS})"
@@ -106,7 +106,7 @@ def _format_masks(value: int) -> str:
 
 def parse_swizzle(scanner: Scanner, target: Target) -> int:
     """What follows `swizzle(`."""
-    choices = _SWIZZLES if target.has(Feature.GFX9_INSTS) else _SWIZZLES[:-2]
+    choices = _SWIZZLES if target.has(Feature.ROTATING_SWIZZLES) else _SWIZZLES[:-2]
     mode = choices[scanner.choice("the swizzle", choices)]
     value = _parse_swizzle_arguments(scanner, mode)
     scanner.expect(")")

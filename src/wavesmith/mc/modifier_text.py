@@ -144,8 +144,8 @@ def _parse_value(scanner: Scanner, written: WrittenModifier, flags: int, target:
         written.name = "omod"
         return _parse_output_modifier(scanner, word)
     if syntax == Syntax.BOUND_CONTROL:
-        # Before GFX11, 0 sets the bit too: it names the value that a lane then reads.
-        return scanner.integer(word, 0, 1) | int(not target.has(Feature.GFX11_INSTS))
+        # Where 0 sets the bit too, it names the value that a lane then reads.
+        return scanner.integer(word, 0, 1) | int(target.has(Feature.BOUND_CTRL_0_SETS))
     if syntax == Syntax.FORMAT:
         written.name = "format"
         if word == "format":

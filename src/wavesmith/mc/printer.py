@@ -62,10 +62,14 @@ def _names_halves(inst: Inst) -> bool:
 def _format_scalar_offset(inst: Inst, soffset: str, target: Target) -> str:
     """The SGPR and the offset of a scalar address. Without an SGPR, the offset takes its place."""
     offset = hex(inst.modifier("offset"))
-    is_said = "offset" in inst.modifiers or target.has(Feature.GFX12_INSTS)
+    is_said = "offset" in inst.modifiers or target.has(Feature.SCALAR_OFFSET_PRINTED)
     if inst.operands[-1] == OFF:
         return offset if is_said or not target.has(Feature.NULL_REGISTER) else "null"
-    return f"{soffset} offset:{offset}" if is_said and target.has(Feature.GFX9_INSTS) else soffset
+    return (
+        f"{soffset} offset:{offset}"
+        if is_said and target.has(Feature.SCALAR_OFFSET_AND_SGPR)
+        else soffset
+    )
 
 
 def _format_dual(inst: Inst, operands: list[str]) -> str:

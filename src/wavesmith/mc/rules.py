@@ -21,6 +21,7 @@ from wavesmith.target.registers import (
     NO_CODE,
     NULL,
     OFF,
+    SHORT_HALF_COUNT,
     VCC,
     VGPR0,
     Bank,
@@ -28,7 +29,6 @@ from wavesmith.target.registers import (
 )
 
 WHOLE_INSTRUCTION: Final = -1
-_HALF_ADDRESSABLE: Final = 128  # VGPRs whose halves the short forms can name
 _ANY_WIDTH: Final = Bank.NULL | Bank.STATUS | Bank.OFF
 _BANK_WORDS: Final = {
     Bank.SGPR: "a scalar register",
@@ -118,7 +118,7 @@ def check_combination(inst: Inst, target: Target) -> Violation | None:
         return _check_data_banks(inst) or _check_address(inst, target)
     if inst.form.addressing == Addressing.SCALAR:
         has_both = inst.operands[-1] != OFF and "offset" in inst.modifiers
-        if has_both and not target.has(Feature.GFX9_INSTS):
+        if has_both and not target.has(Feature.SCALAR_OFFSET_AND_SGPR):
             return Violation(f"{target.name} cannot add both an SGPR and an offset")
     return None
 
@@ -170,7 +170,7 @@ def _check_constant_bus(inst: Inst, target: Target) -> Violation | None:
 
 def _check_halves(inst: Inst) -> Violation | None:
     for index, slot in enumerate(inst.form.slots):
-        if slot.is_half and inst.operands[index] >= VGPR0 + _HALF_ADDRESSABLE:
+        if slot.is_half and inst.operands[index] >= VGPR0 + SHORT_HALF_COUNT:
             return Violation("in this form a 16-bit operand must be below v128", index)
     return None
 
@@ -192,7 +192,7 @@ def _check_dual(inst: Inst, target: Target) -> Violation | None:
     if (inst.operands[0] ^ inst.operands[split]) & 1 == 0:
         return Violation("one result must be an even VGPR and the other an odd one", split)
     both_move = first.instruction.name == second.instruction.name == "v_mov_b32"
-    if both_move and target.has(Feature.GFX12_INSTS):
+    if both_move and target.has(Feature.DUAL_MOVES_SHARE_BANKS):
         return None
     # A VGPR after the K of v_fmamk is the addend, which comes in as a third source does.
     for port, banks in ((1, 4), (2, 4), (3, 2)):

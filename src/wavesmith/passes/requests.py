@@ -92,7 +92,7 @@ def _check_triple(triple: str, module: Module, functions: list[Function], target
         return
     version = architecture.removeprefix("amdgpu")
     problem = f"the triple is for {architecture[:40]!r}, not for {target.name}"
-    if version.partition(".")[0] != str(target.generation):
+    if version.partition(".")[0] != str(target.version[0]):
         raise module.error(problem, "triple")
     for processor in PROCESSORS:
         named = processor.name == "gfx" + version.replace(".", "")

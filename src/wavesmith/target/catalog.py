@@ -77,6 +77,15 @@ class Processor:
     def has(self, feature: int) -> bool:
         return feature & self.bit != 0
 
+    def since(self, **values: int) -> int:
+        """The value under the last name that starts at or before this processor in the catalog."""
+        found = 0
+        for name, value in values.items():
+            first = _SETS[name.replace("_", ".")]
+            if first & -first <= self.bit:
+                found = value
+        return found
+
 
 def _read_rows() -> list[Processor]:
     rows = [line.split() for line in _ROWS.strip().splitlines()]

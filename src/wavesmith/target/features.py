@@ -11,7 +11,7 @@ from wavesmith.target.catalog import on
 
 @final
 class Feature:
-    # Generations, for facts that have no better name than the manual that states them.
+    # Generations, which `describe` lists. Code asks instead for the fact that it depends on.
     GFX7_INSTS: Final = on("gfx7+")
     GFX8_INSTS: Final = on("gfx8+")
     GFX9_INSTS: Final = on("gfx9+")
@@ -30,6 +30,7 @@ class Feature:
     TRUE16: Final = on("gfx11+")  # the halves of a VGPR are operands: v1.l, v1.h
     TRUE16_BY_DEFAULT: Final = on("gfx11")
     TG_SPLIT: Final = on("gfx90a..gfx950")
+    WGP_MODE: Final = on("gfx10+")  # a work-group may spread over two compute units
 
     # Registers.
     AGPRS: Final = on("gfx908..gfx950")
@@ -40,12 +41,19 @@ class Feature:
     APERTURE_REGISTERS: Final = on("gfx9+")
     LDS_DIRECT: Final = on("gfx6..gfx908 gfx10")
     SGPR_INIT_BUG: Final = on("gfx802 gfx805")  # every kernel must claim 96 SGPRs
+    ALLOCATED_SGPRS: Final = on("gfx6..gfx9")  # a wave has only those that its descriptor counts
+    FLAT_SCRATCH_POINTER: Final = on("gfx9+")  # before, the pair holds a size and an offset
+    FLAT_SCRATCH_HWREG: Final = on("gfx10+")  # it is set with s_setreg
+    TRAP_STATUS_REGISTER: Final = on("gfx6..gfx11")
+    GETPC_ZERO_EXTENDS: Final = on("gfx12+")  # before, s_getpc extends the address's sign
 
     # The state in which a wave starts.
     PACKED_WORKITEM_IDS: Final = on("gfx90a..gfx950 gfx11+")
     ARCHITECTED_FLAT_SCRATCH: Final = on("gfx9.4 gfx11+")
     ARCHITECTED_SGPRS: Final = on("gfx12+")  # work-group ids arrive in trap temporaries
     KERNARG_PRELOAD: Final = on("gfx90a..gfx950")
+    WAVE_ID_IN_GROUP_INFO: Final = on("gfx10.3+")
+    TRAP_NEEDS_QUEUE: Final = on("gfx6..gfx8")  # the handler looks for it in s[0:1]
     USER_SGPR_INIT16_BUG: Final = on("gfx11-generic gfx1100 gfx1102")
     MAD_FORWARDING_BUG: Final = on("gfx11 -gfx11.5")  # a 64-bit mad may not write over a source
     PRIVILEGED_TRAP_BUG: Final = on("gfx11 -gfx11.5")  # `s_trap 2` may do nothing
@@ -63,12 +71,24 @@ class Feature:
     DPP_64_BIT: Final = on("gfx90a..gfx950")  # with row_newbcast
     VOP3_DPP: Final = on("gfx11+")
     DPP_SCALAR_SRC1: Final = on("gfx11.5+")
+    BOUND_CTRL_0_SETS: Final = on("gfx8..gfx10")  # in assembly, bound_ctrl:0 sets the bit too
     DUAL_ISSUE: Final = on("gfx11+")
     DUAL_PARITY_BUG: Final = on("gfx11")  # like sources of a pair must be one odd and one even
+    DUAL_MOVES_SHARE_BANKS: Final = on("gfx12+")  # two v_mov_b32 may read the same bank
     CMPX_WRITES_ONLY_EXEC: Final = on("gfx10+")
+    FAST_CMPX: Final = on("gfx10.3+")  # before, it costs more in waits than it saves
+    OPTIONAL_CARRY: Final = on("gfx9+")  # assembly may leave out a short form's vcc
 
     # Arithmetic.
     INSTS_16_BIT: Final = on("gfx8+")
+    KEEPS_HIGH_HALF: Final = on("gfx10+")  # before, most 16-bit results zero the other half
+    SHORT_MAD_KEEPS_HIGH_HALF: Final = on("gfx9+")
+    FP16_OVERFLOW: Final = on("gfx9+")  # a mode in which f16 results saturate
+    DX10_CLAMP_MODE: Final = on("gfx6..gfx11")  # later, clamping a NaN always gives 0
+    TRIG_REDUCED_RANGE: Final = on("gfx6..gfx8")  # v_sin and v_cos take at most 256 turns
+    DIV_SCALE_BUG: Final = on("gfx6")  # v_div_scale_f64 sets its flag wrongly
+    FREXP_BUG: Final = on("gfx6")  # infinities do not pass through
+    FAST_MAD_U64: Final = on("gfx9+")  # v_mad_u64_u32 beats a 32-bit multiply and an add
     PACKED_MATH: Final = on("gfx9+")
     PACKED_FP32: Final = on("gfx90a..gfx950")
     PACKED_SELECT_BUG: Final = on("gfx950 gfx9-4-generic")  # a low f32 half may not read a high one
@@ -82,18 +102,23 @@ class Feature:
     DOT: Final = on("gfx906..gfx950 gfx1011+")
     DOT2C_F16: Final = on("gfx908..gfx950 gfx1011..gfx11")
     MFMA: Final = on("gfx908..gfx950")
+    SEPARATE_SGEMM: Final = on("gfx9.4")  # f32 products do not run in the XDL unit
+    DGEMM_NEGATION: Final = on("gfx9.4")  # f64 products have `neg` in place of `blgp`
     MFMA_INLINE_CONSTANT_BUG: Final = on("gfx908")  # src2 must be a register
     XF32: Final = on("gfx942")
     FP8: Final = on("gfx942 gfx950 gfx12+")
     SHORT_FP8_BUG: Final = on("gfx942")  # only the SDWA form widens one of them reliably
     OCP_FP8: Final = on("gfx950 gfx12+")  # before, 8-bit floats have no -0 and another bias
+    BYTE_SELECT: Final = on("gfx12+")  # `byte_sel`, where CDNA picks a byte with op_sel
     WMMA: Final = on("gfx11+")
+    WMMA_REPEATS_FACTORS: Final = on("gfx11")  # each group of 16 lanes holds all of them
     MOVREL: Final = on("gfx6..gfx8 gfx10+")
     VGPR_INDEX_MODE: Final = on("gfx8..gfx9")
 
     # Memory.
     FLAT: Final = on("gfx7+")
     FLAT_OFFSETS: Final = on("gfx9+")
+    SIGNED_FLAT_OFFSETS: Final = on("gfx12+")  # of flat_*, and the registers of scratch_*
     GLOBAL_INSTS: Final = on("gfx9+")  # and scratch_*
     SCRATCH_OFFSET_ONLY: Final = on("gfx9.4 gfx10.3+")  # scratch_* with neither address
     SCRATCH_BOTH_ADDRESSES: Final = on("gfx9.4 gfx11+")
@@ -103,26 +128,67 @@ class Feature:
     WIDE_FLAT_SCRATCH: Final = on("gfx9+")  # before, flat_* reaches scratch a dword at a time
     FLAT_OFFSET_BUG: Final = on("gfx10.1")  # flat_* ignores its offset in global memory
     SCALAR_BYTE_OFFSETS: Final = on("gfx8+")  # before, a scalar load's offset counts dwords
+    SCALAR_LITERAL_OFFSET: Final = on("gfx7")
+    SCALAR_OFFSET_AND_SGPR: Final = on("gfx9+")  # a scalar load adds both, and the offset is signed
+    SCALAR_OFFSET_PRINTED: Final = on("gfx12+")  # even if it is zero
     SCALAR_STORES: Final = on("gfx8..gfx10.1")
     SCALAR_ATOMICS: Final = on("gfx9..gfx10.1")
+    DWORDX3: Final = on("gfx7+")  # accesses of three dwords, and of four to LDS
+    D16_HI: Final = on("gfx9+")  # loads and stores of a register's high half
+    WIDE_LOADS_TO_LDS: Final = on("gfx950")  # of three or four dwords
     ORDERED_HALF_LOADS: Final = on("gfx11")  # a load to one half need not wait for the other's
     UNPACKED_D16: Final = on("gfx8 -gfx810")
     UNALIGNED_GLOBAL: Final = on("gfx7+")  # as the HSA runtime sets the hardware up
+    UNALIGNED_SCRATCH: Final = on("gfx9+")
+    UNALIGNED_LDS: Final = on("gfx9+")
+    LDS_OFFSET_BUG: Final = on("gfx6")  # a negative base is out of range whatever the offset
     LDS_MISALIGNED_BUG: Final = on("gfx10.1")  # in WGP mode, wide flat accesses need alignment
     SAFE_REMOTE_ATOMICS: Final = on("gfx9.4 gfx12+")  # on fine-grained memory, to agent scope
     FLOAT_ATOMIC_DENORMALS: Final = on("gfx9.4 gfx11+")  # an atomic float add does not flush them
+    ATOMIC_ADD_MAY_FLUSH: Final = on("gfx6..gfx90a gfx10..gfx11")  # what the emulator assumes
     LDS_NEEDS_M0: Final = on("gfx6..gfx8")
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
+    ROTATING_SWIZZLES: Final = on("gfx9+")  # the rotate and FFT modes of ds_swizzle
+    BUFFER_OFFSET_WRAPS: Final = on("gfx9+")  # at 32 bits
+    BUFFER_CONSTANT_SOFFSET: Final = on("gfx6..gfx11")
+    BUFFER_CHECK_MODES: Final = on("gfx10+")  # the descriptor says how the range is checked
+    BUFFER_ELEMENT_SIZE: Final = on("gfx6..gfx8")  # of a swizzle, in the last dword
+    BUFFER_SWIZZLE_SIZES: Final = on("gfx11+")  # the size is in the two bits that turn it on
+    SNORM_OGL_FORMAT: Final = on("gfx6..gfx7")
+    UNIFIED_FORMATS: Final = on("gfx10+")  # one number for a data and a number format
+    FEWER_PACKED_FORMATS: Final = on("gfx11+")
+    TEMPORAL_HINTS: Final = on("gfx12+")  # they are apart from the scope, so an access has both
+    LATE_STORE_DATA: Final = on("gfx6")  # a store reads its data late, under expcnt
+    ORDERED_FLAT: Final = on("gfx10+")  # flat_* keeps its place in both of its counters
+    UNORDERED_LOAD_WRITES: Final = on("gfx12+")  # loads may write their registers in any order
+    STORE_CLAUSES: Final = on("gfx11+")
     STORE_COUNTER: Final = on("gfx10+")  # vscnt, later storecnt
     SPLIT_COUNTERS: Final = on("gfx12+")  # s_wait_loadcnt and the like
     WIDE_CYCLE_COUNTER: Final = on("gfx12+")  # 64 bits, in two hardware registers
     SPLIT_BARRIERS: Final = on("gfx12+")
     BRANCH_BUGS: Final = on("gfx10.1")  # at an offset of 0x3f, and between LDS and memory accesses
+    EARLY_DEALLOCATION: Final = on("gfx11+")  # a message frees a wave's VGPRs before it ends
     DEALLOCATION_BUG: Final = on("gfx11+")  # the message that frees VGPRs must follow a nop
     PREFETCH_BUG: Final = on("gfx10.1")  # s_inst_prefetch may hang the wave
     VCCZ_BUG: Final = on("gfx6..gfx7")  # a scalar load in flight may corrupt vccz
     LAST_VGPR_SHIFT_BUG: Final = on("gfx90a")
     BACK_OFF_BARRIER: Final = on("gfx90a+")  # a wave may be at a barrier with loads outstanding
+
+    # The hazards that `lint` looks for. The compiler has its own list, in `hazards.py`.
+    INTERLOCKS: Final = on("gfx10+")  # before, software counts the wait states of most hazards
+    SCALAR_LOAD_SGPR_HAZARD: Final = on("gfx6")
+    VMEM_SGPR_HAZARD: Final = on("gfx8..gfx9")
+    M0_MESSAGE_HAZARD: Final = on("gfx8")
+    M0_READ_HAZARD: Final = on("gfx9")  # messages, and other readers too
+    DGEMM_VMEM_HAZARD: Final = on("gfx90a")
+    FORWARDING_HAZARDS: Final = on("gfx9.4")
+    LATE_MATRIX_RESULTS: Final = on("gfx950 gfx9-4-generic")  # generic code must run on gfx950
+    SGPR_OVERWRITE_HAZARDS: Final = on("gfx10.1")
+    DENORM_MODE_HAZARD: Final = on("gfx10")
+    PERMLANE_EXEC_HAZARD: Final = on("gfx10.1 gfx11+")
+    TRANS_USE_HAZARD: Final = on("gfx11.0")
+    WAVE64_FORWARDING_HAZARDS: Final = on("gfx11")
+    SGPR_READ_HAZARD: Final = on("gfx12")
 
 
 def feature_table() -> dict[str, int]:

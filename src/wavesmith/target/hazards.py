@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from wavesmith.target.catalog import on
-from wavesmith.target.processors import ANY, ENABLED, Target
+from wavesmith.target.processors import Target
 
 # Sources.
 WAIT_STATES: Final = "AMD's Vega and CDNA ISA manuals, Manually Inserted Wait States"
@@ -242,7 +242,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
 
 
 def hazards_of(target: Target) -> list[Hazard]:
-    modes = {"": True, "xnack": target.xnack in (ANY, ENABLED), "wave64": target.wave_size == 64}
+    modes = {"": True, "xnack": target.may_replay, "wave64": target.wave_size == 64}
     found: list[Hazard] = []
     for processors, mode, _, rows in _TABLE:
         if modes[mode] and target.has(on(processors)):

@@ -8,6 +8,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import InstructionSet
 from wavesmith.target.instructions import Form, Instruction
 from wavesmith.target.operands import OperandType, inline_code
+from wavesmith.target.parameters import Parameters
 from wavesmith.target.switches import effective_switches, parse_switches, withheld_patterns
 from wavesmith.target.waits import WaitCounts
 
@@ -21,24 +22,25 @@ _LATER_PROCESSORS: Final = ("gfx1250", "gfx1251")
 
 
 @final
-class Target:
+class Target(Parameters):
     """Everything that depends on `-mcpu` and `-mattr`. Get one from `get_target`."""
 
     def __init__(self, processor: Processor, switches: dict[str, bool]) -> None:
         self.processor = processor
         self.name = processor.name
-        self.generation = processor.generation
         self.elf_machine = processor.elf_machine
         self.switches = switches  # the modes, and the optional features that are off
         self._bit = processor.bit
 
         self.wave_size = _wave_size(processor, switches)
+        super().__init__(processor, self.wave_size)
         self.lane_mask_dwords = self.wave_size // 32
         self.xnack = self._setting(Feature.XNACK, "xnack")
         if self.xnack == ANY and not switches.get("xnack-support", True):
             self.xnack = DISABLED
+        self.may_replay = self.xnack in (ANY, ENABLED)  # memory instructions, after a page fault
         self.sramecc = self._setting(Feature.SRAMECC, "sramecc")
-        self.cu_mode = not self.has(Feature.GFX10_INSTS) or switches.get("cumode", False)
+        self.cu_mode = not self.has(Feature.WGP_MODE) or switches.get("cumode", False)
         self.tg_split = self.has(Feature.TG_SPLIT) and switches.get("tgsplit", False)
         self.precise_memory = switches.get("precise-memory", False)  # a wait after each access
         self.preloads = self._unless_off(Feature.KERNARG_PRELOAD, "kernarg-preload")
@@ -47,28 +49,16 @@ class Target:
             Feature.UNALIGNED_GLOBAL, "unaligned-access-mode", "unaligned-buffer-access"
         )
         self.unaligned_lds = self._unless_off(
-            Feature.GFX9_INSTS, "unaligned-access-mode", "unaligned-ds-access"
+            Feature.UNALIGNED_LDS, "unaligned-access-mode", "unaligned-ds-access"
         )
         # Whether assembly may say v1.l and v1.h. Whole registers are always accepted.
         self.real_true16 = self.has(Feature.TRUE16) and switches.get(
             "real-true16", self.has(Feature.TRUE16_BY_DEFAULT)
         )
 
-        self.addressable_sgprs = 106 if self.generation >= 10 else 102  # vcc comes on top
-        if self.generation <= 7:
-            self.addressable_sgprs = 104
-        self.total_sgprs = 800 if self.generation >= 8 else 512  # per SIMD; no limit from GFX10
-        self.sgpr_granule = 16 if self.generation >= 8 else 8
-        self.addressable_vgprs = 256
-        self.addressable_agprs = 256 if self.has(Feature.AGPRS) else 0
-        self.total_vgprs, self.vgpr_granule = self._vgpr_file()  # per lane of a SIMD
-        self.max_waves = self._max_waves()  # per SIMD
-        self.lds_bytes, self.lds_granule = self._lds()  # the most that one work-group may have
-        self.constant_bus_limit = 2 if self.has(Feature.TWO_CONSTANT_BUS_READS) else 1
-
-        self.waits = WaitCounts(self.generation)
         self.instructions = InstructionSet(processor, self.wave_size, withheld_patterns(switches))
         self.codes = self.instructions.chip.codes  # see `hardware_codes`
+        self.waits = WaitCounts(self.instructions.chip.layouts.get("waitcnt"))
 
     def has(self, feature: int) -> bool:
         return feature & self._bit != 0
@@ -108,8 +98,8 @@ class Target:
     def version(self) -> tuple[int, int, int]:
         """Major, minor and stepping; of a generic target, those of its group."""
         if self.name.endswith("-generic"):
-            return self.generation, int(self.processor.group.partition(".")[2] or "0"), 0
-        return self.generation, int(self.name[-2]), int(self.name[-1], 16)
+            return self.processor.generation, int(self.processor.group.partition(".")[2] or "0"), 0
+        return self.processor.generation, int(self.name[-2]), int(self.name[-1], 16)
 
     def _unless_off(self, feature: int, *names: str) -> bool:
         return self.has(feature) and all(self.switches.get(name, True) for name in names)
@@ -120,26 +110,6 @@ class Target:
         if name not in self.switches:
             return ANY
         return ENABLED if self.switches[name] else DISABLED
-
-    def _vgpr_file(self) -> tuple[int, int]:
-        if self.has(Feature.UNIFIED_VGPR_FILE):
-            return 512, 8
-        if not self.has(Feature.GFX10_INSTS):
-            return 256, 4
-        scale = 64 // self.wave_size
-        if self.has(Feature.LARGE_VGPR_FILE):
-            return 768 * scale, 12 * scale
-        return 512 * scale, (8 if self.has(Feature.GFX10_3_INSTS) else 4) * scale
-
-    def _max_waves(self) -> int:
-        if self.has(Feature.GFX10_INSTS):
-            return 16 if self.has(Feature.GFX10_3_INSTS) else 20
-        return 8 if self.has(Feature.GFX90A_INSTS) else 10
-
-    def _lds(self) -> tuple[int, int]:
-        if self.has(Feature.GFX950_INSTS):
-            return 163840, 1280
-        return (65536, 512) if self.has(Feature.GFX7_INSTS) else (32768, 256)
 
 
 def asked_wave_size(switches: dict[str, bool]) -> int:

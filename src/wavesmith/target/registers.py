@@ -9,6 +9,12 @@ from typing import Final, final
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 
+# How many registers operands can name. `Target` has what one processor really offers.
+SGPR_COUNT: Final = 106
+VGPR_COUNT: Final = 256  # and as many AGPRs
+VECTOR_COUNT: Final = 2 * VGPR_COUNT  # of both kinds
+SHORT_HALF_COUNT: Final = 128  # the VGPRs whose halves a short form can name
+
 SGPR0: Final = 0
 VCC: Final = 106
 TTMP0: Final = 108
@@ -36,9 +42,9 @@ SCC: Final = 253
 LDS_DIRECT: Final = 254
 LITERAL: Final = 255
 VGPR0: Final = 256
-AGPR0: Final = 512
-OFF: Final = 768  # an absent address
-OPERAND_COUNT: Final = 769
+AGPR0: Final = VGPR0 + VGPR_COUNT
+OFF: Final = AGPR0 + VGPR_COUNT  # an absent address
+OPERAND_COUNT: Final = OFF + 1
 NO_CODE: Final = -1
 
 
@@ -66,7 +72,7 @@ class Bank:
 def _bank_table() -> list[int]:
     banks = [0] * OPERAND_COUNT
     for first, count, bank in (
-        (SGPR0, 106, Bank.SGPR),
+        (SGPR0, SGPR_COUNT, Bank.SGPR),
         (VCC, 2, Bank.SPECIAL),
         (TTMP0, 16, Bank.TTMP),
         (M0, 1, Bank.M0),
@@ -78,8 +84,8 @@ def _bank_table() -> list[int]:
         (SHARED_BASE, 5, Bank.STATUS),
         (VCCZ, 3, Bank.STATUS),
         (LDS_DIRECT, 1, Bank.LDS_DIRECT),
-        (VGPR0, 256, Bank.VGPR),
-        (AGPR0, 256, Bank.AGPR),
+        (VGPR0, VGPR_COUNT, Bank.VGPR),
+        (AGPR0, VGPR_COUNT, Bank.AGPR),
         (OFF, 1, Bank.OFF),
     ):
         banks[first : first + count] = [bank] * count
@@ -101,7 +107,7 @@ def scalar_alignment(dwords: int) -> int:
 def hardware_codes(processor: Processor) -> list[int]:
     """By operand number, its code on `processor`, or NO_CODE. AGPRs are VGPRs with bit 9 set."""
     generation = processor.generation
-    codes = list(range(AGPR0)) + [NO_CODE] * 257
+    codes = list(range(AGPR0)) + [NO_CODE] * (OPERAND_COUNT - AGPR0)
     codes[ZERO + 81 : HALF] = [NO_CODE] * (HALF - ZERO - 81)
     codes[INV_2PI + 1 : VCCZ] = [NO_CODE] * 2
 
@@ -123,7 +129,7 @@ def hardware_codes(processor: Processor) -> list[int]:
     place(INV_2PI, 1, INV_2PI, processor.has(Feature.INV_2PI))
     place(VCCZ, 2, VCCZ, generation <= 10)
     place(LDS_DIRECT, 1, LDS_DIRECT, processor.has(Feature.LDS_DIRECT))
-    place(AGPR0, 256, 768, processor.has(Feature.AGPRS))
+    place(AGPR0, VGPR_COUNT, 768, processor.has(Feature.AGPRS))
     return codes
 
 
@@ -152,10 +158,10 @@ SINGLE_NAMES: Final = {
 }
 # The numbered registers: bank -> prefix, first number, count.
 FILES: Final = {
-    Bank.SGPR: ("s", SGPR0, 106),
+    Bank.SGPR: ("s", SGPR0, SGPR_COUNT),
     Bank.TTMP: ("ttmp", TTMP0, 16),
-    Bank.VGPR: ("v", VGPR0, 256),
-    Bank.AGPR: ("a", AGPR0, 256),
+    Bank.VGPR: ("v", VGPR0, VGPR_COUNT),
+    Bank.AGPR: ("a", AGPR0, VGPR_COUNT),
 }
 
 

@@ -16,7 +16,6 @@ from wavesmith.codeobject.descriptor import (
     descriptor_symbols,
 )
 from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
-from wavesmith.codeobject.occupancy import may_replay
 from wavesmith.mc.printer import format_instruction
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -45,10 +44,10 @@ class Result:
 
 def rules_for(routine: Routine) -> list[Rule]:
     target = routine.target
-    is_gcn = not target.has(Feature.GFX10_INSTS)
-    rules = gcn_rules(target) if is_gcn else rdna_rules(routine)
-    if may_replay(target):
-        rules += replay_rules(Flag.SMEM) + (replay_rules(Flag.VMEM) if is_gcn else [])
+    counts_states = not target.has(Feature.INTERLOCKS)
+    rules = gcn_rules(target) if counts_states else rdna_rules(routine)
+    if target.may_replay:
+        rules += replay_rules(Flag.SMEM) + (replay_rules(Flag.VMEM) if counts_states else [])
     return rules
 
 

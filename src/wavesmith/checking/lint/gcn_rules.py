@@ -26,7 +26,6 @@ from wavesmith.checking.lint.roles import (
 )
 from wavesmith.checking.lint.steps import Step
 from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
-from wavesmith.target.catalog import on
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.processors import Target
@@ -118,9 +117,6 @@ def replay_rules(unit: int) -> list[Rule]:
 def gcn_rules(target: Target) -> list[Rule]:
     setreg = named("s_setreg", role=_hardware_register)
     scalar_result = writes(_VALU, SCALARS)
-    gfx7, gfx8, gfx940 = map(
-        target.has, (Feature.GFX7_INSTS, Feature.GFX8_INSTS, Feature.GFX940_INSTS)
-    )
     rules = [
         Rule(
             "a hardware register is read too soon",
@@ -128,7 +124,7 @@ def gcn_rules(target: Target) -> list[Rule]:
             named("s_getreg", role=_hardware_register),
             2,
         ),
-        Rule("a hardware register is set again too soon", setreg, setreg, 1 + gfx8),
+        Rule("a hardware register is set again too soon", setreg, setreg, target.setreg_states),
         Rule("v_div_fmas reads a fresh vcc", writes(_VALU, VCC_PAIR), named("v_div_fmas"), 4),
         Rule("a lane is chosen by a fresh SGPR", scalar_result, _lane_select, 4),
         Rule("vccz or execz is read too soon", writes(_VALU), _status_read, 5),
@@ -147,47 +143,46 @@ def gcn_rules(target: Target) -> list[Rule]:
     ]
     if target.has(Feature.VCCZ_BUG):
         rules.append(_corrupt_vccz(target))
-    if gfx7:
+    if target.store_data_states:
 
         def store_needs(store: Step, second: Step) -> int:
             """An SGPR offset holds the store up for one wait state."""
-            return 1 + gfx940 - ("soffset" in store.slots)
+            return target.store_data_states - ("soffset" in store.slots)
 
         rules.append(
             Rule("a wide store's data is overwritten", _wide_data, writes(_VALU), 2, store_needs)
         )
-    else:
+    if target.has(Feature.SCALAR_LOAD_SGPR_HAZARD):
         descriptor = named("s_buffer", role=reads(Flag.SMEM))
         rules += [
             Rule("a scalar load reads a fresh SGPR", scalar_result, reads(Flag.SMEM), 4),
             Rule("a scalar buffer load reads a fresh SGPR", writes(Flag.SALU), descriptor, 4),
         ]
-    if gfx8:
+    if target.has(Feature.VMEM_SGPR_HAZARD):
+        rules.append(Rule("a memory access reads a fresh SGPR", scalar_result, reads(Flag.VMEM), 5))
+    if target.has(Feature.DPP):
         rules += [
-            Rule("a memory access reads a fresh SGPR", scalar_result, reads(Flag.VMEM), 5),
             Rule("DPP reads a fresh VGPR", writes(_VALU, VECTORS), _dpp, 2),
             Rule("DPP follows a vector write of exec", writes(_VALU, EXEC_PAIR), _dpp, 5),
         ]
-    if target.has(Feature.GFX9_INSTS):
-        rules.append(Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), _reads_m0_early, 1))
-    elif gfx8:
-        rules.append(
-            Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), named("s_sendmsg"), 1)
-        )
-    if gfx940:
-        rules += _forwarding_rules(target)
-    if target.has(Feature.GFX90A_INSTS):
+    if target.has(Feature.M0_READ_HAZARD | Feature.M0_MESSAGE_HAZARD):
+        readers = _reads_m0_early if target.has(Feature.M0_READ_HAZARD) else named("s_sendmsg")
+        rules.append(Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), readers, 1))
+    if target.has(Feature.FORWARDING_HAZARDS):
+        rules += _forwarding_rules()
+    if target.has(Feature.UNIFIED_VGPR_FILE):
         rules += _Matrices(target).rules()
     elif target.has(Feature.MFMA):
         rules += _accumulator_rules()
     return rules
 
 
-def _forwarding_rules(target: Target) -> list[Rule]:
+def _forwarding_rules() -> list[Rule]:
     """GFX9.4 forwards fewer results from one vector instruction to the next."""
     new_exec, new_vector = writes(_VALU, EXEC_PAIR), writes(_VALU, VECTORS)
     transcendental = Flag.TRANSCENDENTAL
-    rules = [
+    swaps = named("v_permlane", role=lambda step: step.reads | step.kept | EXEC_PAIR)
+    return [
         Rule("a vector instruction reads a fresh SGPR", writes(_VALU, SCALARS), reads(_VALU), 2),
         Rule(
             "a lane access follows a vector write of exec",
@@ -213,14 +208,9 @@ def _forwarding_rules(target: Target) -> list[Rule]:
             reads(_VALU),
             1,
         ),
+        Rule("lanes are swapped after a vector write of exec", new_exec, swaps, 4),
+        Rule("lanes are swapped in a fresh VGPR", new_vector, swaps, 2),
     ]
-    if target.has(Feature.GFX950_INSTS):
-        swaps = named("v_permlane", role=lambda step: step.reads | step.kept | EXEC_PAIR)
-        rules += [
-            Rule("lanes are swapped after a vector write of exec", new_exec, swaps, 4),
-            Rule("lanes are swapped in a fresh VGPR", new_vector, swaps, 2),
-        ]
-    return rules
 
 
 def _passes(step: Step) -> int:
@@ -274,15 +264,16 @@ class _Matrices:
     """gfx90a and later. How long a result takes depends on which unit makes it."""
 
     def __init__(self, target: Target) -> None:
-        self.gfx940 = target.has(Feature.GFX940_INSTS)
-        self.gfx950 = target.has(on("gfx950 gfx9-4-generic"))  # generic code must run there
+        self.separate_sgemm = target.has(Feature.SEPARATE_SGEMM)
+        self.is_late = target.has(Feature.LATE_MATRIX_RESULTS)
+        self.has_vmem_hazard = target.has(Feature.DGEMM_VMEM_HAZARD)
 
     def rules(self) -> list[Rule]:
         product, early = writes(_MATRIX), "a matrix result is used too soon"
         users = touches(_VALU | _MEMORY, unless=_MATRIX)
         plain = writes(_VALU, VECTORS, unless=_MATRIX | Flag.DOT)
         overwrites = writes(_VALU | _MEMORY, unless=_MATRIX)
-        doubles = [] if self.gfx940 else [_fresh_past("an f64 matrix product", _is_double)]
+        doubles = [_fresh_past("an f64 matrix product", _is_double)] if self.has_vmem_hazard else []
         return [
             *doubles,
             Rule(
@@ -313,7 +304,7 @@ class _Matrices:
 
     def _is_narrow(self, step: Step) -> bool:
         """Whether it runs in the unit for inputs of less than 32 bits."""
-        return not step.name.endswith(("_f64", "_f32") if self.gfx940 else "_f64")
+        return not step.name.endswith(("_f64", "_f32") if self.separate_sgemm else "_f64")
 
     def _after_dot(self, first: Step, second: Step) -> int:
         multiplied = second.slots.get("src0", 0) | second.slots.get("src1", 0)
@@ -324,27 +315,27 @@ class _Matrices:
             is_stored = second.has(_MEMORY) and second.reads & first.writes
             if "4x4x4" in first.name:
                 return 9 if is_stored else 6
-            return 18 if is_stored else 19 if self.gfx950 else 11
+            return 18 if is_stored else 19 if self.is_late else 11
         if not self._is_narrow(first):
             return _passes(first) + 2
-        return _passes(first) + 3 + (self.gfx950 and _passes(first) > 2)
+        return _passes(first) + 3 + (self.is_late and _passes(first) > 2)
 
     def _before_adding(self, first: Step, second: Step) -> int:
         passes, is_double = _passes(first), first.name.endswith("_f64")
         is_alike = first.name == second.name and _formats(first) == _formats(second)
         is_whole = first.writes == addend(second)
-        least = 2 if is_whole and self.gfx940 and passes == 2 else 0
+        least = 2 if is_whole and self.separate_sgemm and passes == 2 else 0
         if is_whole and is_alike:  # the result is forwarded
             return 4 if is_double and "4x4x4" in first.name else least
         if self._is_narrow(second) and not self._is_narrow(first):
             return least
         if is_double:
-            return 4 if "4x4x4" in first.name else 17 if self.gfx950 else 9
-        if not self.gfx940:
+            return 4 if "4x4x4" in first.name else 17 if self.is_late else 9
+        if not self.separate_sgemm:
             return passes + second.name.endswith("_f64")
         if not self._is_narrow(first):
             return passes
-        return passes + 1 + (self.gfx950 and (passes > 2 or self._is_narrow(second)))
+        return passes + 1 + (self.is_late and (passes > 2 or self._is_narrow(second)))
 
     def _before_overwriting(self, first: Step, second: Step) -> int:
         return _passes(first) - 1 if self._is_narrow(first) else 0

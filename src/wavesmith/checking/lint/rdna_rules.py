@@ -19,9 +19,10 @@ from wavesmith.checking.lint.roles import (
     writes,
 )
 from wavesmith.checking.lint.steps import Routine, Step, span
-from wavesmith.target.catalog import on
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
+from wavesmith.target.registers import SGPR_COUNT
 
 Test = Callable[[Step], bool]
 
@@ -31,7 +32,7 @@ _SEGMENT = Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH
 # Fields of `s_waitcnt_depctr`, each of which waits when it is zero.
 _SALU_RESULTS, _MEMORY_SOURCES, _VALU_RESULTS = 0x0001, 0x001C, 0xF000
 _VALU_VCC, _VALU_SGPRS = 0x0002, 0x0E00
-_PAIRED = span(0, 108)  # the numbered SGPRs and vcc
+_PAIRED = span(0, SGPR_COUNT) | VCC_PAIR  # the numbered SGPRs and vcc
 _TRANSCENDENTAL = 8  # what one adds to the count, beyond the 1 of any vector instruction
 _SETTLED = 2 * _TRANSCENDENTAL
 _TAKE_MASKS = ("v_cndmask", "v_addc_co", "v_subb_co", "v_subbrev_co")
@@ -76,7 +77,7 @@ def _across_branch(first: int, second: int, kind: str = "memory") -> Rule:
     return Rule(text, of_unit(first), of_unit(second), 2, advance=advance, least=1)
 
 
-def _first_generation(target: Target) -> list[Rule]:
+def _overwrite_rules(target: Target) -> list[Rule]:
     def sources_read(step: Step) -> bool:
         waits_for_all = step.name == "s_waitcnt" and not step.immediate
         return step.has(_VALU) or waits_for_all or _drains(step, _MEMORY_SOURCES)
@@ -118,17 +119,17 @@ def _first_generation(target: Target) -> list[Rule]:
     ]
 
 
-def _rewritten_sgpr_rules(exposed: dict[Step, int], is_gfx12: bool) -> list[Rule]:
-    """A write to an SGPR that is `exposed` is not waited for. On GFX12, a scalar instruction does
-    wait for a vector one's results, and scalar and buffer accesses for all."""
+def _rewritten_sgpr_rules(exposed: dict[Step, int], can_stall: bool) -> list[Rule]:
+    """A write to an SGPR that is `exposed` is not waited for. Where the hardware `can_stall`, a
+    scalar instruction waits for a vector one's results, and scalar and buffer accesses for all."""
 
     def rule(unit: int, registers: int, field: int, remedy: str) -> Rule:
-        stalls_salu = is_gfx12 and unit == _VALU
+        stalls_salu = can_stall and unit == _VALU
 
         def ends(step: Step) -> bool:
             stalls = stalls_salu and step.has(Flag.SALU) and step.reads & _PAIRED != 0
             return (
-                stalls or (is_gfx12 and step.has(Flag.SMEM | Flag.BUFFER)) or _drains(step, field)
+                stalls or (can_stall and step.has(Flag.SMEM | Flag.BUFFER)) or _drains(step, field)
             )
 
         def rewrites(step: Step) -> int:
@@ -220,22 +221,22 @@ def _until_wait(count: int, step: Step) -> int:
 
 def rdna_rules(routine: Routine) -> list[Rule]:
     target = routine.target
-    rules = _first_generation(target) if target.has(on("gfx10.1")) else []
-    if target.has(on("gfx10.1 gfx11+")):
+    rules = _overwrite_rules(target) if target.has(Feature.SGPR_OVERWRITE_HAZARDS) else []
+    if target.has(Feature.PERMLANE_EXEC_HAZARD):
         text = "lanes are permuted straight after a vector write of exec"
         rules.append(_until(text, writes(_VALU, EXEC_PAIR), named("v_permlane"), _is_vector_work))
-    if target.has(on("gfx11+")):
+    if target.has(Feature.WMMA):
         text = "a matrix result is multiplied by the next vector instruction"
         rules.append(_until(text, writes(Flag.MATRIX), factors, lambda step: step.has(_VALU)))
-    if target.has(on("gfx11.0")):
+    if target.has(Feature.TRANS_USE_HAZARD):
         text = "a transcendental result is read too soon; it needs va_vdst(0)"
         made = writes(Flag.TRANSCENDENTAL, VECTORS)
         rules.append(Rule(text, made, reads(_VALU), _SETTLED, _if_same_half, _after_transcendental))
-    if target.has(on("gfx12")):
+    if target.has(Feature.SGPR_READ_HAZARD):
         rules += _rewritten_sgpr_rules(_pairs_read(routine), True)
-    if target.has(on("gfx11")) and target.wave_size == 64:
+    if target.has(Feature.WAVE64_FORWARDING_HAZARDS) and target.wave_size == 64:
         rules += [*_rewritten_sgpr_rules(_masks_read(routine), False), _partly_forwarded()]
-    if target.has(on("gfx10")):
+    if target.has(Feature.DENORM_MODE_HAZARD):
         text = "the denormal mode is set within three wait states of a float atomic"
         rules.append(Rule(text, _float_atomic, named("s_denorm_mode"), 3, advance=_until_wait))
     return rules

@@ -63,11 +63,11 @@ class Counters:
             return []
         # Where there is no global_*, flat_* nearly always stands in for it, and is taken as such.
         either = step.has(Flag.FLAT) and target.has(Feature.GLOBAL_INSTS)
-        in_order = not either or target.has(Feature.GFX10_INSTS)
+        in_order = not either or target.has(Feature.ORDERED_FLAT)
         events = [Event(step, self.lds, in_order, results)] if either else []
         if results or not step.has(Flag.STORES) or not target.has(Feature.STORE_COUNTER):
             events.append(Event(step, self.loads, in_order, results))
-        if step.has(Flag.STORES) and not target.has(Feature.GFX7_INSTS):
+        if step.has(Flag.STORES) and target.has(Feature.LATE_STORE_DATA):
             events.append(Event(step, "expcnt", True, 0, step.slots.get("vdata", 0)))
         return events
 
@@ -165,7 +165,7 @@ def _is_lds_store(event: Event) -> bool:
 
 def _lands_after(step: Step, event: Event, counters: Counters) -> bool:
     """Whether this load's result is sure to be written after that of the outstanding one."""
-    if step.has(Flag.VMEM) and counters.target.has(Feature.GFX12_INSTS):
+    if step.has(Flag.VMEM) and counters.target.has(Feature.UNORDERED_LOAD_WRITES):
         return False
     own = counters.events(step)
     return event.in_order and any(e.counter == event.counter and e.in_order for e in own)

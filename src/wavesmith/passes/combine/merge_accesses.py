@@ -157,7 +157,7 @@ class _Planner:
     def _find_offsets(self, plan: _Plan) -> bool:
         """The offsets count elements, or with st64 runs of 64. The base may be moved to suit."""
         first, second = plan.pieces[0].origin, plan.second_origin
-        may_move = self.target.has(Feature.GFX7_INSTS)
+        may_move = not self.target.has(Feature.LDS_OFFSET_BUG)
         if not may_move and not is_non_negative(plan.first.base):
             return False
         element = plan.size // 2

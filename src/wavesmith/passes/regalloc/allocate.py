@@ -17,7 +17,7 @@ from wavesmith.passes.regalloc.assign import assign_bank
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.spill import spill_bank
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import AGPR0, VCC, VGPR0
+from wavesmith.target.registers import AGPR0, VCC, VGPR0, VGPR_COUNT
 
 # Registers that spilling leaves free, for the gaps that aligning one operation's tuples makes.
 _SLACK: Final = (4, 2, 2)
@@ -52,7 +52,7 @@ def allocate_registers(liveness: Liveness) -> None:
 
     whole = 0
     if liveness.peak(WHOLE):
-        whole = align_up(_extent(assign_bank(liveness, File(function, WHOLE, 256, 0))), 2)
+        whole = align_up(_extent(assign_bank(liveness, File(function, WHOLE, VGPR_COUNT, 0))), 2)
     lanes = align_up(function.spill_slots[SCALAR], target.wave_size) // target.wave_size
     accumulators = 0
     if liveness.peak(ACCUMULATOR):
@@ -154,7 +154,7 @@ def _within_occupancy(
     if target.has(Feature.UNIFIED_VGPR_FILE):
         limit = (limit - accumulators) // 4 * 4
     limit -= extra
-    fixed = (_fixed_places(function) >> VGPR0 & (1 << 256) - 1).bit_length()
+    fixed = (_fixed_places(function) >> VGPR0 & (1 << VGPR_COUNT) - 1).bit_length()
     if not max(needed - extra, fixed) <= limit < file.limit or function.reserved >> VGPR0:
         return file
     return File(function, VECTOR, limit, 0)

@@ -23,11 +23,10 @@ from wavesmith.machine.code import (
 )
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.dependences import Dependences, is_barrier
-from wavesmith.passes.schedule.latency import Latencies
+from wavesmith.passes.schedule.latency import issue_slots, latency_of
 from wavesmith.passes.schedule.replay import hold_addresses
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.processors import ANY, ENABLED
 
 _MARGIN: Final = 4  # VGPRs left to assignment, for the gaps between tuples
 _FEW: Final = 24  # so few VGPRs, or operations, that ordering them for pressure is not worth it
@@ -60,12 +59,12 @@ def schedule(function: MachineFunction, liveness: Liveness) -> None:
         poll()
         if len(block.operations) > _SHORT or _has_load_to_lift(block):
             usual = min(most, needed + _allowance(block, needed))
-            streaming = _streaming_window(block, scheduler.latencies)
+            streaming = _streaming_window(block, function.target.memory_latency)
             wanted = min(pressure[block.index] + streaming, _MOST_STREAMING)
             budget = max(usual, min(wanted, _budget(liveness, wanted))) if streaming else usual
             scheduler.improve(block, budget, max(budget + 1, pressure[block.index]))
         has_room = liveness.pressure[SCALAR][block.index] < scheduler.scalar_limit
-        if function.target.xnack in (ANY, ENABLED) and has_room and hold_addresses(block):
+        if function.target.may_replay and has_room and hold_addresses(block):
             liveness.measure(block)
 
 
@@ -86,7 +85,7 @@ def _has_load_to_lift(block: Block) -> bool:
     return loads > 1 or (loads == 1 and len(block.operations) > _SHORT // 2)
 
 
-def _streaming_window(block: Block, latencies: Latencies) -> int:
+def _streaming_window(block: Block, memory_latency: int) -> int:
     """The VGPRs in flight that would hide the latency of a loop that is mostly loads; else 0.
 
     That may cost waves, but it leaves more loads in flight among those that remain.
@@ -94,7 +93,7 @@ def _streaming_window(block: Block, latencies: Latencies) -> int:
     if not block.depth or any(operation.flags & Flag.MATRIX for operation in block.operations):
         return 0
     loaded = _loaded(block)
-    window = min(loaded * latencies.memory // len(block.operations), loaded)
+    window = min(loaded * memory_latency // len(block.operations), loaded)
     return window if loaded > 2 * _FOR_LATENCY and window > _FOR_LATENCY else 0
 
 
@@ -129,7 +128,7 @@ class _Scheduler:
     def __init__(self, liveness: Liveness) -> None:
         function = liveness.function
         self.liveness = liveness
-        self.latencies = Latencies(function.target)
+        self.target = function.target
         self.scalar_limit = function.max_sgprs - _SCALAR_MARGIN
         self.makers = [-1] * len(function.banks)
         self.numbered = 0
@@ -190,7 +189,7 @@ class _Scheduler:
                 followers[earlier] += 1
             for earlier in graph.order[position]:
                 followers[earlier] += 1
-        latency = [self.latencies.of(operation) if self.limit else 0 for operation in operations]
+        latency = [latency_of(each, self.target) if self.limit else 0 for each in operations]
         self.latency = latency
         # What is first read beyond the stretch is wanted at its end.
         due = [latency[n] - 1 if operations[n].results else 0 for n in range(count)]
@@ -210,14 +209,14 @@ class _Scheduler:
             for earlier in graph.data[position]:
                 in_order = Flag.MATRIX | (Flag.VMEM if operation.ties else 0)
                 chained = operation.flags & operations[earlier].flags & in_order
-                wait = self.latencies.issue(operation) if chained else latency[earlier]
+                wait = issue_slots(operation) if chained else latency[earlier]
                 due[earlier] = max(due[earlier], now + wait)
             for edges in (graph.data[position], graph.order[position]):
                 for earlier in edges:
                     followers[earlier] -= 1
                     if followers[earlier] == 0:
                         self._release(earlier, due[earlier])
-            now += self.latencies.issue(operation)
+            now += issue_slots(operation)
 
     def _release(self, position: int, due: int) -> None:
         heappush(self.waiting, due * _POSITIONS + len(self.operations) - 1 - position)

@@ -22,7 +22,7 @@ from wavesmith.passes.select.inputs import Inputs
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import AGPR0, VGPR0
+from wavesmith.target.registers import AGPR0, VGPR0, VGPR_COUNT
 
 # The least that the calling convention can work with.
 _FEWEST_CALL_SGPRS: Final = 48
@@ -168,7 +168,7 @@ class Boundary:
             self._share_vector_files()
         if not function.is_kernel:
             # The prologue keeps SGPRs in the lanes of two VGPRs at most, which calls must spare.
-            usable = span(VGPR0, min(machine.max_vgprs, 256)) & ~machine.reserved
+            usable = span(VGPR0, min(machine.max_vgprs, VGPR_COUNT)) & ~machine.reserved
             spared = places_in(usable & convention.callee_saved(target))
             machine.reserved |= 1 << convention.FRAME_POINTER | 1 << spared[-1] | 1 << spared[-2]
 
@@ -180,7 +180,7 @@ class Boundary:
             return
         vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
         if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
-            vgprs = min(machine.max_vgprs, 256)
+            vgprs = min(machine.max_vgprs, VGPR_COUNT)
         machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, vgprs)
         machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
 
@@ -226,7 +226,7 @@ class Boundary:
         elif self.target.has(Feature.PRIVILEGED_TRAP_BUG):
             doorbell = code.virtual(emitter.function.new_registers(SCALAR, 1), SCALAR)
             append_text(emitter, _ABORT_QUEUE, [doorbell], [])
-        elif self.target.has(Feature.GFX9_INSTS):
+        elif not self.target.has(Feature.TRAP_NEEDS_QUEUE):
             self._enter_handler(_TRAP)
         else:
             # The handler looks for the queue in s[0:1], and never comes back.

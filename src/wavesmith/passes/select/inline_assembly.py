@@ -28,6 +28,7 @@ from wavesmith.target.registers import (
     NO_CODE,
     VCC,
     VGPR0,
+    VGPR_COUNT,
     Bank,
     register_name,
     scalar_alignment,
@@ -178,7 +179,7 @@ class Statement:
         first = int(found[2] or found[3])
         last = int(found[4] or first)
         target = self.emitter.target
-        limits = {"s": target.addressable_sgprs, "v": 256, "a": target.addressable_agprs}
+        limits = {"s": target.addressable_sgprs, "v": VGPR_COUNT, "a": target.addressable_agprs}
         return _FILES[found[1]] + first, (last + 1 - first) * (first <= last < limits[found[1]])
 
     def _widen_budget(self, place: int, size: int) -> None:
@@ -188,7 +189,7 @@ class Statement:
             machine.max_sgprs = max(machine.max_sgprs, place + size + 1)
         elif place >= VGPR0:
             machine.reserved &= ~span(place, size)
-            count = place % 256 + size
+            count = place % VGPR_COUNT + size
             files = (
                 2 if place >= AGPR0 and self.emitter.target.has(Feature.UNIFIED_VGPR_FILE) else 1
             )

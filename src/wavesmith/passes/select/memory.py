@@ -82,7 +82,7 @@ class Memory:
     def store(self, value: Value) -> None:
         access = access_of(value)
         stored, suffix = value.args[1], ""
-        if access.bits <= 16 and is_upper_half(stored) and self.target.has(Feature.GFX9_INSTS):
+        if access.bits <= 16 and is_upper_half(stored) and self.target.has(Feature.D16_HI):
             stored, suffix = stored.args[0], "_d16_hi"
         data = self.values.of(stored)
         for start, bits in self._pieces(access):
@@ -111,7 +111,7 @@ class Memory:
 
     def _pieces(self, access: Access) -> list[tuple[int, int]]:
         """The byte offset and bits of each instruction."""
-        if access.bits == 96 and not self.target.has(Feature.GFX7_INSTS):
+        if access.bits == 96 and not self.target.has(Feature.DWORDX3):
             return [(0, 64), (8, 32)]
         if access.bits <= 128:
             return [(0, access.bits)]
@@ -132,7 +132,7 @@ class Memory:
             # The low two bits of base and offset are each ignored.
             if near % 4 or not 0 <= near // unit <= form.modifiers["offset"].maximum:
                 pointer, near = self._plus(self._pointer(base), near), 0
-            elif self.target.has(Feature.GFX9_INSTS):
+            elif self.target.has(Feature.SCALAR_OFFSET_AND_SGPR):
                 pointer, index = self._split_index(base, 4)
             else:
                 pointer = self._pointer(base)
@@ -222,7 +222,7 @@ class Memory:
             fits = 0 <= offset < 1 << 16
         if base.op == op.CONST and not halves and 0 <= base.imm + offset < 1 << 16:
             address, offset = dw.constant(0), base.imm + offset
-        elif fits and (self.target.has(Feature.GFX7_INSTS) or leading_zeros(base)):
+        elif fits and (not self.target.has(Feature.LDS_OFFSET_BUG) or leading_zeros(base)):
             address = self.values.of(base)
         else:
             address, offset = self._plus(self.values.of(value.args[0]), start), 0

@@ -155,7 +155,7 @@ vector(
     "mad",
     add(once(mul(a, b)), varying(c)),
     low(emit("v_mad_u64_u32", a, b, join(c, anything()))),
-    needs=Feature.GFX9_INSTS,
+    needs=Feature.FAST_MAD_U64,
 )
 vector("shift add", add(once(shl(a, b)), c), emit("v_lshl_add_u32", a, b, c))
 vector("add3", add(once(add(a, b)), c), emit("v_add3_u32", a, b, c))

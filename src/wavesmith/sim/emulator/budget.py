@@ -3,7 +3,6 @@
 from wavesmith.sim.emulator.counters import register_set
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.loader import LoadedKernel
-from wavesmith.target.features import Feature
 from wavesmith.target.registers import AGPR0, FLAT_SCRATCH, OFF, VCC, VGPR0, register_name
 
 
@@ -30,7 +29,7 @@ class Budget:
         """Before GFX10, vcc and flat_scratch take up the last of a wave's SGPRs."""
         numbered, special = (used & register_set(0, VCC)).bit_length(), 0
         if used & register_set(FLAT_SCRATCH, 2):
-            special = 6 if self.kernel.target.has(Feature.GFX8_INSTS) else 4
+            special = self.kernel.target.flat_scratch_sgprs
         elif used & register_set(VCC, 2):
             special = 2
         if numbered + special > owned:

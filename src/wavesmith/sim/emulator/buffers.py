@@ -26,11 +26,11 @@ class Layout:
         self.stride = high_half & 0x3FFF
         self.index_stride = 8 << (last_dword >> 21 & 3)
         self.adds_lane = bool(last_dword >> 23 & 1)
-        self.check = last_dword >> 28 & 3 if target.has(Feature.GFX10_INSTS) else None
-        if target.has(Feature.GFX11_INSTS):
+        self.check = last_dword >> 28 & 3 if target.has(Feature.BUFFER_CHECK_MODES) else None
+        if target.has(Feature.BUFFER_SWIZZLE_SIZES):
             self.element = (0, 4, 8, 16)[high_half >> 14]
         else:
-            size = 4 if target.has(Feature.GFX9_INSTS) else 2 << (last_dword >> 19 & 3)
+            size = 2 << (last_dword >> 19 & 3) if target.has(Feature.BUFFER_ELEMENT_SIZE) else 4
             self.element = size * (high_half >> 15)  # 0 for a buffer that is not swizzled
 
     def displacement(self, index: Any, offset: Array) -> Any:
@@ -65,11 +65,11 @@ layout_of = lru_cache(maxsize=64)(Layout)
 
 def scratch_descriptor(target: Target, base: int) -> list[int]:
     """The private segment buffer: swizzled by dword and lane, and not range checked."""
-    swizzled = 1 << 30 if target.has(Feature.GFX11_INSTS) else 1 << 31
+    swizzled = 1 << 30 if target.has(Feature.BUFFER_SWIZZLE_SIZES) else 1 << 31
     last = 1 << 23 | (3 if target.wave_size == 64 else 2) << 21
-    if target.has(Feature.GFX10_INSTS):
+    if target.has(Feature.BUFFER_CHECK_MODES):
         last |= _ONLY_EMPTY << 28
-    elif not target.has(Feature.GFX9_INSTS):
+    elif target.has(Feature.BUFFER_ELEMENT_SIZE):
         last |= 1 << 19
     return [base & DWORD, base >> 32 | swizzled, DWORD, last]
 
@@ -85,7 +85,7 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
     read_address = site.vector_register(vaddr, 2) if absolute else None
     read_scalar_offset = site.optional_scalar("soffset")
     constant = inst.modifier("offset") + displacement
-    wrap = DWORD if target.has(Feature.GFX9_INSTS) else -1
+    wrap = DWORD if target.has(Feature.BUFFER_OFFSET_WRAPS) else -1
 
     def locate(waves: Waves) -> list[Piece]:
         scalars, lanes = waves.scalars, waves.active_lanes()
@@ -113,7 +113,9 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
             inside = layout.in_range(index, offset + width, scalar_offset, records, bool(indexed))
             if not inside.all():
                 addresses, lanes = addresses[inside], narrowed(lanes, inside)
-        if not target.has(Feature.GFX9_INSTS if layout.element else Feature.GFX7_INSTS):
+        if not target.has(
+            Feature.UNALIGNED_SCRATCH if layout.element else Feature.UNALIGNED_GLOBAL
+        ):
             require_alignment(addresses, lanes, min(width, 4))
         if layout.adds_lane and layout.element:
             return [in_swizzled_scratch(waves, addresses, lanes, width)]

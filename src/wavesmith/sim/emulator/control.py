@@ -195,7 +195,9 @@ def _set_register(site: Site) -> Action:
         return lambda waves: setattr(
             waves, "mode", uniform(combine(merge, waves.mode, read(waves)))
         )
-    if register in (_FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH) and site.target.has(Feature.GFX10_INSTS):
+    if register in (_FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH) and site.target.has(
+        Feature.FLAT_SCRATCH_HWREG
+    ):
         number = FLAT_SCRATCH + register - _FLAT_SCRATCH_LOW
         write = site.scalar_result(number)
         return lambda waves: write(waves, combine(merge, waves.scalars[number], read(waves)))

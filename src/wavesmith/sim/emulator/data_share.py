@@ -56,9 +56,10 @@ def _locators(site: Site, width: int) -> list[Locator]:
 
 def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locator:
     read = _addresses(site)
-    # GFX6 checks the register by itself, so a negative one is out of range whatever the offset.
-    wrap = DWORD if site.target.has(Feature.GFX7_INSTS) else -1
-    is_strict = not site.target.has(Feature.GFX9_INSTS) or misaligned_lds_fails(site.target, width)
+    wrap = -1 if site.target.has(Feature.LDS_OFFSET_BUG) else DWORD
+    is_strict = not site.target.has(Feature.UNALIGNED_LDS) or misaligned_lds_fails(
+        site.target, width
+    )
     alignment = (16 if width == 12 else width) if is_strict else aligned_to
 
     def locate(waves: Waves) -> list[Piece]:
@@ -154,9 +155,7 @@ def _where_active(waves: Waves, values: Array) -> Array:
 def _permute(site: Site) -> Action:
     address, data = site.lanes(site.slot("addr")), site.lanes(site.slot("data0"))
     write, offset = site.vector_result(site.inst.operands[0]), site.inst.modifier("offset")
-    # On RDNA before GFX12 the halves of a wave64 cannot reach each other.
-    halved = site.target.has(Feature.GFX10_INSTS) and not site.target.has(Feature.GFX12_INSTS)
-    reach = 32 if halved else site.target.wave_size
+    reach = min(site.target.permute_lanes, site.target.wave_size)
 
     def run(waves: Waves) -> None:
         partners = np.arange(waves.size) & -reach | address(waves) + offset >> 2 & reach - 1

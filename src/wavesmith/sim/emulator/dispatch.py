@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.codeobject.occupancy import least_waves, scratch_limit, vgpr_budget
+from wavesmith.codeobject.occupancy import least_waves, vgpr_budget
 from wavesmith.errors import Error
 from wavesmith.sim.emulator.hostcalls import Hostcalls
 from wavesmith.sim.emulator.loader import LoadedKernel, Parameter
@@ -47,7 +47,7 @@ class Dispatch:
         image = np.frombuffer(bytearray(kernel.image), np.uint8)
         self.memory.place("the code object", image, CODE_BASE).read_only = kernel.read_only_bytes
         self.lds_bytes = kernel.lds_bytes + byte_count("dynamic_lds", dynamic_lds)
-        room = max(scratch_limit(kernel.target) - kernel.scratch_bytes, 0)
+        room = max(kernel.target.max_scratch_bytes - kernel.scratch_bytes, 0)
         stack = min(DYNAMIC_STACK_BYTES * kernel.dynamic_stack, room)
         self.scratch_bytes = kernel.scratch_bytes + stack + 3 & -4
         self._buffers: dict[tuple[int, int], int] = {}
@@ -97,7 +97,7 @@ class Dispatch:
         vgprs, items = self.kernel.fields["next_free_vgpr"], self.grid.group_items
         if vgprs > (limit := vgpr_budget(target, least_waves(target, items))):
             raise self._error(f"has {vgprs} VGPRs, and a work-group of {items} allows {limit}")
-        if self.scratch_bytes > (limit := scratch_limit(target)):
+        if self.scratch_bytes > (limit := target.max_scratch_bytes):
             raise self._error(
                 f"would use {self.scratch_bytes} bytes of scratch; the most is {limit}"
             )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from wavesmith.codeobject.code import CodeObject
-from wavesmith.codeobject.descriptor import total_sgprs
+from wavesmith.codeobject.descriptor import SGPR_BLOCK, total_sgprs
 from wavesmith.codeobject.elf import SegmentFlag, align_up
 from wavesmith.codeobject.occupancy import MAX_KERNARG_BYTES
 from wavesmith.errors import Error
@@ -15,7 +15,6 @@ from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.target.features import Feature
 
 _MOST_ITEMS = 1024
-_SGPR_BLOCK = 8  # the unit in which a descriptor counts them
 _MODE_FIELDS = {
     "float_round_mode_32": 1 << mode.ROUNDING_SHIFT,
     "float_round_mode_16_64": 4 << mode.ROUNDING_SHIFT,
@@ -61,13 +60,11 @@ class LoadedKernel:
         self.lds_bytes = fields["group_segment_fixed_size"]
         self.scratch_bytes = fields["private_segment_fixed_size"]
         self.dynamic_stack = bool(fields["uses_dynamic_stack"])
-        # From GFX10 a wave always has every SGPR.
-        self.sgprs = (
-            None
-            if self.target.has(Feature.GFX10_INSTS)
-            else align_up(total_sgprs(fields, self.target), _SGPR_BLOCK)
+        allocated = align_up(total_sgprs(fields, self.target), SGPR_BLOCK)
+        self.sgprs = allocated if self.target.has(Feature.ALLOCATED_SGPRS) else None  # else all
+        self.vgprs = min(
+            fields["accum_offset"] or self.target.addressable_vgprs, fields["next_free_vgpr"]
         )
-        self.vgprs = min(fields["accum_offset"] or 256, fields["next_free_vgpr"])
         if fields["accum_offset"] > fields["next_free_vgpr"]:
             raise Error(f"the AGPRs of kernel '{name}' start beyond its registers", code.name)
         self.agprs = min(

@@ -84,11 +84,11 @@ def _moved(layout: Array, move: Function) -> Array:
 
 def _layouts(site: Site, product: matrix.Product) -> matrix.Layouts:
     inst, wave_size = site.inst, site.target.wave_size
-    if site.target.has(Feature.GFX12_INSTS):
-        return matrix.wmma_layouts(product, wave_size)
-    if product.family == "wmma":
+    if site.target.has(Feature.WMMA_REPEATS_FACTORS):
         half = inst.modifier("op_sel") >> 2 & matrix.element_bits(product.result_type) // 16 % 2
         return matrix.replicated_wmma_layouts(product, wave_size, half)
+    if site.target.has(Feature.WMMA):
+        return matrix.wmma_layouts(product, wave_size)
     plain = matrix.mfma_layouts(product, inst.dwords(0))
     if product.a_type == "f64":
         return plain
@@ -164,8 +164,7 @@ def _multiply(site: Site) -> Action:
     (readers, layouts), dtype = _operands(site, product), kind(product.result_type).dtype
     number, dwords = site.inst.operands[0], site.inst.dwords(0)
     read_old, write = site.vector_register(number, dwords), site.vector_result(number, dwords)
-    replicated = product.family == "wmma" and not site.target.has(Feature.GFX12_INSTS)
-    check = _replication_check(site) if replicated else None
+    check = _replication_check(site) if site.target.has(Feature.WMMA_REPEATS_FACTORS) else None
     saturates = site.inst.modifier("clamp")
 
     def run(waves: Waves) -> None:

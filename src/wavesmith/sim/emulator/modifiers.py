@@ -145,7 +145,7 @@ def float_finishers(site: Site, result: Kind, operation: Operation) -> list[Func
     if factor != 1 and flushed and not site.mode & mode.IEEE:  # otherwise hardware ignores it
         steps.append(lambda values: flush(values * factor) + 0)
     if site.inst.modifier("clamp"):
-        keeps_nan = not (site.mode & mode.DX10_CLAMP or site.target.has(Feature.GFX12_INSTS))
+        keeps_nan = site.target.has(Feature.DX10_CLAMP_MODE) and not site.mode & mode.DX10_CLAMP
         steps.append(
             lambda values: np.where(
                 (values > 0) | keeps_nan & np.isnan(values), np.minimum(values, 1), 0
@@ -160,10 +160,10 @@ def _keeps_other_half(site: Site) -> bool:
     GFX9 keeps it in the instructions that it added or changed: those with `op_sel`, and the
     short multiply-adds.
     """
-    if site.target.has(Feature.GFX10_INSTS) or "op_sel" in site.inst.form.modifiers:
+    if site.target.has(Feature.KEEPS_HIGH_HALF) or "op_sel" in site.inst.form.modifiers:
         return True
     short_mad = re.fullmatch(r"v_(mac|madak|madmk)_f16", site.name)
-    return site.target.has(Feature.GFX9_INSTS) and short_mad is not None
+    return site.target.has(Feature.SHORT_MAD_KEEPS_HIGH_HALF) and short_mad is not None
 
 
 def _placement(site: Site, index: int, result: Kind) -> tuple[int, int, int]:

@@ -51,7 +51,7 @@ def scratch_offsets(residents: Residents, ids: Array) -> Scalar:
 def flat_scratch(residents: Residents, ids: Array) -> Scalar:
     """What the FLAT_SCRATCH register must hold."""
     offsets = scratch_offsets(residents, ids)
-    if residents.target.has(Feature.GFX9_INSTS):
+    if residents.target.has(Feature.FLAT_SCRATCH_POINTER):
         return combine(SCRATCH_BASE.__add__, offsets)
     return combine(lambda n: SCRATCH_OFFSET + n >> 8 << 32 | residents.scratch.size, offsets)
 

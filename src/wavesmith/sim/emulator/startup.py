@@ -36,7 +36,7 @@ def _user_registers(dispatch: Dispatch) -> list[Scalar]:
         "kernarg_segment_ptr": _halves(dispatch.kernarg_address),
         "dispatch_id": [0, 0],
         "flat_scratch_init": _halves(SCRATCH_BASE)
-        if kernel.target.has(Feature.GFX9_INSTS)
+        if kernel.target.has(Feature.FLAT_SCRATCH_POINTER)
         else scratch_start,
         "private_segment_size": [dispatch.scratch_bytes],
     }
@@ -73,7 +73,7 @@ def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
     else:
         system += [value for value, enabled in zip((x, y, z), wanted, strict=True) if enabled]
     if fields["system_sgpr_workgroup_info"]:
-        index = numbers << 20 if target.has(Feature.GFX10_3_INSTS) else 0
+        index = numbers << 20 if target.has(Feature.WAVE_ID_IN_GROUP_INFO) else 0
         system.append(collapse(((numbers == 0) << 31 | index | residents.waves_per_group).tolist()))
     if fields["enable_private_segment"] and target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
         scalars[FLAT_SCRATCH : FLAT_SCRATCH + 2] = _halves(flat_scratch(residents, ids))

@@ -41,22 +41,19 @@ def latency(flags: int) -> int:
 def _slowdown(inst: Inst, target: Target) -> int:
     """How many times longer than `v_add_f32` a vector instruction takes."""
     instruction = inst.form.instruction
-    multiplies = _QUARTER_RATE.match(instruction.name) and not target.has(Feature.GFX90A_INSTS)
-    slowdown = 4 if instruction.flags & Flag.TRANSCENDENTAL or multiplies else 1
-    if instruction.flags & Flag.DOUBLE and not target.has(Feature.GFX90A_INSTS):
-        slowdown *= 16 if target.has(Feature.GFX10_INSTS) else 4
-    return slowdown
+    if _QUARTER_RATE.match(instruction.name):
+        return target.multiply_slowdown
+    slowdown = 4 if instruction.flags & Flag.TRANSCENDENTAL else 1
+    return slowdown * (target.double_slowdown if instruction.flags & Flag.DOUBLE else 1)
 
 
 def cost(inst: Inst, target: Target) -> Cost:
-    instruction = inst.form.instruction
-    is_rdna = target.has(Feature.GFX10_INSTS)
-    turn = 1 if is_rdna else 4  # a GCN wave has its turn to issue every fourth cycle
+    instruction, turn = inst.form.instruction, target.issue_cycles
     if instruction.flags & Flag.MATRIX:
         cycles = 4 * instruction.passes or _WMMA_CYCLES
-        return Cost(cycles, "vector" if is_rdna else "matrix", cycles / SIMDS)
+        return Cost(cycles, "matrix" if target.has(Feature.MFMA) else "vector", cycles / SIMDS)
     if instruction.flags & Flag.VALU:
-        cycles = _slowdown(inst, target) * (target.wave_size // 32 if is_rdna else 4)
+        cycles = _slowdown(inst, target) * target.wave_size // target.simd_lanes
         return Cost(cycles, "vector", cycles / SIMDS)
     for unit, rate in _BYTES_PER_CYCLE.items():
         if instruction.flags & unit:

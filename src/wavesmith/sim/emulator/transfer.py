@@ -75,10 +75,10 @@ def memory_counter(site: Site) -> int:
 
 def memory_issuer(site: Site) -> Action:
     """For an instruction that goes to memory and nowhere else."""
-    if not site.target.has(Feature.SPLIT_COUNTERS):  # there, only the counter is in order
+    if not site.target.has(Feature.UNORDERED_LOAD_WRITES):  # there, only the counter is in order
         site.order = MEMORY_ORDER
     issue = issuer(site, [(memory_counter(site), MEMORY_ORDER)])
-    if site.target.has(Feature.GFX7_INSTS) or not site.flags & Flag.STORES:
+    if not site.target.has(Feature.LATE_STORE_DATA) or not site.flags & Flag.STORES:
         return issue
     # GFX6 reads a store's data some time after it issues, and counts that as an export.
     data = site.slot("vdata")

@@ -66,7 +66,7 @@ def _scratch_locator(site: Site, width: int) -> Locator:
     parts = [
         site.lanes(site.slot(name)) for name in ("saddr", "vaddr") if site.operand(name) != OFF
     ]
-    dtype = np.int32 if site.target.has(Feature.GFX12_INSTS) else np.uint32
+    dtype = np.int32 if site.target.has(Feature.SIGNED_FLAT_OFFSETS) else np.uint32
     loses_carry = len(parts) == 2 and site.target.has(Feature.SCRATCH_SWIZZLE_BUG)
 
     def locate(waves: Waves) -> list[Piece]:
@@ -116,7 +116,7 @@ def _flat_locator(site: Site, width: int) -> Locator:
 
 def _flat_issuer(site: Site) -> Action:
     """A flat access counts as both memory and LDS. Before GFX10 it may leave either count early."""
-    ordered = site.target.has(Feature.GFX10_INSTS)
+    ordered = site.target.has(Feature.ORDERED_FLAT)
     orders = (MEMORY_ORDER, LDS_ORDER) if ordered else (UNORDERED, UNORDERED)
     issue = issuer(site, list(zip((memory_counter(site), LDS), orders, strict=True)))
     if site.target.has(Feature.GLOBAL_INSTS):

@@ -82,7 +82,7 @@ def _add_buffer_operands(builder: FormBuilder, row: Row, variant: int) -> None:
         vaddr.variable = True
         vaddr.off_code = 0
     builder.address("srsrc", "b128", Bank.SGPR | Bank.TTMP)
-    immediates = Immediates.NONE if chip.has(Feature.GFX12_INSTS) else Immediates.INLINE
+    immediates = Immediates.INLINE if chip.has(Feature.BUFFER_CONSTANT_SOFFSET) else Immediates.NONE
     builder.address("soffset", "u32", Bank.SCALAR, immediates)
 
 
@@ -94,8 +94,7 @@ def _add_buffer_modifiers(builder: FormBuilder, row: Row, variant: int) -> None:
         for name in ("idxen", "offen", "addr64"):
             builder.optional(name)
     offset = builder.modifier("offset", Syntax.NUMBER)
-    if builder.chip.has(Feature.GFX12_INSTS):
-        offset.maximum >>= 1
+    offset.maximum = min(offset.maximum, 0x7FFFFF)  # in a field of 24 bits, the last is a sign
     if "lds" in row.notes:
         builder.forced("lds", Syntax.FLAG, 1)
     builder.cache_policy(atomic, variant == Variant.RETURNING)
@@ -142,7 +141,7 @@ def _add_flat_operands(builder: FormBuilder, row: Row, variant: int) -> None:
 def _add_flat_modifiers(builder: FormBuilder, row: Row, variant: int) -> None:
     offset = builder.modifier("offset", Syntax.NUMBER)
     offset.make_signed()
-    if row.format == "flat" and not builder.chip.has(Feature.GFX12_INSTS):
+    if row.format == "flat" and not builder.chip.has(Feature.SIGNED_FLAT_OFFSETS):
         offset.minimum = 0
     atomic = builder.form.instruction.flags & Flag.ATOMIC != 0
     builder.cache_policy(atomic, variant == Variant.RETURNING)

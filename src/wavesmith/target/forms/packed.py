@@ -71,8 +71,7 @@ def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
     result = builder.result("vdst", _spread_over_wave(chip, row.results[0]), Bank.VGPR)
     for position, token in enumerate(row.sources):
         immediates = Immediates.INLINE if position == 2 and not is_sparse else Immediates.NONE
-        # GFX11 repeats the factors in each group of 16 lanes, whatever the wave's size.
-        if position == 2 or chip.has(Feature.GFX12_INSTS):
+        if position == 2 or not chip.has(Feature.WMMA_REPEATS_FACTORS):
             token = _spread_over_wave(chip, token)
         builder.source(f"src{position}", token, Bank.VGPR, immediates).source = position
     builder.fix("op_sel_hi", _ALL_SOURCES)
@@ -81,7 +80,7 @@ def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
         builder.modifier("index_key", Syntax.NUMBER).maximum = (
             int(row.notes["keys"]) * shrinkage - 1
         )
-    elif result.type.bits == 16 and not chip.has(Feature.GFX12_INSTS):
+    elif result.type.bits == 16 and chip.has(Feature.WMMA_REPEATS_FACTORS):
         builder.bit_list("op_sel", [0, 1, 2])
     _add_wmma_signs(builder, row, is_sparse)
     if not result.type.is_float:
@@ -99,7 +98,7 @@ def _spread_over_wave(chip: Chip, token: str) -> str:
 
 def _add_wmma_signs(builder: FormBuilder, row: Row, is_sparse: bool) -> None:
     """Of integer factors, neg_lo says that they are signed. 8-bit floats cannot be negated."""
-    if not builder.chip.has(Feature.GFX12_INSTS):
+    if builder.chip.has(Feature.WMMA_REPEATS_FACTORS):
         low = high = _ALL_SOURCES
     elif is_float(row.results[0]):
         low = high = (0b011 if is_float(row.sources[0]) else 0) | (0 if is_sparse else 0b100)
@@ -134,7 +133,7 @@ def add_mfma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
     builder.modifier("cbsz", Syntax.NUMBER)
     if "formats" not in row.notes:
         builder.modifier("abid", Syntax.NUMBER)
-    if result.type.bits == 64 and chip.has(Feature.GFX940_INSTS):
+    if result.type.bits == 64 and chip.has(Feature.DGEMM_NEGATION):
         builder.bit_list("neg", [0, 1, 2])
     elif not is_sparse:
         builder.modifier("blgp", Syntax.NUMBER)

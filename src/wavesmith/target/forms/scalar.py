@@ -58,14 +58,13 @@ def _add_address(builder: FormBuilder, base: str) -> None:
     chip = builder.chip
     builder.form.addressing = Addressing.SCALAR
     builder.address("sbase", base, WRITABLE)
-    # GFX7 alone has a form whose offset is a literal.
-    has_literal = chip.has(Feature.GFX7_INSTS) and not chip.has(Feature.GFX8_INSTS)
+    has_literal = chip.has(Feature.SCALAR_LITERAL_OFFSET)
     immediates = Immediates.ONLY_LITERAL if has_literal else Immediates.NONE
     soffset = builder.address("soffset", "u32", WRITABLE | Bank.OFF, immediates)
     soffset.optional = True
     soffset.off_code = chip.codes[NULL] if chip.has(Feature.NULL_REGISTER) else 0
     offset = builder.modifier("offset", Syntax.SCALAR_OFFSET)
-    if chip.has(Feature.GFX9_INSTS):
+    if chip.has(Feature.SCALAR_OFFSET_AND_SGPR):
         offset.make_signed()
         if base == "b128":
             offset.minimum = 0

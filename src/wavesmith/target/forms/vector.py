@@ -6,6 +6,7 @@ modifiers that they have room for.
 
 from typing import Final, final
 
+from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.forms.builder import WRITABLE, Chip, FormBuilder, value_name
 from wavesmith.target.instructions import Instruction, Slot, Variant
@@ -32,10 +33,10 @@ EXTENSIONS: Final = {
 }
 
 
-def promoted_opcode(short_format: str, opcode: int, generation: int) -> int:
+def promoted_opcode(short_format: str, opcode: int, processor: Processor) -> int:
     """The VOP3 opcode of a short instruction's _e64 form."""
     if short_format == "vop1":
-        return opcode + (0x140 if generation in (8, 9) else 0x180)
+        return opcode + processor.since(gfx6=0x180, gfx8=0x140, gfx10=0x180)
     return opcode + 0x100 if short_format == "vop2" else opcode
 
 
@@ -133,7 +134,7 @@ class _VectorForm:
     def _opcode(self) -> int:
         if not self.is_long:
             return self.row.opcode
-        return promoted_opcode(self.row.format, self.row.opcode, self.chip.processor.generation)
+        return promoted_opcode(self.row.format, self.row.opcode, self.chip.processor)
 
     def _suffix(self) -> str:
         """A form needs no suffix where it is the only plain one."""
@@ -185,7 +186,7 @@ class _VectorForm:
             self.builder.implied_vcc(name, is_result=False, is_optional=is_optional)
 
     def _may_omit_carry(self) -> bool:
-        return self.variant == Variant.E32 and self.chip.has(Feature.GFX9_INSTS)
+        return self.variant == Variant.E32 and self.chip.has(Feature.OPTIONAL_CARRY)
 
     def _source_choices(self, position: int, token: str) -> tuple[int, int]:
         if self.is_long:

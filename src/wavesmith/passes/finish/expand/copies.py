@@ -139,7 +139,7 @@ class _Mover:
         if max(cycle) >= AGPR0:  # where AGPRs cannot reach each other, each move needs the spare
             unified = self.target.has(Feature.UNIFIED_VGPR_FILE)
             return self.function.spare_vgpr if unified else UNASSIGNED
-        return UNASSIGNED if self.target.has(Feature.GFX9_INSTS) else self.function.spare_vgpr
+        return UNASSIGNED if self.target.instruction("v_swap_b32") else self.function.spare_vgpr
 
     def _swap(self, first: int, second: int) -> None:
         low, high = min(first, second), max(first, second)
@@ -153,7 +153,7 @@ class _Mover:
             self._move(spare, high)
             self._move(high, low)
             self._move(low, spare)
-        elif self.target.has(Feature.GFX9_INSTS):
+        elif self.target.instruction("v_swap_b32"):
             self.output.append(swap(self.target, low, high))
         else:
             for result in (low, high, low):
@@ -177,8 +177,8 @@ class _Mover:
         result = code.physical(destination, 2)
         if destination >= AGPR0 or low >= AGPR0:
             return False
-        if destination < VGPR0 or self.target.has(Feature.GFX940_INSTS):
-            name = "s_mov_b64" if destination < VGPR0 else "v_mov_b64"
+        name = "s_mov_b64" if destination < VGPR0 else "v_mov_b64"
+        if self.target.instruction(name):
             source = self._wide_source(name, low, high)
             if source is not None and BANK_OF[destination] != Bank.M0:
                 self._emit(name, [result, source])

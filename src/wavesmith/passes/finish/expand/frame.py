@@ -99,7 +99,7 @@ def _used_places(function: MachineFunction) -> tuple[int, int]:
 def _address(target: Target, operation: Operation) -> list[Operation]:
     place = operation.results[0].place
     operations = [make(target, "s_getpc_b64", [physical(place, 2)])]
-    if target.has(Feature.GFX12_INSTS):  # its program counter comes without its sign extended
+    if target.has(Feature.GETPC_ZERO_EXTENDS):
         operations.append(
             make(target, "s_sext_i32_i16", [physical(place + 1), physical(place + 1)])
         )

@@ -61,11 +61,7 @@ def kernel_prologue(function: MachineFunction, moves_stack: bool) -> list[Operat
 def _make_scratch_buffer(target: Target) -> list[Operation]:
     """With no HSA the driver writes the address into the code. The rest says that the buffer has
     no end, and that it interleaves the lanes' dwords."""
-    layout = 0xE00000 if target.wave_size == 64 else 0xC00000
-    if target.has(Feature.GFX10_INSTS):
-        layout |= 0x31016000
-    elif not target.has(Feature.GFX9_INSTS):
-        layout |= 0x80000 if target.has(Feature.GFX8_INSTS) else 0x8F000
+    layout = (0xE00000 if target.wave_size == 64 else 0xC00000) | target.scratch_format
     words = [literal(0), literal(0), constant(-1), literal(layout)]
     moves = [make(target, "s_mov_b32", [physical(n), word]) for n, word in enumerate(words)]
     for index in range(2):
@@ -81,12 +77,12 @@ def _add_wide(target: Target, result: int, pair: int, addend: int) -> list[Opera
 
 
 def _set_flat_scratch(target: Target, given: int, wave_offset: int) -> list[Operation]:
-    if target.has(Feature.GFX10_INSTS):
+    if target.has(Feature.FLAT_SCRATCH_HWREG):
         return _add_wide(target, given, given, wave_offset) + [
             make(target, "s_setreg_b32", [immediate(_FLAT_SCRATCH_LOW + n), physical(given + n)])
             for n in range(2)
         ]
-    if target.has(Feature.GFX9_INSTS):
+    if target.has(Feature.FLAT_SCRATCH_POINTER):
         return _add_wide(target, FLAT_SCRATCH, given, wave_offset)
     # The pair holds a lane's size, and then the wave's offset in units of 256 bytes.
     offset = physical(given)

@@ -30,7 +30,7 @@ from wavesmith.machine.code import (
 from wavesmith.machine.places import bank_at
 from wavesmith.passes.finish.build import make, shortest_form
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import AGPR0, OFF, ZERO
+from wavesmith.target.registers import AGPR0, OFF, VGPR_COUNT, ZERO
 
 _WIDTHS: Final = ("", "dword", "dwordx2", "dwordx3", "dwordx4")
 
@@ -73,7 +73,7 @@ class FrameMemory:
 
     def _widest(self, place: int) -> int:
         misaligned = place & 1 != 0 and self.target.has(Feature.ALIGNED_VGPRS)
-        return 1 if self.buffered or misaligned else min(4, 256 - place % 256)
+        return 1 if self.buffered or misaligned else min(4, VGPR_COUNT - place % VGPR_COUNT)
 
     def _move_run(self, stores: bool, offset: int, data: Operand) -> list[Operation]:
         if data.place < AGPR0 or self.target.has(Feature.UNIFIED_VGPR_FILE):

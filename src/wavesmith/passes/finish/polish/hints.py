@@ -34,13 +34,13 @@ _DEALLOCATE_VGPRS: Final = 3  # a message
 
 def add_hints(function: MachineFunction) -> None:
     target = function.target
-    if target.has(Feature.GFX11_INSTS):
+    if target.instruction("s_delay_alu"):
         delays = _Delays(target)
         for block in function.blocks:
             block.operations = delays.added_to(block.operations)
-        if function.is_kernel:
-            _deallocate_early(function)
-    if target.has(Feature.GFX10_INSTS):
+    if function.is_kernel and target.has(Feature.EARLY_DEALLOCATION):
+        _deallocate_early(function)
+    if target.instruction("s_clause"):
         for block in function.blocks:
             block.operations = _with_clauses(target, block.operations)
 
@@ -49,7 +49,7 @@ def _clause_kind(target: Target, operation: Operation) -> int:
     flags = operation.flags
     if not flags & (Flag.SMEM | Flag.VMEM) or operation.verbatim or not operation.sources:
         return 0
-    if flags & Flag.STORES and (flags & Flag.LOADS or not target.has(Feature.GFX11_INSTS)):
+    if flags & Flag.STORES and (flags & Flag.LOADS or not target.has(Feature.STORE_CLAUSES)):
         return 0
     return flags & _CLAUSE_KIND
 

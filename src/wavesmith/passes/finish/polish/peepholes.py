@@ -20,8 +20,7 @@ def apply_peepholes(function: MachineFunction) -> None:
     target = function.target
     if not target.has(Feature.NULL_REGISTER):
         return
-    # Before GFX10.3, a VALU that writes `exec` costs more in waits than it saves.
-    fuses_compares = target.has(Feature.GFX10_3_INSTS)
+    fuses_compares = target.has(Feature.FAST_CMPX)
     for block in function.blocks:
         output: list[Operation] = []
         for operation in block.operations:

@@ -12,7 +12,7 @@ from wavesmith.passes.finish.build import change_form
 from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, VGPR0
+from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, SHORT_HALF_COUNT, VGPR0
 
 # a * b + c has short relatives: c is the result too; c is a literal; b is a literal.
 _MULTIPLY_ADDS: Final = {
@@ -29,7 +29,6 @@ _SCALAR_UPDATES: Final = {
     "s_add_u32": "s_addk_i32",
     "s_mul_i32": "s_mulk_i32",
 }
-_SHORT_HALVES: Final = VGPR0 + 128  # the top bit of a short 16-bit operand picks the half
 
 
 def shorten(function: MachineFunction) -> None:
@@ -116,7 +115,9 @@ def _fits(slot: Slot, operand: Operand) -> bool:
         return slot.type.immediates & Immediates.ONLY_LITERAL != 0
     if BANK_OF[place] == 0:
         return slot.type.immediates & Immediates.INLINE != 0
-    return BANK_OF[place] & slot.type.banks != 0 and not (slot.is_half and place >= _SHORT_HALVES)
+    return BANK_OF[place] & slot.type.banks != 0 and not (
+        slot.is_half and place >= VGPR0 + SHORT_HALF_COUNT
+    )
 
 
 def _shorten_scalar(target: Target, operation: Operation, name: str) -> None:

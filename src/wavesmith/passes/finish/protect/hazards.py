@@ -25,9 +25,9 @@ from wavesmith.passes.finish.protect.kinds import (
     kinds_of,
     registers_in,
 )
-from wavesmith.target.features import Feature
 from wavesmith.target.hazards import DEPENDENCE_FIELDS, Hazard, hazards_of
 from wavesmith.target.instructions import Flag
+from wavesmith.target.names import names_of
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0, ZERO
 
@@ -223,7 +223,7 @@ class _Watch:
         names = sorted({hazard.rule.remedy for hazard in struck})
         fields = sum([DEPENDENCE_FIELDS.get(name, 0) for name in names])
         if fields:
-            no_wait = 0xFF9F if target.has(Feature.GFX10_3_INSTS) else 0xFF1F
+            no_wait = sum(names_of("depctr", target.processor).values.values())
             made.append(control(target, "s_waitcnt_depctr", no_wait & ~fields))
         for name in names:
             if name != "s_nop" and name not in DEPENDENCE_FIELDS:
@@ -233,10 +233,9 @@ class _Watch:
             if hazard.rule.remedy == "s_nop":
                 is_direct = self._meets(hazard, operation, kinds)
                 states = max(states, hazard.left - (0 if is_direct else _states_in_jump(kinds)))
-        most = 16 if target.has(Feature.GFX9_INSTS) else 8
         while states > 0:
-            made.append(control(target, "s_nop", min(states, most) - 1))
-            states -= most
+            made.append(control(target, "s_nop", min(states, target.max_nop_states) - 1))
+            states -= target.max_nop_states
         return made
 
     def _issue(self, operation: Operation, kinds: int) -> None:

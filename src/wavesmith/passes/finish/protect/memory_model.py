@@ -114,8 +114,8 @@ class _Orderer:
             self.output.append(operation)
             return
         action = _action(operation)
-        has_scopes = self.target.has(Feature.GFX12_INSTS)
-        if access.nontemporal and (has_scopes or not access.volatile):
+        has_both = self.target.has(Feature.TEMPORAL_HINTS)
+        if access.nontemporal and (has_both or not access.volatile):
             self._set_bits(operation, action, "nontemporal")
         if access.volatile:
             self._set_bits(operation, action, "volatile")

@@ -106,7 +106,7 @@ class _Tracker:
         if self.target.has(Feature.STORE_COUNTER):
             self.stores = _Queue(counters.STORE, True)
             self.queues.append(self.stores)
-        self.stores_read_late = not self.target.has(Feature.GFX7_INSTS)
+        self.stores_read_late = self.target.has(Feature.LATE_STORE_DATA)
         if self.stores_read_late:
             self.queues.append(self.store_data)
         self.wait = [NO_WAIT] * counters.COUNT  # what the next instruction needs
@@ -209,7 +209,7 @@ class _Tracker:
     def _overwrites_in_order(self, operation: Operation) -> bool:
         """Until GFX12, loads write their registers in the order in which they were issued."""
         is_load = operation.flags & Flag.VMEM != 0 and not may_reach_lds(operation)
-        return is_load and not self.counters.is_split
+        return is_load and not self.target.has(Feature.UNORDERED_LOAD_WRITES)
 
     def _need_drained(self, counter_set: int) -> None:
         for counter in range(counters.COUNT):

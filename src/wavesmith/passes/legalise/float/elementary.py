@@ -60,7 +60,7 @@ def _single(context: Context, name: str, args: list[Value], rough: bool, bare: b
         return _power(context, value, args[1], bare)
     if name == "llvm.sin" or name == "llvm.cos":
         turns = floats.multiply(context, value, context.single(0.5 / math.pi))
-        if not context.target.has(Feature.GFX9_INSTS):  # these take at most 256 turns
+        if context.target.has(Feature.TRIG_REDUCED_RANGE):
             turns = context.machine("v_fract_f32", [turns])
         return context.machine(f"v_{name[5:]}_f32", [turns])
     factor = _LOG2_OF_BASE[name]

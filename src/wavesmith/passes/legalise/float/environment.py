@@ -55,13 +55,13 @@ def lower_state(context: Context, source: Value, args: list[list[Value]]) -> lis
     type = source.args[0].type if args else source.type
     is_environment = name.endswith("fpenv")
     if type is not integer(64 if is_environment else 32) or (
-        is_environment and context.target.has(Feature.GFX12_INSTS)
+        is_environment and not context.target.has(Feature.TRAP_STATUS_REGISTER)
     ):
         raise context.unsupported(f"{source.symbol} of {type.text} on {context.target.name}")
     if name == "get.fpenv":
         return [build.pair(_read(context, _MODE, 23), _read(context, _TRAP_STATUS, 5))]
     if name == "get.fpmode":
-        extra = _HALF_OVERFLOW_BIT if context.target.has(Feature.GFX9_INSTS) else 0
+        extra = _HALF_OVERFLOW_BIT if context.target.has(Feature.FP16_OVERFLOW) else 0
         return [build.and_(_read(context, _MODE, 24), _FLOAT_MODE_BITS | extra)]
     numbers = _rounding_numbers()
     if name == "get.rounding":

@@ -127,8 +127,8 @@ def _scaled(context: Context, type: Type, top: Value, bottom: Value) -> Value:
     quotient = floats.multiply(context, dividend, inverse, type)
     if type is FLOAT:
         quotient = _corrected(context, type, dividend, divisor, quotient, inverse)
-    elif not context.target.has(Feature.GFX7_INSTS):
-        # The first generation's flag is wrong for doubles. It should say that just one was scaled.
+    elif context.target.has(Feature.DIV_SCALE_BUG):
+        # The flag should say that just one was scaled.
         rescale = context.build.xor(
             _has_same_high_half(context, top, dividend),
             _has_same_high_half(context, bottom, divisor),

@@ -130,9 +130,8 @@ def frexp(context: Context, type: Type, value: Value) -> tuple[Value, Value]:
         return floats.narrow(context, type, mantissa), power
     mantissa = floats.instruction(context, "frexp_mant", type, [value])
     power = exponent(context, type, value)
-    if context.target.has(Feature.GFX7_INSTS):
+    if not context.target.has(Feature.FREXP_BUG):
         return mantissa, power
-    # The first generation does not pass infinities through.
     is_finite = in_class(context, type, value, build.const(FINITE))
     return build.select(is_finite, mantissa, value), build.select(is_finite, power, 0)
 

@@ -114,7 +114,11 @@ def lower_plain(context: Context, source: Value, args: list[list[Value]]) -> lis
         return [floats.narrow(context, type, context.machine(name.format("f32"), singles))]
     if type.count > 1:
         raise context.unsupported(f"{source.symbol} of {type.text}")
-    if type is FLOAT and name[2:5] in ("sin", "cos") and not context.target.has(Feature.GFX9_INSTS):
+    if (
+        type is FLOAT
+        and name[2:5] in ("sin", "cos")
+        and context.target.has(Feature.TRIG_REDUCED_RANGE)
+    ):
         operands = [context.machine("v_fract_f32", operands)]
     return emit_for(context, source, name.format(floats.suffix(type)), operands)
 

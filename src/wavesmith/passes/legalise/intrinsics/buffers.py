@@ -66,7 +66,7 @@ def _cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
 
 def _split_offset(context: Context, offset: Value) -> tuple[Value, int]:
     """A lane's offset and the instruction's. The range check may see their sum unwrapped."""
-    most = (1 << 23) - 1 if context.target.has(Feature.GFX12_INSTS) else 4095
+    most = context.target.max_buffer_offset
     base, constant = context.build.const(0), offset.imm
     if offset.op != op.CONST:
         if (offset.op != op.ADD and offset.op != op.OR) or offset.args[1].op != op.CONST:
@@ -194,7 +194,7 @@ def _pointer_place(context: Context, source: Value, pointer: Value, offset: int)
 
 def _pieces(context: Context, total: int) -> list[tuple[int, int]]:
     """The offset and the size of each instruction's share."""
-    sizes = [size for size in _LOADS if size != 12 or context.target.has(Feature.GFX7_INSTS)]
+    sizes = [size for size in _LOADS if size != 12 or context.target.has(Feature.DWORDX3)]
     pieces: list[tuple[int, int]] = []
     offset = 0
     while offset < total:
@@ -268,7 +268,7 @@ def _atomic(
 
 
 def _lds_size(context: Context, source: Value, size: int) -> str:
-    is_wide = size in (12, 16) and context.target.has(Feature.GFX950_INSTS)
+    is_wide = size in (12, 16) and context.target.has(Feature.WIDE_LOADS_TO_LDS)
     if size not in (1, 2, 4) and not is_wide:
         raise context.unsupported(f"{source.symbol} of {size} bytes on {context.target.name}")
     return _LOADS[size]

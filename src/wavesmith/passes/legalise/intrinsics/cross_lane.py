@@ -213,7 +213,7 @@ def lower_append(context: Context, source: Value, args: list[list[Value]]) -> li
     if source.args[0].type.space != LOCAL:
         raise context.unsupported(f"{source.symbol} of {source.args[0].type.text}")
     base, offset = addresses.split_constant(args[0][0])
-    if not 0 <= offset < 1 << 16 or not context.target.has(Feature.GFX7_INSTS):
+    if not 0 <= offset < 1 << 16 or context.target.has(Feature.LDS_OFFSET_BUG):
         base, offset = args[0][0], 0
     name, flags = short_name(source).replace(".", "_"), source.flags | op.UNIFORM
     return [context.machine(name, [base], I32, {"offset": offset}, flags, Access(LOCAL, 32, 4))]

@@ -36,7 +36,7 @@ def lower_to_float8(context: Context, source: Value, args: list[list[Value]]) ->
     operands = whole_operands(context, source, args)
     place = operands.pop().imm & 3
     modifiers = {"op_sel": place << (3 if ".pk." in source.symbol else 2)}
-    if ".sr." in source.symbol and context.target.has(Feature.GFX12_INSTS):
+    if ".sr." in source.symbol and context.target.has(Feature.BYTE_SELECT):
         modifiers = {"byte_sel": place}
     return emit_for(context, source, _instruction(source), operands, modifiers)
 

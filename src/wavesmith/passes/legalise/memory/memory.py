@@ -25,7 +25,7 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
     space = access.space
     if size > 16:
         return access.invariant and align >= 4 and space in (types.GLOBAL, types.CONSTANT)
-    if (size == 12 or (size == 16 and space == types.LOCAL)) and not target.has(Feature.GFX7_INSTS):
+    if (size == 12 or (size == 16 and space == types.LOCAL)) and not target.has(Feature.DWORDX3):
         return False
     if space == types.LOCAL:
         # Two halves make one instruction. Misaligned is slow, but no slower than many small pieces.
