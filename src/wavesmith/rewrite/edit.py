@@ -127,6 +127,20 @@ def keep_one_edge(block: Block, taken: int) -> None:
     block.body[-1].args = []
 
 
+def fold_branch(block: Block) -> bool:
+    """Make a jump of a branch that can only go one way, in either form. Says if it was one."""
+    branch = block.body[-1]
+    if branch.op != op.CONDBR and branch.op != op.SWITCH:
+        return False
+    number, cases = branch.args[0].imm, [case.imm for case in branch.args[1:]]
+    if op.is_literal(branch.args[0].op):
+        default = 1 - number if branch.op == op.CONDBR else 0
+        keep_one_edge(block, cases.index(number) + 1 if number in cases else default)
+    elif block.succs.count(block.succs[0]) == len(block.succs):
+        keep_one_edge(block, 0)
+    return branch.op == op.BR
+
+
 def is_speculatable(value: Value) -> bool:
     """Whether it can run where it did not before."""
     if value.flags & op.EFFECTS or value.op == op.ASM:

@@ -6,7 +6,7 @@ A group's loads may move up to the first of them, and its stores down to the las
 
 from typing import Final, final
 
-from wavesmith.analysis.addresses import spaces_overlap
+from wavesmith.analysis.alias import spaces_overlap
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Block, Value

@@ -42,7 +42,6 @@ class Context:
         # By the id of a source value: the legal values that stand for it, as parts.py describes.
         self.parts: list[list[Value]] = [[]] * function.value_count
         self.early_dwords: dict[Value, list[Value]] = {}  # of those that other lanes may read
-        self.terminators = [block.body[-1] for block in function.blocks]  # in source form
         self.inputs: dict[str, Value] = {}
         self.shared_ids: dict[str, Value] = {}  # work-item ids that a whole wave has in common
         self.symbols: dict[str, Value] = {}  # the ADDRESS of each global

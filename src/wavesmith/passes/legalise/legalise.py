@@ -11,26 +11,27 @@ same on every edge, goes away.
 from typing import final
 
 from wavesmith.analysis import known_bits
+from wavesmith.analysis.induction import induction_variables
 from wavesmith.interrupts import poll
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.type_rules import MAX_VALUE_BYTES, value_type_fault
 from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
 from wavesmith.options import Options
 from wavesmith.passes.legalise import arguments, calls, demand, operations, parts
 from wavesmith.passes.legalise.context import Context, ElementHandler
-from wavesmith.passes.legalise.counters import counter_bits
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
-from wavesmith.rewrite.edit import keep_one_edge
+from wavesmith.rewrite.edit import fold_branch
 
 
 def legalise(function: Function, module: Module, options: Options) -> None:
     """LDS must have been laid out, and `expand_loops` must have run."""
     _Walk(Context(function, module, options)).run()
     function.legal = True
-    if _fold_branches(function):
+    if [block for block in function.blocks if fold_branch(block)]:
         cfg.analyse(function)
     _drop_trivial_phis(function)
     function.sweep()
@@ -44,6 +45,8 @@ class _Walk:
         self.needs_high = demand.find_high_needs(context.function)
         self.fetched = cross_lane.read_from_other_lanes(context.function)
         self.phis = [block.phis for block in context.function.blocks]
+        loops = [b.loop for b in context.function.blocks if b.loop and b.loop.header is b]
+        self.counters = {each.phi: each for loop in loops for each in induction_variables(loop)}
         self.positions: dict[tuple[Block, Block], list[int]] = {}  # of an edge, among the preds
         for block in context.function.blocks:
             for position, pred in enumerate(block.preds if block.phis else []):
@@ -78,7 +81,7 @@ class _Walk:
             for index, register in enumerate(made):
                 register.args = [edge[index] for edge in edges]
         if context.has_frozen:
-            _forget_promises(function)
+            _drop_poison_flags(function)
         function.blocks[0].body[:0] = context.inputs.values()
 
     def _lower_arguments(self) -> None:
@@ -204,15 +207,30 @@ class _Walk:
         start = self.incoming[phi.id, entry]
         made = [self.build.append(Value(op.PHI, I1 if r.type is I1 else I32, [])) for r in start]
         self.open_phis.append((phi, made))
-        if sorted(indices)[1] < block.index:
-            return made
-        bits = counter_bits(self.context, block, phi, entry, start)
+        bits = self._counter_bits(phi, start)
         if bits == -1:
             return made
         return [
             known_bits.declare(register, bits >> 32 * n) if bits >> 32 * n else self.build.const(0)
             for n, register in enumerate(made)
         ]
+
+    def _counter_bits(self, phi: Value, start: list[Value]) -> int:
+        """The bits that an induction variable may have, by its start, its step and its bound."""
+        counter = self.counters.get(phi)
+        if counter is None or (phi.type is not I32 and phi.type is not I64):
+            return -1
+        if counter.next.op != op.ADD or counter.step.op != op.CONST:
+            return -1
+        first = sum([known_bits.possible(dword) << 32 * n for n, dword in enumerate(start)])
+        aligned = -((first | counter.step.imm) & -(first | counter.step.imm))
+        bound = counter.bound
+        legal = [] if bound is None else self._operand(bound)
+        if not legal:  # as for one that is made in the loop, and so not yet lowered
+            return aligned
+        is_exact = all(each.op == op.CONST for each in start + legal)
+        most = counter.largest(first, known_bits.possible(legal[0]), is_exact)
+        return aligned if most < 0 else aligned & ones(max(most, first).bit_length())
 
     def _merge(self, choices: list[Value]) -> Value:
         if all(choice is choices[0] for choice in choices):
@@ -257,28 +275,12 @@ class _Walk:
         return [chosen] + [build.const(case) for case in range(1, len(args))]
 
 
-def _forget_promises(function: Function) -> None:
+def _drop_poison_flags(function: Function) -> None:
     """A freeze leaves no trace, so nothing may take a sum that wraps for poison any longer."""
     for block in function.blocks:
         for value in block.body:
             if value.type is I32:
                 value.flags &= ~(op.NSW | op.NUW | op.DISJOINT)
-
-
-def _fold_branches(function: Function) -> bool:
-    """Make a plain jump of each branch whose condition is now constant. Say if there was one."""
-    changed = False
-    for block in function.blocks:
-        branch = block.body[-1]
-        if branch.op not in (op.CONDBR, op.SWITCH) or not op.is_literal(branch.args[0].op):
-            continue
-        number = branch.args[0].imm
-        cases = [case.imm for case in branch.args[1:]]
-        taken = 1 - number if branch.op == op.CONDBR else 0
-        taken = cases.index(number) + 1 if number in cases else taken
-        keep_one_edge(block, taken)
-        changed = True
-    return changed
 
 
 def _drop_trivial_phis(function: Function) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from wavesmith.analysis.addresses import Address
+from wavesmith.analysis.affine import gep_steps
+from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import COPIES_AND_FILLS
 from wavesmith.ir.values import Function, Value
-from wavesmith.rewrite.edit import Emitter, is_plain_access, new_alloca
+from wavesmith.rewrite.edit import Emitter, is_plain_access, new_alloca, signed
 
 MAX_BULK_BYTES: Final = 1024  # of a memcpy, a memset or an aggregate that is taken apart
 # HIP's kernels store their global pointers, and load them back as flat ones.
@@ -49,8 +50,24 @@ def _is_normal(alloca: Value) -> bool:
     return not alloca.args or alloca.args[0].op != op.CONST
 
 
-def accessed_type(access: Value) -> types.Type:
-    return access.type if access.op == op.LOAD else access.args[1].type
+@final
+class Address:
+    """An alloca, plus `offset`, plus each term's sign-extended index times its scale."""
+
+    def __init__(self, base: Value, offset: int, terms: list[tuple[Value, int]]) -> None:
+        self.base = base
+        self.offset = offset
+        self.terms = terms
+
+    def indexed(self, gep: Value) -> Address:
+        offset, terms = self.offset, self.terms
+        for position, scale in gep_steps(gep):
+            index = gep.args[position]
+            if position == 0 or index.op == op.CONST:
+                offset += scale * (signed(index) if position else 1)
+            elif scale:
+                terms = [*terms, (index, scale)]
+        return Address(self.base, offset, terms)
 
 
 @final

@@ -11,7 +11,7 @@ from typing import Final
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value, resolve, same_value
-from wavesmith.rewrite.edit import finish, keep_one_edge
+from wavesmith.rewrite.edit import finish, fold_branch
 from wavesmith.rewrite.evaluate import evaluate
 
 _MAX_ROUNDS: Final = 8  # a round follows one more back edge
@@ -43,7 +43,7 @@ def _fold_once(function: Function) -> bool:
             if op.is_arithmetic(value.op) or op.is_integer_cast(value.op):
                 value.replacement = _simplified(value)
                 changed = changed or value.replacement is not None
-        changed = _fold_branch(block) or changed
+        changed = fold_branch(block) or changed
     return changed
 
 
@@ -77,20 +77,3 @@ def _simplified(value: Value) -> Value | None:
     if args[0].op == op.CONST:
         return evaluate(value, args[0], last)
     return args[0] if last.imm == 0 and value.op in _ZERO_IS_NEUTRAL else None
-
-
-def _fold_branch(block: Block) -> bool:
-    branch = block.body[-1]
-    if branch.op != op.CONDBR and branch.op != op.SWITCH:
-        return False
-    selector = branch.args[0]
-    if selector.op != op.CONST:
-        if block.succs.count(block.succs[0]) < len(block.succs):
-            return False
-        keep_one_edge(block, 0)
-    elif branch.op == op.CONDBR:
-        keep_one_edge(block, 1 - selector.imm)
-    else:
-        cases = [case.imm for case in branch.args[1:]]
-        keep_one_edge(block, cases.index(selector.imm) + 1 if selector.imm in cases else 0)
-    return True

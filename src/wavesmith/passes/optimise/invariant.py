@@ -1,6 +1,6 @@
 """Marking a kernel's global loads that nothing can have written first, so they may be scalar.
 
-The scalar cache does not see vector stores. A forward dataflow finds the objects that may have
+The scalar cache does not see vector stores. A forward dataflow finds what may have
 been written at each point. Where work-items synchronise, that grows by whatever may have been
 written before any such point, since another one may have come a different way. Synchronising
 beyond the work-group also lets in what other kernels and the host wrote.
@@ -8,14 +8,22 @@ beyond the work-group also lets in what other kernels and the host wrote.
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import Final
 
-from wavesmith.analysis.addresses import SHARED, Origins, synchronises
+from wavesmith.analysis.alias import (
+    SHARED,
+    Aliases,
+    Footprint,
+    footprints_overlap,
+    spaces_overlap,
+    synchronises,
+)
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import ACQUIRE, WORKGROUP, Function, Value
 
 _MOST_BYTES: Final = 1024  # more would be spilled from SGPRs, for which there is limited room
+_SYNCHRONISED: Final = 1
 
 
 def mark_invariant_loads(function: Function) -> bool:
@@ -27,22 +35,44 @@ def mark_invariant_loads(function: Function) -> bool:
     ]
     if all(value.flags & op.WRITES for values in events for value in values):
         return False
-    flow = _Flow(function)
+    aliases = Aliases(function)
+    bits: dict[Footprint, int] = {}
+    effects = {v: _effect(v, aliases, bits) for each in events for v in each if v.flags & op.WRITES}
     before = [0] * len(function.blocks)
+    found: dict[Value, int] = {}  # what may have been written before each event
     changed = True
     while changed:
-        published = flow.published
         changed = False
         for block in function.blocks:
-            written = flow.run(events[block.index], before[block.index], False)
+            written = before[block.index]
+            for value in events[block.index]:
+                written = found[value] = written | effects.get(value, 0)
             for succ in block.succs:
                 if written & ~before[succ.index]:
                     before[succ.index] |= written
                     changed = changed or succ.index <= block.index
-        changed = changed or published != flow.published
-    for block in function.blocks:
-        flow.run(events[block.index], before[block.index], True)
-    return flow.marked
+    published = 0
+    for value, effect in effects.items():
+        published |= found[value] if effect & _SYNCHRONISED else 0
+    for value, written in found.items():
+        if value not in effects and value.access is not None:
+            written |= published if written & _SYNCHRONISED else 0
+            mine = aliases.footprint(value)
+            if not any(written & bit and footprints_overlap(f, mine) for f, bit in bits.items()):
+                value.access.invariant = changed = True
+    return changed
+
+
+def _effect(writer: Value, aliases: Aliases, bits: dict[Footprint, int]) -> int:
+    """What it writes, as a mask. Each footprint is given a bit when it is first met."""
+    stores, access = aliases.stores(writer), writer.access
+    if access is not None and access.ordering & ACQUIRE and access.scope > WORKGROUP:
+        stores.append((types.GLOBAL, SHARED))
+    mask = _SYNCHRONISED if synchronises(writer) else 0
+    for footprint in stores:
+        if spaces_overlap(footprint[0], types.GLOBAL):
+            mask |= bits.setdefault(footprint, _SYNCHRONISED << 1 + len(bits))
+    return mask
 
 
 def _is_candidate(value: Value) -> bool:
@@ -51,26 +81,3 @@ def _is_candidate(value: Value) -> bool:
         return False
     fits = value.type.size <= _MOST_BYTES
     return access.space == types.GLOBAL and not access.invariant and fits
-
-
-@final
-class _Flow:
-    def __init__(self, function: Function) -> None:
-        self.origins = Origins(function)
-        self.published = 0
-        self.marked = False
-
-    def run(self, events: list[Value], written: int, mark: bool) -> int:
-        for value in events:
-            access = value.access
-            if value.flags & op.WRITES:
-                written |= self.origins.written(value, types.GLOBAL)
-                if not synchronises(value):
-                    continue
-                self.published |= written
-                written |= self.published
-                if access is not None and access.ordering & ACQUIRE and access.scope > WORKGROUP:
-                    written |= SHARED
-            elif mark and access is not None and not written & self.origins.of(value.args[0]):
-                access.invariant = self.marked = True
-        return written

@@ -6,12 +6,12 @@ types. Padding, byte arrays and members that are only partly copied move as inte
 
 from __future__ import annotations
 
-from wavesmith.analysis.addresses import Address
+from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.types import Type, align_at
 from wavesmith.ir.values import Function, Value, constant, undefined
-from wavesmith.passes.optimise.allocas import SAME_BITS, Usage, accessed_type
+from wavesmith.passes.optimise.allocas import SAME_BITS, Address, Usage
 from wavesmith.rewrite.edit import Emitter, word
 
 

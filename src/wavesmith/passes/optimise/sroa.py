@@ -13,13 +13,13 @@ from math import gcd
 from typing import Final, final
 
 from wavesmith.abi.budget import longest_array
-from wavesmith.analysis.addresses import Address
+from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Value, undefined
 from wavesmith.options import Options
-from wavesmith.passes.optimise.allocas import SAME_BITS, Usage, accessed_type
+from wavesmith.passes.optimise.allocas import SAME_BITS, Address, Usage
 from wavesmith.passes.optimise.split_bulk import split_bulk_accesses
 from wavesmith.rewrite.edit import Emitter, new_alloca, word
 from wavesmith.rewrite.ssa import promote_variables

@@ -1,6 +1,5 @@
-"""Fully unrolling small loops that run a constant number of times.
+"""Fully unrolling small loops that have a constant trip count.
 
-The trip count is found by running the exit test on constants, so any integer recurrence works.
 Copies of the body go in front of the loop, and the original serves as the last round; what uses
 its values after the loop needs no change. Only loops whose one exit is at the latch are taken.
 """
@@ -9,6 +8,7 @@ from __future__ import annotations
 
 from typing import Final
 
+from wavesmith.analysis.induction import back_edge, induction_variables
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -37,17 +37,13 @@ def unroll_loops(function: Function) -> bool:
     plans: list[tuple[list[Block], int]] = []
     room = GROWTH_PER_ROUND
     for loop in reversed(reducible_loops(function)):
-        if len(loop.header.preds) != 2 or (plans and loop.holds(plans[-1][0][0])):
+        blocks = simple_loop(function, loop, MAX_SIZE_WITH_PRIVATE_ARRAY)
+        if not blocks or (plans and loop.holds(plans[-1][0][0])):
             continue
-        if loop.last.index - loop.header.index > MAX_SIZE_WITH_PRIVATE_ARRAY:
-            continue
-        test = _exit_test(loop)
-        if not test:
-            continue
-        blocks = loop_blocks(function, loop)
         size = sum([len(block.body) for block in blocks])
-        trips = _trip_count(loop, test, max(min(_size_limit(blocks), room) // size, 1))
-        if trips and sum([not loop.holds(succ) for b in blocks for succ in b.succs]) == 1:
+        most = max(min(_size_limit(blocks), room) // size, 1)
+        trips = trip_count(loop, most)
+        if 0 < trips <= most:
             plans.append((blocks, trips))
             room -= (trips - 1) * size
     for blocks, trips in plans:
@@ -57,18 +53,47 @@ def unroll_loops(function: Function) -> bool:
     return bool(plans)
 
 
-def _back_edge(loop: Loop) -> int:
-    return int(loop.holds(loop.header.preds[1]))
+def simple_loop(function: Function, loop: Loop, most_blocks: int) -> list[Block]:
+    """A loop's blocks, if it has one entry, and one latch whose branch is the only way out."""
+    if len(loop.header.preds) != 2 or loop.last.index - loop.header.index > most_blocks:
+        return []
+    blocks, latch = loop_blocks(function, loop), loop.header.preds[back_edge(loop)]
+    exits = [block for block in blocks for succ in block.succs if not loop.holds(succ)]
+    return blocks if exits == [latch] and latch.body[-1].op == op.CONDBR else []
+
+
+def trip_count(loop: Loop, patience: int) -> int:
+    """How many times a `simple_loop` runs, or 0 if that is unknown.
+
+    Where no induction variable gives the answer, the exit test is run on constants for at most
+    `patience` rounds, so that any integer recurrence works.
+    """
+    for variable in induction_variables(loop):
+        if variable.trip_count():
+            return variable.trip_count()
+    back = back_edge(loop)
+    latch, test = loop.header.preds[back], _exit_test(loop)
+    condition = latch.body[-1].args[0]
+    phis = [value for value in test if value.op == op.PHI]
+    known = {phi: phi.args[1 - back] for phi in phis}
+    for trips in range(1, patience + 1 if test else 0):
+        for value in test[len(phis) :]:
+            args = [known.get(arg, arg) for arg in value.args]
+            result = evaluate(value, args[0], args[-1]) if args else None
+            if result is None:
+                return 0
+            known[value] = result
+        if latch.succs[1 - known[condition].imm] is not loop.header:
+            return trips
+        known = {phi: known.get(phi.args[back], phi.args[back]) for phi in phis}
+    return 0
 
 
 def _exit_test(loop: Loop) -> list[Value]:
     """What decides whether the latch leaves, in order, if it needs nothing but constants."""
-    back = _back_edge(loop)
-    latch = loop.header.preds[back]
-    if latch.body[-1].op != op.CONDBR or loop.holds(latch.succs[0]) == loop.holds(latch.succs[1]):
-        return []
+    back = back_edge(loop)
     found: list[Value] = []
-    work = [latch.body[-1].args[0]]
+    work = [loop.header.preds[back].body[-1].args[0]]
     while work:
         value = work.pop()
         if value.op == op.CONST or value in found:
@@ -83,25 +108,6 @@ def _exit_test(loop: Loop) -> list[Value]:
         else:
             return []
     return sorted(found, key=lambda value: value.id)
-
-
-def _trip_count(loop: Loop, test: list[Value], limit: int) -> int:
-    """Zero if it is unknown or over the limit."""
-    back = _back_edge(loop)
-    latch = loop.header.preds[back]
-    phis = [value for value in test if value.op == op.PHI]
-    known = {phi: phi.args[1 - back] for phi in phis}
-    for trips in range(1, limit + 1):
-        for value in test[len(phis) :]:
-            args = [mapped(arg, known) for arg in value.args]
-            result = evaluate(value, args[0], args[-1]) if args else None
-            if result is None:
-                return 0
-            known[value] = result
-        if latch.succs[1 - mapped(latch.body[-1].args[0], known).imm] is not loop.header:
-            return trips
-        known = {phi: mapped(phi.args[back], known) for phi in phis}
-    return 0
 
 
 def _size_limit(blocks: list[Block]) -> int:
