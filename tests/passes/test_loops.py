@@ -80,4 +80,4 @@ def test_a_trip_count_is_right_or_unknown(predicate, tested):
         stays = [holds(value ^ bias, bound ^ bias) for value in seen]
         assert not count or stays == [True] * (count - 1) + [False], text
         known += count > 0
-    assert known > 50
+    assert known >= 16

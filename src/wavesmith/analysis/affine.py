@@ -31,7 +31,7 @@ def number(constant: Value, extension: int) -> int:
     return constant.imm if extension == op.NUW else signed(constant.imm, constant.type.bits)
 
 
-def limits(bits: int, extension: int) -> tuple[int, int]:
+def _limits(bits: int, extension: int) -> tuple[int, int]:
     """The least and the most that this many bits can hold."""
     return (0, ones(bits)) if extension == op.NUW else (-1 << bits - 1, ones(bits - 1))
 
@@ -42,7 +42,7 @@ def bounds(value: Value, extension: int) -> tuple[int, int]:
         return number(value, extension), number(value, extension)
     if extension == op.NUW or is_non_negative(value):
         return 0, possible(value)
-    return limits(width_of(value) - value.sign_bits + 1, extension)
+    return _limits(width_of(value) - value.sign_bits + 1, extension)
 
 
 def _times(left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
@@ -50,14 +50,19 @@ def _times(left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
     return min(corners), max(corners)
 
 
-def result_bounds(opcode: int, left: Value, right: Value, extension: int) -> tuple[int, int]:
-    """Those of an ADD, SUB, MUL or SHL by a constant, were it never to wrap."""
+def fits(opcode: int, left: Value, right: Value, extension: int, bits: int) -> bool:
+    """Whether the operands of an ADD, SUB, MUL or SHL by a constant are too small to wrap."""
+    if extension == WRAPPING:
+        return True
     first, second = bounds(left, extension), bounds(right, extension)
     if opcode == op.ADD:
-        return first[0] + second[0], first[1] + second[1]
-    if opcode == op.SUB:
-        return first[0] - second[1], first[1] - second[0]
-    return _times(first, second if opcode == op.MUL else (1 << right.imm, 1 << right.imm))
+        low, high = first[0] + second[0], first[1] + second[1]
+    elif opcode == op.SUB:
+        low, high = first[0] - second[1], first[1] - second[0]
+    else:
+        low, high = _times(first, second if opcode == op.MUL else (1 << right.imm, 1 << right.imm))
+    least, most = _limits(bits, extension)
+    return least <= low and high <= most
 
 
 def affine_opcode(value: Value, left: Value, right: Value, extension: int) -> int:
@@ -74,11 +79,8 @@ def affine_opcode(value: Value, left: Value, right: Value, extension: int) -> in
             return NOT_AFFINE
     elif opcode != op.ADD and opcode != op.SUB and opcode != op.MUL:
         return NOT_AFFINE
-    if extension == WRAPPING or value.flags & extension:
-        return opcode
-    low, high = result_bounds(opcode, left, right, extension)
-    least, most = limits(value.type.bits, extension)
-    return opcode if least <= low and high <= most else NOT_AFFINE
+    is_exact = value.flags & extension or fits(opcode, left, right, extension, value.type.bits)
+    return opcode if is_exact else NOT_AFFINE
 
 
 def extension_of(value: Value) -> int:
@@ -123,7 +125,7 @@ class Term:
     def __init__(self, value: Value, extension: int) -> None:
         self.value = value
         self.extension = extension
-        self.factors: list[Form] = []
+        self.factors: tuple[Form, Form] | None = None
         self.stride: Term | None = None  # of a product: what a constant in one factor adds
 
 
@@ -157,6 +159,9 @@ class Form:
         return low, high
 
 
+ZERO: Final = Form({}, 0)
+
+
 def _reduced(scale: int) -> int:
     return scale if -_LARGE < scale < _LARGE else signed(scale & ones(64), 64)
 
@@ -182,8 +187,7 @@ class Affine:
     def _find(self, value: Value, extension: int, depth: int) -> Form:
         if value.op == op.CONST:
             return Form({}, number(value, extension) if value.imm else 0)
-        home, kind = value.block, value.type.kind
-        is_outside = self.loop is not None and (home is None or not self.loop.holds(home))
+        kind, is_outside = value.type.kind, self.loop is not None and self.loop.is_invariant(value)
         found = None
         if depth > 0 and value.args and not is_outside and (kind == INTEGER or kind == POINTER):
             found = self._from_operands(value, extension, depth)
@@ -224,7 +228,7 @@ class Affine:
             return self._product(value, extension, depth)
         first = self.form(left, extension, depth)
         if opcode == op.SHL:
-            return Form({}, 0).plus(first, 1 << right.imm)
+            return ZERO.plus(first, 1 << right.imm)
         return first.plus(self.form(right, extension, depth), 1 if opcode == op.ADD else -1)
 
     def _address(self, gep: Value, depth: int) -> Form:
@@ -242,13 +246,19 @@ class Affine:
         left, right = value.args
         first, second = self.form(left, extension, depth), self.form(right, extension, depth)
         if not first.terms or not second.terms:
-            scaled, factor = (first, second) if first.terms else (second, first)
-            return Form({}, 0).plus(scaled, factor.constant)
+            return self.times(first, second, value)
         # The stride is the factor without a constant, or failing that the one made first.
         if first.constant == 0 and (second.constant or left.id < right.id):
             first, second, right = second, first, left
-        key = frozenset([(first.shape(), 0), (second.shape(), second.constant)])
-        product = self.terms.setdefault(key, Term(value, extension))
-        product.factors = product.factors or [Form(first.terms, 0), second]
-        stride = product.stride = self._term(resolve(right), extension, depth)
-        return Form({product: 1}, 0).plus(Form({stride: 1}, 0), first.constant)
+        product = self.times(Form(first.terms, 0), second, value)
+        stride = next(iter(product.terms)).stride = self._term(resolve(right), extension, depth)
+        return product.plus(Form({stride: 1}, 0), first.constant)
+
+    def times(self, first: Form, second: Form, origin: Value) -> Form:
+        if not first.terms or not second.terms:
+            scaled, factor = (first, second) if first.terms else (second, first)
+            return ZERO.plus(scaled, factor.constant)
+        key = frozenset([(first.shape(), first.constant), (second.shape(), second.constant)])
+        product = self.terms.setdefault(key, Term(origin, WRAPPING))
+        product.factors = product.factors or (first, second)
+        return Form({product: 1}, 0)

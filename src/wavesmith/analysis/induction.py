@@ -1,10 +1,11 @@
-"""The affine analysis of loops: induction variables and trip counts."""
+"""The affine analysis of loops: induction variables, trip counts and scalar evolution."""
 
 from __future__ import annotations
 
 from typing import final
 
-from wavesmith.analysis.affine import NOT_AFFINE, WRAPPING, affine_opcode
+from wavesmith.analysis.affine import NOT_AFFINE, WRAPPING, ZERO, Affine, Form, Term, affine_opcode
+from wavesmith.analysis.known_bits import is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import INTEGER
@@ -48,9 +49,6 @@ class Induction:
                 self.tested, self.bound = test.args[side], test.args[1 - side]
                 self.predicate = predicate
 
-    def never_wraps(self, extension: int) -> bool:
-        return affine_opcode(self.next, self.phi, self.step, extension) != NOT_AFFINE
-
     def largest(self, first: int, limit: int, is_exact: bool) -> int:
         """The most that can come round the back edge, or -1. This does not rest on flags.
 
@@ -84,7 +82,55 @@ def induction_variables(loop: Loop) -> list[Induction]:
         following = phi.args[back_edge(loop)]
         if phi.type.kind == INTEGER and len(following.args) == 2 and phi in following.args:
             step = following.args[1 - following.args.index(phi)]
-            is_invariant = step.block is None or not loop.holds(step.block)
-            if is_invariant and affine_opcode(following, phi, step, WRAPPING) == op.ADD:
+            if loop.is_invariant(step) and affine_opcode(following, phi, step, WRAPPING) == op.ADD:
                 found.append(Induction(phi, loop, step))
     return found
+
+
+@final
+class ScalarEvolution:
+    """Finds the recurrences of a loop in legal form: values that grow by a fixed step each round.
+
+    They are the sums of its induction variables, and their products with invariants.
+    """
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+        self.affine = Affine(True, loop)
+        self.variables = {each.phi: each for each in induction_variables(loop)}
+
+    def recurrence(self, form: Form) -> tuple[Form, Form] | None:
+        """The start and the step, whose terms are invariant."""
+        start, step = Form({}, form.constant), ZERO
+        for term, scale in form.terms.items():
+            found = self._of_term(term)
+            if found is None:
+                return None
+            start, step = start.plus(found[0], scale), step.plus(found[1], scale)
+        return start, step
+
+    def _of_term(self, term: Term) -> tuple[Form, Form] | None:
+        value, affine = term.value, self.affine
+        if term.factors is not None:
+            first, second = self.recurrence(term.factors[0]), self.recurrence(term.factors[1])
+            if first is None or second is None:
+                return None
+            if second[1].terms or second[1].constant:
+                first, second = second, first
+            if second[1].terms or second[1].constant:
+                return None
+            return affine.times(first[0], second[0], value), affine.times(
+                first[1], second[0], value
+            )
+        if self.loop.is_invariant(value):
+            return Form({term: 1}, 0), ZERO
+        variable = self.variables.get(value)
+        if variable is not None:
+            # An extended variable is only a recurrence if it never wraps.
+            either = term.extension and is_non_negative(value)
+            for extension in [op.NSW, op.NUW] if either else [term.extension]:
+                if affine_opcode(variable.next, value, variable.step, extension) != NOT_AFFINE:
+                    return affine.form(variable.start, extension), affine.form(
+                        variable.step, extension
+                    )
+        return None

@@ -168,6 +168,10 @@ class Loop:
     def holds(self, block: Block) -> bool:
         return self.header.index <= block.index <= self.last.index
 
+    def is_invariant(self, value: Value) -> bool:
+        """Whether it is made outside the loop."""
+        return value.block is None or not self.holds(value.block)
+
 
 @final
 class Block:

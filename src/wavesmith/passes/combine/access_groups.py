@@ -6,11 +6,11 @@ A group's loads may move up to the first of them, and its stores down to the las
 
 from typing import Final, final
 
+from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.alias import spaces_overlap
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Block, Value
-from wavesmith.passes.legalise.memory.addresses import split_constant
 
 _MOST_OPEN: Final = 16  # groups at once, which keeps the search linear
 _MOST_MEMBERS: Final = 512

@@ -59,8 +59,7 @@ def _locations(function: Function, loop: Loop, aliases: Aliases) -> list[list[Va
         return []
     found: dict[object, list[Value]] = {}
     for store in accesses:
-        pointer = store.args[0]
-        if store.op != op.STORE or (pointer.block is not None and loop.holds(pointer.block)):
+        if store.op != op.STORE or not loop.is_invariant(store.args[0]):
             continue
         assert store.block is not None
         location = aliases.location(store)

@@ -36,7 +36,7 @@ def hoist_invariants(function: Function) -> bool:
 
 
 def _is_invariant(value: Value, loop: Loop) -> bool:
-    return not any(arg.block is not None and loop.holds(arg.block) for arg in value.args)
+    return all(loop.is_invariant(arg) for arg in value.args)
 
 
 @final

@@ -98,7 +98,7 @@ def _exit_test(loop: Loop) -> list[Value]:
         value = work.pop()
         if value.op == op.CONST or value in found:
             continue
-        if value.block is None or not loop.holds(value.block) or len(found) == _MAX_TEST_SIZE:
+        if loop.is_invariant(value) or len(found) == _MAX_TEST_SIZE:
             return []
         found.append(value)
         if value.op != op.PHI:

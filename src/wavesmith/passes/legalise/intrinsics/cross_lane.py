@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -12,7 +13,6 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
-from wavesmith.passes.legalise.memory import addresses
 from wavesmith.target.features import Feature
 
 _MIXES: Final = op.CONVERGENT | op.DIVERGENT
@@ -212,7 +212,7 @@ def lower_append(context: Context, source: Value, args: list[list[Value]]) -> li
     """ds.append and ds.consume add or take the number of active lanes at the address in m0."""
     if source.args[0].type.space != LOCAL:
         raise context.unsupported(f"{source.symbol} of {source.args[0].type.text}")
-    base, offset = addresses.split_constant(args[0][0])
+    base, offset = split_constant(args[0][0])
     if not 0 <= offset < 1 << 16 or context.target.has(Feature.LDS_OFFSET_BUG):
         base, offset = args[0][0], 0
     name, flags = short_name(source).replace(".", "_"), source.flags | op.UNIFORM

@@ -1,5 +1,6 @@
 """Matrix multiplies, and reads that feed them. An intrinsic's name spells its instruction's."""
 
+from wavesmith.analysis.affine import split_constant
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, LOCAL, integer
 from wavesmith.ir.values import Access, Value
@@ -7,7 +8,6 @@ from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
-from wavesmith.passes.legalise.memory import addresses
 from wavesmith.target.instructions import Instruction
 
 
@@ -92,7 +92,7 @@ def lower_transposing_read(context: Context, source: Value, args: list[list[Valu
     element, size = short_name(source).removeprefix("ds.read.tr").split(".b")
     if source.args[0].type.space != LOCAL or source.type.bits != int(size):
         raise context.unsupported(f"types for {source.symbol}")
-    base, offset = addresses.split_constant(args[0][0])
+    base, offset = split_constant(args[0][0])
     if not 0 <= offset < 1 << 16:
         base, offset = args[0][0], 0
     name, access = f"ds_read_b{size}_tr_b{element}", Access(LOCAL, int(size), 8)

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -85,7 +86,7 @@ def place(context: Context, source: Value, address: Value) -> tuple[Value, Acces
 
 def load_piece(context: Context, address: Value, access: Access, flags: int) -> Value:
     """One LOAD. What describes the launch is read at the start, so that one wait serves for all."""
-    base, offset = addresses.split_constant(address)
+    base, offset = split_constant(address)
     if base.op == op.INPUT and access.invariant and context.function.is_kernel:
         if 0 <= offset <= context.readable.get(base.symbol, 0) - (access.bits >> 3):
             return context.at_entry(
@@ -137,7 +138,7 @@ def _load_field(
     skipped = 0
     if access.invariant and access.space == types.CONSTANT:
         # A scalar load takes whole dwords. What the wave is started with points to such.
-        base, offset = addresses.split_constant(address)
+        base, offset = split_constant(address)
         if base.op == op.INPUT:
             skipped = offset & 3
             address = addresses.displaced(build, address, -skipped)
