@@ -16,9 +16,11 @@ SHARED = Path(__file__).parents[2] / "shared"
 LLVM_TOOLS = ("llc-22", "llvm-mc-22", "llvm-objdump-22", "llvm-readelf-22", "ld.lld-22", "clang-22")
 EXTRAS = ("distributed", "tinygrad", "triton")
 BROWSER = ("chromium", "chromedriver")
+ATTRIBUTES = Path("/usr/include/llvm-22/llvm/IR/Attributes.td")
 MARKERS = {
     "browser": "needs Chromium and its driver on the PATH",
     "llvm": "needs the LLVM 22 tools on the PATH",
+    "llvm_headers": "needs the headers of llvm-22-dev",
     "shared": "needs the folder ../shared beside the checkout",
     "extras": "needs the optional packages, as from `make test EXTRAS=test-extras`",
 }
@@ -31,6 +33,8 @@ def missing(marker):
         return [tool for tool in tools if not shutil.which(tool)]
     if marker == "extras":
         return [package for package in EXTRAS if find_spec(package) is None]
+    if marker == "llvm_headers":
+        return [] if ATTRIBUTES.exists() else [str(ATTRIBUTES)]
     return [] if SHARED.is_dir() else ["../shared"]
 
 
@@ -50,3 +54,9 @@ def pytest_runtest_setup(item):
 def shared():
     """The folder ../shared, for a test marked `shared`."""
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def llvm_attributes():
+    """LLVM's table of attributes, for a test marked `llvm_headers`."""
+    return ATTRIBUTES.read_text()

@@ -98,12 +98,9 @@ def test_the_docs_list_the_table():
     assert listed == [(row.place, row.fate, row.names, row.note.lower()) for row in table.ROWS]
 
 
-@pytest.mark.llvm
-def test_every_keyword_of_llvm_has_a_row():
-    header = Path("/usr/include/llvm-22/llvm/IR/Attributes.td")
-    if not header.exists():
-        pytest.skip("needs llvm-22-dev")
-    words = set(re.findall(r'(?:Enum|Int|Type|Range|List)Attr<"(\w+)"', header.read_text()))
+@pytest.mark.llvm_headers
+def test_every_keyword_of_llvm_has_a_row(llvm_attributes):
+    words = set(re.findall(r'(?:Enum|Int|Type|Range|List)Attr<"(\w+)"', llvm_attributes))
     assert len(words) > 90
     assert words <= table.names_in(table.FUNCTION) | table.names_in(table.PARAMETER)
 

@@ -1,5 +1,6 @@
 """Calls in different threads neither disturb nor wait for each other, from a cold start too."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -156,3 +157,14 @@ def test_link_takes_objects_that_other_threads_are_still_making():
     with ThreadPoolExecutor(1) as pool:
         code = wavesmith.link(pool.submit(make).result(PATIENCE) for make in [relocatable])
     assert list(code.kernels) == ["saxpy"]
+
+
+def test_the_garbage_collector_is_left_as_it_was():
+    settings = set()
+    before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
+    sys.setprofile(lambda *_: settings.add((gc.isenabled(), gc.get_threshold())))
+    try:
+        run_saxpy(wavesmith.compile(SAXPY, "gfx942"))
+    finally:
+        sys.setprofile(None)
+    assert [(*each, gc.get_freeze_count()) for each in settings] == [before]

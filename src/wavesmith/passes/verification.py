@@ -22,6 +22,8 @@ def check_form(code: Function | MachineFunction, form: Form, claim: str) -> None
             check_before_assignment(code)
         else:
             check_after_assignment(code, form == Form.ASSIGNED)
+        if form >= Form.PHYSICAL and any(block.phis for block in code.blocks):
+            raise Error(f"{claim} {form.name.lower()} form, but in '{code.name}' phis are left")
         if form == Form.FINISHED:
             verify_instructions(code)
         return

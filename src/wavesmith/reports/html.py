@@ -1,5 +1,7 @@
 """An explanation as one HTML page. Its scripts draw the JSON, and treat its strings as text."""
 
+import encodings.unicode_escape  # noqa: F401  or Jinja imports it where a fork would not wait
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
