@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import wavesmith
+from wavesmith.passes.finish.protect import kinds
 from wavesmith.target.processors import find_processor
+from wavesmith.target.table import all_rows
 
+ONE_OF_EACH = ["gfx600", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100", "gfx1201"]
 SOURCE = Path(__file__).parents[2] / "src" / "wavesmith"
 ASKS_FOR_GENERATION = re.compile(
     r"GFX\w+_INSTS|\.generation\b|\btarget\.version\b|\b(on|since)\((\"-?)?gfx"
@@ -40,3 +43,16 @@ def test_generations_are_still_listed_as_features():
     features = wavesmith.describe("gfx942").features
     assert "gfx940_insts" in features
     assert "gfx10_insts" not in features
+
+
+def test_the_hazard_kinds_that_rows_declare_are_those_that_the_compiler_knows():
+    rows = [row for processor in map(find_processor, ONE_OF_EACH) for row in all_rows(processor)]
+    notes = [row.notes["hazard"] for row in rows if "hazard" in row.notes]
+    assert set(",".join(notes).split(",")) == set(kinds.DECLARED.split())
+
+
+def test_every_matrix_instruction_declares_its_unit():
+    for processor in map(find_processor, ONE_OF_EACH):
+        for row in all_rows(processor):
+            if row.format in ("mfma", "wmma"):
+                assert row.notes.get("hazard") in ("xdl", "sgemm", "dgemm"), row.name

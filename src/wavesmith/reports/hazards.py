@@ -12,7 +12,7 @@ from wavesmith.checking.lint.findings import rules_for
 from wavesmith.checking.lint.hazards import find_hazards
 from wavesmith.checking.lint.steps import Step
 from wavesmith.passes.finish.counters import Counters
-from wavesmith.passes.finish.protect.hazards import Rule, Strike
+from wavesmith.passes.finish.protect.hazards import HazardSite, Rule
 from wavesmith.passes.finish.protect.kinds import KINDS, NO_ROLE, kinds_of, registers_in
 from wavesmith.reports.listing import Listing, unit_of
 from wavesmith.reports.model import Hazard
@@ -75,28 +75,28 @@ _FAR = 2000  # steps back
 def recorded_hazards(listing: Listing, recording: Recording) -> list[Hazard]:
     hazards = []
     for index, operation in recording.operations.items():
-        strike = recording.job.results["hazards"].get(operation)
-        if strike is not None:
-            hazards.append(_struck(listing, recording, index, strike))
+        site = recording.job.results["hazards"].get(operation)
+        if site is not None:
+            hazards.append(_explain(listing, recording, index, site))
         elif listing.instructions[index].unit == "nop":
             reason = _BY_PASS.get(recording.made_by[operation], _ASKED)
             hazards.append(Hazard(index, _states(listing.steps[index]), reason, reason))
     return hazards
 
 
-def _struck(listing: Listing, recording: Recording, index: int, strike: Strike) -> Hazard:
+def _explain(listing: Listing, recording: Recording, index: int, site: HazardSite) -> Hazard:
     step = listing.steps[index]
     is_nop = step.name == "s_nop"
     rule, registers, _ = max(
-        strike.hazards, key=lambda hazard: ((hazard[0].remedy == "s_nop") == is_nop, hazard[2])
+        site.hazards, key=lambda hazard: ((hazard[0].remedy == "s_nop") == is_nop, hazard[2])
     )
     if rule.second.role != NO_ROLE:
-        registers = registers & registers_in(strike.operation, rule.second.role) or registers
+        registers = registers & registers_in(site.operation, rule.second.role) or registers
     first = _opener(listing, recording, step, rule.root, registers)
-    second = recording.index[strike.operation]
+    second = recording.index[site.operation]
     opener = "" if first is None else listing.opcode(listing.steps[first])
     victim = listing.opcode(listing.steps[second])
-    kinds = kinds_of(strike.operation, Counters(listing.routine.target))
+    kinds = kinds_of(site.operation, Counters(listing.routine.target))
     leaves = kinds & KINDS["leaves"] != 0 and not rule.second.matches(kinds)
     names = first_run(registers) if registers else ""
     reason = _sentence(rule.root, opener, "" if leaves else victim, names)

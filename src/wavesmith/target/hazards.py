@@ -1,9 +1,10 @@
 """The dependences that each generation's hardware does not check, and the remedy for each.
 
-A hazard opens at an instruction that matches `first`, and strikes one that matches `second` while
+A hazard opens at an instruction that matches `first`, and affects one that matches `second` while
 it lasts. A pattern is `KINDS [ROLE [FILE]]`: the kinds of instruction (any of `a,b`, but no `-c`),
 which of their registers matter, and in which register file. If both patterns have a role, their
 registers must overlap. A hazard of three or more instructions is a chain of rows joined by `then`.
+An instruction has the kinds in its row's `hazard=` note, and those that follow from its operands.
 """
 
 from __future__ import annotations

@@ -170,6 +170,7 @@ class InstructionSet:
         instruction = Instruction(row.name, row.spellings[-1], flags | self._flags(row, flags))
         instruction.twin = self._twin(row)
         instruction.passes = int(row.notes.get("passes", "0"))
+        instruction.hazard_kinds = row.notes.get("hazard", "").replace(",", " ").split()
         pairs = "dual" in row.notes and self.processor.has(Feature.DUAL_ISSUE)
         if pairs and not self.withholder(f"{row.name}:dual"):
             instruction.dual_opcode = int(row.notes["dual"])

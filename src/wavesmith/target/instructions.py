@@ -147,6 +147,7 @@ class Instruction:
         self.flags = flags
         self.twin = ""  # the name of the instruction with its first two sources exchanged
         self.passes = 0  # of a matrix instruction: how many four-cycle passes it takes
+        self.hazard_kinds: list[str] = []  # as its row declares them, for `hazards.py`
         self.forms: list[Form] = []  # the general one first
         self.dual_opcode = NO_CODE  # in a dual-issue pair
 

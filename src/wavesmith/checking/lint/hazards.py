@@ -1,6 +1,6 @@
 """Find pairs of instructions that the hardware needs kept apart, and does not keep apart itself.
 
-From each instruction that a rule could strike, walk backwards along every path until the rule's
+From each instruction that a rule could apply to, walk backwards along every path until the rule's
 hazard would have passed, looking for an instruction that opens it.
 """
 

@@ -94,7 +94,8 @@ def loads_to_lds(form: Form | None) -> bool:
     """Whether it is a load from memory whose result goes to LDS, at an address in m0."""
     if form is None or not form.instruction.flags & Flag.VMEM:
         return False
-    return form.variant == Variant.TO_LDS or "_load_lds_" in form.instruction.name
+    is_load = form.instruction.flags & Flag.LOADS != 0
+    return is_load and form.result_count == 0 and not form.instruction.flags & Flag.ATOMIC
 
 
 def may_reach_lds(operation: Operation) -> bool:

@@ -74,7 +74,7 @@ class Counters:
         return made
 
     def read(self, operation: Operation) -> list[int]:
-        """What an instruction whose name starts with `s_wait` is sure to wait for."""
+        """What a wait instruction is sure to wait for."""
         wait = [NO_WAIT] * COUNT
         name = operation.name
         sources = operation.sources

@@ -1,8 +1,8 @@
 """Bring every branch within reach of its target.
 
-A branch reaches 128 KiB either way. In a longer function, *stations* are set into the code at even
-distances, and a far branch hops from one to the next on plain `s_branch` instructions. That needs
-no register and leaves scc alone, so it works wherever the branch is.
+A branch reaches 128 KiB either way. In a longer function, branch islands are set into the code at
+even distances, and a far branch hops from one to the next on plain `s_branch` instructions. That
+needs no register and leaves scc alone, so it works wherever the branch is.
 """
 
 from typing import Final, final
@@ -16,7 +16,7 @@ from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL
 
 _REACH: Final = (1 << 17) - 4096  # in bytes, with room for the nops that may follow
-_SEGMENT: Final = 40 * 1024  # a hop spans two, which leaves room for the stations themselves
+_SEGMENT: Final = 40 * 1024  # a hop spans two, which leaves room for the islands themselves
 _LARGEST_INSTRUCTION: Final = 16
 _FAULTY_OFFSET: Final = 0x3F * 4
 
@@ -24,7 +24,7 @@ _FAULTY_OFFSET: Final = 0x3F * 4
 def relax_branches(function: MachineFunction) -> None:
     count = sum([len(block.operations) for block in function.blocks])
     if count * _LARGEST_INSTRUCTION > _REACH and _has_far_branch(function.blocks):
-        function.blocks = _Stations(function).routed()
+        function.blocks = _Islands(function).routed()
         if _has_far_branch(function.blocks):
             raise Error(f"unsupported: too many branches in `{function.name}` span over 128 KiB")
     if function.target.has(Feature.BRANCH_BUGS):
@@ -66,8 +66,8 @@ def _jump(target: Target, block: Block, destination: Block) -> None:
 
 
 @final
-class _Stations:
-    """The code in segments. Station n follows segment n, and has a hop for each far target."""
+class _Islands:
+    """The code in segments. Island n follows segment n, and has a hop for each far target."""
 
     def __init__(self, function: MachineFunction) -> None:
         self.target = function.target
@@ -123,13 +123,13 @@ class _Stations:
         if destination is None or abs(self.segment_of[destination] - number) <= 1:
             return
         last = self.segment_of[destination]
-        stations = range(number + 1, last, 2) if last > number else range(number - 2, last - 1, -2)
+        islands = range(number + 1, last, 2) if last > number else range(number - 2, last - 1, -2)
         onward = destination
-        for station in reversed(stations):
-            if destination not in self.hops[station]:
-                self.hops[station][destination] = Block(0, 0)
-                _jump(self.target, self.hops[station][destination], onward)
-            onward = self.hops[station][destination]
+        for island in reversed(islands):
+            if destination not in self.hops[island]:
+                self.hops[island][destination] = Block(0, 0)
+                _jump(self.target, self.hops[island][destination], onward)
+            onward = self.hops[island][destination]
         branch.target = onward
         block.succs[block.succs.index(destination)] = onward
 

@@ -1,7 +1,7 @@
 """Apply the processor's rows of `target/hazards.py`: find each hazard, and insert its remedy.
 
 The hazards that are open travel forwards through the code and across blocks. Each instruction may
-be struck by some, brings the rest nearer their end, and opens its own. Independent instructions
+meet some, brings the rest nearer their end, and opens its own. Independent instructions
 from further on take the place of nops where they can.
 
 A function settles what is open before it calls or returns. The first links of some chains never
@@ -22,6 +22,7 @@ from wavesmith.passes.finish.protect.kinds import (
     KINDS,
     NO_ROLE,
     ROLES,
+    is_declared,
     kinds_of,
     registers_in,
 )
@@ -38,14 +39,14 @@ _NOP: Final = KINDS["s_nop"]
 _LOOKAHEAD: Final = 16
 
 
-def avoid_hazards(function: MachineFunction) -> dict[Operation, Strike]:
+def avoid_hazards(function: MachineFunction) -> dict[Operation, HazardSite]:
     """Returns what each remedy is for."""
-    watch = _Watch(function)
-    if watch.rules:
+    recognizer = _HazardRecognizer(function)
+    if recognizer.rules:
         if not function.is_kernel:
-            watch.assume_unknown_past()
-        rewrite_forwards(function.blocks, watch.state(), watch.rewrite)
-    return watch.strikes
+            recognizer.assume_unknown_past()
+        rewrite_forwards(function.blocks, recognizer.state(), recognizer.rewrite)
+    return recognizer.sites
 
 
 @final
@@ -84,8 +85,8 @@ class Rule:
         self.counted, self.length = _Pattern(limits[0][0]).kinds, limits[0][1]
         self.also_counted, self.also_length = _Pattern(limits[1][0]).kinds, limits[1][1]
 
-    def can_strike(self, kinds: int) -> bool:
-        return kinds & self.second.kinds != 0 and (self.then is None or self.then.can_strike(kinds))
+    def can_occur(self, kinds: int) -> bool:
+        return kinds & self.second.kinds != 0 and (self.then is None or self.then.can_occur(kinds))
 
 
 @final
@@ -99,12 +100,12 @@ class _Open:
 
 
 @final
-class Strike:
-    """The hazards that would have struck an instruction. Only reports read this."""
+class HazardSite:
+    """An instruction, and the hazards that were detected at it. Only reports read this."""
 
-    def __init__(self, operation: Operation, struck: list[_Open]) -> None:
+    def __init__(self, operation: Operation, detected: list[_Open]) -> None:
         self.operation = operation
-        self.hazards = [(hazard.rule, hazard.registers, hazard.left) for hazard in struck]
+        self.hazards = [(hazard.rule, hazard.registers, hazard.left) for hazard in detected]
 
 
 _State = dict[tuple[Rule, int, str, int], int]
@@ -112,7 +113,7 @@ _RULES: Final[dict[Target, list[Rule]]] = {}
 
 
 @final
-class _Watch:
+class _HazardRecognizer:
     """The hazards that are open at one point in the code."""
 
     def __init__(self, function: MachineFunction) -> None:
@@ -126,11 +127,11 @@ class _Watch:
             for operation in block.operations:
                 present |= kinds_of(operation, self.counters)
         if not present & _LEAVES:
-            self.rules = [rule for rule in self.rules if rule.can_strike(present)]
+            self.rules = [rule for rule in self.rules if rule.can_occur(present)]
         self.opened_by: dict[int, list[Rule]] = {}  # by kinds
         self.open: list[_Open] = []
         self.output: list[Operation] = []
-        self.strikes: dict[Operation, Strike] = {}  # by remedy
+        self.sites: dict[Operation, HazardSite] = {}  # by remedy
 
     def state(self) -> _State:
         state: _State = {}
@@ -148,14 +149,14 @@ class _Watch:
         for index in range(len(operations)):
             operation = operations[index]
             kinds = kinds_of(operation, self.counters)
-            struck = self._striking(operation, kinds)
-            if struck and self._bring_filler(operations, index, struck):
+            detected = self._detect(operation, kinds)
+            if detected and self._bring_filler(operations, index, detected):
                 operation = operations[index]
                 kinds = kinds_of(operation, self.counters)
-            elif struck:
-                strike = Strike(operation, struck)
-                for remedy in self._remedies(struck, operation, kinds):
-                    self.strikes[remedy] = strike
+            elif detected:
+                site = HazardSite(operation, detected)
+                for remedy in self._remedies(detected, operation, kinds):
+                    self.sites[remedy] = site
                     self._issue(remedy, kinds_of(remedy, self.counters))
             self._issue(operation, kinds)
             if kinds & _CALL:
@@ -168,10 +169,10 @@ class _Watch:
             if rule.then is not None and not rule.counted and rule.remedy in DEPENDENCE_FIELDS:
                 self._open(rule, FILES["numbered"] | FILES["vcc"], "", 1)
 
-    def _bring_filler(self, operations: list[Operation], index: int, struck: list[_Open]) -> bool:
+    def _bring_filler(self, operations: list[Operation], index: int, detected: list[_Open]) -> bool:
         """Move a later ALU instruction to `index`, if one can stand in for a wait state there.
         It passes no wait, so it still has the results that it waited for."""
-        for hazard in struck:
+        for hazard in detected:
             if hazard.rule.remedy != "s_nop":
                 return False
         for position in range(index, min(index + _LOOKAHEAD, len(operations))):
@@ -182,24 +183,24 @@ class _Watch:
                 position > index
                 and filler.flags & (Flag.VALU | Flag.SALU)
                 and can_cross(filler, operations[index:position])
-                and not self._striking(filler, kinds_of(filler, self.counters))
+                and not self._detect(filler, kinds_of(filler, self.counters))
             ):
                 operations[index : position + 1] = [filler, *operations[index:position]]
                 return True
         return False
 
-    def _striking(self, operation: Operation, kinds: int) -> list[_Open]:
+    def _detect(self, operation: Operation, kinds: int) -> list[_Open]:
         leaves = kinds & _LEAVES != 0
-        struck: list[_Open] = []
+        detected: list[_Open] = []
         for hazard in self.open:
             if hazard.rule.then is None:
                 if self._meets(hazard, operation, kinds) or (leaves and _outlives(hazard, kinds)):
-                    struck.append(hazard)
+                    detected.append(hazard)
             elif (
                 leaves and hazard.rule.second.role == NO_ROLE and hazard.rule.second.matches(kinds)
             ):
-                struck.append(hazard)
-        return struck
+                detected.append(hazard)
+        return detected
 
     def _meets(self, hazard: _Open, operation: Operation, kinds: int) -> bool:
         rule = hazard.rule
@@ -217,10 +218,10 @@ class _Watch:
             return not is_same
         return (is_same and registers == hazard.registers) == (rule.when == "chain")
 
-    def _remedies(self, struck: list[_Open], operation: Operation, kinds: int) -> list[Operation]:
+    def _remedies(self, detected: list[_Open], operation: Operation, kinds: int) -> list[Operation]:
         target = self.target
         made: list[Operation] = []
-        names = sorted({hazard.rule.remedy for hazard in struck})
+        names = sorted({hazard.rule.remedy for hazard in detected})
         fields = sum([DEPENDENCE_FIELDS.get(name, 0) for name in names])
         if fields:
             no_wait = sum(names_of("depctr", target.processor).values.values())
@@ -229,7 +230,7 @@ class _Watch:
             if name != "s_nop" and name not in DEPENDENCE_FIELDS:
                 made.append(_harmless(target, name, operation))
         states = 0
-        for hazard in struck:
+        for hazard in detected:
             if hazard.rule.remedy == "s_nop":
                 is_direct = self._meets(hazard, operation, kinds)
                 states = max(states, hazard.left - (0 if is_direct else _states_in_jump(kinds)))
@@ -288,8 +289,8 @@ class _Watch:
 
 def _opcode(operation: Operation) -> str:
     """An f8f6f4 matrix instruction is another operation, and takes other passes, in each format."""
-    name, modifiers = operation.name, operation.modifiers
-    if name.endswith("f8f6f4"):
+    name, modifiers, form = operation.name, operation.modifiers, operation.form
+    if form is not None and operation.flags & Flag.MATRIX and form.slots[1].variable:
         return f"{name} {modifiers.get('cbsz', 0)} {modifiers.get('blgp', 0)}"
     return name
 
@@ -314,11 +315,11 @@ def _outlives(hazard: _Open, kinds: int) -> bool:
     return not hazard.rule.until.matches(kinds)
 
 
-def _harmless(target: Target, name: str, struck: Operation) -> Operation:
+def _harmless(target: Target, name: str, victim: Operation) -> Operation:
     """An instruction of this name that changes nothing."""
     if name == "v_mov_b32":
-        is_permute = struck.name.startswith("v_permlane")
-        register = code.physical(struck.sources[0].place if is_permute else VGPR0)
+        is_permute = is_declared(victim, "permlane")
+        register = code.physical(victim.sources[0].place if is_permute else VGPR0)
         return make(target, name, [register, register])
     if name == "v_nop":
         return make(target, name, [])

@@ -27,39 +27,18 @@ _BY_FLAG: Final = {
     "matrix": Flag.MATRIX,
     "dot": Flag.DOT,
 }
-_BY_PREFIX: Final[dict[str, tuple[str, ...]]] = {
-    "any": ("",),
-    "setreg": ("s_setreg", "s_setvskip"),
-    "getreg": ("s_getreg",),
-    "rfe": ("s_rfe",),
-    "sets_vskip": ("s_setvskip",),  # and see `_sets_vskip`
-    "div_fmas": ("v_div_fmas",),
-    "lane_access": ("v_readlane", "v_writelane"),
-    "lane_read": ("v_readlane", "v_readfirstlane"),
-    "permlane": ("v_permlane",),
-    "late_m0": ("s_sendmsg", "s_ttracedata", "s_movrel", "ds_gws", "ds_ordered_count",
-                "ds_read_addtid", "ds_write_addtid"),
-    "scalar_buffer": ("s_buffer",),
-    "acc_read": ("v_accvgpr_read",),
-    "acc_write": ("v_accvgpr_write",),
-    "fma_f64": ("v_fma_f64", "v_fmac_f64"),
-    "denorm_mode": ("s_denorm_mode",),
-    "v_nop": ("v_nop",),
-    "shifted_result": ("v_fma_mixhi", "v_cvt_scale"),  # and see `_vector_kinds`
-    "leaves": ("s_setpc", "s_swappc", "s_call"),
-    "call": ("s_swappc", "s_call"),
-    "s_nop": ("s_nop",),
-    "wait": ("s_wait",),
-}  # fmt: skip
-_OTHERS: Final = (
-    "dpp xdl sgemm dgemm float_atomic scalar_work no_store no_result keeps_sources wide_store "
-    "sgpr_offset to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done "
-    "stores_done"
+# Those that rows of the instruction tables declare, and those that are worked out here.
+DECLARED: Final = (
+    "setreg getreg rfe sets_vskip div_fmas lane_access lane_read permlane late_m0 acc_read "
+    "acc_write fma_f64 denorm_mode v_nop shifted_result byte_result takes_mask leaves call s_nop "
+    "wait message invalidates xdl sgemm dgemm float_atomic"
 )
-KINDS: Final = {
-    name: 1 << index
-    for index, name in enumerate([*_BY_FLAG, *_BY_PREFIX, *_OTHERS.split(), *DEPENDENCE_FIELDS])
-}
+_DERIVED: Final = (
+    "any dpp scalar_buffer scalar_work no_store no_result keeps_sources wide_store sgpr_offset "
+    "to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done stores_done"
+)
+_NAMES: Final = [*_BY_FLAG, *DECLARED.split(), *_DERIVED.split(), *DEPENDENCE_FIELDS]
+KINDS: Final = {name: 1 << index for index, name in enumerate(_NAMES)}
 
 _SCALAR_RESULT: Final = KINDS["scalar_result"]
 _TWO_VGPRS: Final = KINDS["two_vgprs"]
@@ -93,20 +72,20 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
     return kinds | KINDS["sets_exec"] if writes_exec else kinds
 
 
+def is_declared(operation: Operation, kind: str) -> bool:
+    return operation.form is not None and kind in operation.form.instruction.hazard_kinds
+
+
 def _form_kinds(form: Form) -> int:
-    name = form.instruction.name
     flags = form.instruction.flags
     names = [kind for kind, bits in _BY_FLAG.items() if flags & bits]
-    names += [kind for kind, prefixes in _BY_PREFIX.items() if name.startswith(prefixes)]
+    names += ["any", *form.instruction.hazard_kinds]
     facts = {
         "dpp": form.variant in _DPP_VARIANTS,
         "to_lds": loads_to_lds(form),
         "late_m0": loads_to_lds(form) or (flags & Flag.VMEM and flags & Flag.READS_M0),
-        "dgemm": flags & Flag.MATRIX and name.endswith("f64"),
-        "sgemm": flags & Flag.MATRIX and name.endswith("_f32"),
-        "xdl": flags & Flag.MATRIX and not name.endswith(("f64", "_f32")),
-        "float_atomic": flags & Flag.ATOMIC and flags & Flag.VMEM and "_f" in name,
-        "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in name,
+        "scalar_buffer": any(each.name == "sbase" and each.type.dwords == 4 for each in form.slots),
+        "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in names,
         "no_store": not flags & Flag.STORES,
         "no_result": form.result_count == 0,
         "packed_high": "op_sel_hi" in form.modifiers and form.modifiers["op_sel_hi"].default & 1,
@@ -129,7 +108,7 @@ def _vector_kinds(operation: Operation, kinds: int) -> int:
     if modifiers:
         if "op_sel_hi" in modifiers:
             kinds = kinds | _PACKED_HIGH if modifiers["op_sel_hi"] & 1 else kinds & ~_PACKED_HIGH
-        result_bits = 12 if operation.name.startswith("v_cvt_sr") else 8
+        result_bits = 12 if kinds & KINDS["byte_result"] else 8
         is_part = modifiers.get("dst_sel", _WHOLE_DWORD) != _WHOLE_DWORD
         if is_part or modifiers.get("op_sel", 0) & result_bits:
             kinds |= KINDS["shifted_result"]
@@ -255,5 +234,4 @@ def _operands_in(operation: Operation, role: int) -> list[Operand]:
         return [] if data is None else [data]
     if operation.flags & Flag.READS_VCC:
         return sources[-1:]
-    takes_mask = operation.name.startswith(("v_cndmask", "v_addc", "v_subb"))
-    return sources[2:3] if takes_mask else []
+    return sources[2:3] if is_declared(operation, "takes_mask") else []

@@ -27,20 +27,20 @@ _REACHES: Final = ("", "", "group", "agent", "system")  # by scope
 
 
 def apply_memory_model(function: MachineFunction) -> None:
-    orderer = _Orderer(function)
+    legaliser = _MemoryLegaliser(function)
     for block in function.blocks:
         output: list[Operation] = []
-        orderer.output = output
+        legaliser.output = output
         for operation in block.operations:
             access = operation.access
             if access is None or (access.notes and access.notes[0].startswith(ASYNC)):
                 output.append(operation)
             elif operation.kind == code.FENCE:
-                orderer.fence(access)
+                legaliser.fence(access)
             elif access.ordering and access.space != PRIVATE:
-                orderer.atomic(operation, access)
+                legaliser.atomic(operation, access)
             elif operation.flags & Flag.VMEM:
-                orderer.plain(operation, access)
+                legaliser.plain(operation, access)
             else:
                 output.append(operation)
         block.operations = output
@@ -65,7 +65,7 @@ def _own_counter(operation: Operation) -> int:
 
 
 @final
-class _Orderer:
+class _MemoryLegaliser:
     def __init__(self, function: MachineFunction) -> None:
         self.target = function.target
         # Loads to LDS and LDS accesses overtake each other even within one wave.

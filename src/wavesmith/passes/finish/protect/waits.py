@@ -20,6 +20,7 @@ from wavesmith.passes.finish import counters
 from wavesmith.passes.finish.build import control, loads_to_lds, may_reach_lds
 from wavesmith.passes.finish.counters import NO_WAIT, Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
+from wavesmith.passes.finish.protect.kinds import is_declared
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import OPERAND_COUNT, VGPR0
@@ -291,7 +292,7 @@ class _Tracker:
             self.stores.issue(results)
             if self.stores_read_late:
                 self.store_data.issue(_stored_data(operation))
-        elif "inv" not in operation.name:
+        elif not is_declared(operation, "invalidates"):
             # A write-back must be waited for, but may not keep its place among the accesses.
             (self.flat_memory if self.stores is self.loads else self.stores).issue(results)
         if self.stores_read_late and results and flags & Flag.VMEM and flags & Flag.ATOMIC:
@@ -304,11 +305,11 @@ class _Tracker:
         elif name == "s_barrier" and not self.target.has(Feature.BACK_OFF_BARRIER):
             self._need_drained(_EVERY_COUNTER)
         self._emit(operation)
-        if name == "s_swappc_b64" or name == "s_call_b64":
+        if is_declared(operation, "call"):
             self._load(self.state_after_call())
-        elif name.startswith("s_wait"):
+        elif is_declared(operation, "wait"):
             self._apply(self.counters.read(operation))
-        elif name.startswith("s_sendmsg"):
+        elif is_declared(operation, "message"):
             self.scalar.issue(operation.results)
 
     def _enters_loop(self, block: Block) -> bool:
