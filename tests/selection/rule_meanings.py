@@ -10,6 +10,20 @@ import re
 import numpy as np
 import z3
 from emulator_kit import execute
+from semantics import (
+    ashr,
+    bit,
+    bits_of,
+    count_ones,
+    extreme,
+    first_one,
+    lower,
+    lshr,
+    product,
+    resized,
+    shl,
+    upper,
+)
 
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
@@ -22,44 +36,8 @@ LANES = 16
 PROCESSORS = ("gfx942", "gfx1201", "gfx704")
 
 
-def resized(vector, width, signed=False):
-    if vector.size() >= width:
-        return z3.Extract(width - 1, 0, vector)
-    return (z3.SignExt if signed else z3.ZeroExt)(width - vector.size(), vector)
-
-
-def bit(condition):
-    return z3.If(condition, z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
-
-
-def amount(vector, count):
-    return resized(count, vector.size()) & (vector.size() - 1)
-
-
-def shl(vector, count):
-    return vector << amount(vector, count)
-
-
-def lshr(vector, count):
-    return z3.LShR(vector, amount(vector, count))
-
-
-def ashr(vector, count):
-    return vector >> amount(vector, count)
-
-
-def product(left, right, signed, bits=32):
-    return z3.simplify(
-        resized(resized(left, bits), 64, signed) * resized(resized(right, bits), 64, signed)
-    )
-
-
-def upper(vector):
-    return z3.Extract(vector.size() - 1, vector.size() // 2, vector)
-
-
-def lower(vector):
-    return resized(vector, vector.size() // 2)
+def product24(left, right, signed):
+    return product(*[resized(resized(each, 24), 32, signed) for each in (left, right)], signed)
 
 
 def with_carry(apply, left, right, carry=None):
@@ -76,31 +54,16 @@ def field(vector, start, width, signed):
     return z3.If(width == 0, 0, z3.If(z3.UGE(width, 32), shifted, kept))
 
 
-def bits_of(vector):
-    return [z3.Extract(n, n, vector) for n in range(vector.size())]
-
-
-def count_ones(vector):
-    return sum(resized(each, 32) for each in bits_of(vector))
-
-
-def first_one(bits):
-    found = z3.BitVecVal(-1, 32)
-    for position in reversed(range(32)):
-        found = z3.If(bits[position] == 1, position, found)
-    return found
-
-
 def permute(first, second, selector):
-    """Selectors from 8 up, which give constants and signs, are in no rule."""
-    both = z3.Concat(first, second)
-    chosen = [resized(z3.LShR(selector, 8 * n) & 7, 64) for n in (3, 2, 1, 0)]
-    return z3.Concat(*[resized(z3.LShR(both, 8 * byte), 8) for byte in chosen])
-
-
-def extreme(name, sign):
-    less = operator.lt if sign == "i" else z3.ULT
-    return lambda a, b: z3.If(less(a, b), *((a, b) if name == "min" else (b, a)))
+    """Selectors 8 to 11, which give signs, are never used."""
+    both, chosen = z3.Concat(first, second), []
+    for position in (3, 2, 1, 0):
+        byte = z3.Extract(8 * position + 7, 8 * position, selector)
+        fill = z3.If(byte == 12, z3.BitVecVal(0, 8), z3.BitVecVal(255, 8))
+        chosen.append(
+            z3.If(z3.ULT(byte, 8), resized(z3.LShR(both, 8 * resized(byte, 64)), 8), fill)
+        )
+    return z3.Concat(*chosen)
 
 
 COMPARES = {
@@ -147,9 +110,9 @@ MEANINGS = {
     "v_xad_u32": lambda a, b, c: (a ^ b) + c,
     "s_mul_i32|v_mul_lo_u32": operator.mul,
     "[sv]_mul_hi_([iu])32": lambda s, a, b: upper(product(a, b, s == "i")),
-    "v_mul_([iu])32_.24": lambda s, a, b: lower(product(a, b, s == "i", 24)),
-    "v_mul_hi_([iu])32_.24": lambda s, a, b: upper(product(a, b, s == "i", 24)),
-    "v_mad_([iu])32_.24": lambda s, a, b, c: lower(product(a, b, s == "i", 24)) + c,
+    "v_mul_([iu])32_.24": lambda s, a, b: lower(product24(a, b, s == "i")),
+    "v_mul_hi_([iu])32_.24": lambda s, a, b: upper(product24(a, b, s == "i")),
+    "v_mad_([iu])32_.24": lambda s, a, b, c: lower(product24(a, b, s == "i")) + c,
     "v_mad_([iu])64_.32": lambda s, a, b, c: product(a, b, s == "i") + c,
     r"[sv]_(lshl|lshr|ashr)_[bi]\d+": lambda name, a, b: SHIFTS[name](a, b),
     r"v_(lshl|lshr|ashr)rev_[bi]\d+": lambda name, a, b: SHIFTS[name](b, a),
@@ -168,12 +131,13 @@ MEANINGS = {
     "v_(min|max)3_([iu])32": lambda name, s, a, b, c: extreme(name, s)(extreme(name, s)(a, b), c),
     r"[sv]_cmp_(..)_([iu])\d+": lambda name, s, a, b: bit(COMPARES[name][s == "i"](a, b)),
 }
-# Where the meaning above holds for only some values of a source: which, and the bits it may have.
+# Where the meaning above holds for only some values of a source: which, the bits that it may have,
+# and the most that it may be.
 DOMAINS = {
-    "v_perm_b32": (2, 0x07070707),
-    "v_lshl_add_u64": (1, 3),
-    "s_bfe_u32": (1, 0x1F001F),
-    "s_bfe_i32": (1, 0x1F001F),
+    "v_perm_b32": (2, 0x07070707, 0x07070707),
+    "v_lshl_add_u64": (1, 7, 4),
+    "s_bfe_u32": (1, 0x1F001F, 0x1F001F),
+    "s_bfe_i32": (1, 0x1F001F, 0x1F001F),
 }
 
 

@@ -1,8 +1,11 @@
 """What is known of the bits of a legal value, worked out from its operands as it is made.
 
 `Value.zeros` and `Value.sign_bits` are facts about the register. They never rest on a flag such as
-`nsw`, so they stay true when a flag's promise is broken, when a value is frozen, and when two
+`nsw`, so they stay true of a result that is poison, when a value is frozen, and when two
 operations with different flags are numbered as one.
+
+The tests prove these functions by running them on unknowns. Products are proved at a small width,
+so their cases must work at any width.
 """
 
 from wavesmith.ir import opcodes as op
@@ -18,7 +21,7 @@ def width_of(value: Value) -> int:
 
 def possible(value: Value) -> int:
     """The bits that may be 1. As a number, this is also the most that the value can be."""
-    return ones(width_of(value)) ^ value.zeros
+    return value.imm if value.op == op.CONST else ones(width_of(value)) ^ value.zeros
 
 
 def leading_zeros(value: Value) -> int:
@@ -38,17 +41,10 @@ def is_sum(value: Value, trust_flag: bool = True) -> bool:
 
 
 def declare(value: Value, may_be_one: int, sign_bits: int = 1) -> Value:
-    """Record facts about a value."""
-    width = width_of(value)
-    value.zeros = ones(width) & ~may_be_one
+    """Record facts about a value: the bits that may be 1, and how many top bits are equal."""
+    value.zeros = ones(width_of(value)) & ~may_be_one
     value.sign_bits = max(sign_bits, leading_zeros(value), 1)
     return value
-
-
-def declare_constant(value: Value) -> None:
-    width = width_of(value)
-    number = signed(value.imm, width)
-    declare(value, value.imm, width - (~number if number < 0 else number).bit_length())
 
 
 def infer(value: Value) -> None:
@@ -71,8 +67,9 @@ def infer(value: Value) -> None:
             declare(value, (possible(args[0]) << 32 | possible(args[1])) >> (args[2].imm & 31))
     else:
         left, right = args[0], args[1]
-        bits = _possible_binary(opcode, left, right)
-        declare(value, bits, _sign_bits_binary(opcode, left.sign_bits, right.sign_bits))
+        width = width_of(left)
+        bits = _possible_binary(opcode, left, right, width)
+        declare(value, bits, _sign_bits_binary(opcode, left.sign_bits, right.sign_bits, width))
 
 
 def _merge(value: Value, choices: list[Value]) -> None:
@@ -120,13 +117,13 @@ def _infer_shift(value: Value, arg: Value, count: Value, width: int) -> None:
 
 
 def _infer_pair(value: Value, low: Value, high: Value) -> None:
-    sign_bits = high.sign_bits
+    equal = high.sign_bits
     if high.op == op.ASHR and high.args[0] is low and high.args[1].op == op.CONST:
-        sign_bits += low.sign_bits if high.args[1].imm == 31 else 0
-    declare(value, possible(high) << 32 | possible(low), sign_bits)
+        equal += low.sign_bits if high.args[1].imm == 31 else 0
+    declare(value, possible(high) << 32 | possible(low), equal)
 
 
-def _possible_binary(opcode: int, left: Value, right: Value) -> int:
+def _possible_binary(opcode: int, left: Value, right: Value, width: int) -> int:
     first, second = possible(left), possible(right)
     if opcode == op.AND:
         return first & second
@@ -142,9 +139,9 @@ def _possible_binary(opcode: int, left: Value, right: Value) -> int:
     if opcode == op.PACK:
         return first & 0xFFFF | second << 16
     if opcode == op.UMULHI:
-        return _up_to(first * second >> 32)
+        return _up_to(first * second >> width)
     if opcode == op.MUL or opcode == op.UMULWIDE or opcode == op.SMULWIDE:
-        low = -1 << (trailing_zeros(first, 32) + trailing_zeros(second, 32))
+        low = -1 << (trailing_zeros(first, width) + trailing_zeros(second, width))
         return low if opcode == op.SMULWIDE else low & _up_to(first * second)
     if opcode == op.UMIN:
         return (first | second) & _up_to(min(first, second))
@@ -155,15 +152,15 @@ def _possible_binary(opcode: int, left: Value, right: Value) -> int:
     return first | second
 
 
-def _sign_bits_binary(opcode: int, left: int, right: int) -> int:
+def _sign_bits_binary(opcode: int, left: int, right: int, width: int) -> int:
     if opcode == op.ADD or opcode == op.SUB:
         return min(left, right) - 1
     if opcode == op.MUL:
-        return left + right - 33
+        return left + right - width - 1
     if opcode == op.SMULWIDE:
         return left + right - 1
     if opcode == op.SMULHI:
-        return min(left + right - 1, 32)
+        return min(left + right - 1, width)
     if opcode == op.PACK or opcode == op.UMULHI or opcode == op.UMULWIDE:
         return 1
     return min(left, right)

@@ -15,22 +15,26 @@ from wavesmith.analysis.known_bits import width_of
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import HALF, I1, I32, I64, VOID, Type, integer
-from wavesmith.ir.values import Block, Value, resolve
-from wavesmith.rewrite import evaluate, terms
-from wavesmith.rewrite.algebra import INDEX
-from wavesmith.rewrite.terms import Matcher, Term
+from wavesmith.ir.values import Block, Value, constant, resolve
+from wavesmith.rewrite import algebra, evaluate, terms
+from wavesmith.rewrite.evaluate import SHIFTS
+from wavesmith.rewrite.matcher import Match, RuleSet
+from wavesmith.rewrite.terms import Term
 
-# An operation's promises: two that are numbered as one keep those that both made.
-_PROMISES: Final = op.POISON - 1
-_BINARY: Final = frozenset([
+_RULES: Final = RuleSet(algebra.RULES)
+# With the fast-math flags. Two operations that are numbered as one keep those that both have.
+_POISON_FLAGS: Final = op.POISON - 1
+_REMADE: Final = frozenset([
     op.ADD, op.SUB, op.MUL, op.SHL, op.LSHR, op.ASHR, op.AND, op.OR, op.XOR,
-    op.UMULWIDE, op.SMULWIDE,
+    op.UMULWIDE, op.SMULWIDE, op.EXTRACT, op.CONCAT, op.PACK, op.SEXT_IN,
 ])  # fmt: skip
 
 
 def is_upper_half(value: Value) -> bool:
-    """Whether it is the upper 16 bits of another dword."""
-    return value.op == op.LSHR and value.args[1].op == op.CONST and value.args[1].imm == 16
+    """Whether its low 16 bits are the upper 16 of its first operand, which is a dword."""
+    if (value.op != op.LSHR and value.op != op.ASHR) or value.type.bits != 32:
+        return False
+    return value.args[1].op == op.CONST and value.args[1].imm == 16
 
 
 def low_half(value: Value) -> Value:
@@ -46,10 +50,6 @@ def _reads_halves(value: Value) -> bool:
     return value.type is HALF or value.aux is HALF or value.symbol == "v_cvt_f32_f16"
 
 
-def _is_shift(opcode: int) -> bool:
-    return opcode == op.SHL or opcode == op.LSHR or opcode == op.ASHR
-
-
 @final
 class Builder:
     """A plain int, where an operand may be one, is a constant of the width that its place needs."""
@@ -61,7 +61,6 @@ class Builder:
         self._constants: dict[int, Value] = {}
         self._undefined: dict[int, Value] = {}
         self._numbered: dict[object, Value] = {}
-        self._matcher = Matcher(self.absent)
 
     # Leaves.
 
@@ -70,8 +69,7 @@ class Builder:
         key = number << 16 | width >> 5
         found = self._constants.get(key)
         if found is None:
-            found = self._constants[key] = Value(op.CONST, integer(width), [], number)
-            known_bits.declare_constant(found)
+            found = self._constants[key] = constant(integer(width), number)
         return found
 
     def undef(self, width: int = 32) -> Value:
@@ -108,7 +106,7 @@ class Builder:
         """Place an operation and number it. If it has no effects, it leaves any loop it can."""
         self._numbered[key] = value
         home = self.block
-        if home.loop is not None and not value.flags & ~_PROMISES and value.op != op.PHI:
+        if home.loop is not None and not value.flags & ~_POISON_FLAGS and value.op != op.PHI:
             home = _outermost_home(home, value.args)
         if home is self.block:
             return self.append(value)
@@ -125,7 +123,7 @@ class Builder:
         if found is None and len(args) == 2 and opcode in op.COMMUTATIVE:
             found = self.find((opcode, type, args[1], args[0], args[0]))
         if found is not None:
-            found.flags &= flags | ~_PROMISES
+            found.flags &= flags | ~_POISON_FLAGS
             return found
         made = Value(opcode, type, args, imm)
         made.flags = flags
@@ -139,27 +137,27 @@ class Builder:
 
     def binary(self, opcode: int, left: Value, given: Value | int, flags: int = 0) -> Value:
         width = width_of(left)
-        right = self._defined(self.operand(given, 32 if _is_shift(opcode) else width))
+        right = self._defined(self.operand(given, 32 if opcode in SHIFTS else width))
         left = self._defined(left)
-        result = I64 if opcode == op.UMULWIDE or opcode == op.SMULWIDE else integer(width)
+        type = integer(width)
+        result = I64 if opcode == op.UMULWIDE or opcode == op.SMULWIDE else type
         if left.op == op.CONST:
             if right.op == op.CONST:
                 return self.const(evaluate.binary(opcode, left.imm, right.imm, width), result.bits)
             if opcode in op.COMMUTATIVE:
                 left, right = right, left
-        elif right.op == op.CONST:
-            if _is_shift(opcode) and right.imm >= width:
-                right = self.const(right.imm % width)
-            elif opcode == op.XOR and right.imm and (left.op == op.ICMP or left.op == op.FCMP):
+        elif opcode == op.XOR and right.op == op.CONST and right.imm:
+            if left.op == op.ICMP or left.op == op.FCMP:
                 inverse = op.inverse_predicate(left.op, left.imm)
                 return self.comparison(left.op, inverse, left.aux, left.args[0], left.args[1])
-        return self._simplified(opcode, result, [left, right], 0, width, flags)
+        args = [left, right]
+        return self._rewrite(opcode, type, args) or self.pure(opcode, result, args, 0, flags)
 
     def unary(self, opcode: int, arg: Value, imm: int = 0) -> Value:
         arg = self._defined(arg)
         if arg.op == op.CONST:
             return self.const(evaluate.unary(opcode, arg.imm, imm))
-        return self._simplified(opcode, I32, [arg], imm, 32, 0)
+        return self._simplified(opcode, I32, [arg], imm)
 
     def compare(self, predicate: int, left: Value, given: Value | int) -> Value:
         width = width_of(left)
@@ -169,7 +167,7 @@ class Builder:
         outcomes = known_bits.outcomes(left, right, predicate & op.SIGNED != 0)
         if outcomes & predicate == 0 or outcomes & ~predicate == 0:
             return self.const(int(outcomes & predicate != 0), 1)
-        rewritten = self._rewrite(op.ICMP, [left, right], predicate, width)
+        rewritten = self._rewrite(op.ICMP, integer(width), [left, right], predicate)
         return rewritten or self.comparison(op.ICMP, predicate, integer(width), left, right)
 
     def comparison(self, opcode: int, predicate: int, of: Type, left: Value, right: Value) -> Value:
@@ -188,22 +186,18 @@ class Builder:
         second = self.operand(other, width)
         if condition.op == op.CONST or condition.op == op.UNDEF:
             return first if condition.imm else second
-        if first.op == op.UNDEF or second.op == op.UNDEF:
-            return second if first.op == op.UNDEF else first
         if width > 64:
             halves = zip(self.dwords(first), self.dwords(second), strict=True)
             return self.concat([self.select(condition, one, two) for one, two in halves])
-        return self._simplified(op.SELECT, integer(width), [condition, first, second], 0, width, 0)
+        return self._simplified(op.SELECT, integer(width), [condition, first, second])
 
     def funnel(self, high: Value, low: Value, given: Value | int) -> Value:
         """The low dword of `high:low`, shifted right by a count modulo 32."""
         high, low = self._defined(high), self._defined(low)
         count = self._defined(self.operand(given))
-        if count.op == op.CONST:
-            count = self.const(count.imm & 31)
-            if high.op == op.CONST and low.op == op.CONST:
-                return self.const((high.imm << 32 | low.imm) >> count.imm)
-        return self._simplified(op.FSHR, I32, [high, low, count], 0, 32, 0)
+        if high.op == op.CONST and low.op == op.CONST and count.op == op.CONST:
+            return self.const(evaluate.funnel(high.imm, low.imm, count.imm))
+        return self._simplified(op.FSHR, I32, [high, low, count])
 
     def add(self, left: Value, right: Value | int) -> Value:
         return self.binary(op.ADD, left, right)
@@ -238,10 +232,8 @@ class Builder:
     # Putting together and taking apart.
 
     def pack(self, low: Value, high: Value) -> Value:
-        if high.op == op.UNDEF:
-            return low
-        if low.op == op.UNDEF and is_upper_half(high):
-            return high.args[0]
+        if low.op == op.UNDEF or high.op == op.UNDEF:
+            return self._simplified(op.PACK, I32, [low, high])
         return self.binary(op.PACK, low, high)
 
     def extract(self, value: Value, index: int) -> Value:
@@ -312,18 +304,9 @@ class Builder:
 
     def remade(self, value: Value, args: list[Value]) -> Value | None:
         """The same integer operation on other operands; None for any other operation."""
-        opcode = value.op
-        if opcode in _BINARY:
-            return self.binary(opcode, args[0], args[1], value.flags)
-        if opcode == op.EXTRACT:
-            return self.extract(args[0], value.imm)
-        if opcode == op.CONCAT:
-            return self.concat(args)
-        if opcode == op.PACK:
-            return self.pack(args[0], args[1])
-        if opcode == op.SEXT_IN:
-            return self.unary(opcode, args[0], value.imm)
-        return None
+        if value.op not in _REMADE:
+            return None
+        return self._operation(value.op, args, value.imm, value.flags)
 
     # Rules.
 
@@ -331,45 +314,46 @@ class Builder:
         """An undefined operand may be any number, and zero folds best."""
         return self.const(0, width_of(value)) if value.op == op.UNDEF else value
 
-    def _simplified(
-        self, opcode: int, type: Type, args: list[Value], imm: int, width: int, flags: int
-    ) -> Value:
-        return self._rewrite(opcode, args, imm, width) or self.pure(opcode, type, args, imm, flags)
+    def _simplified(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value:
+        return self._rewrite(opcode, type, args, imm) or self.pure(opcode, type, args, imm)
 
-    def _rewrite(self, opcode: int, args: list[Value], imm: int, width: int) -> Value | None:
-        rules = INDEX.get(terms.index_key(opcode, imm, width, args[-1].op == op.CONST))
-        if rules is not None:
-            for rule in rules:
-                if self._matcher.applies(rule, args, width):
-                    return self._build(rule.result, self._matcher.bindings.copy(), width, width)
-        return None
+    def _rewrite(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value | None:
+        candidates = _RULES.candidates(opcode, imm, type, args)
+        if not candidates:
+            return None
+        match = Match(type)
+        rule = match.first(candidates, args)
+        return None if rule is None else self._build(rule.result, match, type.bits)
 
-    def _build(self, term: Term, bindings: list[Value], width: int, place: int) -> Value:
+    def _build(self, term: Term, match: Match, place: int) -> Value:
         """Make a rule's result. `place` is the width of a static term here."""
-        kind, operands = term.op, term.args
+        kind = term.op
         if kind == terms.VARIABLE:
-            return bindings[term.imm]
+            return match.bound[term.imm]
         if term.static:
-            return self.const(terms.evaluate(term, bindings, width), place)
-        place = 32 if kind == op.CONCAT else 64 if kind == op.EXTRACT else place
-        first = self._build(operands[0], bindings, width, place)
-        if kind == op.EXTRACT:
-            return self.extract(first, term.imm)
-        if len(operands) == 1:
-            return self.unary(kind, first, term.imm)
-        if kind != op.SELECT:
-            place = 32 if _is_shift(kind) else width_of(first)
-        second = self._build(operands[1], bindings, width, place)
-        if kind == op.CONCAT:
-            return self.pair(first, second)
-        if kind == op.ICMP:
-            return self.compare(term.imm, first, second)
-        if len(operands) == 2:
-            return self.binary(kind, first, second)
-        third = self._build(operands[2], bindings, width, width_of(second))
-        if kind == op.SELECT:
-            return self.select(first, second, third)
-        return self.funnel(first, second, third)
+            return self.const(match.evaluate(term), place)
+        args: list[Value] = []
+        for arg in term.args:
+            width = terms.operand_width(kind, len(args), width_of(args[-1]) if args else 0, place)
+            args.append(self._build(arg, match, width))
+        return self._operation(kind, args, term.imm, 0)
+
+    def _operation(self, opcode: int, args: list[Value], imm: int, flags: int) -> Value:
+        if opcode == op.EXTRACT:
+            return self.extract(args[0], imm)
+        if opcode == op.CONCAT:
+            return self.concat(args)
+        if opcode == op.PACK:
+            return self.pack(args[0], args[1])
+        if opcode == op.ICMP:
+            return self.compare(imm, args[0], args[1])
+        if opcode == op.SELECT:
+            return self.select(args[0], args[1], args[2])
+        if opcode == op.FSHR:
+            return self.funnel(args[0], args[1], args[2])
+        if len(args) == 1:
+            return self.unary(opcode, args[0], imm)
+        return self.binary(opcode, args[0], args[1], flags)
 
 
 def _outermost_home(block: Block, args: list[Value]) -> Block:

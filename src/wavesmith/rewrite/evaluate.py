@@ -41,6 +41,10 @@ def compare(predicate: int, left: int, right: int, width: int) -> bool:
     return predicate & (op.EQUAL if left == right else op.LESS if left < right else op.GREATER) != 0
 
 
+def funnel(high: int, low: int, count: int) -> int:
+    return (high << 32 | low) >> (count & 31)
+
+
 def unary(opcode: int, number: int, imm: int) -> int:
     """An operation on one dword."""
     if opcode == op.SEXT_IN:

@@ -1,38 +1,42 @@
-"""The language of algebraic rules, and how a rule is matched.
+"""The rule language, which algebraic rules and selection rules share.
 
-A rule says that `pattern` may be replaced by `result` when `guard` holds. All three are terms. In a
-pattern, a variable stands for any value, and a constant for any CONST.
+A rule says that `pattern` may be replaced by `result` when `guard` holds. All three are terms over
+the operations of legal form, and plain data, so the compiler and the prover read the same objects.
 
-A term is *static* if it needs no value but the constants and the known bits of the variables.
+In a pattern `x`, `y`, `z` and the boolean `p` stand for any value, and `c`, `d` and `e` for any
+constant. A name that is used twice stands for one value. Commutative operations match either way.
+
+A term is *static* if it needs no value but the constants and what is known of the variables.
 Guards are static. Static terms are worked out in unbounded integers, with each constant as its
-unsigned bits; in a result, the number is then cut to the width that its place asks for. That is
-the width of the operand to its left, or 32 for a shift count or a half, or else the rule's width.
+unsigned bits and each condition as 1 or 0. In a result, the number is then cut to fit its place.
 """
 
 from __future__ import annotations
 
 from typing import Final, final
 
-from wavesmith.analysis import known_bits
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.values import Value
+from wavesmith.ir.types import Type
+from wavesmith.rewrite.evaluate import SHIFTS
 
-# Kinds of term beyond the opcodes.
+# Kinds of term beyond the opcodes. All but the first are static.
 VARIABLE: Final = op.COUNT  # imm: its slot in the bindings
 CONSTANT: Final = op.COUNT + 1  # likewise
 LITERAL: Final = op.COUNT + 2  # imm: the number
-WIDTH: Final = op.COUNT + 3
-MASK: Final = op.COUNT + 4  # `width` ones
-POSSIBLE: Final = op.COUNT + 5  # the bits of a variable that may be 1
-SIGN_BITS: Final = op.COUNT + 6
-LOG2: Final = op.COUNT + 7  # rounded down
-AT_MOST: Final = op.COUNT + 8
-SAME: Final = op.COUNT + 9
-BOTH: Final = op.COUNT + 10
+RULE_WIDTH: Final = op.COUNT + 3
+POSSIBLE: Final = op.COUNT + 4  # imm: the slot of a variable, as for the next three
+SIGN_BITS: Final = op.COUNT + 5
+UNIFORM: Final = op.COUNT + 6
+OPCODE: Final = op.COUNT + 7
+ONES: Final = op.COUNT + 8
+LOG2: Final = op.COUNT + 9
+AT_MOST: Final = op.COUNT + 10
+SAME: Final = op.COUNT + 11
+BOTH: Final = op.COUNT + 12
 
 SLOTS: Final = 7
-_ARITHMETIC: Final = (op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SHL, op.LSHR)
+_ARITHMETIC: Final = frozenset([op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SHL, op.LSHR])
+_NO_MODIFIERS: Final[dict[str, int]] = {}
 
 
 @final
@@ -46,6 +50,30 @@ class Term:
         self.static: bool = kind > VARIABLE or (
             kind in _ARITHMETIC and args[0].static and args[1].static
         )
+        self.size: int = int(kind != VARIABLE)  # how much of an expression it covers, as a pattern
+        self.takes_values = True  # whether each operand is a variable or a named constant
+        for arg in args:
+            self.size += arg.size
+            self.takes_values = self.takes_values and (arg.op == VARIABLE or arg.op == CONSTANT)
+        self.once = False
+        # Of a MACHINE term: see `emit`.
+        self.name = ""
+        self.modifiers = _NO_MODIFIERS
+        self.scc: Term | None = None
+
+    def on(self, args: list[Term]) -> Term:
+        """The same operation on other operands."""
+        made = Term(self.op, args, self.imm)
+        made.once, made.name = self.once, self.name
+        made.modifiers, made.scc = self.modifiers, self.scc
+        return made
+
+    def walk(self) -> list[Term]:
+        """Itself and every term in it."""
+        found = [self]
+        for arg in self.args:
+            found += arg.walk()
+        return found
 
     def __add__(self, other: Term | int) -> Term:
         return term(op.ADD, self, other)
@@ -78,6 +106,30 @@ class Term:
         return term(op.SUB, 0, self)
 
 
+@final
+class Rule:
+    """`types` are those of the root, or of its operands if it compares or makes a wide product.
+
+    `needs` is the feature that a processor must have, beyond the instructions of the result.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        pattern: Term,
+        result: Term,
+        guard: Term | None,
+        types: tuple[Type, ...],
+        needs: int = -1,
+    ) -> None:
+        self.name = name
+        self.pattern = pattern
+        self.result = result
+        self.guard = guard
+        self.types = types
+        self.needs = needs
+
+
 def as_term(operand: Term | int) -> Term:
     return operand if isinstance(operand, Term) else Term(LITERAL, [], operand)
 
@@ -86,137 +138,134 @@ def term(kind: int, *operands: Term | int, imm: int = 0) -> Term:
     return Term(kind, [as_term(operand) for operand in operands], imm)
 
 
-@final
-class Rule:
-    """`widths` are those of the root's last operand, or of the value that a shift moves."""
-
-    def __init__(
-        self, name: str, pattern: Term, result: Term, guard: Term | None, widths: list[int]
-    ) -> None:
-        self.name = name
-        self.pattern = pattern
-        self.result = result
-        self.guard = guard
-        self.widths = widths
+def operand_width(opcode: int, position: int, previous: int, own: int) -> int:
+    """The place of an operand, given that of the operation and the width of the operand before."""
+    if opcode == op.SELECT:
+        return 1 if position == 0 else own if position == 1 else previous
+    if position:
+        return 32 if opcode in SHIFTS else previous
+    if opcode == op.CONCAT or opcode == op.UMULWIDE or opcode == op.SMULWIDE:
+        return 32
+    return 64 if opcode == op.EXTRACT else own
 
 
-def index_key(opcode: int, imm: int, width: int, has_constant: bool) -> int:
-    """What a rule's root shares with an operation. `has_constant` speaks of the last operand."""
-    return opcode << 10 | imm << 3 | (width >> 5) << 1 | int(has_constant)
+x: Final = term(VARIABLE, imm=0)
+y: Final = term(VARIABLE, imm=1)
+z: Final = term(VARIABLE, imm=2)
+p: Final = term(VARIABLE, imm=3)
+c: Final = term(CONSTANT, imm=4)
+d: Final = term(CONSTANT, imm=5)
+e: Final = term(CONSTANT, imm=6)
+UNDEF: Final = term(op.UNDEF)
+WIDTH: Final = term(RULE_WIDTH)
+MASK: Final = term(ONES, WIDTH)
+
+# Operations that have no operator.
 
 
-def index_rules(rules: list[Rule]) -> dict[int, list[Rule]]:
-    """The rules by `index_key`, in order, with a copy for each way of commuting the pattern."""
-    index: dict[int, list[Rule]] = {}
-    for rule in rules:
-        for pattern in _commutations(rule.pattern):
-            copy = Rule(rule.name, pattern, rule.result, rule.guard, rule.widths)
-            last = pattern.args[-1]
-            for width in rule.widths:
-                for has_constant in (False, True):
-                    if last.op == VARIABLE or last.static == has_constant:
-                        key = index_key(pattern.op, pattern.imm, width, has_constant)
-                        index.setdefault(key, []).append(copy)
-    return index
+def ashr(value: Term, count: Term | int) -> Term:
+    return term(op.ASHR, value, count)
 
 
-def _commutations(pattern: Term) -> list[Term]:
-    """Constants are always on the right, so an operation that has one is left as it is."""
-    if len(pattern.args) != 2:
-        return [pattern]
-    left, right = pattern.args
-    commutes = pattern.op in op.COMMUTATIVE and not right.static and left is not right
-    found: list[Term] = []
-    for first in _commutations(left):
-        for second in _commutations(right):
-            found.append(Term(pattern.op, [first, second], pattern.imm))
-            if commutes:
-                found.append(Term(pattern.op, [second, first], pattern.imm))
-    return found
+def sext_in(value: Term, bits: int) -> Term:
+    return term(op.SEXT_IN, value, imm=bits)
 
 
-@final
-class Matcher:
-    """Holds the bindings of the rule that it last tried."""
-
-    def __init__(self, filler: Value) -> None:
-        self.bindings = [filler] * SLOTS
-        self._bound = 0
-
-    def applies(self, rule: Rule, args: list[Value], width: int) -> bool:
-        self._bound = 0
-        if not self._match_all(rule.pattern.args, args):
-            return False
-        return rule.guard is None or evaluate(rule.guard, self.bindings, width) != 0
-
-    def _match_all(self, patterns: list[Term], values: list[Value]) -> bool:
-        for position in range(len(patterns)):
-            pattern, value = patterns[position], values[position]
-            kind = pattern.op
-            if kind < VARIABLE:
-                if value.op != kind or value.imm != pattern.imm:
-                    return False
-                if len(value.args) != len(pattern.args):
-                    return False
-                if not self._match_all(pattern.args, value.args):
-                    return False
-            elif kind != VARIABLE and value.op != op.CONST:
-                return False
-            elif kind == LITERAL:
-                if value.imm != pattern.imm & ones(value.type.bits):
-                    return False
-            elif not self._bind(pattern.imm, value):
-                return False
-        return True
-
-    def _bind(self, slot: int, value: Value) -> bool:
-        if self._bound >> slot & 1:
-            return self.bindings[slot] is value
-        self._bound |= 1 << slot
-        self.bindings[slot] = value
-        return True
+def pack(low: Term | int, high: Term | int) -> Term:
+    return term(op.PACK, low, high)
 
 
-def evaluate(static: Term, bindings: list[Value], width: int) -> int:
-    """The number that a static term stands for; 1 or 0 for a condition."""
-    kind = static.op
-    if kind == LITERAL:
-        return static.imm
-    if kind == CONSTANT:
-        return bindings[static.imm].imm
-    if kind == POSSIBLE:
-        return known_bits.possible(bindings[static.args[0].imm])
-    if kind == SIGN_BITS:
-        return bindings[static.args[0].imm].sign_bits
-    if kind == WIDTH:
-        return width
-    if kind == MASK:
-        return ones(width)
-    left = evaluate(static.args[0], bindings, width)
-    if kind == LOG2:
-        return left.bit_length() - 1
-    if kind == BOTH and not left:
-        return 0
-    return _combine(kind, left, evaluate(static.args[1], bindings, width))
+def select(condition: Term, chosen: Term | int, other: Term | int) -> Term:
+    return term(op.SELECT, condition, chosen, other)
 
 
-def _combine(kind: int, left: int, right: int) -> int:
-    if kind == SAME:
-        return int(left == right)
-    if kind == AT_MOST:
-        return int(left <= right)
-    if kind == BOTH:
-        return right
-    if kind == op.AND:
-        return left & right
-    if kind == op.OR:
-        return left | right
-    if kind == op.XOR:
-        return left ^ right
-    if kind == op.ADD:
-        return left + right
-    if kind == op.SUB:
-        return left - right
-    if kind == op.MUL:
-        return left * right
-    return left << right if kind == op.SHL else left >> right
+def icmp(predicate: int, left: Term, right: Term | int) -> Term:
+    return term(op.ICMP, left, right, imm=predicate)
+
+
+def lo(value: Term) -> Term:
+    return term(op.EXTRACT, value, imm=0)
+
+
+def hi(value: Term) -> Term:
+    return term(op.EXTRACT, value, imm=1)
+
+
+def pair(low: Term | int, high: Term | int) -> Term:
+    return term(op.CONCAT, low, high)
+
+
+def sext(value: Term) -> Term:
+    return pair(value, ashr(value, 31))
+
+
+def once(operation: Term) -> Term:
+    """In a pattern: it has no other use, so that fusing it saves its instruction."""
+    made = operation.on(operation.args)
+    made.once = True
+    return made
+
+
+def emit(name: str, *sources: Term | int, scc: Term | None = None, **modifiers: int) -> Term:
+    """In a result: an instruction. "{}" in its name is the rule's width; scc is to hold `scc`."""
+    made = term(op.MACHINE, *sources)
+    made.name, made.modifiers, made.scc = name, modifiers, scc
+    return made
+
+
+# Guards.
+
+
+def possible(variable: Term) -> Term:
+    """The bits that may be 1, which is also the most that it can be."""
+    return term(POSSIBLE, imm=variable.imm)
+
+
+def sign_bits(variable: Term) -> Term:
+    return term(SIGN_BITS, imm=variable.imm)
+
+
+def uniform(variable: Term) -> Term:
+    """It is in the scalar bank."""
+    return term(UNIFORM, imm=variable.imm)
+
+
+def made_by(variable: Term, opcode: int) -> Term:
+    return same(term(OPCODE, imm=variable.imm), opcode)
+
+
+def log2(number: Term) -> Term:
+    """Rounded down."""
+    return term(LOG2, number)
+
+
+def at_most(left: Term | int, right: Term | int) -> Term:
+    return term(AT_MOST, left, right)
+
+
+def same(left: Term, right: Term | int) -> Term:
+    return term(SAME, left, right)
+
+
+def none(bits: Term) -> Term:
+    """No bit is set; or, of a condition, it fails."""
+    return same(bits, 0)
+
+
+def both(left: Term, right: Term) -> Term:
+    """`right` is worked out only if `left` holds."""
+    return term(BOTH, left, right)
+
+
+def is_power(number: Term) -> Term:
+    return both(at_most(1, number), none(number & (number - 1)))
+
+
+def unsigned(variable: Term, bits: Term | int) -> Term:
+    """It is the zero extension of that many bits."""
+    return none(possible(variable) >> bits)
+
+
+def signed(variable: Term, bits: int) -> Term:
+    """It is the sign extension of that many bits."""
+    return at_most(WIDTH - (bits - 1), sign_bits(variable))

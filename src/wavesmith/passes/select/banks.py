@@ -12,8 +12,9 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1
 from wavesmith.ir.values import Function, Value
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR
-from wavesmith.passes.select.matcher import Matcher
+from wavesmith.passes.select.matcher import covers, rules_for
 from wavesmith.passes.select.memory import is_scalar_load
+from wavesmith.rewrite.matcher import RuleSet
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import Bank
@@ -24,9 +25,10 @@ _ANY_BANK = frozenset(
 )
 
 
-def choose_banks(function: Function, uniformity: Uniformity, matcher: Matcher) -> list[int]:
+def choose_banks(function: Function, uniformity: Uniformity, target: Target) -> list[int]:
     """By value id. Accumulators count as vector here."""
     banks = [SCALAR] * function.value_count
+    rules = rules_for(target)[SCALAR]
     work: list[Value] = []
     for argument in function.arguments:
         if uniformity.is_divergent(argument):
@@ -36,7 +38,7 @@ def choose_banks(function: Function, uniformity: Uniformity, matcher: Matcher) -
             for value in values:
                 if uniformity.is_divergent(value):
                     banks[value.id] = VECTOR
-                elif not _has_scalar_form(value, matcher):
+                elif not _has_scalar_form(value, target, rules):
                     banks[value.id] = VECTOR
                     work.append(value)
     while work:
@@ -66,13 +68,13 @@ def move_to_accumulators(function: Function, target: Target, banks: list[int]) -
                         changed = True
 
 
-def _has_scalar_form(value: Value, matcher: Matcher) -> bool:
+def _has_scalar_form(value: Value, target: Target, rules: RuleSet) -> bool:
     if value.op in _ANY_BANK or value.flags & op.UNIFORM:
         return value.type is not I1 or value.op != op.RESULT
     if value.op == op.LOAD:
         return is_scalar_load(value)
     if value.op == op.MACHINE:
-        instruction = matcher.target.instruction(value.symbol)
+        instruction = target.instruction(value.symbol)
         if instruction is None or not instruction.general.result_count:
             return True
         if value.type is I1 and instruction.flags & Flag.VALU:
@@ -80,7 +82,7 @@ def _has_scalar_form(value: Value, matcher: Matcher) -> bool:
         return not instruction.general.slots[0].type.banks & Bank.VECTOR
     if value.op == op.CALL:
         return value.symbol == "llvm.stacksave"
-    return matcher.covers(value, SCALAR)
+    return covers(rules, value)
 
 
 def _follows(user: Value, operand: Value) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from wavesmith.analysis.known_bits import leading_zeros
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import (
     CONSTANT,
@@ -16,9 +17,8 @@ from wavesmith.ir.values import Access, Value
 from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.passes.legalise.memory.atomics import family_of, instruction_name
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.matcher import leading_zeros
-from wavesmith.passes.select.modifiers import is_upper_half
 from wavesmith.passes.select.values import Values
+from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 

@@ -8,14 +8,18 @@ from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
-from wavesmith.ir.types import FLOAT, HALF, VECTOR, Type
+from wavesmith.ir.types import FLOAT, HALF, I32, VECTOR, Type
 from wavesmith.ir.values import Value, constant
 from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.rules import FIELDS
 from wavesmith.passes.select.values import Values
+from wavesmith.rewrite.builder import is_upper_half
+from wavesmith.rewrite.matcher import Match, RuleSet
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Slot, Variant
 from wavesmith.target.registers import NO_CODE, Bank
 
+_FIELDS: Final = RuleSet(FIELDS)
 _WORD_0: Final = 4  # SDWA numbers the bytes 0 to 3, and the halves 4 and 5
 _ALL_ROWS: Final = 15
 _ONE: Final = constant(HALF, 0x3C00)
@@ -201,31 +205,14 @@ def _sub_dword(
 
 def _field_of(value: Value) -> tuple[Value, int, bool]:
     """The dword of which `value` is a byte or a half, which one (or -1), and whether signed."""
-    if value.type.bits != 32 or value.op not in _FOLDABLE or value.op == op.MACHINE:
-        return value, -1, False
-    width, inner = 32, value
-    if value.op == op.SEXT_IN:
-        width, inner = value.imm, value.args[0]
-    elif value.op == op.AND and value.args[1].op == op.CONST:
-        width, inner = {0xFF: 8, 0xFFFF: 16}.get(value.args[1].imm, 0), value.args[0]
-    shift = 0
-    if (inner.op == op.LSHR or inner.op == op.ASHR) and inner.args[1].op == op.CONST:
-        count = inner.args[1].imm
-        if inner is value:
-            width = 32 - count
-        if width and count % width == 0 and count + width <= 32:
-            shift, inner = count, inner.args[0]
-    if (width != 8 and width != 16) or inner is value:
-        return value, -1, False
-    choice = shift // 8 if width == 8 else _WORD_0 + shift // 16
-    return inner, choice, value.op == op.SEXT_IN or value.op == op.ASHR
-
-
-def is_upper_half(value: Value) -> bool:
-    if value.op != op.LSHR and value.op != op.ASHR:
-        return False
-    count = value.args[1]
-    return value.type.bits == 32 and count.op == op.CONST and count.imm == 16
+    if value.type.bits == 32 and value.op in _FOLDABLE and value.op != op.MACHINE:
+        match = Match(I32)
+        rule = match.first(_FIELDS.candidates(value.op, value.imm, I32, value.args), value.args)
+        if rule is not None:
+            whole, start, bits = rule.result.args
+            choice = match.evaluate(start) // bits.imm + (_WORD_0 if bits.imm == 16 else 0)
+            return match.bound[whole.imm], choice, rule.result.name == "v_bfe_i32"
+    return value, -1, False
 
 
 def _changes_sign(value: Value) -> bool:

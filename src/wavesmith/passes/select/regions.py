@@ -39,7 +39,7 @@ class Regions:
     def ends_kernel(self, block: Block) -> bool:
         return self.function.is_kernel and not block.succs and len(block.body) == 1
 
-    def has_bystanders(self, value: Value) -> bool:
+    def has_inactive_lanes(self, value: Value) -> bool:
         """Whether lanes that still have work to do may be switched off while `value` is made."""
         assert value.block is not None
         waiting = self.uniformity.waiting[value.block.index]

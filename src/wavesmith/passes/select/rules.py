@@ -1,226 +1,254 @@
-"""The selection rules. terms.py explains the notation."""
+"""The selection rules, in the language of rewrite/terms.py.
+
+The largest pattern that matches wins; among equals, the first. A rule is left out on a processor
+that lacks one of its instructions. The parts of a result are emitted in order, so one may take a
+carry in scc from the one before.
+"""
 
 from functools import partial
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import DOUBLE, FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I1, I64
+from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.types import DOUBLE, FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I1, I32, I64, Type
 from wavesmith.machine.code import SCALAR, VECTOR
-from wavesmith.passes.select.terms import (
-    BITWISE,
-    LOGIC,
-    RULES,
-    anything,
-    carry,
-    computed,
-    constant,
+from wavesmith.rewrite.terms import (
+    UNDEF,
+    VARIABLE,
+    Rule,
+    Term,
+    as_term,
+    ashr,
+    at_most,
+    both,
+    c,
+    d,
     emit,
-    high,
-    join,
-    low,
-    node,
-    not_,
+    hi,
+    icmp,
+    is_power,
+    lo,
+    log2,
+    made_by,
+    none,
     once,
-    plain,
-    rule,
-    same,
+    p,
+    pack,
+    pair,
+    select,
+    sext,
+    sext_in,
     signed,
+    term,
     uniform,
     unsigned,
-    variable,
-    varying,
+    x,
+    y,
+    z,
 )
 from wavesmith.target.features import Feature
 
-__all__ = ["RULES"]
+RULES: list[list[Rule]] = [[], []]  # by bank
+FIELDS: list[Rule] = []  # the bytes and halves that an SDWA source can read in place
+BOOLEAN, PAIR, NUMBERS, ANY = (I1,), (I64,), (I32, I64), (I1, I32, I64)
+FLOATS, FLOAT_PAIRS = (HALF, FLOAT, DOUBLE), (HALF_PAIR, FLOAT_PAIR)
 
-a, b, c, k, m = (variable(index) for index in range(5))
-add, sub, mul = partial(node, op.ADD), partial(node, op.SUB), partial(node, op.MUL)
-and_, or_, xor = partial(node, op.AND), partial(node, op.OR), partial(node, op.XOR)
-shl, lshr, ashr = partial(node, op.SHL), partial(node, op.LSHR), partial(node, op.ASHR)
-select, pack, fma = partial(node, op.SELECT), partial(node, op.PACK), partial(node, op.FMA)
-scalar, vector = partial(rule, bank=SCALAR), partial(rule, bank=VECTOR)
-wide_scalar, wide_vector = partial(scalar, types=(I64,)), partial(vector, types=(I64,))
-bitwise = partial(vector, types=BITWISE, each_dword=True)
 
-count = constant(k, lambda bits: bits < 32)
-low_ones = constant(m, lambda bits: 0 < bits < 0xFFFFFFFF and bits & (bits + 1) == 0)
+def rule(
+    bank: int,
+    name: str,
+    pattern: Term,
+    result: Term,
+    when: Term | None = None,
+    types: tuple[Type, ...] = (I32,),
+    needs: int = -1,
+) -> None:
+    RULES[bank].append(Rule(name, pattern, result, when, types, needs))
+
+
+scalar, vector = partial(rule, SCALAR), partial(rule, VECTOR)
+wide_scalar, wide_vector = partial(scalar, types=PAIR), partial(vector, types=PAIR)
+
+
+def bitwise(name: str, pattern: Term, result: Term, when: Term | None = None) -> None:
+    """A vector rule that serves 64 bits too, one dword at a time."""
+    vector(name, pattern, result, when)
+    wide_vector(name, pattern, pair(_on_dword(result, 0), _on_dword(result, 1)), when)
+
+
+def _on_dword(result: Term, index: int) -> Term:
+    if result.op == VARIABLE and result is not p:
+        return term(op.EXTRACT, result, imm=index)
+    return result.on([_on_dword(arg, index) for arg in result.args])
+
+
+def varying(variable: Term) -> Term:
+    return none(uniform(variable))
+
+
+def plain(variable: Term) -> Term:
+    """It needs no source modifier."""
+    return none(made_by(variable, op.FNEG) | made_by(variable, op.FABS))
+
 
 # Logic. Lane masks are scalar registers, so divergent booleans use the scalar unit too.
-for bank, types in ((SCALAR, LOGIC), (VECTOR, (I1,))):
-    logic = partial(rule, bank=bank, types=types)
-    logic("not", not_(a), emit("s_not_b{}", a))
-    for name, inverse, opcode in (
-        ("and", "nand", op.AND),
-        ("or", "nor", op.OR),
-        ("xor", "xnor", op.XOR),
+for logic in (partial(scalar, types=ANY), partial(vector, types=BOOLEAN)):
+    logic("not", ~x, emit("s_not_b{}", x))
+    for name, inverse, plainly in (
+        ("and", "nand", x & y),
+        ("or", "nor", x | y),
+        ("xor", "xnor", x ^ y),
     ):
-        logic(name, node(opcode, a, b), emit(f"s_{name}_b{{}}", a, b))
-        logic(inverse, not_(once(node(opcode, a, b))), emit(f"s_{inverse}_b{{}}", a, b))
-    logic("andn2", and_(a, not_(b)), emit("s_andn2_b{}", a, b))
-    logic("orn2", or_(a, not_(b)), emit("s_orn2_b{}", a, b))
-    logic("xnor of not", xor(a, once(not_(b))), emit("s_xnor_b{}", a, b))
-vector(
-    "select masks by scc", select(uniform(c), a, b), emit("s_cselect_b{}", a, b, scc=c), types=(I1,)
-)
-vector(
-    "select masks",
-    select(c, a, b),
-    emit("s_or_b{}", emit("s_and_b{}", a, c), emit("s_andn2_b{}", b, c)),
-    types=(I1,),
-)
+        logic(name, plainly, emit(f"s_{name}_b{{}}", x, y))
+        logic(inverse, ~once(plainly), emit(f"s_{inverse}_b{{}}", x, y))
+    logic("andn2", x & ~y, emit("s_andn2_b{}", x, y))
+    logic("orn2", x | ~y, emit("s_orn2_b{}", x, y))
+    logic("xnor of not", x ^ once(~y), emit("s_xnor_b{}", x, y))
+by_scc = emit("s_cselect_b{}", x, y, scc=p)
+by_masks = emit("s_or_b{}", emit("s_and_b{}", x, p), emit("s_andn2_b{}", y, p))
+scalar("select", select(p, x, y), by_scc, types=ANY)
+vector("select masks by scc", select(p, x, y), by_scc, uniform(p), BOOLEAN)
+vector("select masks", select(p, x, y), by_masks, types=BOOLEAN)
 
-bitwise("not", not_(a), emit("v_not_b32", a))
-bitwise("and", and_(a, b), emit("v_and_b32", a, b))
-bitwise("or", or_(a, b), emit("v_or_b32", a, b))
-bitwise("xor", xor(a, b), emit("v_xor_b32", a, b))
-bitwise("or3", or_(once(or_(a, b)), c), emit("v_or3_b32", a, b, c))
-bitwise("xor3", xor(once(xor(a, b)), c), emit("v_xor3_b32", a, b, c))
-bitwise("and or", or_(once(and_(a, b)), c), emit("v_and_or_b32", a, b, c))
-bitwise("andn2", and_(a, once(not_(b))), emit("v_bfi_b32", b, 0, a))
-bitwise("orn2", or_(a, once(not_(b))), emit("v_bfi_b32", b, a, -1))
-bitwise("xnor", not_(once(xor(plain(a), b))), emit("v_xnor_b32", a, b))
-bitwise("mixed xnor", not_(once(xor(uniform(a), b))), emit("v_xor_b32", emit("s_not_b32", a), b))
-bitwise("xnor of not", xor(a, once(not_(b))), emit("v_xnor_b32", a, b))
-bitwise("blend", or_(once(and_(not_(c), b)), once(and_(same(c), a))), emit("v_bfi_b32", c, a, b))
-bitwise("xor blend", xor(b, once(and_(once(xor(a, same(b))), c))), emit("v_bfi_b32", c, a, b))
-bitwise("select", select(c, a, b), emit("v_cndmask_b32", b, a, c))
-scalar("select", select(c, a, b), emit("s_cselect_b{}", a, b, scc=c), types=LOGIC)
+bitwise("not", ~x, emit("v_not_b32", x))
+bitwise("and", x & y, emit("v_and_b32", x, y))
+bitwise("or", x | y, emit("v_or_b32", x, y))
+bitwise("xor", x ^ y, emit("v_xor_b32", x, y))
+bitwise("or3", once(x | y) | z, emit("v_or3_b32", x, y, z))
+bitwise("xor3", once(x ^ y) ^ z, emit("v_xor3_b32", x, y, z))
+bitwise("and or", once(x & y) | z, emit("v_and_or_b32", x, y, z))
+bitwise("andn2", x & once(~y), emit("v_bfi_b32", y, 0, x))
+bitwise("orn2", x | once(~y), emit("v_bfi_b32", y, x, -1))
+bitwise("xnor", ~once(x ^ y), emit("v_xnor_b32", x, y))
+bitwise("mixed xnor", ~once(x ^ y), emit("v_xor_b32", emit("s_not_b32", x), y), uniform(x))
+bitwise("xnor of not", x ^ once(~y), emit("v_xnor_b32", x, y))
+bitwise("blend", once(~z & y) | once(z & x), emit("v_bfi_b32", z, x, y))
+bitwise("xor blend", y ^ once(once(x ^ y) & z), emit("v_bfi_b32", z, x, y))
+bitwise("select", select(p, x, y), emit("v_cndmask_b32", y, x, p))
+
+# An index that is extended, scaled and added to a pointer.
+for name, index in (("i64_i32", sext(x)), ("u64_u32", pair(x, 0))):
+    wide_vector(f"index {name}", index + z, emit(f"v_mad_{name}", x, 1, z), varying(x))
+    scaled = emit(f"v_mad_{name}", x, term(op.SHL, 1, c), z)
+    wide_vector(f"scaled index {name}", (index << c) + z, scaled, both(at_most(c, 6), varying(x)))
 
 # Adding.
-scalar("add", add(a, b), emit("s_add_i32", a, b))
-scalar("sub", sub(a, b), emit("s_sub_i32", a, b))
-scalar("abs", node(op.SMAX, a, sub(0, same(a))), emit("s_abs_i32", a))
+scalar("add", x + y, emit("s_add_i32", x, y))
+scalar("sub", x - y, emit("s_sub_i32", x, y))
+scalar("abs", term(op.SMAX, x, -x), emit("s_abs_i32", x))
 for shift in range(1, 5):
-    scalar(f"shift {shift} add", add(once(shl(a, shift)), b), emit(f"s_lshl{shift}_add_u32", a, b))
-wide_vector("add", add(a, b), emit("v_lshl_add_u64", a, 0, b))
-wide_vector(
-    "shift add",
-    add(once(shl(a, constant(k, lambda bits: bits <= 4))), b),
-    emit("v_lshl_add_u64", a, k, b),
-)
+    scalar(f"shift {shift} add", once(x << shift) + y, emit(f"s_lshl{shift}_add_u32", x, y))
+wide_vector("add", x + y, emit("v_lshl_add_u64", x, 0, y))
+wide_vector("shift add", once(x << c) + y, emit("v_lshl_add_u64", x, c, y), at_most(c, 4))
 for name, carrying, opcode in (("add", "addc", op.ADD), ("sub", "subb", op.SUB)):
-    vector(name, node(opcode, a, b), emit(f"v_{name}_u32", a, b))
-    vector(f"{name}, dropping the carry", node(opcode, a, b), emit(f"v_{name}_co_u32", a, b))
-    vector(
-        f"{name} boolean",
-        node(opcode, a, once(select(c, 1, 0))),
-        emit(f"v_{carrying}_co_u32", a, 0, c),
-    )
-    wide_scalar(name, node(opcode, a, b), emit(f"s_{name}_u64", a, b))
-    wide_scalar(
-        f"{name} halves",
-        node(opcode, a, b),
-        join(emit(f"s_{name}_u32", low(a), low(b)), emit(f"s_{carrying}_u32", high(a), high(b))),
-    )
-    lower = emit(f"v_{name}_co_u32", low(a), low(b))
-    wide_vector(
-        f"{name} halves",
-        node(opcode, a, b),
-        join(lower, emit(f"v_{carrying}_co_u32", high(a), high(b), carry(lower))),
-    )
+    total, with_boolean = term(opcode, x, y), term(opcode, x, once(select(p, 1, 0)))
+    vector(name, total, emit(f"v_{name}_u32", x, y))
+    vector(f"{name}, dropping the carry", total, emit(f"v_{name}_co_u32", x, y))
+    vector(f"{name} boolean", with_boolean, emit(f"v_{carrying}_co_u32", x, 0, p))
+    wide_scalar(name, total, emit(f"s_{name}_u64", x, y))
+    lower, upper = emit(f"s_{name}_u32", lo(x), lo(y)), emit(f"s_{carrying}_u32", hi(x), hi(y))
+    wide_scalar(f"{name} halves", total, pair(lower, upper))
+    lower = emit(f"v_{name}_co_u32", lo(x), lo(y))
+    upper = emit(f"v_{carrying}_co_u32", hi(x), hi(y), term(op.RESULT, lower, imm=1))
+    wide_vector(f"{name} halves", total, pair(lower, upper))
 
 # Multiplying. The 24-bit forms run at full rate, the others at a quarter of it.
-scalar("mul", mul(a, b), emit("s_mul_i32", a, b))
-for sign, fits, upper_half, whole in (
-    ("u", unsigned, op.UMULHI, op.UMULWIDE),
-    ("i", signed, op.SMULHI, op.SMULWIDE),
+scalar("mul", x * y, emit("s_mul_i32", x, y))
+for sign, narrow, high, whole in (
+    ("u", both(unsigned(x, 24), unsigned(y, 24)), term(op.UMULHI, x, y), term(op.UMULWIDE, x, y)),
+    ("i", both(signed(x, 24), signed(y, 24)), term(op.SMULHI, x, y), term(op.SMULWIDE, x, y)),
 ):
-    a24, b24 = fits(a, 24), fits(b, 24)
-    low24, high24 = f"v_mul_{sign}32_{sign}24", f"v_mul_hi_{sign}32_{sign}24"
-    scalar_high, vector_high = emit(f"s_mul_hi_{sign}32", a, b), emit(f"v_mul_hi_{sign}32", a, b)
+    scalar_high, vector_high = emit(f"s_mul_hi_{sign}32", x, y), emit(f"v_mul_hi_{sign}32", x, y)
     mad64 = f"v_mad_{sign}64_{sign}32"
-    vector(f"mul {sign}24", mul(a24, b24), emit(low24, a, b))
-    vector(f"mad {sign}24", add(once(mul(a24, b24)), c), emit(f"v_mad_{sign}32_{sign}24", a, b, c))
-    vector(f"mulhi {sign}24", node(upper_half, a24, b24), emit(high24, a, b))
-    vector(f"mulhi {sign}", node(upper_half, a, b), vector_high)
-    scalar(f"mulhi {sign}", node(upper_half, a, b), scalar_high)
-    wide_scalar(f"mul wide {sign}", node(whole, a, b), join(emit("s_mul_i32", a, b), scalar_high))
-    wide_vector(f"mul wide {sign}", node(whole, a, b), emit(mad64, a, b, 0))
-    wide_vector(
-        f"mul halves {sign}", node(whole, a, b), join(emit("v_mul_lo_u32", a, b), vector_high)
-    )
-    wide_vector(f"mad wide {sign}", add(once(node(whole, a, b)), c), emit(mad64, a, b, c))
-# An index that is extended, scaled and added to a pointer.
-extended = node(op.CONCAT, varying(a), ashr(same(a), 31))
-scale = constant(k, lambda bits: bits <= 6)
-for name, index in (("i64_i32", extended), ("u64_u32", node(op.CONCAT, varying(a), 0))):
-    wide_vector(f"index {name}", add(index, c), emit(f"v_mad_{name}", a, 1, c))
-    wide_vector(
-        f"scaled index {name}",
-        add(shl(index, scale), c),
-        emit(f"v_mad_{name}", a, computed((1).__lshift__, k), c),
-    )
-vector("mul", mul(a, b), emit("v_mul_lo_u32", a, b))
-vector(
-    "mad",
-    add(once(mul(a, b)), varying(c)),
-    low(emit("v_mad_u64_u32", a, b, join(c, anything()))),
-    needs=Feature.FAST_MAD_U64,
-)
-vector("shift add", add(once(shl(a, b)), c), emit("v_lshl_add_u32", a, b, c))
-vector("add3", add(once(add(a, b)), c), emit("v_add3_u32", a, b, c))
+    vector(f"mul {sign}24", x * y, emit(f"v_mul_{sign}32_{sign}24", x, y), narrow)
+    vector(f"mad {sign}24", once(x * y) + z, emit(f"v_mad_{sign}32_{sign}24", x, y, z), narrow)
+    vector(f"mulhi {sign}24", high, emit(f"v_mul_hi_{sign}32_{sign}24", x, y), narrow)
+    vector(f"mulhi {sign}", high, vector_high)
+    scalar(f"mulhi {sign}", high, scalar_high)
+    scalar(f"mul wide {sign}", whole, pair(emit("s_mul_i32", x, y), scalar_high))
+    vector(f"mul wide {sign}", whole, emit(mad64, x, y, 0))
+    vector(f"mul halves {sign}", whole, pair(emit("v_mul_lo_u32", x, y), vector_high))
+    wide_vector(f"mad wide {sign}", once(whole) + z, emit(mad64, x, y, z))
+vector("mul", x * y, emit("v_mul_lo_u32", x, y))
+
+# Two operations in one instruction.
 vector(
     "add uniforms first",
-    add(once(add(uniform(a), b)), uniform(c)),
-    emit("v_add_u32", emit("s_add_i32", a, c), b),
+    once(x + y) + z,
+    emit("v_add_u32", emit("s_add_i32", x, z), y),
+    both(uniform(x), uniform(z)),
     needs=~Feature.TWO_CONSTANT_BUS_READS,
 )
-vector("xor add", add(once(xor(a, b)), c), emit("v_xad_u32", a, b, c))
-vector("count add", add(once(node(op.CTPOP, a)), b), emit("v_bcnt_u32_b32", a, b))
-vector("add shift", shl(once(add(a, b)), c), emit("v_add_lshl_u32", a, b, c))
-vector("shift or", or_(once(shl(a, b)), c), emit("v_lshl_or_b32", a, b, c))
+mad = lo(emit("v_mad_u64_u32", x, y, pair(z, UNDEF)))
+vector("mad", once(x * y) + z, mad, varying(z), needs=Feature.FAST_MAD_U64)
+vector("shift add", once(x << y) + z, emit("v_lshl_add_u32", x, y, z))
+vector("add3", once(x + y) + z, emit("v_add3_u32", x, y, z))
+vector("xor add", once(x ^ y) + z, emit("v_xad_u32", x, y, z))
+vector("count add", once(term(op.CTPOP, x)) + y, emit("v_bcnt_u32_b32", x, y))
+vector("add shift", once(x + y) << z, emit("v_add_lshl_u32", x, y, z))
+vector("shift or", once(x << y) | z, emit("v_lshl_or_b32", x, y, z))
 
 # Shifts and bit fields.
-for name, kind, opcode in (("lshl", "b", op.SHL), ("lshr", "b", op.LSHR), ("ashr", "i", op.ASHR)):
-    scalar(name, node(opcode, a, b), emit(f"s_{name}_{kind}{{}}", a, b), types=BITWISE)
-    vector(name, node(opcode, a, b), emit(f"v_{name}rev_{kind}{{}}", b, a), types=BITWISE)
-    wide_vector(f"{name} forwards", node(opcode, a, b), emit(f"v_{name}_{kind}64", a, b))
-field = and_(once(lshr(a, count)), low_ones)
-vector("field", field, emit("v_bfe_u32", a, k, computed(int.bit_length, m)))
-scalar("field", field, emit("s_bfe_u32", a, computed(lambda k, m: k | m.bit_length() << 16, k, m)))
-for width in range(1, 32):
-    extend = partial(node, op.SEXT_IN, imm=width)
-    vector(f"extend {width}", extend(a), emit("v_bfe_i32", a, 0, width))
-    scalar(f"extend {width}", extend(a), emit("s_bfe_i32", a, width << 16))
-for width in (8, 16):
-    inner = once(lshr(a, constant(k, (32 - width).__ge__)))
-    field = node(op.SEXT_IN, inner, imm=width)
-    vector(f"signed field {width}", field, emit("v_bfe_i32", a, k, width))
-    scalar(f"signed field {width}", field, emit("s_bfe_i32", a, computed((width << 16).__or__, k)))
-    scalar(
-        f"extend i{width}", node(op.SEXT_IN, plain(a), imm=width), emit(f"s_sext_i32_i{width}", a)
-    )
-vector("funnel", node(op.FSHR, a, b, c), emit("v_alignbit_b32", a, b, c))
+for name, kind, shifted in (
+    ("lshl", "b", x << y),
+    ("lshr", "b", x >> y),
+    ("ashr", "i", ashr(x, y)),
+):
+    scalar(name, shifted, emit(f"s_{name}_{kind}{{}}", x, y), types=NUMBERS)
+    vector(name, shifted, emit(f"v_{name}rev_{kind}{{}}", y, x), types=NUMBERS)
+    wide_vector(f"{name} forwards", shifted, emit(f"v_{name}_{kind}64", x, y))
+is_count, size = at_most(c, 31), log2(d + 1)
+is_field = both(both(is_count, is_power(d + 1)), both(at_most(1, size), at_most(size, 31)))
+vector("field", once(x >> c) & d, emit("v_bfe_u32", x, c, size), is_field)
+scalar("field", once(x >> c) & d, emit("s_bfe_u32", x, c | size << 16), is_field)
+for bits in (8, 16):
+    field, fits = sext_in(once(x >> c), bits), at_most(c, 32 - bits)
+    vector(f"signed field {bits}", field, emit("v_bfe_i32", x, c, bits), fits)
+    scalar(f"signed field {bits}", field, emit("s_bfe_i32", x, c | bits << 16), fits)
+    scalar(f"extend i{bits}", sext_in(x, bits), emit(f"s_sext_i32_i{bits}", x))
+    aligned = both(fits, none(c & (bits - 1)))
+    for name, shifted, start, guard in (
+        ("lshr", x >> c, c, aligned),
+        ("ashr", ashr(x, c), c, aligned),
+        ("low", x, as_term(0), None),
+    ):
+        for sign, field in (("u", shifted & ones(bits)), ("i", sext_in(shifted, bits))):
+            extracted = emit(f"v_bfe_{sign}32", x, start, bits)
+            FIELDS.append(Rule(f"{name} {sign}{bits}", field, extracted, guard, (I32,)))
+    for sign, field in (("u", x >> 32 - bits), ("i", ashr(x, 32 - bits))):
+        extracted = emit(f"v_bfe_{sign}32", x, 32 - bits, bits)
+        FIELDS.append(Rule(f"top {sign}{bits}", field, extracted, None, (I32,)))
+for bits in range(1, 32):
+    vector(f"extend {bits}", sext_in(x, bits), emit("v_bfe_i32", x, 0, bits))
+    scalar(f"extend {bits}", sext_in(x, bits), emit("s_bfe_i32", x, bits << 16))
+funnel = term(op.FSHR, x, y, z)
+vector("funnel", funnel, emit("v_alignbit_b32", x, y, z))
+scalar("funnel", funnel, lo(emit("s_lshr_b64", pair(y, x), emit("s_and_b32", z, 31))))
 scalar(
-    "funnel", node(op.FSHR, a, b, c), low(emit("s_lshr_b64", join(b, a), emit("s_and_b32", c, 31)))
+    "funnel by constant", term(op.FSHR, x, y, c), lo(emit("s_lshr_b64", pair(y, x), c)), is_count
 )
-scalar("funnel by a constant", node(op.FSHR, a, b, count), low(emit("s_lshr_b64", join(b, a), k)))
-vector("count", node(op.CTPOP, a), emit("v_bcnt_u32_b32", a, 0))
-scalar("count", node(op.CTPOP, a), emit("s_bcnt1_i32_b32", a))
+vector("count", term(op.CTPOP, x), emit("v_bcnt_u32_b32", x, 0))
+scalar("count", term(op.CTPOP, x), emit("s_bcnt1_i32_b32", x))
 for opcode, on_vector, on_scalar in (
     (op.FFBH, "v_ffbh_u32", "s_flbit_i32_b32"),
     (op.FFBL, "v_ffbl_b32", "s_ff1_i32_b32"),
     (op.BITREVERSE, "v_bfrev_b32", "s_brev_b32"),
 ):
-    vector(op.NAMES[opcode], node(opcode, a), emit(on_vector, a))
-    scalar(op.NAMES[opcode], node(opcode, a), emit(on_scalar, a))
+    vector(op.NAMES[opcode], term(opcode, x), emit(on_vector, x))
+    scalar(op.NAMES[opcode], term(opcode, x), emit(on_scalar, x))
 
 # Pairs of 16 bits. To v_perm_b32, bytes 0 to 3 are its second source's, and 4 to 7 its first's.
-for name, first, second, selector in (
-    ("ll", a, b, 0x05040100),
-    ("lh", a, lshr(b, 16), 0x07060100),
-    ("hl", lshr(a, 16), b, 0x05040302),
-    ("hh", lshr(a, 16), lshr(b, 16), 0x07060302),
+vector("pack clean", pack(x, y), emit("v_lshl_or_b32", y, 16, x), unsigned(x, 16))
+for name, packed, selector in (
+    ("ll", pack(x, y), 0x05040100),
+    ("lh", pack(x, y >> 16), 0x07060100),
+    ("hl", pack(x >> 16, y), 0x05040302),
+    ("hh", pack(x >> 16, y >> 16), 0x07060302),
 ):
-    vector(f"pack {name}", pack(first, second), emit("v_perm_b32", b, a, selector))
-    scalar(f"pack {name}", pack(first, second), emit(f"s_pack_{name}_b32_b16", a, b))
-vector("pack clean", pack(unsigned(a, 16), b), emit("v_lshl_or_b32", b, 16, a))
-vector("pack by shifts", pack(a, b), emit("v_alignbit_b32", b, emit("v_lshlrev_b32", 16, a), 16))
-scalar(
-    "pack by shifts",
-    pack(a, b),
-    emit("s_or_b32", emit("s_and_b32", a, 0xFFFF), emit("s_lshl_b32", b, 16)),
-)
+    vector(f"pack {name}", packed, emit("v_perm_b32", y, x, selector))
+    scalar(f"pack {name}", packed, emit(f"s_pack_{name}_b32_b16", x, y))
+vector("pack by shifts", pack(x, y), emit("v_alignbit_b32", y, emit("v_lshlrev_b32", 16, x), 16))
+lower, upper = emit("s_and_b32", x, 0xFFFF), emit("s_lshl_b32", y, 16)
+scalar("pack by shifts", pack(x, y), emit("s_or_b32", lower, upper))
 
 for name, sign, opcode in (
     ("min", "i", op.SMIN),
@@ -228,81 +256,54 @@ for name, sign, opcode in (
     ("min", "u", op.UMIN),
     ("max", "u", op.UMAX),
 ):
-    scalar(f"{name} {sign}", node(opcode, a, b), emit(f"s_{name}_{sign}32", a, b))
-    vector(f"{name} {sign}", node(opcode, a, b), emit(f"v_{name}_{sign}32", a, b))
-    three = node(opcode, once(node(opcode, a, b)), c)
-    vector(f"{name}3 {sign}", three, emit(f"v_{name}3_{sign}32", a, b, c))
+    two = term(opcode, x, y)
+    scalar(f"{name} {sign}", two, emit(f"s_{name}_{sign}32", x, y))
+    vector(f"{name} {sign}", two, emit(f"v_{name}_{sign}32", x, y))
+    vector(f"{name}3 {sign}", term(opcode, once(two), z), emit(f"v_{name}3_{sign}32", x, y, z))
 
 # Comparing. A scalar compare leaves its answer in scc.
-for predicate, name in (
-    (op.EQ, "eq"),
-    (op.NE, "ne"),
-    (op.UGT, "gt"),
-    (op.UGE, "ge"),
-    (op.ULT, "lt"),
-    (op.ULE, "le"),
-):
-    for sign, bit in (("u", 0),) if name in ("eq", "ne") else (("u", 0), ("i", op.SIGNED)):
-        compare = node(op.ICMP, a, b, imm=predicate | bit)
-        scalar_name = f"s_cmp_{name.replace('ne', 'lg')}_{sign}{{}}"
-        scalar(f"compare {name} {sign}", compare, emit(scalar_name, a, b), types=BITWISE)
-        vector(
-            f"compare {name} {sign}", compare, emit(f"v_cmp_{name}_{sign}{{}}", a, b), types=BITWISE
-        )
-FLOATS = (HALF, FLOAT, DOUBLE)
+for name, predicate in op.INTEGER_PREDICATES.items():
+    test, compare = (
+        f"{name[-2:]}_{'i' if predicate & op.SIGNED else 'u'}{{}}",
+        icmp(predicate, x, y),
+    )
+    scalar(name, compare, emit(f"s_cmp_{test.replace('ne', 'lg')}", x, y), types=NUMBERS)
+    vector(name, compare, emit(f"v_cmp_{test}", x, y), types=NUMBERS)
 _FLOAT_TESTS = "eq gt ge lt le lg o u nlg nle nlt nge ngt neq"
 for predicate, name in enumerate(_FLOAT_TESTS.split(), start=1):
-    compare = node(op.FCMP, a, b, imm=predicate)
-    vector(f"compare {name}", compare, emit(f"v_cmp_{name}_f{{}}", a, b), types=FLOATS)
+    compare = term(op.FCMP, x, y, imm=predicate)
+    vector(f"compare {name}", compare, emit(f"v_cmp_{name}_f{{}}", x, y), types=FLOATS)
 
 # Floats. Signs and magnitudes are normally source modifiers; these rules serve other uses.
-for type, sign_bit in ((HALF, 0x8000), (FLOAT, 0x80000000), (HALF_PAIR, 0x80008000)):
-    for bank, unit in ((SCALAR, "s"), (VECTOR, "v")):
-        on_bits = partial(rule, bank=bank, types=(type,))
-        on_bits("negate", node(op.FNEG, a), emit(f"{unit}_xor_b32", sign_bit, a))
-        on_bits("magnitude", node(op.FABS, a), emit(f"{unit}_and_b32", ~sign_bit, a))
 for bank, unit in ((SCALAR, "s"), (VECTOR, "v")):
-    for name, opcode, stem, bits in (
-        ("negate", op.FNEG, "xor", 1 << 31),
-        ("magnitude", op.FABS, "and", ~(1 << 31)),
+    for name, signing, stem, flip in (
+        ("negate", term(op.FNEG, x), f"{unit}_xor_b32", 0),
+        ("magnitude", term(op.FABS, x), f"{unit}_and_b32", -1),
     ):
-        lower, upper = (emit(f"{unit}_{stem}_b32", bits, half(a)) for half in (low, high))
-        rule(name, node(opcode, a), join(low(a), upper), bank, (DOUBLE,))
-        rule(name, node(opcode, a), join(lower, upper), bank, (FLOAT_PAIR,))
+        for type, signs in ((HALF, 0x8000), (FLOAT, 1 << 31), (HALF_PAIR, 0x80008000)):
+            rule(bank, name, signing, emit(stem, signs ^ flip, x), types=(type,))
+        lower, upper = emit(stem, 1 << 31 ^ flip, lo(x)), emit(stem, 1 << 31 ^ flip, hi(x))
+        rule(bank, name, signing, pair(lo(x), upper), types=(DOUBLE,))
+        rule(bank, name, signing, pair(lower, upper), types=(FLOAT_PAIR,))
 for name, opcode in (("add", op.FADD), ("mul", op.FMUL), ("min", op.FMIN), ("max", op.FMAX)):
-    vector(f"f{name}", node(opcode, a, b), emit(f"v_{name}_f{{}}", a, b), types=FLOATS)
-    vector(
-        f"f{name} pair",
-        node(opcode, a, b),
-        emit(f"v_pk_{name}_f{{}}", a, b),
-        types=(HALF_PAIR, FLOAT_PAIR),
-    )
-for name, opcode in (("min", op.FMIN), ("max", op.FMAX)):
-    three = node(opcode, once(node(opcode, a, b)), c)
-    vector(f"f{name}3", three, emit(f"v_{name}3_f{{}}", a, b, c), types=(HALF, FLOAT))
-vector("fsub", node(op.FSUB, a, b), emit("v_sub_f{}", a, b), types=(HALF, FLOAT))
-vector("fsub", node(op.FSUB, a, b), emit("v_add_f64", a, b, neg=2), types=(DOUBLE,))
-vector(
-    "fsub pair",
-    node(op.FSUB, a, b),
-    emit("v_pk_add_f{}", a, b, neg=2, neg_hi=2),
-    types=(HALF_PAIR, FLOAT_PAIR),
-)
-vector("fma", fma(a, b, c), emit("v_fma_f{}", a, b, c), types=FLOATS)
-vector("fma pair", fma(a, b, c), emit("v_pk_fma_f{}", a, b, c), types=(HALF_PAIR, FLOAT_PAIR))
+    two = term(opcode, x, y)
+    vector(f"f{name}", two, emit(f"v_{name}_f{{}}", x, y), types=FLOATS)
+    vector(f"f{name} pair", two, emit(f"v_pk_{name}_f{{}}", x, y), types=FLOAT_PAIRS)
+    if opcode in (op.FMIN, op.FMAX):
+        three = term(opcode, once(two), z)
+        vector(f"f{name}3", three, emit(f"v_{name}3_f{{}}", x, y, z), types=(HALF, FLOAT))
+difference, fma = term(op.FSUB, x, y), term(op.FMA, x, y, z)
+vector("fsub", difference, emit("v_sub_f{}", x, y), types=(HALF, FLOAT))
+vector("fsub", difference, emit("v_add_f64", x, y, neg=2), types=(DOUBLE,))
+vector("fsub pair", difference, emit("v_pk_add_f{}", x, y, neg=2, neg_hi=2), types=FLOAT_PAIRS)
+vector("fma", fma, emit("v_fma_f{}", x, y, z), types=FLOATS)
+vector("fma pair", fma, emit("v_pk_fma_f{}", x, y, z), types=FLOAT_PAIRS)
 # Zero and the signed powers of two from 0.5 to 4 are inline constants, and need no literal.
-literal = constant(
-    k, lambda bits: bits != 0 and (bits & 0x7FFFFF != 0 or not 126 <= bits >> 23 & 255 <= 129)
-)
-vector(
-    "fma literal addend",
-    fma(plain(a), plain(b), literal),
-    emit("v_fmaak_f32", a, b, k),
-    types=(FLOAT,),
-)
-vector(
-    "fma literal factor",
-    fma(plain(a), literal, plain(c)),
-    emit("v_fmamk_f32", a, k, c),
-    types=(FLOAT,),
-)
+exponent = c >> 23 & 255
+is_inline = none(c) | both(none(c & 0x7FFFFF), at_most(126, exponent) & at_most(exponent, 129))
+guard = both(none(is_inline), both(plain(x), plain(y)))
+vector("fma literal addend", term(op.FMA, x, y, c), emit("v_fmaak_f32", x, y, c), guard, (FLOAT,))
+vector("fma literal factor", term(op.FMA, x, c, y), emit("v_fmamk_f32", x, c, y), guard, (FLOAT,))
+
+for rules in RULES:
+    rules.sort(key=lambda rule: -rule.pattern.size)

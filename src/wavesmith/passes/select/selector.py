@@ -9,14 +9,13 @@ from typing import final
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import GLOBAL, I1, I32, STRUCT, VOID, align_up
-from wavesmith.ir.values import Function, Module, Value, undefined
+from wavesmith.ir.types import GLOBAL, I1, I32, STRUCT, align_up
+from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
 from wavesmith.machine.forms import form_of
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select import terms
 from wavesmith.passes.select.accumulators import accumulates_in_agprs
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
 from wavesmith.passes.select.boundary import Boundary
@@ -24,13 +23,14 @@ from wavesmith.passes.select.dead_code import remove_dead_code
 from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
 from wavesmith.passes.select.mask import Masks
-from wavesmith.passes.select.matcher import Candidate, matcher_for
+from wavesmith.passes.select.matcher import Selection, rules_for, spelling
 from wavesmith.passes.select.memory import Memory, access_of
 from wavesmith.passes.select.modifiers import fold_sources, reads_every_lane
 from wavesmith.passes.select.permutes import Permutation
-from wavesmith.passes.select.terms import Term
 from wavesmith.passes.select.values import Values
 from wavesmith.passes.select.whole_wave import WholeWave
+from wavesmith.rewrite import terms
+from wavesmith.rewrite.terms import Term
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
@@ -65,8 +65,8 @@ class _Selector:
         self.function = function
         self.uniformity = uniformity
         self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
-        self.matcher = matcher_for(options.target)
-        self.banks = choose_banks(function, uniformity, self.matcher)
+        self.rules = rules_for(options.target)
+        self.banks = choose_banks(function, uniformity, options.target)
         if accumulates_in_agprs(function, options.target):
             self.emitter.matrix_bank = ACCUMULATOR
             move_to_accumulators(function, options.target, self.banks)
@@ -81,8 +81,7 @@ class _Selector:
         self.loaded: set[int] = set()  # the ids of the vector loads so far
         self.scc_value: Value | None = None  # the boolean that `scc_writer` left in scc
         self.scc_writer: Operation | None = None
-        self.root = undefined(VOID)  # of the rule being applied
-        self.last: Operation | None = None  # and its latest instruction
+        self.last: Operation | None = None  # the latest instruction of a rule
         for value, dwords in self.boundary.start().items():
             self.values.dwords[value.id] = dwords
 
@@ -195,61 +194,46 @@ class _Selector:
         return operation.results[0].registers
 
     def _by_rule(self, value: Value) -> list[int]:
-        bank = SCALAR if self.banks[value.id] == SCALAR else VECTOR
-        candidate = self.matcher.choose(value, bank, self.banks)
-        if candidate is None:
+        match = Selection(value, self.banks)
+        rule = match.choose(self.rules[SCALAR if self.banks[value.id] == SCALAR else VECTOR])
+        if rule is None:
             what = f"{op.NAMES[value.op]} of {value.type.text} on {self.emitter.target.name}"
             raise self.function.error(f"unsupported: {what}", value)
-        bound = self.matcher.bound.copy()
-        self.root = value
-        result = candidate.rule.result
-        if candidate.rule.each_dword and value.type.bits == 64:
-            return self._build(candidate, result, bound, 0, 1) + self._build(
-                candidate, result, bound, 1, 1
-            )
-        return self._build(candidate, result, bound, -1, self.values.size_of(value))
+        return self._build(rule.result, match, self.values.size_of(value))
 
-    def _build(
-        self, candidate: Candidate, term: Term, bound: list[Value], half: int, size: int
-    ) -> list[int]:
-        """The dwords of a rule's result term. `half`, unless -1, picks a dword of each variable."""
-        kind, children = term.kind, term.children
+    def _build(self, term: Term, match: Selection, size: int) -> list[int]:
+        """The dwords of a rule's result. `size` is how many a static term has here."""
+        kind = term.op
+        if kind == op.MACHINE:
+            return self._instruction(term, match)
         if kind == terms.VARIABLE:
-            value = bound[term.index]
-            dwords = self.values.of(value)
-            return dwords if half < 0 or value.type is I1 else [dwords[half]]
-        if kind == terms.INSTRUCTION:
-            return self._instruction(candidate, term, bound, half)
-        if kind == terms.NUMBER:
-            return dw.constant(term.number, size)
-        if kind == terms.COMPUTED:
-            assert term.compute is not None
-            return dw.constant(term.compute(*[bound[child.index].imm for child in children]))
-        if kind == terms.PART:
-            return [self._build(candidate, children[0], bound, half, 2)[term.number]]
-        if kind == terms.JOIN:
-            return [self._build(candidate, child, bound, half, 1)[0] for child in children]
-        if kind == terms.SECOND:
+            return self.values.of(match.bound[term.imm])
+        if term.static:
+            return dw.constant(match.evaluate(term), size)
+        if kind == op.EXTRACT:
+            return [self._build(term.args[0], match, 2)[term.imm]]
+        if kind == op.CONCAT:
+            return [self._build(arg, match, 1)[0] for arg in term.args]
+        if kind == op.RESULT:
             assert self.last is not None
-            return self.last.results[1].registers
+            return self.last.results[term.imm].registers
+        assert kind == op.UNDEF
         return [dw.ANYTHING]
 
-    def _instruction(
-        self, candidate: Candidate, term: Term, bound: list[Value], half: int
-    ) -> list[int]:
-        form = candidate.instructions[term.name].general
+    def _instruction(self, term: Term, match: Selection) -> list[int]:
+        form = self.emitter.find(spelling(term, match.type, self.emitter.target)).general
         modifiers = term.modifiers.copy()
-        if term.takes_values and half < 0:
-            args = [bound[child.index] for child in term.children]
-            form, sources = fold_sources(self.values, self.root, form, args, modifiers)
+        if term.takes_values:
+            args = [match.bound[arg.imm] for arg in term.args]
+            form, sources = fold_sources(self.values, match.root, form, args, modifiers)
         else:
             slots = form.slots[form.result_count :]
             sources = [
-                self._build(candidate, child, bound, half, slot.type.dwords)
-                for child, slot in zip(term.children, slots, strict=True)
+                self._build(arg, match, slot.type.dwords)
+                for arg, slot in zip(term.args, slots, strict=True)
             ]
-        if term.condition is not None:
-            self.set_scc(bound[term.condition.index])
+        if term.scc is not None:
+            self.set_scc(match.bound[term.scc.imm])
         operation = self.last = self._emit(form, sources, modifiers)
         return operation.results[0].registers if form.result_count else []
 
@@ -278,7 +262,7 @@ class _Selector:
         if value in self.whole_wave.readers:
             sources[0] = self.whole_wave.kept_for(value)
         ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
-        if ignores_exec and self.masks.regions.has_bystanders(value):
+        if ignores_exec and self.masks.regions.has_inactive_lanes(value):
             return [self._emit_apart(value, form, sources, modifiers)]
         operation = self._emit(form, sources, modifiers)
         operation.access = value.access

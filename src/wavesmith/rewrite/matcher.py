@@ -1,0 +1,184 @@
+"""Finds the first rule of a set that matches an operation.
+
+A `RuleSet` is shared, and holds nothing but its index. All that a match learns is in a `Match`,
+which is made for one operation.
+"""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from wavesmith.analysis import known_bits
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.types import VOID, Type
+from wavesmith.ir.values import Value, undefined
+from wavesmith.rewrite import terms
+from wavesmith.rewrite.evaluate import binary
+from wavesmith.rewrite.terms import Rule, Term
+
+FLOAT_OPCODES: Final = frozenset(
+    [op.FADD, op.FSUB, op.FMUL, op.FMA, op.FNEG, op.FABS, op.FMIN, op.FMAX]
+)
+_UNBOUND: Final = [undefined(VOID)] * terms.SLOTS
+
+
+@final
+class RuleSet:
+    """Rules in order of preference, indexed by the opcodes of the root and of its operands.
+
+    The index is filled as operations are met. A rule that `admits` refuses at a type is left out.
+    """
+
+    def __init__(
+        self, rules: list[Rule], admits: Callable[[Rule, Type], bool] | None = None
+    ) -> None:
+        self._rules = rules
+        self._admits = admits
+        self._by_root: dict[int, list[Rule]] = {}
+        self._index: dict[Type, dict[int, list[Rule]]] = {}
+
+    def candidates(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
+        """The rules that may match an operation, which has one to three operands."""
+        key = imm * op.COUNT + opcode
+        for arg in args:
+            key = key * op.COUNT + arg.op
+        key = key << 2 | len(args)
+        table = self._index.get(type)
+        if table is None:
+            table = self._index.setdefault(type, {})
+        found = table.get(key)
+        if found is None:
+            found = table[key] = [
+                rule
+                for rule in self._rooted_at(opcode)
+                if type in rule.types
+                and rule.pattern.imm == imm
+                and _may_match(rule.pattern.args, args)
+                and (self._admits is None or self._admits(rule, type))
+            ]
+        return found
+
+    def _rooted_at(self, opcode: int) -> list[Rule]:
+        """With a copy of a rule for each way of commuting its pattern."""
+        found = self._by_root.get(opcode)
+        if found is None:
+            found = self._by_root[opcode] = [
+                Rule(rule.name, pattern, rule.result, rule.guard, rule.types, rule.needs)
+                for rule in self._rules
+                if rule.pattern.op == opcode
+                for pattern in _commutations(rule.pattern)
+            ]
+        return found
+
+
+def _may_match(patterns: list[Term], values: list[Value]) -> bool:
+    for pattern, value in zip(patterns, values, strict=False):
+        if pattern.op != terms.VARIABLE and value.op != (
+            op.CONST if pattern.static else pattern.op
+        ):
+            return False
+    return True
+
+
+def _commutations(pattern: Term) -> list[Term]:
+    """The builder puts an integer constant on the right, so one that is there stays there."""
+    if not pattern.args:
+        return [pattern]
+    choices: list[list[Term]] = [[]]
+    for arg in pattern.args:
+        choices = [[*earlier, each] for earlier in choices for each in _commutations(arg)]
+    if pattern.op in op.COMMUTATIVE and pattern.args[0] is not pattern.args[1]:
+        if pattern.op in FLOAT_OPCODES or not pattern.args[1].static:
+            choices += [[args[1], args[0], *args[2:]] for args in choices]
+    return [pattern.on(args) for args in choices]
+
+
+class Match:
+    """The search for one operation's rule. `bound` has what the rule's names stand for.
+
+    Uses and banks are not known until selection, whose subclass answers the questions about them.
+    """
+
+    def __init__(self, type: Type) -> None:
+        self.type = type
+        self.bound = _UNBOUND.copy()
+        self._seen = 0  # a bit for each slot that is bound
+
+    def absorbs(self, operation: Value) -> bool:
+        """Whether `once` holds."""
+        return False
+
+    def is_uniform(self, value: Value) -> bool:
+        return False
+
+    def first(self, rules: list[Rule], args: list[Value]) -> Rule | None:
+        for rule in rules:
+            self._seen = 0
+            if self._match(rule.pattern.args, args):
+                if rule.guard is None or self.evaluate(rule.guard) != 0:
+                    return rule
+        return None
+
+    def _match(self, patterns: list[Term], values: list[Value]) -> bool:
+        if len(patterns) != len(values):
+            return False
+        for position in range(len(patterns)):
+            pattern, value = patterns[position], values[position]
+            kind = pattern.op
+            if kind < terms.VARIABLE:
+                if value.op != kind or value.imm != pattern.imm:
+                    return False
+                if pattern.once and not self.absorbs(value):
+                    return False
+                if value.type is not self.type and kind in FLOAT_OPCODES:
+                    return False
+                if not self._match(pattern.args, value.args):
+                    return False
+            elif kind != terms.VARIABLE and value.op != op.CONST:
+                return False
+            elif kind == terms.LITERAL:
+                if value.imm != pattern.imm & ones(value.type.bits):
+                    return False
+            elif not self._seen >> pattern.imm & 1:
+                self._seen |= 1 << pattern.imm
+                self.bound[pattern.imm] = value
+            elif self.bound[pattern.imm] is not value:
+                return False
+        return True
+
+    def evaluate(self, static: Term) -> int:
+        """The number that a static term stands for. The prover runs this on unknowns."""
+        kind = static.op
+        if kind == terms.LITERAL:
+            return static.imm
+        if kind == terms.RULE_WIDTH:
+            return self.type.bits
+        if not static.args:
+            return self._fact(kind, self.bound[static.imm])
+        left = self.evaluate(static.args[0])
+        if kind == terms.ONES:
+            return ones(left)
+        if kind == terms.LOG2:
+            return left.bit_length() - 1
+        if kind == terms.BOTH:
+            return self.evaluate(static.args[1]) if left else 0
+        return _combine(kind, left, self.evaluate(static.args[1]))
+
+    def _fact(self, kind: int, value: Value) -> int:
+        if kind == terms.CONSTANT:
+            return value.imm
+        if kind == terms.POSSIBLE:
+            return known_bits.possible(value)
+        if kind == terms.SIGN_BITS:
+            return value.sign_bits
+        return value.op if kind == terms.OPCODE else int(self.is_uniform(value))
+
+
+def _combine(kind: int, left: int, right: int) -> int:
+    if kind == terms.SAME:
+        return int(left == right)
+    if kind == terms.AT_MOST:
+        return int(left <= right)
+    if kind == op.SHL:
+        return left << right
+    return left >> right if kind == op.LSHR else binary(kind, left, right, 0)
