@@ -21,7 +21,7 @@ def made(opcode, *args):
 
 def matched(rules, value):
     match = Match(I32)
-    rule = match.first(rules.candidates(value.op, value.imm, I32, value.args), value.args)
+    rule = match.find(rules, value)
     return rule and (rule.name, match)
 
 

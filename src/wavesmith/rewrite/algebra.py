@@ -10,7 +10,6 @@ from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, I64, Type
-from wavesmith.rewrite.evaluate import SHIFTS
 from wavesmith.rewrite.terms import (
     CONSTANT,
     MASK,
@@ -67,7 +66,7 @@ def rule(
 ) -> None:
     """The guard also asks that constant shift counts are below the width; see `_counts`."""
     for inner in pattern.walk():
-        if (inner.op in SHIFTS or inner.op == op.FSHR) and inner.args[-1].op == CONSTANT:
+        if (op.is_shift(inner.op) or inner.op == op.FSHR) and inner.args[-1].op == CONSTANT:
             in_range = at_most(inner.args[-1], WIDTH - 1)
             when = in_range if when is None else both(in_range, when)
     RULES.append(Rule(name, pattern, as_term(result), when, types))

@@ -17,7 +17,6 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import HALF, I1, I32, I64, VOID, Type, integer
 from wavesmith.ir.values import Block, Value, constant, resolve
 from wavesmith.rewrite import algebra, evaluate, terms
-from wavesmith.rewrite.evaluate import SHIFTS
 from wavesmith.rewrite.matcher import Match, RuleSet
 from wavesmith.rewrite.terms import Term
 
@@ -137,7 +136,7 @@ class Builder:
 
     def binary(self, opcode: int, left: Value, given: Value | int, flags: int = 0) -> Value:
         width = width_of(left)
-        right = self._defined(self.operand(given, 32 if opcode in SHIFTS else width))
+        right = self._defined(self.operand(given, 32 if op.is_shift(opcode) else width))
         left = self._defined(left)
         type = integer(width)
         result = I64 if opcode == op.UMULWIDE or opcode == op.SMULWIDE else type

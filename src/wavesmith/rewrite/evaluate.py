@@ -4,17 +4,10 @@ Numbers are unsigned bit patterns, and `width` is that of the first operand. A r
 cut to its own width.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed, trailing_zeros
 from wavesmith.ir.types import INTEGER
 from wavesmith.ir.values import Value, constant
-
-SHIFTS: Final = frozenset([op.SHL, op.LSHR, op.ASHR])
-_DIVISIONS: Final = frozenset([op.UDIV, op.SDIV, op.UREM, op.SREM])
-_CASTS: Final = frozenset([op.TRUNC, op.ZEXT, op.SEXT])
-_TOTAL: Final = frozenset([op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR])
 
 
 def evaluate(value: Value, left: Value, right: Value) -> Value | None:
@@ -25,14 +18,15 @@ def evaluate(value: Value, left: Value, right: Value) -> Value | None:
     opcode, width = value.op, left.type.bits
     if value.type.kind != INTEGER or left.type.kind != INTEGER:
         return None
-    if opcode in _CASTS:
+    if op.is_integer_cast(opcode):
         return constant(value.type, signed(left.imm, width) if opcode == op.SEXT else left.imm)
     if opcode == op.ICMP:
         return constant(value.type, int(compare(value.imm, left.imm, right.imm, width)))
-    is_defined = right.imm < width if opcode in SHIFTS else right.imm and opcode in _DIVISIONS
-    if is_defined or opcode in _TOTAL:
-        return constant(value.type, binary(opcode, left.imm, right.imm, width))
-    return None
+    if not op.is_integer_binary(opcode):
+        return None
+    if right.imm >= width if op.is_shift(opcode) else op.is_division(opcode) and not right.imm:
+        return None
+    return constant(value.type, binary(opcode, left.imm, right.imm, width))
 
 
 def compare(predicate: int, left: int, right: int, width: int) -> bool:
@@ -89,6 +83,6 @@ def binary(opcode: int, left: int, right: int, width: int) -> int:
         return min(left, right)
     if opcode in (op.UMAX, op.SMAX):
         return max(left, right)
-    assert opcode in _DIVISIONS
+    assert op.is_division(opcode)
     quotient = abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1)
     return quotient if opcode in (op.UDIV, op.SDIV) else left - quotient * right

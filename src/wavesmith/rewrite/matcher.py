@@ -111,6 +111,9 @@ class Match:
     def is_uniform(self, value: Value) -> bool:
         return False
 
+    def find(self, rules: RuleSet, root: Value) -> Rule | None:
+        return self.first(rules.candidates(root.op, root.imm, self.type, root.args), root.args)
+
     def first(self, rules: list[Rule], args: list[Value]) -> Rule | None:
         for rule in rules:
             self._seen = 0

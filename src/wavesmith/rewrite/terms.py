@@ -17,7 +17,6 @@ from typing import Final, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import Type
-from wavesmith.rewrite.evaluate import SHIFTS
 
 # Kinds of term beyond the opcodes. All but the first are static.
 VARIABLE: Final = op.COUNT  # imm: its slot in the bindings
@@ -143,7 +142,7 @@ def operand_width(opcode: int, position: int, previous: int, own: int) -> int:
     if opcode == op.SELECT:
         return 1 if position == 0 else own if position == 1 else previous
     if position:
-        return 32 if opcode in SHIFTS else previous
+        return 32 if op.is_shift(opcode) else previous
     if opcode == op.CONCAT or opcode == op.UMULWIDE or opcode == op.SMULWIDE:
         return 32
     return 64 if opcode == op.EXTRACT else own

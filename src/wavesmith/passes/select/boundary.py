@@ -9,16 +9,16 @@ from wavesmith.abi.convention import IN_MEMORY, Location, Signature
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
 from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import Module, Value
 from wavesmith.machine import code
-from wavesmith.machine.code import SCALAR, Operation
+from wavesmith.machine.code import SCALAR
 from wavesmith.machine.places import places_in, span
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.calls import CONVENTIONS, Calls, address_of
-from wavesmith.passes.select.emitter import Emitter
-from wavesmith.passes.select.inline_assembly import Statement, append_text
+from wavesmith.passes.select.inline_assembly import append_text
 from wavesmith.passes.select.inputs import Inputs
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -47,14 +47,15 @@ _ABORT_QUEUE: Final = [
 
 @final
 class Boundary:
-    def __init__(self, emitter: Emitter, function: Function, module: Module, options: Options):
-        self.emitter = emitter
-        self.function = function
+    def __init__(self, rules: RuleSelector, module: Module, options: Options):
+        self.rules = rules
+        self.emitter = rules.emitter
+        self.function = function = rules.values.function
         self.module = module
         self.options = options
-        self.target = emitter.target
+        self.target = options.target
         self.is_hsa = is_hsa(module, options)
-        self.stack = Stack(emitter)
+        self.stack = Stack(rules)
         self.graph = CallGraph(module, self.target)
         self.uses = self.graph.uses(function)
         if function.is_kernel:
@@ -63,7 +64,7 @@ class Boundary:
             kind = "variadic" if function.variadic else function.convention
             raise function.error(f"unsupported: the {kind} function '{function.name}'")
         hidden = hidden_offset(function, self.is_hsa) if function.is_kernel else 0
-        self.inputs = Inputs(emitter, hidden)
+        self.inputs = Inputs(rules, hidden)
         self.addresses: dict[tuple[int, str, int], list[int]] = {}  # by block, symbol and offset
         self.calls = Calls(function, self.graph, self.inputs, self.stack)
 
@@ -84,17 +85,6 @@ class Boundary:
         self._check_places()
         return given
 
-    def frame_address(self, offset: int) -> list[int]:
-        return self.stack.frame_address(offset)
-
-    def private_access(
-        self, name: str, address: list[int], offset: int, data: list[int]
-    ) -> Operation:
-        return self.stack.access(name, address, offset, data)
-
-    def dynamic_alloca(self, size: list[int], align: int) -> list[int]:
-        return self.stack.allocate(size, align)
-
     def address(self, symbol: str, offset: int) -> list[int]:
         """This may be asked between the instruction that sets scc and the one that reads it."""
         emitter = self.emitter
@@ -102,7 +92,7 @@ class Boundary:
         if key not in self.addresses:
             operations, writer = emitter.block.operations, emitter.scc_writer
             end = len(operations)
-            self.addresses[key] = address_of(emitter, self.module, symbol, offset)
+            self.addresses[key] = address_of(self.rules, self.module, symbol, offset)
             if writer is not None and writer.kind == code.REAL:
                 start = end - 1
                 while operations[start].flags & _USES_SCC != Flag.WRITES_SCC:
@@ -129,12 +119,6 @@ class Boundary:
         else:
             raise self.function.error(f"unsupported intrinsic {symbol}", value)
         return []
-
-    def assembly(self, value: Value, args: list[list[int]]) -> list[list[int]]:
-        return Statement(self.emitter, self.function, value).select(args)
-
-    def ret(self, args: list[list[int]]) -> None:
-        self.calls.ret(args)
 
     def _choose_kernel_inputs(self) -> None:
         machine, uses = self.emitter.function, self.uses

@@ -13,7 +13,8 @@ from wavesmith.machine.code import SCALAR, VECTOR, Operand, Operation
 from wavesmith.machine.places import bank_at, span
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
-from wavesmith.passes.select.inputs import PACKED_IDS, Inputs, load_constant, pointer_plus
+from wavesmith.passes.select.inputs import PACKED_IDS, Inputs, load_constant
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VGPR0
@@ -34,8 +35,9 @@ def binds_locally(module: Module, symbol: str) -> bool:
     return linkage in ("internal", "private") or visibility in ("hidden", "protected")
 
 
-def address_of(emitter: Emitter, module: Module, symbol: str, offset: int) -> list[int]:
+def address_of(rules: RuleSelector, module: Module, symbol: str, offset: int) -> list[int]:
     """From the program counter; through the global offset table if the loader decides."""
+    emitter = rules.emitter
     registers = emitter.function.new_registers(SCALAR, 2)
     operation = emitter.append(Operation(code.ADDRESS, [code.virtual(registers, SCALAR)], []))
     if binds_locally(module, symbol):
@@ -43,7 +45,7 @@ def address_of(emitter: Emitter, module: Module, symbol: str, offset: int) -> li
         operation.number = offset
         return registers
     operation.symbol = f"{symbol}@gotpcrel32"
-    return pointer_plus(emitter, load_constant(emitter, registers, 0, 2), offset)
+    return rules.plus(load_constant(emitter, registers, 0, 2), offset)
 
 
 @final
@@ -107,8 +109,8 @@ class Calls:
                 self._store_argument("store_dword", location.offset, args[index])
 
         sources = _Sources(emitter)
-        module = self.graph.module
-        callee = address_of(emitter, module, value.symbol, 0) if value.symbol else args[-1]
+        rules, module = self.inputs.rules, self.graph.module
+        callee = address_of(rules, module, value.symbol, 0) if value.symbol else args[-1]
         sources.add(callee, code.UNASSIGNED)
         for index, location in enumerate(signature.locations):
             if location.place != IN_MEMORY:

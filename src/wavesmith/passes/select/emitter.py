@@ -156,7 +156,24 @@ class Emitter:
             operands.append(code.virtual(self.to_bank(sources[-1], SCALAR), SCALAR, VCC))
         elif flags & Flag.READS_M0 and len(sources) > count + len(operation.ties):
             self.run_into(M0, "s_mov_b32", sources[-1])
+        self._constrain_result(operation, form.instruction.name)
         return self.append(operation)
+
+    def _constrain_result(self, operation: Operation, name: str) -> None:
+        """Which source's place it would best take, and whether it may take any."""
+        is_early = False
+        if operation.flags & Flag.MATRIX:
+            operation.partner = 2
+            # Only the smallest MFMAs have read all their sources before they write.
+            is_early = operation.results[0].size > 4 or not self.target.has(Feature.MFMA)
+        elif operation.flags & Flag.SMEM:
+            is_early = self.target.has(Feature.XNACK)  # a fault replays the load
+        elif name.startswith("v_fma_f"):
+            operation.partner = 2
+        elif name == "v_mad_u64_u32" or name == "v_mad_i64_i32":
+            is_early = self.target.has(Feature.MAD_FORWARDING_BUG)
+        if is_early:
+            operation.flags |= Flag.EARLY_CLOBBER
 
     def _write_lane_by_m0(self, form: Form, sources: list[list[int]]) -> Operation:
         """m0 has its own way in, so it can choose the lane where the bus is taken by the value."""

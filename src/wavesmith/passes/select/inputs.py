@@ -12,8 +12,8 @@ from wavesmith.machine.code import Operation
 from wavesmith.machine.places import bank_at
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.target.features import Feature
-from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import PRIVATE_BASE, SHARED_BASE, TTMP0, VGPR0
 
 PACKED_IDS: Final = "workitem.ids"
@@ -33,26 +33,16 @@ def load_constant(emitter: Emitter, address: list[int], offset: int, dwords: int
     load = emitter.emit(form, [address, []], {"offset": offset // unit})
     load.access = Access(CONSTANT, 32 * dwords, 4)
     load.access.invariant = True
-    if emitter.target.xnack:
-        load.flags |= Flag.EARLY_CLOBBER  # a fault replays the load
     return load.results[0].registers
-
-
-def pointer_plus(emitter: Emitter, pointer: list[int], offset: int) -> list[int]:
-    """A scalar 64-bit pointer, moved by a constant."""
-    if not offset:
-        return pointer
-    addend = dw.constant(offset, 2)
-    low = emitter.run("s_add_u32", pointer[:1], addend[:1])
-    return low + emitter.run("s_addc_u32", pointer[1:], addend[1:])
 
 
 @final
 class Inputs:
     """Each input is made once, when first asked for, so ask for all in the first block."""
 
-    def __init__(self, emitter: Emitter, hidden_offset: int) -> None:
-        self.emitter = emitter
+    def __init__(self, rules: RuleSelector, hidden_offset: int) -> None:
+        self.rules = rules
+        self.emitter = emitter = rules.emitter
         self.target = emitter.target
         self.machine = emitter.function
         self.hidden_offset = hidden_offset  # of a kernel's hidden arguments
@@ -93,7 +83,7 @@ class Inputs:
 
     def _from_hardware(self, name: str) -> list[int]:
         if name == "implicitarg.ptr":
-            return pointer_plus(self.emitter, self.of("kernarg.ptr"), self.hidden_offset)
+            return self.rules.plus(self.of("kernarg.ptr"), self.hidden_offset)
         if name.startswith(PRELOADED_DWORD):
             index = int(name[len(PRELOADED_DWORD) :])
             if index < self.machine.preloaded_dwords:

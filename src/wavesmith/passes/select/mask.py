@@ -12,7 +12,6 @@ Scalar instructions run even with no lane active, so a region that may find itse
 over if that would be unsafe, or slow.
 """
 
-from collections.abc import Callable
 from typing import Final, final
 
 from wavesmith.analysis.uniformity import Uniformity
@@ -22,8 +21,8 @@ from wavesmith.ir.types import I1
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Block, Operand, Operation
 from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.regions import Regions
-from wavesmith.passes.select.values import Values
 
 Variables = dict[int, list[int]]  # a phi's by its id; a block's waiting lanes by ~index
 
@@ -45,19 +44,13 @@ class _Arrival:
 
 @final
 class Masks:
-    def __init__(
-        self,
-        function: ir.Function,
-        uniformity: Uniformity,
-        values: Values,
-        set_scc: Callable[[ir.Value], None],
-    ) -> None:
+    def __init__(self, function: ir.Function, uniformity: Uniformity, rules: RuleSelector) -> None:
         self.uniformity = uniformity
-        self.values = values
-        self.emitter = values.emitter
-        self.machine = values.emitter.function
-        self.set_scc = set_scc
-        self.regions = Regions(function, uniformity, values.banks)
+        self.rules = rules
+        self.values = rules.values
+        self.emitter = rules.emitter
+        self.machine = rules.emitter.function
+        self.regions = Regions(function, uniformity, rules.banks)
         self.variables: Variables = {}
         self.snapshot: Variables = {}  # of those, shared by arrivals while they stay the same
         self.depth = 0
@@ -127,7 +120,7 @@ class Masks:
             self._phi_inputs(block, target) if self._copies_early(block, target) else None
             for target in block.succs
         ]
-        self.set_scc(block.body[-1].args[0])
+        self.rules.set_scc(block.body[-1].args[0])
         self.emitter.run("s_cbranch_scc1", dw.constant(0))
         variables = self.variables
         for target, inputs in zip(block.succs, early, strict=True):

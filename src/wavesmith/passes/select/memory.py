@@ -3,6 +3,7 @@
 from typing import Final, final
 
 from wavesmith.analysis.known_bits import leading_zeros
+from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import (
     CONSTANT,
@@ -14,10 +15,11 @@ from wavesmith.ir.types import (
     REGION,
 )
 from wavesmith.ir.values import Access, Value
-from wavesmith.machine.code import SCALAR, Operation
+from wavesmith.machine.code import Operation
 from wavesmith.passes.legalise.memory.atomics import family_of, instruction_name
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.values import Values
+from wavesmith.passes.select.matcher import RuleSelector
+from wavesmith.passes.select.stack import Stack
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
@@ -49,10 +51,12 @@ def is_scalar_load(value: Value) -> bool:
 
 @final
 class Memory:
-    def __init__(self, values: Values) -> None:
-        self.values = values
-        self.emitter = values.emitter
-        self.target = values.emitter.target
+    def __init__(self, rules: RuleSelector, stack: Stack) -> None:
+        self.rules = rules
+        self.stack = stack
+        self.values = rules.values
+        self.emitter = rules.emitter
+        self.target = rules.emitter.target
         self._sums: dict[tuple[int, ...], list[int]] = {}  # bases plus far offsets, in this block
 
     def start_block(self) -> None:
@@ -139,8 +143,6 @@ class Memory:
             operation = self.emitter.emit(form, [pointer, index], {"offset": near // unit})
             operation.access = access.resized(bits, 4)
             operation.access.invariant = True
-            if self.target.has(Feature.XNACK):
-                operation.flags |= Flag.EARLY_CLOBBER  # it may be replayed
             result += operation.results[0].registers
         return result[: access.bits // 32]
 
@@ -232,7 +234,7 @@ class Memory:
             data = [data[0][: unit // 4], data[0][unit // 4 :]] if data else []
             modifiers = {"offset0": offset // unit, "offset1": offset // unit + 1}
         if access.space == REGION:
-            raise self.values.boundary.function.error("unsupported: the region space (GDS)", value)
+            raise self.values.function.error("unsupported: the region space (GDS)", value)
         return self.emitter.emit(self.emitter.find(name).general, [address, *data], modifiers)
 
     def _private(self, address: Value, name: str, start: int, data: list[int]) -> Operation:
@@ -241,7 +243,7 @@ class Memory:
         is_unsigned = base.op == op.ALLOCA or leading_zeros(base) or address.flags & op.NUW
         if offset < 0 or not is_unsigned:
             base, offset = address, 0
-        return self.values.boundary.private_access(name, self.values.of(base), offset + start, data)
+        return self.stack.access(name, self.values.of(base), offset + start, data)
 
     def _split_index(self, address: Value, align: int) -> tuple[list[int], list[int]]:
         """A scalar pointer and an unsigned dword to add to it; or else the address, and nothing."""
@@ -261,19 +263,8 @@ class Memory:
             return base
         key = (offset, *base)
         if key not in self._sums:
-            self._sums[key] = self._add(base, dw.constant(offset, len(base)))
+            self._sums[key] = self.rules.plus(base, offset)
         return self._sums[key]
-
-    def _add(self, base: list[int], addend: list[int]) -> list[int]:
-        emitter = self.emitter
-        if all(emitter.bank_of(dword) == SCALAR for dword in base):
-            lower = emitter.run("s_add_u32", base[:1], addend[:1])
-            return lower + emitter.run("s_addc_u32", base[1:], addend[1:]) if base[1:] else lower
-        first = emitter.emit(emitter.find("v_add_co_u32").general, [addend[:1], base[:1]])
-        lower, carry = first.results[0].registers, first.results[1].registers
-        return (
-            lower + emitter.run("v_addc_co_u32", addend[1:], base[1:], carry) if base[1:] else lower
-        )
 
 
 def _is_lds(access: Access) -> bool:
@@ -283,8 +274,7 @@ def _is_lds(access: Access) -> bool:
 def _split_constant(address: Value) -> tuple[Value, int]:
     if address.op != op.ADD or address.args[1].op != op.CONST:
         return address, 0
-    offset, bits = address.args[1].imm, address.type.bits
-    return address.args[0], offset - (offset >> bits - 1 << bits)
+    return address.args[0], bit_patterns.signed(address.args[1].imm, address.type.bits)
 
 
 def _is_zero_extended(value: Value, align: int) -> bool:

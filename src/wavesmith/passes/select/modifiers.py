@@ -105,7 +105,7 @@ def _mixed(values: Values, form: Form, args: list[Value], modifiers: dict[str, i
     name = form.instruction.name
     if name not in _MIXABLE or not any(_is_widened(arg) for arg in args):
         return None
-    if not has_denormal_mode(values.boundary.function, "ieee"):
+    if not has_denormal_mode(values.function, "ieee"):
         return None
     mixed = values.emitter.target.instruction("v_fma_mix_f32")
     saves = name == "v_fma_f32" or any(_is_widened(arg) and arg.uses == 1 for arg in args)
@@ -207,7 +207,7 @@ def _field_of(value: Value) -> tuple[Value, int, bool]:
     """The dword of which `value` is a byte or a half, which one (or -1), and whether signed."""
     if value.type.bits == 32 and value.op in _FOLDABLE and value.op != op.MACHINE:
         match = Match(I32)
-        rule = match.first(_FIELDS.candidates(value.op, value.imm, I32, value.args), value.args)
+        rule = match.find(_FIELDS, value)
         if rule is not None:
             whole, start, bits = rule.result.args
             choice = match.evaluate(start) // bits.imm + (_WORD_0 if bits.imm == 16 else 0)

@@ -9,7 +9,7 @@ from typing import final
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import GLOBAL, I1, I32, STRUCT, align_up
+from wavesmith.ir.types import GLOBAL, I32, STRUCT
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
@@ -22,15 +22,14 @@ from wavesmith.passes.select.boundary import Boundary
 from wavesmith.passes.select.dead_code import remove_dead_code
 from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
+from wavesmith.passes.select.inline_assembly import Statement
 from wavesmith.passes.select.mask import Masks
-from wavesmith.passes.select.matcher import Selection, rules_for, spelling
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.memory import Memory, access_of
 from wavesmith.passes.select.modifiers import fold_sources, reads_every_lane
 from wavesmith.passes.select.permutes import Permutation
 from wavesmith.passes.select.values import Values
 from wavesmith.passes.select.whole_wave import WholeWave
-from wavesmith.rewrite import terms
-from wavesmith.rewrite.terms import Term
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
@@ -56,32 +55,25 @@ def select_instructions(
 @final
 class _Selector:
     def __init__(
-        self,
-        function: Function,
-        module: Module,
-        uniformity: Uniformity,
-        options: Options,
+        self, function: Function, module: Module, uniformity: Uniformity, options: Options
     ) -> None:
         self.function = function
         self.uniformity = uniformity
         self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
-        self.rules = rules_for(options.target)
         self.banks = choose_banks(function, uniformity, options.target)
         if accumulates_in_agprs(function, options.target):
             self.emitter.matrix_bank = ACCUMULATOR
             move_to_accumulators(function, options.target, self.banks)
-        self.boundary = Boundary(self.emitter, function, module, options)
-        self.values = Values(self.emitter, self.boundary, self.banks)
-        self.memory = Memory(self.values)
-        self.masks = Masks(function, uniformity, self.values, self.set_scc)
+        self.values = Values(function, self.emitter, self.banks, self._address)
+        self.rules = RuleSelector(self.values)
+        self.boundary = Boundary(self.rules, module, options)
+        self.memory = Memory(self.rules, self.boundary.stack)
+        self.masks = Masks(function, uniformity, self.rules)
         self.whole_wave = WholeWave(function, uniformity, self.values)
         self.values.has_whole_wave = bool(self.whole_wave.marked)
         self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
         self.finished: set[Value] = set()  # loads that have done the work of their only user
         self.loaded: set[int] = set()  # the ids of the vector loads so far
-        self.scc_value: Value | None = None  # the boolean that `scc_writer` left in scc
-        self.scc_writer: Operation | None = None
-        self.last: Operation | None = None  # the latest instruction of a rule
         for value, dwords in self.boundary.start().items():
             self.values.dwords[value.id] = dwords
 
@@ -94,23 +86,8 @@ class _Selector:
         if self.whole_wave.readers:
             self.whole_wave.keep(value)
 
-    def set_scc(self, condition: Value) -> None:
-        """Have scc hold a uniform boolean. A compare is repeated rather than kept in a register."""
-        emitter = self.emitter
-        if self.scc_value is condition and self.scc_writer is emitter.scc_writer:
-            return
-        mask = self.values.of(condition)
-        if self.values.is_vector(condition):
-            emitter.on_masks("s_and", mask, emitter.exec)
-        elif condition.op == op.ICMP or condition.op == op.FCMP:
-            self._by_rule(condition)
-        else:
-            emitter.run("s_cmp_lg_u32", mask[:1], dw.constant(0))
-        self._note_scc(condition)
-
-    def _note_scc(self, condition: Value) -> None:
-        self.scc_value = condition
-        self.scc_writer = self.emitter.scc_writer
+    def _address(self, value: Value) -> list[int]:
+        return self.boundary.address(value.symbol, value.imm)
 
     def _select(self, value: Value) -> list[int]:
         opcode, values, emitter = value.op, self.values, self.emitter
@@ -141,16 +118,19 @@ class _Selector:
                 return index_by_selects(emitter, args)
             return index_by_move(emitter, args)
         elif opcode == op.ALLOCA:
-            return self._alloca(value)
+            align, stack = access_of(value).align, self.boundary.stack
+            if value.args:
+                return stack.allocate(values.of(value.args[0]), align)
+            return stack.allocate_in_frame(value.imm, align)
         elif opcode == op.ADDRESS:
-            return self.boundary.address(value.symbol, value.imm)
+            return self._address(value)
         elif opcode == op.CALL:
             return self._call(value, [values.of(arg) for arg in value.args])
         elif opcode == op.ASM:
             args = [values.of(arg) for arg in value.args]
-            return self._keep_results(value, self.boundary.assembly(value, args))
+            return self._keep_results(value, Statement(emitter, self.function, value).select(args))
         elif opcode == op.RET:
-            self.boundary.ret([values.of(arg) for arg in value.args])
+            self.boundary.calls.ret([values.of(arg) for arg in value.args])
         elif opcode != op.BR and opcode != op.CONDBR:
             return self._compute(value)
         return []
@@ -169,87 +149,18 @@ class _Selector:
     def _compute(self, value: Value) -> list[int]:
         if (value.op == op.SEXT_IN or value.op == op.PACK) and value.args[-1] in self.finished:
             return self.values.of(value.args[-1])
-        dwords = self._by_permuting(value) or self._by_rule(value)
-        if value.type is I1 and self.banks[value.id] == SCALAR:
-            if not dwords:  # a compare
-                size = self.emitter.mask_dwords
-                dwords = self.emitter.on_masks(
-                    "s_cselect", dw.constant(-1, size), dw.constant(0, size)
-                )
-            if value.op != op.SELECT:  # logic sets scc to whether its result is not zero
-                self._note_scc(value)
-        return dwords
+        return self._by_permuting(value) or self.rules.select(value)
 
     def _by_permuting(self, value: Value) -> list[int]:
         if (value.op != op.PACK and value.op != op.OR) or value.type is not I32:
             return []
-        instruction = self.emitter.target.instruction("v_perm_b32")
-        if instruction is None or self.banks[value.id] == SCALAR:
+        if self.banks[value.id] == SCALAR or self.emitter.target.instruction("v_perm_b32") is None:
             return []
         found = Permutation(value, self.finished)
         if not found.pays():
             return []
         sources = [self.values.of(found.sources[-1]), self.values.of(found.sources[0])]
-        operation = self._emit(instruction.general, [*sources, dw.constant(found.selector)], {})
-        return operation.results[0].registers
-
-    def _by_rule(self, value: Value) -> list[int]:
-        match = Selection(value, self.banks)
-        rule = match.choose(self.rules[SCALAR if self.banks[value.id] == SCALAR else VECTOR])
-        if rule is None:
-            what = f"{op.NAMES[value.op]} of {value.type.text} on {self.emitter.target.name}"
-            raise self.function.error(f"unsupported: {what}", value)
-        return self._build(rule.result, match, self.values.size_of(value))
-
-    def _build(self, term: Term, match: Selection, size: int) -> list[int]:
-        """The dwords of a rule's result. `size` is how many a static term has here."""
-        kind = term.op
-        if kind == op.MACHINE:
-            return self._instruction(term, match)
-        if kind == terms.VARIABLE:
-            return self.values.of(match.bound[term.imm])
-        if term.static:
-            return dw.constant(match.evaluate(term), size)
-        if kind == op.EXTRACT:
-            return [self._build(term.args[0], match, 2)[term.imm]]
-        if kind == op.CONCAT:
-            return [self._build(arg, match, 1)[0] for arg in term.args]
-        if kind == op.RESULT:
-            assert self.last is not None
-            return self.last.results[term.imm].registers
-        assert kind == op.UNDEF
-        return [dw.ANYTHING]
-
-    def _instruction(self, term: Term, match: Selection) -> list[int]:
-        form = self.emitter.find(spelling(term, match.type, self.emitter.target)).general
-        modifiers = term.modifiers.copy()
-        if term.takes_values:
-            args = [match.bound[arg.imm] for arg in term.args]
-            form, sources = fold_sources(self.values, match.root, form, args, modifiers)
-        else:
-            slots = form.slots[form.result_count :]
-            sources = [
-                self._build(arg, match, slot.type.dwords)
-                for arg, slot in zip(term.args, slots, strict=True)
-            ]
-        if term.scc is not None:
-            self.set_scc(match.bound[term.scc.imm])
-        operation = self.last = self._emit(form, sources, modifiers)
-        return operation.results[0].registers if form.result_count else []
-
-    def _emit(self, form: Form, sources: list[list[int]], modifiers: dict[str, int]) -> Operation:
-        operation = self.emitter.emit(form, sources, modifiers)
-        if operation.flags & Flag.MATRIX:
-            operation.partner = 2
-            # Only the smallest MFMAs have read all their sources before they write.
-            if operation.results[0].size > 4 or not self.emitter.target.has(Feature.MFMA):
-                operation.flags |= Flag.EARLY_CLOBBER
-        elif form.instruction.name.startswith("v_fma_f"):
-            operation.partner = 2
-        elif form.instruction.name in ("v_mad_u64_u32", "v_mad_i64_i32"):
-            if self.emitter.target.has(Feature.MAD_FORWARDING_BUG):
-                operation.flags |= Flag.EARLY_CLOBBER
-        return operation
+        return self.emitter.run("v_perm_b32", *sources, dw.constant(found.selector))
 
     def _machine(self, value: Value) -> list[list[int]]:
         modifiers = dict(value.modifiers or {})
@@ -264,14 +175,12 @@ class _Selector:
         ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
         if ignores_exec and self.masks.regions.has_inactive_lanes(value):
             return [self._emit_apart(value, form, sources, modifiers)]
-        operation = self._emit(form, sources, modifiers)
+        operation = self.emitter.emit(form, sources, modifiers)
         operation.access = value.access
         if value.flags & op.WRITES:
             operation.flags |= Flag.SIDE_EFFECTS if value.access is None else Flag.STORES
         elif value.flags & op.READS:
             operation.flags |= Flag.LOADS
-        if operation.flags & Flag.SMEM and self.emitter.target.xnack:
-            operation.flags |= Flag.EARLY_CLOBBER
         return [result.registers for result in operation.results]
 
     def _emit_apart(
@@ -284,7 +193,7 @@ class _Selector:
             raise self.function.error(f"{message}, on {emitter.target.name}", value)
         banks = emitter.matrix_bank, emitter.vector_bank
         emitter.matrix_bank = emitter.vector_bank = WHOLE
-        result = self._emit(form, sources, modifiers).results[0]
+        result = emitter.emit(form, sources, modifiers).results[0]
         emitter.matrix_bank, emitter.vector_bank = banks
         return emitter.copy(
             result.registers, banks[0 if form.instruction.flags & Flag.MATRIX else 1]
@@ -327,17 +236,6 @@ class _Selector:
             d if d < 0 or code.is_per_lane(banks[d]) else self.emitter.copy([d], VECTOR)[0]
             for d in dwords
         ]
-
-    def _alloca(self, value: Value) -> list[int]:
-        assert value.access is not None
-        align = value.access.align
-        if value.args:
-            return self.boundary.dynamic_alloca(self.values.of(value.args[0]), align)
-        machine = self.emitter.function
-        offset = align_up(machine.frame_bytes, align)
-        machine.frame_bytes = offset + value.imm
-        machine.frame_align = max(machine.frame_align, align)
-        return self.boundary.frame_address(offset)
 
     def _call(self, value: Value, args: list[list[int]]) -> list[int]:
         emitter, symbol = self.emitter, value.symbol

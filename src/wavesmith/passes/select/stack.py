@@ -21,9 +21,8 @@ from wavesmith.ir.values import Access
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, VECTOR, Operation
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.inline_assembly import append_text
-from wavesmith.target.features import Feature
+from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.target.instructions import Flag, Form
 
 _ORDERED: Final = Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES
@@ -31,9 +30,10 @@ _ORDERED: Final = Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES
 
 @final
 class Stack:
-    def __init__(self, emitter: Emitter) -> None:
-        self.emitter = emitter
-        self.target = emitter.target
+    def __init__(self, rules: RuleSelector) -> None:
+        self.rules = rules
+        self.emitter = rules.emitter
+        self.target = rules.emitter.target
         self.buffered = uses_scratch_buffer(self.target)
         self.scale = stack_scale(self.target)
         self._shift = dw.constant(self.scale.bit_length() - 1)
@@ -49,18 +49,22 @@ class Stack:
             self._aligned_base = self.emitter.run("s_and_b32", beyond, dw.constant(-align))
         self.emitter.function.frame_start = start
 
-    def frame_address(self, offset: int) -> list[int]:
-        if self.emitter.function.is_kernel:
+    def allocate_in_frame(self, size: int, align: int) -> list[int]:
+        machine = self.emitter.function
+        offset = align_up(machine.frame_bytes, align)
+        machine.frame_bytes = offset + size
+        machine.frame_align = max(machine.frame_align, align)
+        if machine.is_kernel:
             return dw.constant(offset)
         if self._aligned_base:
-            return self._plus(self._aligned_base, offset)
-        return self.from_frame_pointer(self.emitter.function.frame_start + offset)
+            return self.rules.plus(self._aligned_base, offset)
+        return self.from_frame_pointer(machine.frame_start + offset)
 
     def from_frame_pointer(self, offset: int) -> list[int]:
         base = dw.registers_at(FRAME_POINTER)
         if self.buffered:
             base = self.emitter.run("s_lshr_b32", base, self._shift)
-        address = self._plus(base, offset) if offset else self.emitter.run("s_mov_b32", base)
+        address = self.rules.plus(base, offset) if offset else self.emitter.run("s_mov_b32", base)
         self._frame_offsets[address[0]] = offset
         return address
 
@@ -74,7 +78,7 @@ class Stack:
             return self.access_at(name, NO_BASE, known + offset & 0xFFFFFFFF, data)
         form = self._form(name)
         near = offset & form.modifiers["offset"].maximum
-        address = self._plus(address, offset - near)
+        address = self.rules.plus(address, offset - near)
         if self.buffered or self.emitter.bank_of(address[0]) != SCALAR:
             return self._emit(form, address, [], near, data)
         return self._emit(form, [], address, near, data)
@@ -85,7 +89,7 @@ class Stack:
         near = offset & form.modifiers["offset"].maximum
         far = (offset - near) * self.scale
         if base != NO_BASE:
-            scalar = self._plus(dw.registers_at(base), far)
+            scalar = self.rules.plus(dw.registers_at(base), far)
             if far and base == STACK_POINTER:
                 self._order_last()
         else:
@@ -122,7 +126,8 @@ class Stack:
         return start
 
     def _aligned(self, address: list[int], align: int) -> list[int]:
-        return self.emitter.run("s_and_b32", self._plus(address, align - 1), dw.constant(-align))
+        beyond = self.rules.plus(address, align - 1)
+        return self.emitter.run("s_and_b32", beyond, dw.constant(-align))
 
     def _largest(self, sizes: list[int]) -> list[int]:
         """Take the size of a lane that wants more than the last, until no lane does."""
@@ -150,14 +155,6 @@ class Stack:
         operation = self.emitter.block.operations[-1]
         operation.flags |= _ORDERED
         return operation
-
-    def _plus(self, address: list[int], offset: int) -> list[int]:
-        if not offset:
-            return address
-        name = "s_add_i32"
-        if self.emitter.bank_of(address[0]) != SCALAR:
-            name = "v_add_u32" if self.target.has(Feature.ADD_NO_CARRY) else "v_add_co_u32"
-        return self.emitter.run(name, address, dw.constant(offset))
 
     def _form(self, name: str) -> Form:
         return self.emitter.find(("buffer_" if self.buffered else "scratch_") + name).general

@@ -1,13 +1,13 @@
 """Where the selector keeps each value of the function."""
 
+from collections.abc import Callable
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1
-from wavesmith.ir.values import Value
+from wavesmith.ir.values import Function, Value
 from wavesmith.machine.code import SCALAR
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.boundary import Boundary
 from wavesmith.passes.select.emitter import Emitter
 
 _NOT_YET: Final[list[int]] = []
@@ -15,12 +15,26 @@ _NOT_YET: Final[list[int]] = []
 
 @final
 class Values:
-    def __init__(self, emitter: Emitter, boundary: Boundary, banks: list[int]) -> None:
+    def __init__(
+        self,
+        function: Function,
+        emitter: Emitter,
+        banks: list[int],
+        address: Callable[[Value], list[int]],
+    ) -> None:
+        self.function = function
         self.emitter = emitter
-        self.boundary = boundary
+        self.address = address  # makes that of a symbol
         self.banks = banks
         self.has_whole_wave = False
         self.dwords = [_NOT_YET] * len(banks)
+
+    def add(self, value: Value, bank: int, dwords: list[int]) -> Value:
+        """Take in a value that is not the function's."""
+        value.id = len(self.banks)
+        self.banks.append(bank)
+        self.dwords.append(dwords)
+        return value
 
     def of(self, value: Value) -> list[int]:
         if value.id >= 0:
@@ -29,7 +43,7 @@ class Values:
         if value.op == op.CONST:
             return dw.constant(-value.imm if value.type is I1 else value.imm, count)
         if value.op == op.ADDRESS:
-            return self.boundary.address(value.symbol, value.imm)
+            return self.address(value)
         return [dw.ANYTHING] * count
 
     def size_of(self, value: Value) -> int:
