@@ -152,8 +152,9 @@ class Run:
                 function = Function(machine.name, VOID)
                 self._jobs[function] = Job(function, machine)
                 self.options = self.options._replace(target=machine.target)
+        claim = f"the pass '{step.name}' takes"
         for job in self.jobs():
-            check_form(job.machine or job.function, step.takes, f"the pass '{step.name}' takes")
+            check_form(job.machine or job.function, step.takes, self.options.target, claim)
 
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
@@ -237,7 +238,7 @@ class Run:
             with IMPORTING:
                 from wavesmith.passes.verification import verify_pass
 
-            verify_pass(step, job.function, job.machine, job.analyses)
+            verify_pass(step, job.function, job.machine, self.options.target, job.analyses)
             self.note_time("verify")
         if self.observer is not None:
             self.observer(step.name, job, self)

@@ -54,7 +54,7 @@ from wavesmith.passes.select.lds_limit import lift_lds_limit
 from wavesmith.passes.select.selector import select_instructions
 from wavesmith.target.processors import Target
 
-SOURCE, LEGAL, SHAPED, SELECTED, ASSIGNED, PHYSICAL, FINISHED = Form
+SOURCE, EXPANDED, LEGAL, SHAPED, SELECTED, ASSIGNED, PHYSICAL, FINISHED = Form
 CLEAN_UP = ["fold-constants", "simplify-cfg"]
 
 # fmt: off
@@ -80,8 +80,8 @@ PIPELINE = Pipeline(
     # Legalise.
     ModulePass("lay-out-lds", lay_out_lds, SOURCE),
     Pass("check-limits", check_limits, SOURCE, needs=[Target]),
-    Pass("expand-loops", expand_loops, SOURCE, needs=[Target]),
-    Pass("legalise", legalise, SOURCE, LEGAL, needs=[Module, Options]),
+    Pass("expand-loops", expand_loops, SOURCE, EXPANDED, needs=[Target]),
+    Pass("legalise", legalise, EXPANDED, LEGAL, needs=[Module, Options]),
     # Combine.
     Pass("reduce-strength", reduce_strength, LEGAL, optional=True),
     Pass("merge-accesses", merge_accesses, LEGAL, needs=[Target]),

@@ -7,6 +7,7 @@ import pytest
 from lowering_support import bits_of, signed
 
 import wavesmith
+from wavesmith.abi.budget import lds_bytes
 from wavesmith.ir.reader import read_module
 from wavesmith.passes.emit.data import initial_bytes
 from wavesmith.passes.legalise.memory.lds import lay_out_lds
@@ -213,7 +214,7 @@ def test_a_function_sees_its_lds_at_one_address_in_every_kernel():
       ret void
     }""")
     lay_out_lds(module)
-    assert [module.functions[name].lds_bytes for name in ("one", "two")] == [208, 200]
+    assert [lds_bytes(module.functions[name]) for name in ("one", "two")] == [208, 200]
     addresses = {
         name: [value.args[0].imm for value in function.blocks[0].body if value.access]
         for name, function in module.functions.items()

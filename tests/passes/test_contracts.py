@@ -89,6 +89,20 @@ def test_an_unknown_name_lists_the_passes_in_order(option):
     assert listed == ["read", *[step.name for step in PIPELINE.passes]]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%r = frem float %x, %x\nstore float %r, ptr %p",
+        "%r = atomicrmw add ptr %p, i64 1 monotonic",
+    ],
+)
+def test_what_an_earlier_pass_must_expand_is_refused(line):
+    ir = f"define void @f(ptr %p, float %x) {{\n{line}\nret void\n}}"
+    with pytest.raises(wavesmith.Error, match=r"k\.ll:2:.*needs 'expand-loops'"):
+        driver.dump(ir, "k.ll", Options(TARGET, run_pass="legalise"))
+    assert breaches(ir, "gfx803") == {}
+
+
 def use_before_definition(function, *_):
     body = function.blocks[1].body
     body[:-1] = reversed(body[:-1])

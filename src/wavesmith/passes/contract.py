@@ -15,12 +15,13 @@ class Form(IntEnum):
     """In the order in which a function has them. `verification.py` checks each."""
 
     SOURCE = 0  # LLVM IR
-    LEGAL = 1  # generic SSA on whole dwords; see `ir/opcodes.py`
-    SHAPED = 2  # legal, with the CFG that `cfg/shape.py` describes
-    SELECTED = 3  # machine SSA
-    ASSIGNED = 4  # each register has its place, and values can still be followed
-    PHYSICAL = 5  # only places count
-    FINISHED = 6  # nothing but instructions
+    EXPANDED = 1  # LLVM IR with no operation that needs control flow of its own
+    LEGAL = 2  # generic SSA on whole dwords; see `ir/opcodes.py`
+    SHAPED = 3  # legal, with the CFG that `cfg/shape.py` describes
+    SELECTED = 4  # machine SSA
+    ASSIGNED = 5  # each register has its place, and values can still be followed
+    PHYSICAL = 6  # only places count
+    FINISHED = 7  # nothing but instructions
 
 
 class Pass:

@@ -13,9 +13,11 @@ from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.verifier import verify_instructions
 from wavesmith.machine.well_formed import check_after_assignment, check_before_assignment
 from wavesmith.passes.contract import Form, Pass
+from wavesmith.passes.legalise.expand_loops import needs_expanding
+from wavesmith.target.processors import Target
 
 
-def check_form(code: Function | MachineFunction, form: Form, claim: str) -> None:
+def check_form(code: Function | MachineFunction, form: Form, target: Target, claim: str) -> None:
     """`claim` starts the message, as in "the pass 'sink' takes"."""
     if isinstance(code, MachineFunction):
         if form == Form.SELECTED:
@@ -27,9 +29,12 @@ def check_form(code: Function | MachineFunction, form: Form, claim: str) -> None
         if form == Form.FINISHED:
             verify_instructions(code)
         return
-    if code.legal != (form > Form.SOURCE):
+    if code.legal != (form >= Form.LEGAL):
         raise code.error(f"{claim} {form.name.lower()} form")
     verify_function(code)
+    for value in code.operations() if form == Form.EXPANDED else []:
+        if needs_expanding(code, target, value):
+            raise code.error(f"{claim} expanded form, but this needs 'expand-loops'", value)
     problem = _shape_problem(code) if form == Form.SHAPED else ""
     if problem:
         raise code.error(f"{claim} shaped form, but {problem}")
@@ -51,19 +56,23 @@ def _shape_problem(function: Function) -> str:
 
 
 def verify_pass(
-    step: Pass, function: Function, machine: MachineFunction | None, kept: dict[type, Any]
+    step: Pass,
+    function: Function,
+    machine: MachineFunction | None,
+    target: Target,
+    kept: dict[type, Any],
 ) -> None:
     """What has been kept must equal what is worked out afresh, and is then replaced by that."""
     try:
         old = {kind: _SUMMARIES[kind](analysis) for kind, analysis in kept.items()}
         if machine is None:
             structure = _structure(function)
-            check_form(function, step.gives, "it must give")
+            check_form(function, step.gives, target, "it must give")
             function.sweep()
             if _structure(function) != structure:
                 raise function.error("its dominators, loops or use counts are out of date")
         else:
-            check_form(machine, step.gives, "it must give")
+            check_form(machine, step.gives, target, "it must give")
         for kind in kept:
             kept[kind] = kind(function if kind is Uniformity else machine)
             if _SUMMARIES[kind](kept[kind]) != old[kind]:

@@ -30,7 +30,7 @@ def expand_loops(function: Function, target: Target) -> bool:
     changed = False
     for block in function.blocks.copy():
         for value in block.body:
-            if _needs_expanding(function, target, value):
+            if _has_expansion(function, target, value):
                 _rewrite_block(function, target, block)
                 changed = True
                 break
@@ -39,7 +39,12 @@ def expand_loops(function: Function, target: Target) -> bool:
     return changed
 
 
-def _needs_expanding(function: Function, target: Target, value: Value) -> bool:
+def _has_expansion(function: Function, target: Target, value: Value) -> bool:
+    return needs_expanding(function, target, value) or _may_be_short(value)
+
+
+def needs_expanding(function: Function, target: Target, value: Value) -> bool:
+    """Whether `legalise` could not lower it."""
     opcode = value.op
     if opcode == op.CALL:
         name = value.symbol
@@ -52,12 +57,14 @@ def _needs_expanding(function: Function, target: Target, value: Value) -> bool:
         return access.bits == 64 and access.ordering != 0 and may_miss_scratch(target, access)
     if opcode == op.FREM:
         return not value.flags & op.AFN
-    return op.is_division(opcode) and (value.type.scalar.bits > 64 or _may_be_short(value))
+    return op.is_division(opcode) and value.type.scalar.bits > 64
 
 
 def _may_be_short(division: Value) -> bool:
     """Whether a 64-bit division should look for operands that fit dwords when it runs."""
-    if division.type is not I64 or division.args[1].op in (op.CONST, op.SHL):
+    if division.type is not I64 or not op.is_division(division.op):
+        return False
+    if division.args[1].op in (op.CONST, op.SHL):
         return False
     if division.op == op.UDIV or division.op == op.UREM:
         return not _is_a_dword(division.args[0], _DEPTH)
@@ -79,7 +86,7 @@ def _rewrite_block(function: Function, target: Target, block: Block) -> None:
     code = Splice(function, block)
     divided: dict[tuple[Value, Value, bool], list[Value]] = {}
     for value in body:
-        if value.replacement is not None or not _needs_expanding(function, target, value):
+        if value.replacement is not None or not _has_expansion(function, target, value):
             code.block.append(value)
             continue
         code.line = value.line

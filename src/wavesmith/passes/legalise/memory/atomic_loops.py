@@ -46,8 +46,8 @@ def needs_expanding(function: Function, target: Target, atomic: Value) -> bool:
 
 
 def expand(code: Splice, target: Target, atomic: Value) -> Value:
-    address = atomic.args[0]
-    if _access(atomic).space == PRIVATE:
+    address, access = atomic.args[0], _access(atomic)
+    if access.space == PRIVATE:
         return _unshared(code, atomic, address)
     if not _may_be_scratch(atomic):
         return _shared(code, target, atomic)
@@ -55,6 +55,8 @@ def expand(code: Splice, target: Target, atomic: Value) -> Value:
     private = code.intrinsic("amdgcn.addrspacecast.nonnull", pointer(PRIVATE), [address])
     own = _unshared(code, atomic, private)
     join = code.begin_else(otherwise)
+    access = atomic.access = access.resized(access.bits, access.align)
+    access.notes = [*access.notes, NOT_PRIVATE]
     shared = _shared(code, target, atomic)
     code.end_if(join)
     return shared if atomic.op == op.STORE else code.emit(op.PHI, atomic.type, [own, shared])
