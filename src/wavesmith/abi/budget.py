@@ -95,7 +95,3 @@ def longest_array(function: Function, options: Options) -> int:
     """The most dwords that may be indexed in registers: half of the budget."""
     budget = Budget(options.target, function, options.max_vgprs, options.min_occupancy)
     return budget.vgprs // 2
-
-
-def largest_work_group(function: Function) -> int:
-    return required_size(function) or workgroup_size(function)

@@ -11,7 +11,7 @@ from wavesmith.abi.arguments import (
 )
 from wavesmith.abi.budget import numbers_of, workgroup_size
 from wavesmith.abi.convention import WORKITEM_INPUTS
-from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS
+from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS, KernelStart
 from wavesmith.abi.needs import CallGraph
 from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
 from wavesmith.codeobject.unit import Argument, Launch, Resources
@@ -20,7 +20,6 @@ from wavesmith.ir.types import LOCAL, POINTER
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
-from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.features import Feature
 
 _SPACES: Final = ("generic", "global", "region", "local", "constant", "private")
@@ -174,6 +173,7 @@ def _settings(function: Function, machine: MachineFunction) -> dict[str, int]:
         settings[f"system_sgpr_workgroup_id_{name[-1]}"] = int(name in inputs)
     denormals = words.get("denormal-fp-math", "ieee")
     settings |= {
+        "user_sgpr_count": KernelStart(machine.target, inputs, machine.preloaded_dwords).user_sgprs,
         "user_sgpr_kernarg_preload_length": machine.preloaded_dwords,
         "system_vgpr_workitem_id": len([name for name in WORKITEM_INPUTS if name in inputs]) - 1,
         "float_denorm_mode_32": _denormal_mode(words.get("denormal-fp-math-f32", denormals)),
@@ -181,8 +181,7 @@ def _settings(function: Function, machine: MachineFunction) -> dict[str, int]:
         "ieee_mode": int(words.get("amdgpu-ieee") != "false"),
         "dx10_clamp": int(words.get("amdgpu-dx10-clamp") != "false"),
     }
-    fields = fields_of(machine.target)
-    return {name: setting for name, setting in settings.items() if name in fields}
+    return settings
 
 
 def _whole_numbers(texts: list[str], count: int) -> list[int]:

@@ -4,7 +4,8 @@ Bytes go straight into their section. A field that depends on a symbol is left a
 fixup, which `finish` either fills in or turns into a relocation.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Final, final
 
 from wavesmith.codeobject import descriptor
@@ -76,17 +77,6 @@ class _Fixup:
 
 
 @final
-class _Descriptor:
-    def __init__(
-        self, kernel: str, symbol: Symbol, settings: Mapping[str, int | Expression], origin: Origin
-    ) -> None:
-        self.kernel = kernel
-        self.symbol = symbol
-        self.settings = settings
-        self.origin = origin
-
-
-@final
 class ObjectBuilder(Output):
     def __init__(self, target: Target, version: int) -> None:
         super().__init__(target, version)
@@ -99,9 +89,8 @@ class ObjectBuilder(Output):
         self.variables: dict[str, int | Expression] = {}
         self.errors: list[tuple[Error, Origin]] = []  # those that `finish` found
         self._definitions: dict[str, Origin] = {}
-        self._sizes: list[tuple[Symbol, Expression, Origin]] = []
+        self._deferred: list[tuple[Callable[[Evaluator], None], Origin]] = []  # until `finish`
         self._fixups: list[_Fixup] = []
-        self._descriptors: list[_Descriptor] = []
 
     def symbol(self, name: str) -> Symbol:
         if name not in self.symbols:
@@ -148,7 +137,7 @@ class ObjectBuilder(Output):
         if isinstance(size, int):
             self.symbol(name).size = size
         else:
-            self._sizes.append((self.symbol(name), size, self.origin))
+            self._deferred.append((partial(_set_size, self.symbol(name), size), self.origin))
 
     def instruction(self, inst: Inst) -> None:
         self.encoded(inst, encode(inst, self.target))
@@ -208,7 +197,7 @@ class ObjectBuilder(Output):
         self.data(bytes(descriptor.ENTRY_OFFSET))
         self.value(reference(kernel, "rel64", descriptor.ENTRY_OFFSET), 8)
         self.data(bytes(descriptor.DESCRIPTOR_SIZE - descriptor.ENTRY_OFFSET - 8))
-        self._descriptors.append(_Descriptor(kernel, symbol, settings, self.origin))
+        self._deferred.append((partial(_encode_descriptor, symbol, settings), self.origin))
 
     def metadata(self, document: Document) -> None:
         resumed = self.section
@@ -230,21 +219,13 @@ class ObjectBuilder(Output):
                 self.errors.append((error, origin))
                 if len(self.errors) >= _MOST_FAULTY_DEFINITIONS:
                     break
-        for symbol, size, origin in self._sizes:
+        # Fixups come last, since a descriptor has one inside it.
+        self._deferred += [(partial(_resolve, fixup), fixup.origin) for fixup in self._fixups]
+        for step, origin in self._deferred:
             try:
-                symbol.size = evaluator.constant(size)
+                step(evaluator)
             except Error as error:
                 self.errors.append((error, origin))
-        for pending in self._descriptors:
-            try:
-                self._encode_descriptor(pending, evaluator)
-            except Error as error:
-                self.errors.append((error, pending.origin))
-        for fixup in self._fixups:
-            try:
-                _resolve(fixup, evaluator.value(fixup.value))
-            except Error as error:
-                self.errors.append((error, fixup.origin))
         file = ObjectFile(OS_ABI_HSA, self.version - ABI_VERSION_BIAS, elf_flags(self.target))
         file.sections = list(self.sections.values())
         file.symbols = self._kept_symbols()
@@ -255,13 +236,6 @@ class ObjectBuilder(Output):
             raise Error(f"section {self.section.name} can hold only zeros")
         self._fixups.append(_Fixup(self.section, size, value, relative, self.origin))
         return self._fixups[-1]
-
-    def _encode_descriptor(self, pending: _Descriptor, evaluator: Evaluator) -> None:
-        given = {name: evaluator.constant(value) for name, value in pending.settings.items()}
-        data = descriptor.encode_descriptor(descriptor.complete(given, self.target), self.target)
-        section, offset = pending.symbol.section, pending.symbol.offset
-        assert section is not None
-        section.data[offset : offset + len(data)] = data
 
     def _kept_symbols(self) -> list[Symbol]:
         needed = {section.group for section in self.sections.values()}
@@ -317,7 +291,22 @@ def _settle(symbol: Symbol, value: Value) -> None:
         symbol.size = symbol.size or (0 if value.constant else value.plus.size)
 
 
-def _resolve(fixup: _Fixup, value: Value) -> None:
+def _set_size(symbol: Symbol, size: Expression, evaluator: Evaluator) -> None:
+    symbol.size = evaluator.constant(size)
+
+
+def _encode_descriptor(
+    symbol: Symbol, settings: Mapping[str, int | Expression], evaluator: Evaluator
+) -> None:
+    given = {name: evaluator.constant(value) for name, value in settings.items()}
+    target = evaluator.target
+    data = descriptor.encode_descriptor(descriptor.complete(given, target), target)
+    assert symbol.section is not None
+    symbol.section.data[symbol.offset : symbol.offset + len(data)] = data
+
+
+def _resolve(fixup: _Fixup, evaluator: Evaluator) -> None:
+    value = evaluator.value(fixup.value)
     symbol, addend, relative = value.plus, value.constant, fixup.relative
     for each in (symbol, value.minus):
         if each is not None and not each.is_defined and each.binding == Binding.LOCAL:

@@ -42,7 +42,6 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 _PREFETCH_UNIT: Final = 128
-_SYSTEM_SGPRS: Final = ("id_x", "id_y", "id_z", "info")
 
 
 def to_assembly(unit: Unit) -> str:
@@ -75,16 +74,6 @@ def to_code_object(unit: Unit) -> bytes:
 def hidden_offset(launch: Launch) -> int:
     """Where the hidden arguments start, after the kernel's own."""
     return align_up(_explicit_size(launch), POINTER_SIZE)
-
-
-def user_sgpr_count(launch: Launch, target: Target) -> int:
-    """The work-group ids follow these. Some chips must be made to fill 16 SGPRs in all."""
-    count = descriptor.user_sgprs(launch.settings)
-    if not (target.has(Feature.USER_SGPR_INIT16_BUG) and target.wave_size == 32):
-        return count
-    settings = {"system_sgpr_workgroup_id_x": 1} | launch.settings
-    system = sum([settings.get(f"system_sgpr_workgroup_{name}", 0) for name in _SYSTEM_SGPRS])
-    return max(count, descriptor.MAX_USER_SGPRS - system)
 
 
 def _emit_unit(unit: Unit, output: Output) -> None:
@@ -226,7 +215,6 @@ def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[
         "group_segment_fixed_size": used.lds_bytes,
         "private_segment_fixed_size": used.scratch_bytes,
         "kernarg_size": kernarg_size(launch),
-        "user_sgpr_count": user_sgpr_count(launch, target),
         "uses_dynamic_stack": int(used.dynamic_stack),
         "enable_private_segment": int(used.scratch_bytes > 0 or used.dynamic_stack),
         "next_free_vgpr": max(total_vgprs(target, used.vgprs, used.agprs), 1),

@@ -20,7 +20,7 @@ _GENERIC_VERSION: Final = 1 << 24
 def check_version(version: int, target: Target) -> None:
     if not OLDEST_VERSION <= version <= DEFAULT_VERSION:
         raise Error(f"code object version {version} is not supported; 4, 5 and 6 are")
-    if _is_generic(target) and version < 6:
+    if target.processor.is_generic and version < 6:
         raise Error(f"{target.name} needs code object version 6")
 
 
@@ -40,7 +40,7 @@ def full_id(target: Target) -> str:
 
 
 def elf_flags(target: Target) -> int:
-    flags = target.elf_machine | (_GENERIC_VERSION if _is_generic(target) else 0)
+    flags = target.processor.elf_machine | (_GENERIC_VERSION if target.processor.is_generic else 0)
     flags |= target.xnack << SETTING_SHIFTS["xnack"]
     return flags | target.sramecc << SETTING_SHIFTS["sramecc"]
 
@@ -56,10 +56,6 @@ def target_from_flags(flags: int, switches: list[str]) -> Target:
         if flags >> shift & 3 > ANY
     ]
     return get_target(names[0], ",".join(settings + switches))
-
-
-def _is_generic(target: Target) -> bool:
-    return target.name.endswith("-generic")
 
 
 def file_target(file: ObjectFile) -> Target:

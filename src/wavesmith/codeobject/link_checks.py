@@ -24,7 +24,7 @@ _DEVICE_LIBRARY: Final[dict[str, tuple[str, ...]]] = {
 
 
 def call_modes(target: Target) -> int:
-    return target.wave_size | (_SPLIT if target.tg_split or not target.cu_mode else 0)
+    return target.wave_size | (_SPLIT if target.splits_groups else 0)
 
 
 def is_mark(name: str) -> bool:

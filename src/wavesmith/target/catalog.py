@@ -70,6 +70,7 @@ class Processor:
         self.name = name
         self.group = group
         self.generation = int(group[3:].partition(".")[0])
+        self.is_generic = name.endswith("-generic")
         self.elf_machine = elf_machine
         self.aliases = aliases
         self.bit = bit
@@ -112,10 +113,10 @@ def on(terms: str) -> int:
     """The processors that `terms` names, as in `"gfx7 gfx9..gfx10.1 gfx12+ -gfx908"`.
 
     A term is a processor, a group or a generation; `a..b` is a run and `a+` runs to the end.
-    A term after `-` is taken out of those before it.
+    A term after `-` is taken out of those before it. Commas may stand for the spaces.
     """
     chosen = 0
-    for term in terms.split():
+    for term in terms.replace(",", " ").split():
         if term[0] == "-":
             chosen &= ~on(term[1:])
         elif term[-1] == "+":

@@ -19,7 +19,7 @@ from wavesmith.target.registers import (
     register_name,
     scalar_alignment,
 )
-from wavesmith.target.table import read_table
+from wavesmith.target.table import by_name, read_table
 
 # A shape is a count of dwords, or one of these.
 LOW_HALF: Final = 0
@@ -32,18 +32,7 @@ _WIDE: Final = [*range(3, 13), 16, 32]
 _SHAPES: Final = {"low": [LOW_HALF], "high": [HIGH_HALF], "tuples": [2, *_WIDE], "wide": _WIDE}
 _HALF_SUFFIXES: Final = {LOW_HALF: ".l", HIGH_HALF: ".h"}
 _LONE_REGISTERS: Final = {"scc": SCC, "mode": MODE, "pc": PC}
-_BANKS: Final = {
-    "sgpr": Bank.SGPR,
-    "vgpr": Bank.VGPR,
-    "agpr": Bank.AGPR,
-    "ttmp": Bank.TTMP,
-    "special": Bank.SPECIAL,
-    "m0": Bank.M0,
-    "exec": Bank.EXEC,
-    "null": Bank.NULL,
-    "status": Bank.STATUS,
-    "lds_direct": Bank.LDS_DIRECT,
-}
+_BANKS: Final = by_name(Bank)
 
 
 def physical_register(number: int, shape: int = 1) -> int:
@@ -106,17 +95,14 @@ class RegisterClass:
 @cache
 def register_classes() -> list[RegisterClass]:
     classes = []
-    for line in read_table("classes").splitlines():
-        if line and line[0] != "#":
-            name, order, sizes, *members = line.split()
-            shapes = [
-                shape
-                for size in sizes.split(",")
-                for shape in _SHAPES.get(size) or [int(size) // 32]
-            ]
-            rank = NO_ORDER if order == "-" else int(order)
-            for group in [[shape] for shape in shapes] if "{" in name else [shapes]:
-                classes.append(RegisterClass(name.format(bits=32 * group[0]), rank, group, members))
+    for line in read_table("classes"):
+        name, order, sizes, *members = line.split()
+        shapes = [
+            shape for size in sizes.split(",") for shape in _SHAPES.get(size) or [int(size) // 32]
+        ]
+        rank = NO_ORDER if order == "-" else int(order)
+        for group in [[shape] for shape in shapes] if "{" in name else [shapes]:
+            classes.append(RegisterClass(name.format(bits=32 * group[0]), rank, group, members))
     return classes
 
 

@@ -8,29 +8,20 @@ from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
 from wavesmith.lazy import cached_property
 from wavesmith.target import classes
-from wavesmith.target.features import Feature, feature_table
-from wavesmith.target.forms.builder import IMMEDIATE_KINDS
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Instruction
 from wavesmith.target.operands import Immediates, Kind, OperandType
 from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, SCC, Bank
+from wavesmith.target.table import by_name
 
 _LIMITS = (
     *("wave_size", "max_waves", "addressable_sgprs", "addressable_vgprs", "addressable_agprs"),
     *("total_vgprs", "vgpr_granule", "lds_bytes", "lds_granule", "constant_bus_limit"),
 )
-_KINDS = {kind: word for word, kind in IMMEDIATE_KINDS.items()} | {
-    Kind.REGISTER: "register",
-    Kind.MEMORY: "memory",
-    Kind.IMMEDIATE: "immediate",
-    Kind.PC_RELATIVE: "pc_relative",
-}
-_IMMEDIATES = {
-    Immediates.NONE: "none",
-    Immediates.INLINE: "inline",
-    Immediates.LITERAL: "literal",
-    Immediates.ONLY_LITERAL: "only_literal",
-}
+_KINDS = {kind: name for name, kind in by_name(Kind).items()}
+_IMMEDIATES = {bits: name for name, bits in by_name(Immediates).items()}
+_FLAGS = {name: bit for name, bit in by_name(Flag).items() if bit.bit_count() == 1}
 
 
 class RegisterInfo(NamedTuple):
@@ -97,7 +88,7 @@ class Description:
     @property
     @interruptible
     def features(self) -> tuple[str, ...]:
-        return tuple(name for name, on in feature_table().items() if self._target.has(on))
+        return tuple(name for name, on in by_name(Feature).items() if self._target.has(on))
 
     @property
     @interruptible
@@ -201,8 +192,3 @@ class Description:
                 _IMMEDIATES[operand.immediates],
             )
         return self._operand_types[operand]
-
-
-_FLAGS = {
-    name.lower(): bit for name, bit in vars(Flag).items() if name.isupper() and bit.bit_count() == 1
-}

@@ -189,8 +189,3 @@ class Feature:
     TRANS_USE_HAZARD: Final = on("gfx11.0")
     WAVE64_FORWARDING_HAZARDS: Final = on("gfx11")
     SGPR_READ_HAZARD: Final = on("gfx12")
-
-
-def feature_table() -> dict[str, int]:
-    """Every feature by its lower-case name."""
-    return {name.lower(): value for name, value in vars(Feature).items() if name.isupper()}

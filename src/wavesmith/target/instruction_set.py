@@ -9,7 +9,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.forms import dual, memory, packed, scalar, vector
 from wavesmith.target.forms.builder import Chip
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction, Variant
-from wavesmith.target.table import Row, all_rows, row_named
+from wavesmith.target.table import Row, all_rows, by_name, row_named
 
 _VECTOR: Final = Flag.VALU | Flag.READS_EXEC
 _MATRIX: Final = _VECTOR | Flag.PACKED | Flag.MATRIX
@@ -40,26 +40,9 @@ _FORMATS: Final[dict[str, tuple[int, Callable[[Chip, Instruction, Row], None]]]]
     "scratch": (Flag.SCRATCH | Flag.READS_EXEC, memory.add_flat_forms),
 }
 
-_FLAG_NOTES: Final = {
-    "loads": Flag.LOADS,
-    "stores": Flag.STORES,
-    "atomic": Flag.ATOMIC | Flag.LOADS | Flag.STORES,
-    "branch": Flag.BRANCH,
-    "side_effects": Flag.SIDE_EFFECTS,
-    "commutative": Flag.COMMUTATIVE,
-    "transcendental": Flag.TRANSCENDENTAL,
-    "dot": Flag.DOT,
-    "cross_lane": Flag.CROSS_LANE,
-    "early_clobber": Flag.EARLY_CLOBBER,
-    "one_constant": Flag.ONE_CONSTANT,
-    "reads_scc": Flag.READS_SCC,
-    "writes_scc": Flag.WRITES_SCC,
-    "reads_vcc": Flag.READS_VCC,
-    "reads_exec": Flag.READS_EXEC,
-    "writes_exec": Flag.WRITES_EXEC,
-    "reads_m0": Flag.READS_M0,
-    "writes_m0": Flag.WRITES_M0,
-}
+# The notes that set flags. A unit's flag comes from the format, and `lds` is another note.
+_FLAG_NOTES: Final = {name: bit for name, bit in by_name(Flag).items() if bit >= Flag.LOADS}
+_FLAG_NOTES["atomic"] |= Flag.LOADS | Flag.STORES
 
 # Words of a name that trade places when the first two sources do.
 _OPPOSITES: Final = [

@@ -38,11 +38,10 @@ class Layouts:
     def __init__(self, processor: Processor) -> None:
         self._entries: dict[str, list[str]] = {}
         self._layouts: dict[str, Layout] = {}
-        for line in read_table("layouts").splitlines():
-            if line and line[0] != "#":
-                name, processors, entries = line.split(None, 2)
-                if processor.has(on(processors)):
-                    self._entries.setdefault(name, []).append(entries)
+        for line in read_table("layouts"):
+            name, processors, entries = line.split(None, 2)
+            if processor.has(on(processors)):
+                self._entries.setdefault(name, []).append(entries)
 
     def has(self, name: str) -> bool:
         return name in self._entries

@@ -27,13 +27,12 @@ def names_of(kind: str, processor: Processor) -> Names:
 @cache
 def _read(processor: Processor) -> dict[str, Names]:
     kinds: dict[str, Names] = {}
-    for line in read_table("names").splitlines():
-        if line and line[0] != "#":
-            kind, name, value, processors = line.split()
-            names = kinds.setdefault(kind, Names())
-            if processor.has(on(processors)):
-                names.values[name] = int(value, 0)
-                names.names.setdefault(int(value, 0), name)
-            else:
-                names.elsewhere.add(name)
+    for line in read_table("names"):
+        kind, name, value, processors = line.split()
+        names = kinds.setdefault(kind, Names())
+        if processor.has(on(processors)):
+            names.values[name] = int(value, 0)
+            names.names.setdefault(int(value, 0), name)
+        else:
+            names.elsewhere.add(name)
     return kinds

@@ -28,7 +28,6 @@ class Target(Parameters):
     def __init__(self, processor: Processor, switches: dict[str, bool]) -> None:
         self.processor = processor
         self.name = processor.name
-        self.elf_machine = processor.elf_machine
         self.switches = switches  # the modes, and the optional features that are off
         self._bit = processor.bit
 
@@ -42,6 +41,8 @@ class Target(Parameters):
         self.sramecc = self._setting(Feature.SRAMECC, "sramecc")
         self.cu_mode = not self.has(Feature.WGP_MODE) or switches.get("cumode", False)
         self.tg_split = self.has(Feature.TG_SPLIT) and switches.get("tgsplit", False)
+        self.splits_groups = self.tg_split or not self.cu_mode  # over several compute units
+        self.lds_misaligned_bug = self.has(Feature.LDS_MISALIGNED_BUG) and not self.cu_mode
         self.precise_memory = switches.get("precise-memory", False)  # a wait after each access
         self.preloads = self._unless_off(Feature.KERNARG_PRELOAD, "kernarg-preload")
         self.packs_fp32 = self._unless_off(Feature.PACKED_FP32, "packed-fp32-ops")
@@ -97,7 +98,7 @@ class Target(Parameters):
     @property
     def version(self) -> tuple[int, int, int]:
         """Major, minor and stepping; of a generic target, those of its group."""
-        if self.name.endswith("-generic"):
+        if self.processor.is_generic:
             return self.processor.generation, int(self.processor.group.partition(".")[2] or "0"), 0
         return self.processor.generation, int(self.name[-2]), int(self.name[-1], 16)
 

@@ -69,12 +69,19 @@ class Bank:
     SCALAR: Final = SGPR | TTMP | SPECIAL | M0 | EXEC | NULL | STATUS
 
 
+# The numbered registers: bank -> prefix, first number, count.
+FILES: Final = {
+    Bank.SGPR: ("s", SGPR0, SGPR_COUNT),
+    Bank.TTMP: ("ttmp", TTMP0, 16),
+    Bank.VGPR: ("v", VGPR0, VGPR_COUNT),
+    Bank.AGPR: ("a", AGPR0, VGPR_COUNT),
+}
+
+
 def _bank_table() -> list[int]:
     banks = [0] * OPERAND_COUNT
     for first, count, bank in (
-        (SGPR0, SGPR_COUNT, Bank.SGPR),
         (VCC, 2, Bank.SPECIAL),
-        (TTMP0, 16, Bank.TTMP),
         (M0, 1, Bank.M0),
         (NULL, 1, Bank.NULL),
         (EXEC, 2, Bank.EXEC),
@@ -84,8 +91,7 @@ def _bank_table() -> list[int]:
         (SHARED_BASE, 5, Bank.STATUS),
         (VCCZ, 3, Bank.STATUS),
         (LDS_DIRECT, 1, Bank.LDS_DIRECT),
-        (VGPR0, VGPR_COUNT, Bank.VGPR),
-        (AGPR0, VGPR_COUNT, Bank.AGPR),
+        *[(first, count, bank) for bank, (_, first, count) in FILES.items()],
         (OFF, 1, Bank.OFF),
     ):
         banks[first : first + count] = [bank] * count
@@ -155,13 +161,6 @@ SINGLE_NAMES: Final = {
     SCC: "src_scc",
     LDS_DIRECT: "src_lds_direct",
     OFF: "off",
-}
-# The numbered registers: bank -> prefix, first number, count.
-FILES: Final = {
-    Bank.SGPR: ("s", SGPR0, SGPR_COUNT),
-    Bank.TTMP: ("ttmp", TTMP0, 16),
-    Bank.VGPR: ("v", VGPR0, VGPR_COUNT),
-    Bank.AGPR: ("a", AGPR0, VGPR_COUNT),
 }
 
 

@@ -35,12 +35,12 @@ class Switch:
         self.pattern = cells[3] if len(cells) > 3 else ""
 
     def is_on(self, processor: Processor) -> bool:
-        return self.processors != "-" and processor.has(on(self.processors.replace(",", " ")))
+        return self.processors != "-" and processor.has(on(self.processors))
 
 
 @cache
 def switch_table() -> dict[str, Switch]:
-    rows = [line.split() for line in read_table("switches").splitlines() if line[0] != "#"]
+    rows = [line.split() for line in read_table("switches")]
     return {cells[0]: Switch(cells) for cells in rows}
 
 

@@ -44,15 +44,26 @@ class Row:
         return note in self.notes or (by_default and "no_" + note not in self.notes)
 
 
-def read_table(name: str) -> str:
+def by_name(constants: type) -> dict[str, int]:
+    """The constants of a class, by the lower-case names that tables and `describe` use."""
+    return {name.lower(): value for name, value in vars(constants).items() if name.isupper()}
+
+
+def _read_file(name: str) -> str:
     path = os.path.join(os.path.dirname(__file__), "tables", name + ".txt")
     with open(path, encoding="utf-8") as file:
         return file.read()
 
 
+def read_table(*names: str) -> list[str]:
+    """The lines of these tables that are not blank or comments."""
+    lines = [line for name in names for line in _read_file(name).splitlines()]
+    return [line for line in lines if line and line[0] != "#"]
+
+
 @cache
 def _text() -> str:
-    return "\n".join([read_table(name) for name in _TABLES])
+    return "\n".join([_read_file(name) for name in _TABLES])
 
 
 def _read_row(cells: list[str], processor: Processor, condition: str = "") -> Row | None:
@@ -62,17 +73,17 @@ def _read_row(cells: list[str], processor: Processor, condition: str = "") -> Ro
         return None
     row = Row(cells[0], cells[1], cells[2], int(opcode, 16))
     if condition:
-        family = row.name.split("_")[2]
+        family = _family(row.name)
         row.name = row.spellings[0] = row.name.replace(family, condition)
         row.opcode += _FAMILIES[family].index(condition)
     for note in cells[_NOTES_COLUMN:]:
         _read_note(note, row, processor)
-    return row if "on" not in row.notes or _is_among(processor, row.notes["on"]) else None
+    return row if "on" not in row.notes or processor.has(on(row.notes["on"])) else None
 
 
 def _read_note(text: str, row: Row, processor: Processor) -> None:
     note, _, processors = text.partition("@")
-    if processors and not _is_among(processor, processors):
+    if processors and not processor.has(on(processors)):
         return
     since, colon, spelling = note.partition(":")
     if not colon:
@@ -82,10 +93,6 @@ def _read_note(text: str, row: Row, processor: Processor) -> None:
         # Assemblers go on taking the names that GFX11 and GFX12 replaced.
         is_kept = on(since) & Feature.GFX11_INSTS != 0
         row.spellings = [*row.spellings, spelling] if is_kept else [spelling]
-
-
-def _is_among(processor: Processor, processors: str) -> bool:
-    return processor.has(on(processors.replace(",", " ")))
 
 
 def _search(name: str, processor: Processor, condition: str) -> Row | None:
@@ -115,11 +122,9 @@ def row_named(name: str, processor: Processor) -> Row | None:
 
 def all_rows(processor: Processor) -> list[Row]:
     rows = []
-    for line in _text().splitlines():
-        if not line or line[0] == "#":
-            continue
+    for line in read_table(*_TABLES):
         cells = line.split()
-        for condition in _FAMILIES[cells[0].split("_")[2]] if "{" in cells[0] else [""]:
+        for condition in _FAMILIES.get(_family(cells[0]), [""]):
             row = _read_row(cells, processor, condition)
             if row is not None:
                 rows.append(row)
@@ -130,12 +135,13 @@ def all_rows(processor: Processor) -> list[Row]:
 def every_spelling() -> frozenset[str]:
     """The mnemonics of all processors together."""
     spellings = set()
-    for line in _text().splitlines():
-        if line and line[0] != "#":
-            cells = line.split()
-            family = cells[0].split("_")[2] if "{" in cells[0] else ""
-            spellings.update(
-                [cells[0].replace(family, word) for word in _FAMILIES.get(family, [""])]
-            )
-            spellings.update([note.partition(":")[2] for note in cells[_NOTES_COLUMN:]])
+    for line in read_table(*_TABLES):
+        cells = line.split()
+        family = _family(cells[0])
+        spellings.update([cells[0].replace(family, word) for word in _FAMILIES.get(family, [""])])
+        spellings.update([note.partition(":")[2] for note in cells[_NOTES_COLUMN:]])
     return frozenset(spellings - {""})
+
+
+def _family(name: str) -> str:
+    return name.split("_")[2] if "{" in name else ""

@@ -13,7 +13,7 @@ from wavesmith.abi.arguments import (
     kernel_argument_layout,
 )
 from wavesmith.abi.budget import (
-    largest_work_group,
+    launched_size,
     required_shape,
 )
 from wavesmith.ir import opcodes as op
@@ -89,7 +89,7 @@ def load_kernel_arguments(context: Context) -> None:
 
 
 def lower_workitem_id(context: Context, source: Value, args: list[Value]) -> Value:
-    limits = required_shape(context.function) or [largest_work_group(context.function)] * 3
+    limits = required_shape(context.function) or [launched_size(context.function)] * 3
     axis = "xyz".index(source.symbol[-1])
     if limits[axis] == 1:
         return context.build.const(0)

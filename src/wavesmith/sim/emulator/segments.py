@@ -21,7 +21,7 @@ from wavesmith.target.registers import FLAT_SCRATCH, M0
 
 
 def misaligned_lds_fails(target: Target, width: int) -> bool:
-    return width > 4 and target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode
+    return width > 4 and target.lds_misaligned_bug
 
 
 def in_lds(

@@ -10,24 +10,13 @@ from wavesmith.target.layouts import Layouts
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
 from wavesmith.target.registers import VCC, Bank, hardware_codes
+from wavesmith.target.table import by_name
 
 WRITABLE: Final = Bank.SCALAR & ~Bank.STATUS
 
 # The operands of a row that are no registers.
-IMMEDIATE_KINDS: Final = {
-    "imm": Kind.IMMEDIATE,
-    "label": Kind.PC_RELATIVE,
-    "hex": Kind.HEX,
-    "signed_hex": Kind.SIGNED_HEX,
-    "hwreg": Kind.HWREG,
-    "waitcnt": Kind.WAITCNT,
-    "depctr": Kind.DEPCTR,
-    "delay": Kind.DELAY,
-    "sendmsg": Kind.SENDMSG,
-    "gpr_index": Kind.GPR_INDEX,
-    "endpgm": Kind.ENDPGM,
-    "version": Kind.VERSION,
-}
+IMMEDIATE_KINDS: Final = {name: kind for name, kind in by_name(Kind).items() if kind >= Kind.HEX}
+IMMEDIATE_KINDS.update(imm=Kind.IMMEDIATE, label=Kind.PC_RELATIVE)
 
 # What a prefix such as `v:` leaves of the banks and immediates that the format would allow.
 _RESTRICTIONS: Final = {

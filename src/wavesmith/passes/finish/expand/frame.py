@@ -38,7 +38,6 @@ def lower_frame(function: MachineFunction) -> None:
         saves = Saves(function, written, touched, moves_stack)
         prologue = saves.prologue()
 
-    has_assembly = False
     for block in function.blocks:
         lowered = prologue if block is function.blocks[0] else []
         for operation in block.operations:
@@ -52,11 +51,10 @@ def lower_frame(function: MachineFunction) -> None:
                 lowered.append(_return(function, operation))
             elif kind != code.START and kind != code.UNDEFINED:
                 lowered.append(operation)
-                has_assembly = has_assembly or kind == code.ASSEMBLY
         block.operations = lowered
         block.phis = []
         block.memory_phis = []
-    if has_assembly:
+    if function.has_kind(code.ASSEMBLY):
         with IMPORTING:
             from wavesmith.passes.finish.expand.inline_assembly import (
                 expand_assembly,  # and the assembler

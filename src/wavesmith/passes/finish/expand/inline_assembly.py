@@ -8,6 +8,7 @@ import re
 from typing import Final, final
 
 from wavesmith.assembler.inline import parse_inline
+from wavesmith.codeobject.builder import is_branch
 from wavesmith.codeobject.unit import Align, Label
 from wavesmith.errors import Error
 from wavesmith.machine import code
@@ -17,7 +18,6 @@ from wavesmith.mc.expressions import SYMBOL
 from wavesmith.mc.inst import Inst
 from wavesmith.passes.finish.build import renumber
 from wavesmith.target.instructions import Flag
-from wavesmith.target.operands import Kind
 from wavesmith.target.registers import BANK_OF, LITERAL, M0, Bank, register_name
 
 _OPERAND: Final = r"\$\$|\$\{(\d+)\}"
@@ -38,10 +38,6 @@ def expand_assembly(function: MachineFunction) -> None:
         blocks[-1].succs = succs
     function.blocks = blocks
     renumber(blocks)
-
-
-def _is_branch(inst: Inst) -> bool:
-    return any(slot.type.kind == Kind.PC_RELATIVE for slot in inst.form.slots)
 
 
 @final
@@ -67,7 +63,7 @@ class _Expansion:
         except Error as error:
             raise Error(error.message, "", self.operation.line, 1) from None
         measures = any(
-            isinstance(line, Inst) and line.expression and not _is_branch(line) for line in lines
+            isinstance(line, Inst) and line.expression and not is_branch(line) for line in lines
         )
         for comment in re.findall(_COMMENT, text):
             if comment:
@@ -122,7 +118,7 @@ class _Expansion:
     def _instruction(self, inst: Inst) -> None:
         operation = self._operation_of(inst)
         block = self.blocks[-1]
-        if not _is_branch(inst):
+        if not is_branch(inst):
             operation.symbol = "" if inst.expression is None else str(inst.expression)
             block.operations.append(operation)
             return

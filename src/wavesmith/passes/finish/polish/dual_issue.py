@@ -9,7 +9,7 @@ from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
-from wavesmith.passes.finish.build import any_overlap, are_independent, is_boundary
+from wavesmith.passes.finish.build import any_overlap, can_cross, is_boundary
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction
 from wavesmith.target.processors import Target
@@ -139,19 +139,10 @@ def _share_scalars(sources: list[Operand]) -> bool:
 
 
 def _meeting_place(placed: list[Operation | None], earlier: _Single, later: _Single) -> int:
-    if _can_cross(earlier.operation, placed, earlier.position + 1, later.position):
+    between = [each for each in placed[earlier.position + 1 : later.position] if each is not None]
+    if can_cross(earlier.operation, between):
         return later.position
-    if _can_cross(later.operation, placed, earlier.position + 1, later.position):
-        return earlier.position
-    return -1
-
-
-def _can_cross(moved: Operation, placed: list[Operation | None], start: int, end: int) -> bool:
-    for position in range(start, end):
-        other = placed[position]
-        if other is not None and not are_independent(moved, other):
-            return False
-    return True
+    return earlier.position if can_cross(later.operation, between) else -1
 
 
 def _dual(target: Target, first: Operation, x: _Half, second: Operation, y: _Half) -> Operation:

@@ -5,14 +5,15 @@ Sets of kinds and sets of registers are both integers, with a bit for each.
 
 from typing import Final
 
+from wavesmith.abi.convention import ALL_AGPRS, ALL_VGPRS
 from wavesmith.machine.code import Operand, Operation
-from wavesmith.machine.places import register_set
+from wavesmith.machine.places import register_set, span
 from wavesmith.passes.finish import counters
 from wavesmith.passes.finish.build import any_overlap, loads_to_lds
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag, Form, Variant
-from wavesmith.target.registers import AGPR0, EXEC, EXECZ, M0, NULL, OFF, VCC, VCCZ, VGPR0
+from wavesmith.target.registers import EXEC, EXECZ, M0, NULL, VCC, VCCZ, VGPR0
 
 _BY_FLAG: Final = {
     "salu": Flag.SALU,
@@ -68,7 +69,7 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
         return kinds | _wait_kinds(operation, waits)
     if kinds & _SETREG and _sets_vskip(operation):
         kinds |= KINDS["sets_vskip"]
-    writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & FILES["exec"]
+    writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & _EXEC
     return kinds | KINDS["sets_exec"] if writes_exec else kinds
 
 
@@ -156,22 +157,19 @@ def operand_named(operation: Operation, name: str) -> Operand | None:
     return operation.results[index] if index < first else operation.sources[index - first]
 
 
-def _run(first: int, end: int) -> int:
-    return (1 << end) - (1 << first)
-
-
+_EXEC: Final = span(EXEC, 2)
+_SCALARS: Final = span(0, NULL) | _EXEC
 FILES: Final = {
-    "": _run(0, NULL) | _run(EXEC, EXEC + 2) | _run(VGPR0, OFF),
-    "scalar": _run(0, NULL) | _run(EXEC, EXEC + 2),
-    "numbered": _run(0, M0) & ~_run(VCC, VCC + 2),
-    "vcc": _run(VCC, VCC + 2),
-    "m0": _run(M0, M0 + 1),
-    "exec": _run(EXEC, EXEC + 2),
-    "vector": _run(VGPR0, OFF),
-    "vgpr": _run(VGPR0, AGPR0),
+    "": _SCALARS | ALL_VGPRS | ALL_AGPRS,
+    "scalar": _SCALARS,
+    "numbered": span(0, M0) & ~span(VCC, 2),
+    "vcc": span(VCC, 2),
+    "m0": span(M0, 1),
+    "exec": _EXEC,
+    "vector": ALL_VGPRS | ALL_AGPRS,
+    "vgpr": ALL_VGPRS,
 }
-_EXEC: Final = FILES["exec"]
-_EVEN_SGPRS: Final = _run(0, M0) // 3
+_EVEN_SGPRS: Final = span(0, M0) // 3
 
 # Roles.
 NO_ROLE: Final = 0

@@ -127,8 +127,7 @@ class _MemoryLegaliser:
             self._drain(_own_counter(operation))
 
     def _reach(self, scope: int) -> str:
-        is_split = self.target.tg_split or not self.target.cu_mode
-        return "split" if scope == WORKGROUP and is_split else _REACHES[scope]
+        return "split" if scope == WORKGROUP and self.target.splits_groups else _REACHES[scope]
 
     def _may_pass(self, access: Access, reach: str) -> bool:
         """Whether others within the reach can see this wave's memory accesses out of order."""

@@ -5,7 +5,7 @@ Most are one instruction with the intrinsic's operands in order, and so one row 
 
 from typing import Final
 
-from wavesmith.abi.budget import largest_work_group
+from wavesmith.abi.budget import launched_size
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import DOUBLE, FLOAT, HALF, I1, I32, I64, VOID, Type, integer, struct
@@ -186,7 +186,7 @@ def lower_barrier(context: Context, source: Value, args: list[list[Value]]) -> l
     build, name = context.build, short_name(source)
     if name == "s.barrier.signal":
         return emit_for(context, source, "s_barrier_signal", args[0])
-    if name != "s.barrier" or largest_work_group(context.function) <= context.target.wave_size:
+    if name != "s.barrier" or launched_size(context.function) <= context.target.wave_size:
         context.order_memory()
     elif context.target.has(Feature.SPLIT_BARRIERS):
         context.command("s_barrier_signal", [build.const(_WORK_GROUP_BARRIER)], op.EFFECTS)

@@ -31,12 +31,13 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
     if space == types.LOCAL:
         # Two halves make one instruction. Misaligned is slow, but no slower than many small pieces.
         wanted = 16 if size == 12 else size // 2 if size > 4 else size
-        return align >= wanted or (align < 4 and _misaligns_lds(target))
+        may_misalign = target.unaligned_lds and not target.lds_misaligned_bug
+        return align >= wanted or (align < 4 and may_misalign)
     if space == types.PRIVATE and size > 4 and not target.has(Feature.ARCHITECTED_FLAT_SCRATCH):
         return False
     if size > 4 and may_miss_scratch(target, access):
         return False
-    if space == types.FLAT and target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode:
+    if space == types.FLAT and target.lds_misaligned_bug:
         return align >= size
     if space == types.GLOBAL or space == types.CONSTANT:
         return align >= min(size, 4) or target.unaligned_global
@@ -47,11 +48,6 @@ def may_miss_scratch(target: Target, access: Access) -> bool:
     """Scratch is interleaved by dwords, and before GFX9 a wider flat access does not know that."""
     is_flat = access.space == types.FLAT and NOT_PRIVATE not in access.notes
     return is_flat and not target.has(Feature.WIDE_FLAT_SCRATCH)
-
-
-def _misaligns_lds(target: Target) -> bool:
-    has_bug = target.has(Feature.LDS_MISALIGNED_BUG) and not target.cu_mode
-    return target.unaligned_lds and not has_bug
 
 
 def _piece_size(context: Context, access: Access, offset: int, total: int) -> int:
