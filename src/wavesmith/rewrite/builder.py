@@ -2,8 +2,8 @@
 
 An integer operation is folded if its operands are constants, rewritten if a rule of algebra.py
 matches, and dropped if its known bits settle it. What is left, and any other operation without
-effects, is numbered: an equal operation is reused if its block dominates the current one. Blocks
-must be filled in an order that puts dominators first.
+effects, goes through value numbering (GVN): an equal operation is reused if its block dominates the
+current one. Blocks must be filled in an order that puts dominators first.
 """
 
 from __future__ import annotations
@@ -34,6 +34,13 @@ def is_upper_half(value: Value) -> bool:
     if (value.op != op.LSHR and value.op != op.ASHR) or value.type.bits != 32:
         return False
     return value.args[1].op == op.CONST and value.args[1].imm == 16
+
+
+def element_source(value: Value, element: Type) -> tuple[Value, int]:
+    """The value that holds this half or float already, and its index there."""
+    if element is HALF:
+        return (value.args[0], 1) if is_upper_half(value) else (value, 0)
+    return (value.args[0], value.imm) if value.op == op.EXTRACT else (value, 0)
 
 
 def low_half(value: Value) -> Value:

@@ -159,8 +159,6 @@ class Match:
         if not static.args:
             return self._fact(kind, self.bound[static.imm])
         left = self.evaluate(static.args[0])
-        if kind == terms.ONES:
-            return ones(left)
         if kind == terms.LOG2:
             return left.bit_length() - 1
         if kind == terms.BOTH:

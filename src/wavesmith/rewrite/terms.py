@@ -13,7 +13,7 @@ unsigned bits and each condition as 1 or 0. In a result, the number is then cut 
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import Final, NamedTuple, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import Type
@@ -27,11 +27,10 @@ POSSIBLE: Final = op.COUNT + 4  # imm: the slot of a variable, as for the next t
 SIGN_BITS: Final = op.COUNT + 5
 UNIFORM: Final = op.COUNT + 6
 OPCODE: Final = op.COUNT + 7
-ONES: Final = op.COUNT + 8
-LOG2: Final = op.COUNT + 9
-AT_MOST: Final = op.COUNT + 10
-SAME: Final = op.COUNT + 11
-BOTH: Final = op.COUNT + 12
+LOG2: Final = op.COUNT + 8
+AT_MOST: Final = op.COUNT + 9
+SAME: Final = op.COUNT + 10
+BOTH: Final = op.COUNT + 11
 
 SLOTS: Final = 7
 _ARITHMETIC: Final = frozenset([op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SHL, op.LSHR])
@@ -105,28 +104,18 @@ class Term:
         return term(op.SUB, 0, self)
 
 
-@final
-class Rule:
+class Rule(NamedTuple):
     """`types` are those of the root, or of its operands if it compares or makes a wide product.
 
     `needs` is the feature that a processor must have, beyond the instructions of the result.
     """
 
-    def __init__(
-        self,
-        name: str,
-        pattern: Term,
-        result: Term,
-        guard: Term | None,
-        types: tuple[Type, ...],
-        needs: int = -1,
-    ) -> None:
-        self.name = name
-        self.pattern = pattern
-        self.result = result
-        self.guard = guard
-        self.types = types
-        self.needs = needs
+    name: str
+    pattern: Term
+    result: Term
+    guard: Term | None
+    types: tuple[Type, ...]
+    needs: int = -1
 
 
 def as_term(operand: Term | int) -> Term:
@@ -157,7 +146,7 @@ d: Final = term(CONSTANT, imm=5)
 e: Final = term(CONSTANT, imm=6)
 UNDEF: Final = term(op.UNDEF)
 WIDTH: Final = term(RULE_WIDTH)
-MASK: Final = term(ONES, WIDTH)
+MASK: Final = term(op.SHL, 1, WIDTH) - 1
 
 # Operations that have no operator.
 

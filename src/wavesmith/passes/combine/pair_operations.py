@@ -1,8 +1,9 @@
 """Turns like operations on two floats, or two halves, into one packed operation. On legal form.
 
-A *seed* is two operations whose results are put side by side, or whose operands come from side by
-side. From a seed a tree grows through the operands, and through phis, for as long as they are alike
-too. It is kept if it saves more than it costs to gather the operands at its edge.
+This is SLP vectorisation. A *seed* is two operations whose results are put side by side, or whose
+operands come from side by side. From a seed a tree grows through the operands, and through phis,
+for as long as they are alike too. It is kept if it saves more than it costs to gather the operands
+at its edge.
 
 Each block is then written out again. The first of a pair, and whatever needs it, is held back until
 the second is reached. If something that cannot wait needs it before that, the pair is given up.
@@ -13,7 +14,7 @@ from typing import Final, final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I32, Type
 from wavesmith.ir.values import Block, Function, Value, resolve
-from wavesmith.rewrite.builder import Builder, is_upper_half
+from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
@@ -36,16 +37,9 @@ def _weight(block: Block | None) -> int:
     return 1 if block is None or block.loop is None else 1 << 3 * min(block.loop.depth, 4)
 
 
-def _home(value: Value, type: Type) -> tuple[Value, int]:
-    """The value that holds this element, and its place there."""
-    if type is HALF:
-        return (value.args[0], 1) if is_upper_half(value) else (value, 0)
-    return (value.args[0], value.imm) if value.op == op.EXTRACT else (value, 0)
-
-
-def _share_a_home(low: Value, high: Value, type: Type) -> bool:
+def _share_a_source(low: Value, high: Value, type: Type) -> bool:
     """Either half of a packed operation can read either half of an operand."""
-    (first, place), (second, other) = _home(low, type), _home(high, type)
+    (first, place), (second, other) = element_source(low, type), element_source(high, type)
     return first is second and place >> 1 == other >> 1
 
 
@@ -69,7 +63,7 @@ class _Chooser:
     def choose(self, function: Function) -> None:
         by_operands: list[tuple[Value, Value]] = []
         for block in function.blocks:
-            lonely: dict[tuple[int, Value, int, Value], tuple[Value, int]] = {}
+            unmatched: dict[tuple[int, Value, int, Value], tuple[Value, int]] = {}
             for value in block.body:
                 if value.op == op.PACK:
                     self._grow(value.args[0], value.args[1], HALF, _INSTRUCTION * _weight(block))
@@ -77,7 +71,7 @@ class _Chooser:
                     for index in range(0, len(value.args) - 1, 2):
                         self._grow(value.args[index], value.args[index + 1], FLOAT, 0)
                 elif self._is_packable(value):
-                    _match_operands(value, lonely, by_operands)
+                    _match_operands(value, unmatched, by_operands)
         for low, high in reversed(by_operands):
             self._grow(low, high, low.type, 0)
 
@@ -133,7 +127,7 @@ class _Chooser:
 
     def _likeness(self, low: Value, high: Value, type: Type) -> int:
         low, high = _unsigned(low), _unsigned(high)
-        if _share_a_home(low, high, type) or self.partners.get(low) is high:
+        if _share_a_source(low, high, type) or self.partners.get(low) is high:
             return 2
         return int(low.op == high.op)
 
@@ -141,7 +135,7 @@ class _Chooser:
         """It is paid where the later of the two is made, which may be outside the loop."""
         if low.op == op.CONST and high.op == op.CONST:
             return 0 if low.imm == high.imm == 0 else 1
-        if _share_a_home(low, high, type):
+        if _share_a_source(low, high, type):
             return 0
         cost = _INSTRUCTION if type is HALF else 1
         for element in (low, high):
@@ -154,22 +148,22 @@ class _Chooser:
 
 def _match_operands(
     value: Value,
-    lonely: dict[tuple[int, Value, int, Value], tuple[Value, int]],
+    unmatched: dict[tuple[int, Value, int, Value], tuple[Value, int]],
     found: list[tuple[Value, Value]],
 ) -> None:
     """Look for an earlier operation like this one, on the neighbour of one of its operands."""
-    homes = [_home(_unsigned(arg), value.type) for arg in value.args[:2]]
-    for (home, place), (other, _) in zip(homes, homes[::-1], strict=True):
-        if value.type is FLOAT and home.type.bits <= 32:
+    sources = [element_source(_unsigned(arg), value.type) for arg in value.args[:2]]
+    for (source, place), (other, _) in zip(sources, sources[::-1], strict=True):
+        if value.type is FLOAT and source.type.bits <= 32:
             continue
         # A sum's other operand is often an accumulator of its own.
-        key = (value.op, home, place >> 1, home if value.op == op.FADD else other)
-        earlier = lonely.get(key)
+        key = (value.op, source, place >> 1, source if value.op == op.FADD else other)
+        earlier = unmatched.get(key)
         if earlier is not None and earlier[1] != place:
             found.append((earlier[0], value) if earlier[1] < place else (value, earlier[0]))
-            del lonely[key]
+            del unmatched[key]
             return
-        lonely[key] = (value, place)
+        unmatched[key] = (value, place)
 
 
 @final

@@ -163,7 +163,7 @@ class Masks:
         emitter.set_exec(to_near, saved, condition)
         if self.regions.is_else(far):
             self.variables[~far.index] = saved + condition
-        elif not self.regions.gathers_all(far):
+        elif not self.regions.reconverges(far):
             self._park(far, emitter.on_masks(to_far, saved, condition))
         waiting = [min([far.index, *waiting[:1]])]  # only the first matters from here on
         if near.index < waiting[0]:
@@ -184,7 +184,7 @@ class Masks:
         if not waiting or target.index <= waiting[0]:
             self._arrive(target.index, _LANES_FOR_IT)
             return
-        if not self.regions.gathers_all(target):
+        if not self.regions.reconverges(target):
             self._park(target, self.emitter.exec)
         self._continue()
         self._arrive(waiting[0], _OTHER_LANES)
@@ -209,7 +209,7 @@ class Masks:
         if self.regions.ends_kernel(block):
             return
         parked = self.variables.pop(~block.index, self.none)
-        if self.regions.gathers_all(block):
+        if self.regions.reconverges(block):
             emitter.set_exec("s_mov", parked)
             return
         if self.regions.is_else(block):
@@ -244,7 +244,7 @@ class Masks:
         sizes = {phi.id: self.values.size_of(phi) for phi in header.phis if self._is_variable(phi)}
         for index in self.uniformity.leaks.get(header.loop, []):
             outside = self.blocks[index]
-            if not self.regions.gathers_all(outside):
+            if not self.regions.reconverges(outside):
                 sizes[~index] = len(self.none)
             sizes.update({phi.id: len(self.none) for phi in outside.phis if phi.type is I1})
         phis = self.loop_phis[header] = {}

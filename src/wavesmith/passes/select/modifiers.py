@@ -13,7 +13,7 @@ from wavesmith.ir.values import Value, constant
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.rules import FIELDS
 from wavesmith.passes.select.values import Values
-from wavesmith.rewrite.builder import is_upper_half
+from wavesmith.rewrite.builder import element_source, is_upper_half
 from wavesmith.rewrite.matcher import Match, RuleSet
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Slot, Variant
@@ -33,12 +33,11 @@ def fold_sources(
 ) -> tuple[Form, list[list[int]]]:
     """The form to use and the dwords for its slots, with `modifiers` changed to suit."""
     flags = form.instruction.flags
-    if not flags & Flag.VALU:
+    is_packed = flags & Flag.PACKED != 0
+    if not flags & Flag.VALU or (is_packed and not form.instruction.name.startswith("v_pk_")):
         return form, [values.of(arg) for arg in args]
     slots = form.slots[form.result_count :]
-    if flags & Flag.PACKED:
-        if not form.instruction.name.startswith("v_pk_"):
-            return form, [values.of(arg) for arg in args]
+    if is_packed:
         return form, [
             _packed_source(values, form, slot, arg, modifiers)
             if slot.type.packed
@@ -62,7 +61,9 @@ def fold_sources(
         if better is not None:
             form = better
         elif "op_sel" in form.modifiers:
-            _fold_halves(values, slots, args, modifiers)
+            for index, slot in enumerate(slots[: len(args)]):
+                if slot.type.bits == 16 and not slot.type.packed:
+                    args[index] = _fold_half(values, slot.source, args[index], modifiers)
     return form, [values.of(arg) for arg in args]
 
 
@@ -83,16 +84,12 @@ def _fold_signs(slot: Slot, value: Value, modifiers: dict[str, int]) -> Value:
     return value
 
 
-def _fold_halves(
-    values: Values, slots: list[Slot], args: list[Value], modifiers: dict[str, int]
-) -> None:
-    given = modifiers.get("op_sel", 0)
-    for index in range(min(len(args), len(slots))):
-        slot = slots[index]
-        if slot.type.bits == 16 and not slot.type.packed and is_upper_half(args[index]):
-            if not given >> slot.source & 1 and values.is_in_vgpr(args[index].args[0]):
-                _set(modifiers, "op_sel", slot.source)
-                args[index] = args[index].args[0]
+def _fold_half(values: Values, source: int, value: Value, modifiers: dict[str, int]) -> Value:
+    if is_upper_half(value) and values.is_in_vgpr(value.args[0]):
+        if not modifiers.get("op_sel", 0) >> source & 1:
+            _set(modifiers, "op_sel", source)
+            return value.args[0]
+    return value
 
 
 def _is_widened(value: Value) -> bool:
@@ -125,10 +122,7 @@ def _mixed(values: Values, form: Form, args: list[Value], modifiers: dict[str, i
             _set(modifiers, "op_sel_hi", index)
         elif _is_widened(arg):
             _set(modifiers, "op_sel_hi", index)
-            args[index] = arg.args[0]
-            if is_upper_half(args[index]) and values.is_in_vgpr(args[index].args[0]):
-                _set(modifiers, "op_sel", index)
-                args[index] = args[index].args[0]
+            args[index] = _fold_half(values, index, arg.args[0], modifiers)
     if negated:
         modifiers["neg"] = negated
     if magnitudes:
@@ -247,19 +241,19 @@ def _packed_source(
         parts = list(value.args)
         flips = [may_negate and part.op == op.FNEG and part.type is element for part in parts]
         parts = [part.args[0] if flip else part for part, flip in zip(parts, flips, strict=True)]
-        homes = [_home(values, part, element) for part in parts]
+        operands = [_packed_operand(values, part, element) for part in parts]
         if (
-            homes[0][1]
+            operands[0][1]
             and element is FLOAT
             and values.emitter.target.has(Feature.PACKED_SELECT_BUG)
         ):
-            homes = [([values.of(part)[0], dw.ANYTHING], False) for part in parts]
-        if homes[0][0] == homes[1][0]:
-            dwords = homes[0][0]
-            upper = [homes[0][1], homes[1][1]]
+            operands = [([values.of(part)[0], dw.ANYTHING], False) for part in parts]
+        if operands[0][0] == operands[1][0]:
+            dwords = operands[0][0]
+            upper = [operands[0][1], operands[1][1]]
             negated = [negated[0] != flips[0], negated[1] != flips[1]]
     if upper[0]:
-        modifiers["op_sel"] = modifiers.get("op_sel", 0) | bit
+        _set(modifiers, "op_sel", slot.source)
     if not upper[1]:
         modifiers["op_sel_hi"] = modifiers.get("op_sel_hi", everything) & ~bit
     for name, flip in zip(("neg", "neg_hi"), negated, strict=True):
@@ -268,14 +262,12 @@ def _packed_source(
     return dwords
 
 
-def _home(values: Values, part: Value, element: Type) -> tuple[list[int], bool]:
+def _packed_operand(values: Values, part: Value, element: Type) -> tuple[list[int], bool]:
     """A packed operand that holds this element already, and whether as its upper half."""
+    source, index = element_source(part, element)
+    dwords = values.of(source)
     if element is HALF:
-        upper = is_upper_half(part)
-        return values.of(part.args[0] if upper else part), upper
-    if part.op == op.EXTRACT:
-        start = part.imm & ~1
-        pair = values.of(part.args[0])[start : start + 2]
-        if len(pair) == 2:
-            return pair, part.imm != start
+        return dwords, index == 1
+    if source is not part and index | 1 < len(dwords):
+        return dwords[index & ~1 :][:2], index & 1 == 1
     return [values.of(part)[0], dw.ANYTHING], False

@@ -21,9 +21,9 @@ _FEWEST_SAVED: Final = 2  # operations; rules already absorb one
 class Permutation:
     """`sources` has the operand whose bytes are numbered 0 to 3, and then perhaps 4 to 7."""
 
-    def __init__(self, root: Value, finished: set[Value]) -> None:
-        """A load in `finished` has done its user's work, so that user cannot be seen through."""
-        self._finished = finished
+    def __init__(self, root: Value, fused_loads: set[Value]) -> None:
+        """A fused load has done its user's work, so that user cannot be seen through."""
+        self._fused_loads = fused_loads
         self.sources: list[Value] = []
         self.selector = 0
         self._root = root
@@ -42,7 +42,7 @@ class Permutation:
             return _ONES
         is_own = value is self._root or (value.uses == 1 and value.block is self._root.block)
         step = _step(value, byte) if depth and is_own and value.type is I32 else None
-        if step is not None and value.args[-1] not in self._finished:
+        if step is not None and value.args[-1] not in self._fused_loads:
             self._absorbed.add(value)
             return self._trace(step[0], step[1], depth - 1)
         if value not in self.sources:

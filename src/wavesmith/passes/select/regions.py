@@ -22,7 +22,7 @@ class Regions:
         self.uniformity = uniformity
         # By block: the later blocks where exactly the lanes that leave it are together again.
         self.joins: list[list[int]] = [[] for _ in function.blocks]
-        self._gathers = [False] * len(function.blocks)
+        self._reconverges = [False] * len(function.blocks)
         self._cost_before = [0]
         if any(uniformity.waiting):
             self._find_joins()
@@ -32,9 +32,9 @@ class Regions:
                     cost += _UNSAFE  # with no lanes, its exit test may never hold
                 self._cost_before.append(self._cost_before[-1] + cost)
 
-    def gathers_all(self, block: Block) -> bool:
-        """Whether `block` needs no record of which lanes wait for it."""
-        return self._gathers[block.index] or self.ends_kernel(block)
+    def reconverges(self, block: Block) -> bool:
+        """Whether all of some dominator's lanes do, so that `block` needs no record of them."""
+        return self._reconverges[block.index] or self.ends_kernel(block)
 
     def ends_kernel(self, block: Block) -> bool:
         return self.function.is_kernel and not block.succs and len(block.body) == 1
@@ -49,7 +49,7 @@ class Regions:
 
     def is_else(self, block: Block) -> bool:
         """Whether its lanes are those that the later side of one divergent branch takes."""
-        if len(block.preds) != 1 or self.gathers_all(block):
+        if len(block.preds) != 1 or self.reconverges(block):
             return False
         pred = block.preds[0]
         return (
@@ -65,7 +65,7 @@ class Regions:
         return self._cost_before[end] - self._cost_before[first.index] > _WORTH_A_JUMP
 
     def _find_joins(self) -> None:
-        """A block gathers the lanes of its dominator if no edge from there on leads past it."""
+        """A dominator's lanes reconverge at a block if no edge from there on leads past it."""
         edges: list[tuple[int, int]] = []  # by source
         for block in self.function.blocks:
             while edges and edges[-1][1] <= block.index:
@@ -73,7 +73,7 @@ class Regions:
             if self.uniformity.has_waiters(block) and not self.ends_kernel(block):
                 start = _dominator_in_same_loop(block).index
                 if not edges or edges[-1][0] < start:
-                    self._gathers[block.index] = True
+                    self._reconverges[block.index] = True
                     self.joins[start].append(block.index)
             if block.succs:
                 edges.append((block.index, max(block.succs[0].index, block.succs[-1].index)))

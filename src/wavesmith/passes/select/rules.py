@@ -34,6 +34,7 @@ from wavesmith.rewrite.terms import (
     p,
     pack,
     pair,
+    same,
     select,
     sext,
     sext_in,
@@ -122,6 +123,7 @@ bitwise("xnor", ~once(x ^ y), emit("v_xnor_b32", x, y))
 bitwise("mixed xnor", ~once(x ^ y), emit("v_xor_b32", emit("s_not_b32", x), y), uniform(x))
 bitwise("xnor of not", x ^ once(~y), emit("v_xnor_b32", x, y))
 bitwise("blend", once(~z & y) | once(z & x), emit("v_bfi_b32", z, x, y))
+vector("fixed blend", once(x & c) | (y & d), emit("v_bfi_b32", c, x, y), same(c ^ d, ones(32)))
 bitwise("xor blend", y ^ once(once(x ^ y) & z), emit("v_bfi_b32", z, x, y))
 bitwise("select", select(p, x, y), emit("v_cndmask_b32", y, x, p))
 

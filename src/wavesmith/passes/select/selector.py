@@ -72,7 +72,7 @@ class _Selector:
         self.whole_wave = WholeWave(function, uniformity, self.values)
         self.values.has_whole_wave = bool(self.whole_wave.marked)
         self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
-        self.finished: set[Value] = set()  # loads that have done the work of their only user
+        self.fused_loads: set[Value] = set()  # they have done the work of their only user
         self.loaded: set[int] = set()  # the ids of the vector loads so far
         for value, dwords in self.boundary.start().items():
             self.values.dwords[value.id] = dwords
@@ -147,7 +147,7 @@ class _Selector:
         return dwords
 
     def _compute(self, value: Value) -> list[int]:
-        if (value.op == op.SEXT_IN or value.op == op.PACK) and value.args[-1] in self.finished:
+        if (value.op == op.SEXT_IN or value.op == op.PACK) and value.args[-1] in self.fused_loads:
             return self.values.of(value.args[-1])
         return self._by_permuting(value) or self.rules.select(value)
 
@@ -156,7 +156,7 @@ class _Selector:
             return []
         if self.banks[value.id] == SCALAR or self.emitter.target.instruction("v_perm_b32") is None:
             return []
-        found = Permutation(value, self.finished)
+        found = Permutation(value, self.fused_loads)
         if not found.pays():
             return []
         sources = [self.values.of(found.sources[-1]), self.values.of(found.sources[0])]
@@ -211,9 +211,9 @@ class _Selector:
         assert value.access is not None
         signed = len(users) == 1 and users[0].op == op.SEXT_IN and users[0].imm == value.access.bits
         if signed:
-            self.finished.add(value)
+            self.fused_loads.add(value)
         elif len(users) == 1 and self._completes_pair(value, users[0]):
-            self.finished.add(value)
+            self.fused_loads.add(value)
             return self.memory.load_upper_half(value, self.values.of(users[0].args[0]))
         if self.values.is_vector(value):
             self.loaded.add(value.id)

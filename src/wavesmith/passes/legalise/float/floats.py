@@ -98,11 +98,8 @@ def copy_sign(context: Context, type: Type, size: Value, sign: Value) -> Value:
     build = context.build
     mask = 1 << ((type.bits - 1) & 31)
     dwords = build.dwords(size)
-    top, signs = dwords[-1], build.extract(sign, len(dwords) - 1)
-    if top.zeros & mask or top.op == op.CONST or signs.op == op.CONST:
-        dwords[-1] = build.or_(build.and_(top, ~mask), build.and_(signs, mask))
-    else:
-        dwords[-1] = context.machine("v_bfi_b32", [build.const(mask), signs, top])
+    signs = build.and_(build.extract(sign, len(dwords) - 1), mask)
+    dwords[-1] = build.or_(build.and_(dwords[-1], ~mask), signs)
     return build.concat(dwords)
 
 
