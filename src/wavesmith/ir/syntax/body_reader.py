@@ -21,8 +21,7 @@ def read_body(
     while not function.blocks or not cursor.accept("}"):
         block = operands.define_block()
         function.blocks.append(block)
-        ended = False
-        while not ended:
+        while True:
             poll()
             start = cursor.at
             line = cursor.current_line()
@@ -45,5 +44,6 @@ def read_body(
                 raise cursor.error("a phi must come before the block's other instructions", start)
             value.line = line
             block.append(value)
-            ended = op.is_terminator(value.op)
+            if op.is_terminator(value.op):
+                break
     operands.finish(forward_users)
