@@ -321,7 +321,7 @@ def test_a_promoted_flat_pointer_still_reaches_lds(journey):
     checked("gfx942", lines)
 
 
-def test_a_sum_that_wraps_takes_no_promise_from_an_equal_one():
+def test_a_sum_that_wraps_takes_no_flag_from_an_equal_one():
     text = """%wide = zext i32 %id to i64
       %above = add i32 %s, 1
       br label %loop

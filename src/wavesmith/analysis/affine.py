@@ -16,8 +16,8 @@ from typing import Final, final
 from wavesmith.analysis.known_bits import is_non_negative, is_sum, possible, width_of
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed
-from wavesmith.ir.types import INTEGER, POINTER, STRUCT
-from wavesmith.ir.values import Loop, Value, resolve
+from wavesmith.ir.types import INTEGER, POINTER
+from wavesmith.ir.values import Loop, Value, gep_steps, resolve
 
 WRAPPING: Final = 0
 NOT_AFFINE: Final = -1
@@ -40,6 +40,8 @@ def bounds(value: Value, extension: int) -> tuple[int, int]:
     """The least and the most that a value can be."""
     if value.op == op.CONST:
         return number(value, extension), number(value, extension)
+    if value.range is not None:
+        return value.range
     if extension == op.NUW or is_non_negative(value):
         return 0, possible(value)
     return _limits(width_of(value) - value.sign_bits + 1, extension)
@@ -96,21 +98,6 @@ def extension_of(value: Value) -> int:
     return op.NSW if is_sign and high.args[1].imm == 31 else 0
 
 
-def gep_steps(gep: Value) -> list[tuple[int, int]]:
-    """Each index's position among the args, and its scale. A field is 0, and its offset."""
-    type = gep.aux
-    steps = [(1, type.size)] if len(gep.args) > 1 else []
-    for position in range(2, len(gep.args)):
-        if type.kind == STRUCT:
-            field = gep.args[position].imm
-            steps.append((0, type.offsets[field]))
-            type = type.members[field]
-        else:
-            type = type.element
-            steps.append((position, type.size))
-    return steps
-
-
 def split_constant(address: Value) -> tuple[Value, int]:
     """The base and the signed constant of a legal address, which has its constant outermost."""
     if address.op == op.ADD and address.args[1].op == op.CONST:
@@ -136,9 +123,17 @@ class Form:
     def __init__(self, terms: dict[Term, int], constant: int) -> None:
         self.terms = terms
         self.constant = constant
+        self._shape: object = None
+
+    def moved(self, distance: int) -> Form:
+        made = Form(self.terms, _reduced(self.constant + distance))
+        made._shape = self.shape()
+        return made
 
     def plus(self, other: Form, factor: int) -> Form:
-        terms = self.terms.copy() if other.terms else self.terms
+        if not other.terms:
+            return self.moved(factor * other.constant)
+        terms = self.terms.copy()
         for term, scale in other.terms.items():
             total = terms[term] = _reduced(terms.get(term, 0) + factor * scale)
             if total == 0:
@@ -147,7 +142,9 @@ class Form:
 
     def shape(self) -> object:
         """A key that is equal for forms that are a constant apart."""
-        return frozenset(self.terms.items())
+        if self._shape is None:
+            self._shape = frozenset(self.terms.items())
+        return self._shape
 
     def bounds(self) -> tuple[int, int]:
         low = high = self.constant
@@ -203,7 +200,8 @@ class Affine:
         if is_pure and not self.is_legal and depth > 0:
             forms = [(arg.type, self.form(arg, WRAPPING, depth)) for arg in value.args]
             args = [(type, form.shape(), form.constant) for type, form in forms]
-            key = (extension, value.op, value.type, value.aux, value.imm, value.symbol, *args)
+            fields = (value.op, value.type, value.aux, value.imm, value.symbol, value.range)
+            key = (extension, fields, *args)
         found = self.terms.get(key)
         if found is None:
             found = self.terms[key] = Term(value, extension)
@@ -232,14 +230,15 @@ class Affine:
         return first.plus(self.form(right, extension, depth), 1 if opcode == op.ADD else -1)
 
     def _address(self, gep: Value, depth: int) -> Form:
-        total = self.form(gep.args[0], WRAPPING, depth)
+        total, offset = self.form(gep.args[0], WRAPPING, depth), 0
         for position, scale in gep_steps(gep):
             index = gep.args[position]
-            extension = op.NSW if index.type.bits < gep.type.bits else WRAPPING
-            total = total.plus(
-                self.form(index, extension, depth) if position else Form({}, 1), scale
-            )
-        return total
+            if position == 0 or index.op == op.CONST:
+                offset += scale * (number(index, WRAPPING) if position else 1)
+            else:
+                extension = op.NSW if index.type.bits < gep.type.bits else WRAPPING
+                total = total.plus(self.form(index, extension, depth), scale)
+        return total.moved(offset)
 
     def _product(self, value: Value, extension: int, depth: int) -> Form:
         """`(x + c) * stride` is the term `x * stride`, plus `c` strides."""

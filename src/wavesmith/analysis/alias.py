@@ -1,9 +1,9 @@
-"""Alias analysis: which accesses may touch the same bytes. For source and legal form.
+"""Alias analysis: which accesses may touch the same bytes.
 
-Two are apart if their address spaces are, if their pointers are based on different objects, or if
-the affine difference of their addresses is never small. The last says nothing of one access's
-rounds against each other, and nothing of other work-items, whose stores any operation that
-`synchronises` may let in.
+Two are apart if their footprints are: they go to different memories, their pointers are based on
+different objects, or their alias scopes say so. They are also apart if the affine difference of
+their addresses is never small, but that says nothing of one access's rounds against another's.
+None of it covers other work-items, whose stores any operation that `synchronises` may let in.
 """
 
 from __future__ import annotations
@@ -14,30 +14,55 @@ from wavesmith.analysis.affine import Affine
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import find_intrinsic
-from wavesmith.ir.values import Function, Value
+from wavesmith.ir.values import NO_SCOPES, Access, Function, Scopes, Value
 
 # A set of objects is a bit mask. Bit 0 stands for all of those that may overlap.
 SHARED: Final = 1
 ANYTHING: Final = -1
 
-# What an access may touch in any round: its address space, and its objects.
-Footprint = tuple[int, int]
+# What an access may touch in any round: its address space, its objects, its scopes, its `!noalias`.
+Footprint = tuple[int, int, Scopes, Scopes]
 
+DEVICE_MEMORY: Final = 0
+ALL_MEMORIES: Final = (DEVICE_MEMORY, 1, 2)
+_MEMORIES: Final = {
+    types.FLAT: ALL_MEMORIES,
+    types.LOCAL: (1,),
+    types.REGION: (1,),
+    types.PRIVATE: (2,),
+}
 _KEEP_ORIGIN: Final = frozenset([op.GEP, op.BITCAST, op.ADDRSPACECAST, op.FREEZE])
-_GLOBAL_SPACES: Final = frozenset([
-    types.GLOBAL, types.CONSTANT, types.CONSTANT_32, types.BUFFER_FAT, types.BUFFER_RESOURCE,
-    types.BUFFER_STRIDED,
-])  # fmt: skip
+
+
+def memories(space: int) -> tuple[int, ...]:
+    """Which of device memory, LDS and scratch an address space reaches."""
+    return _MEMORIES.get(space, (DEVICE_MEMORY,))
 
 
 def spaces_overlap(first: int, second: int) -> bool:
-    if first == second or types.FLAT in (first, second):
-        return True
-    return first in _GLOBAL_SPACES and second in _GLOBAL_SPACES
+    return first == second or types.FLAT in (first, second) or memories(first) == memories(second)
+
+
+def footprint(access: Access, objects: int = ANYTHING) -> Footprint:
+    """Legal form has no pointers, and so no objects."""
+    return access.space, objects, access.scopes, access.noalias
+
+
+def unscoped(space: int, objects: int) -> Footprint:
+    return space, objects, NO_SCOPES, NO_SCOPES
 
 
 def footprints_overlap(first: Footprint, second: Footprint) -> bool:
-    return first[1] & second[1] != 0 and spaces_overlap(first[0], second[0])
+    if not first[1] & second[1] or not spaces_overlap(first[0], second[0]):
+        return False
+    return not _excludes(first[3], second[2]) and not _excludes(second[3], first[2])
+
+
+def _excludes(noalias: Scopes, scopes: Scopes) -> bool:
+    """Whether it lists all of the scopes of some domain."""
+    if not noalias or noalias.isdisjoint(scopes):
+        return False
+    return {domain for domain, _ in scopes} != {domain for domain, _ in scopes - noalias}
 
 
 def accessed_type(access: Value) -> types.Type:
@@ -55,50 +80,48 @@ def synchronises(value: Value) -> bool:
 
 @final
 class Aliases:
-    """Answers for one function, as long as its pointers stay as they are."""
+    """Answers for one function in source form, as long as its pointers stay as they are."""
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.affine = Affine(function.legal)
+        self.affine = Affine(False)
         self.origins: dict[Value, int] | None = None
 
     def footprint(self, access: Value) -> Footprint:
-        """Of a load, a store or an atomic; in legal form, of anything that has an `access`."""
         assert access.access is not None
-        objects = ANYTHING if self.function.legal else self._objects(access.args[0])
-        return access.access.space, objects
+        return footprint(access.access, self._objects(access.args[0]))
 
     def stores(self, writer: Value) -> list[Footprint]:
-        """Where an operation with WRITES may itself store. For source form."""
+        """Where an operation with WRITES may itself store."""
         if op.is_memory_write(writer.op):
             return [self.footprint(writer)]
         if writer.op != op.CALL and writer.op != op.ASM:
             return []
         name = writer.symbol
         if not name.startswith("llvm.") or not find_intrinsic(name).signature:
-            return [(types.FLAT, ANYTHING)]
+            return [unscoped(types.FLAT, ANYTHING)]
         args = writer.args[:1] if name.startswith("llvm.mem") else writer.args
-        found = [(a.type.space, self._objects(a)) for a in args if a.type.kind == types.POINTER]
+        found = [
+            unscoped(a.type.space, self._objects(a)) for a in args if a.type.kind == types.POINTER
+        ]
         by_descriptor = ".buffer." in name and ".ptr." not in name
-        return [*found, (types.GLOBAL, ANYTHING)] if by_descriptor else found
+        return [*found, unscoped(types.GLOBAL, ANYTHING)] if by_descriptor else found
 
     def may_alias(self, first: Value, second: Value) -> bool:
-        """Of two accesses, while the values that both addresses come from stay the same."""
+        """Of loads and stores, while the values that both addresses come from stay the same."""
         if not footprints_overlap(self.footprint(first), self.footprint(second)):
             return False
-        if not op.is_load_or_store(first.op) or not op.is_load_or_store(second.op):
+        start, other = first.args[0], second.args[0]
+        if start.type is not other.type:
             return True
-        assert first.access is not None and second.access is not None
-        if first.access.space != second.access.space:
-            return True
-        start, other = self.affine.form(first.args[0]), self.affine.form(second.args[0])
-        low, high = other.plus(start, -1).bounds()
-        half = 1 << (63 if types.pointer(first.access.space).bits == 64 else 31)  # then it wraps
-        is_after = self._bytes(first) <= low and high < half
-        return not is_after and not (-half < low and high <= -self._bytes(second))
+        low, high = self.affine.form(other).plus(self.affine.form(start), -1).bounds()
+        half = 1 << (63 if start.type.bits == 64 else 31)  # from there on, it wraps
+        is_after = accessed_type(first).stored_bytes <= low and high < half
+        is_before = -half < low and high <= -accessed_type(second).stored_bytes
+        return not is_after and not is_before
 
     def clobbers(self, writer: Value, access: Value) -> bool:
-        """Whether an operation with WRITES may change the bytes of an access. For source form."""
+        """Whether an operation with WRITES may change the bytes of an access."""
         if synchronises(writer):
             return True
         if writer.op == op.STORE:
@@ -109,12 +132,6 @@ class Aliases:
         """A key that loads and stores of the same type and address share."""
         form = self.affine.form(access.args[0])
         return access.args[0].type, accessed_type(access), form.shape(), form.constant
-
-    def _bytes(self, access: Value) -> int:
-        assert access.access is not None
-        return (
-            access.access.bits >> 3 if self.function.legal else accessed_type(access).stored_bytes
-        )
 
     def _objects(self, pointer: Value) -> int:
         """Each alloca and each `noalias` argument is an object of its own.
@@ -163,10 +180,14 @@ class Writers:
     def __init__(self, aliases: Aliases, values: list[Value]) -> None:
         self.aliases = aliases
         self.values = [value for value in values if value.flags & op.WRITES]
+        self.stores: set[Footprint] | None = None
         self.synchronise = any(map(synchronises, self.values))
-        self.stores = {each for value in self.values for each in aliases.stores(value)}
 
     def clobber(self, access: Value) -> bool:
         """In any round."""
+        if self.synchronise:
+            return True
+        if self.stores is None:
+            self.stores = {each for value in self.values for each in self.aliases.stores(value)}
         mine = self.aliases.footprint(access)
-        return self.synchronise or any(footprints_overlap(each, mine) for each in self.stores)
+        return any(footprints_overlap(each, mine) for each in self.stores)

@@ -88,6 +88,16 @@ class _Nodes:
         location = self.locations.get(function.line)
         return "" if location is None else f"!dbg {self._scope(location[0], location[0].line)}"
 
+    def for_alias_analysis(self, value: Value) -> str:
+        text, access, type = "", value.access, value.type.text
+        if value.range is not None:
+            text = f", !range !{{{type} {value.range[0]}, {type} {value.range[1] + 1}}}"
+        lists = {"alias.scope": access.scopes, "noalias": access.noalias} if access else {}
+        for kind, scopes in lists.items():
+            names = [self.name(f"!{{!{quoted(s)}, !{{!{quoted(d)}}}}}") for d, s in sorted(scopes)]
+            text += f", !{kind} " + self.name("!{" + ", ".join(names) + "}") if names else ""
+        return text
+
     def of_value(self, value: Value) -> str:
         caller = ""
         for each in reversed(self.locations.get(value.line, ())):
@@ -219,7 +229,8 @@ class _FunctionPrinter:
             lines.append(self.names[block][1:] + ":")
             for value in block.phis + block.body:
                 text = self._legal(value, block) if function.legal else self._source(value, block)
-                text = join(text, _known_bits(value)) + self.nodes.of_value(value)
+                text = join(text, _known_bits(value)) + self.nodes.for_alias_analysis(value)
+                text += self.nodes.of_value(value)
                 lines.append(
                     f"  {self.names[value]} = {text}" if value in self.names else f"  {text}"
                 )

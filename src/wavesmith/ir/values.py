@@ -10,9 +10,9 @@ from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.bit_patterns import ones, signed
 from wavesmith.ir.locations import Locations
-from wavesmith.ir.types import I1, VOID, Type
+from wavesmith.ir.types import I1, STRUCT, VOID, Type
 
 # Atomic orderings, as sets of ATOMIC, ACQUIRE and RELEASE.
 NOT_ATOMIC: Final = 0
@@ -36,6 +36,9 @@ ASYNC: Final = "async"
 ASYNC_MARK: Final = "async.mark"
 ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
 
+Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own
+NO_SCOPES: Final[Scopes] = frozenset()
+
 
 @final
 class Access:
@@ -52,6 +55,8 @@ class Access:
         self.nontemporal = False
         self.invariant = False  # nothing in the kernel has written these bytes before
         self.notes: list[str] = []  # bare metadata, such as "amdgpu.no.fine.grained.memory"
+        # `!alias.scope` and `!noalias`, as far as they hold for a whole call of the function.
+        self.scopes = self.noalias = NO_SCOPES
 
     def resized(self, bits: int, align: int) -> Access:
         """The same kind of access, for a part of the bytes or for more of them."""
@@ -62,7 +67,7 @@ class Access:
         made.volatile = self.volatile
         made.nontemporal = self.nontemporal
         made.invariant = self.invariant
-        made.notes = self.notes
+        made.notes, made.scopes, made.noalias = self.notes, self.scopes, self.noalias
         return made
 
 
@@ -104,6 +109,7 @@ class Value:
         self.site: CallSite | None = None
         self.modifiers: dict[str, int] | None = None
         self.ulps = 0.0  # the error that !fpmath allows
+        self.range: tuple[int, int] | None = None  # by !range, the least and most; never negative
         self.name = ""
         self.line = 0  # of the text that it comes from; see `locations`
         self.block: Block | None = None
@@ -350,12 +356,22 @@ class Module:
         return Error(message, self.file, line, 1 if line else 0)
 
 
-def displacement(address: Value, numbers: list[int]) -> int:
+def gep_steps(gep: Value) -> list[tuple[int, int]]:
+    """Each index's position among the args, and its scale. A field is 0, and its offset."""
+    type = gep.aux
+    steps = [(1, type.size)] if len(gep.args) > 1 else []
+    for position in range(2, len(gep.args)):
+        if type.kind == STRUCT:
+            field = gep.args[position].imm
+            steps.append((0, type.offsets[field]))
+            type = type.members[field]
+        else:
+            type = type.element
+            steps.append((position, type.size))
+    return steps
+
+
+def displacement(gep: Value, numbers: list[int]) -> int:
     """The bytes that a `getelementptr` adds, given the bits of each of its operands."""
-    type, total = address.aux, 0
-    for position in range(1, len(numbers)):
-        bits = address.args[position].type.bits
-        index = numbers[position] - (numbers[position] >> (bits - 1) << bits)
-        total += type.member_offset(index) if position > 1 else index * type.size
-        type = type.member(index) if position > 1 else type
-    return total
+    steps = gep_steps(gep)
+    return sum([by * (signed(numbers[n], gep.args[n].type.bits) if n else 1) for n, by in steps])

@@ -81,7 +81,8 @@ def insert_before_end(block: Block, values: list[Value]) -> None:
 def copy_value(value: Value) -> Value:
     copy = Value(value.op, value.type, value.args.copy(), value.imm)
     copy.flags, copy.aux, copy.symbol, copy.site = value.flags, value.aux, value.symbol, value.site
-    copy.ulps, copy.name, copy.line = value.ulps, value.name, value.line
+    copy.ulps, copy.range, copy.name, copy.line = value.ulps, value.range, value.name, value.line
+    copy.zeros, copy.sign_bits = value.zeros, value.sign_bits
     if value.access is not None:
         copy.access = value.access.resized(value.access.bits, value.access.align)
     return copy
@@ -176,6 +177,12 @@ def reducible_loops(function: Function) -> list[Loop]:
 
 def loop_blocks(function: Function, loop: Loop) -> list[Block]:
     return function.blocks[loop.header.index : loop.last.index + 1]
+
+
+def round_ends(function: Function, loop: Loop) -> list[Block]:
+    """The source of each edge that goes round the loop again, or leaves it."""
+    blocks = loop_blocks(function, loop)
+    return [b for b in blocks for succ in b.succs if succ is loop.header or not loop.holds(succ)]
 
 
 def give_preheaders(function: Function) -> list[Loop]:

@@ -39,6 +39,7 @@ def read_body(
             elif named:
                 raise cursor.error("an instruction without a result cannot have a name", start)
             if value.op == op.UNDEF:
+                metadata.note_dropped_call(block, start)
                 continue
             if value.op == op.PHI and block.body:
                 raise cursor.error("a phi must come before the block's other instructions", start)

@@ -20,12 +20,26 @@ from wavesmith.ir.annotations import (
     names_in,
 )
 from wavesmith.ir.syntax.constant_reader import ConstantReader
-from wavesmith.ir.values import Access, Function, Global, Module, Value
+from wavesmith.ir.syntax.upgrades import SCOPE_DECLARATION
+from wavesmith.ir.values import Access, Block, Function, Global, Module, Scopes, Value
 
 _WANTED_METADATA: Final = frozenset(["!" + name for name in names_in(ON_INSTRUCTION, HONOURED)])
-_WITH_CONTENTS: Final = frozenset(["!fpmath", "!mmra", "!llvm.loop", "!noalias.addrspace"])
+_WITH_CONTENTS: Final = frozenset(
+    ["!alias.scope", "!fpmath", "!llvm.loop", "!mmra", "!noalias", "!noalias.addrspace", "!range"]
+)
+_FURTHEST_SEARCH: Final = 256  # blocks
 _INVARIANT: Final = ("!invariant.load", "!amdgpu.noclobber")
 _VERSION_FLAGS: Final = {"amdgpu_code_object_version": "amdhsa_code_object_version"}  # by old name
+
+
+def _may_repeat(block: Block) -> bool:
+    """Whether it may be on a cycle."""
+    reached = list(block.succs)
+    for each in reached:
+        if each is block or len(reached) > _FURTHEST_SEARCH:
+            return True
+        reached += [succ for succ in each.succs if succ not in reached]
+    return False
 
 
 @final
@@ -41,6 +55,8 @@ class MetadataReader:
         self.on_functions: list[tuple[Function, int]] = []
         self.fixed_variables: list[tuple[Global, int]] = []
         self.arguments: list[tuple[Value, int]] = []
+        self.declared_scopes: dict[Block, list[int]] = {}
+        self.scope_lists: dict[str, Scopes] = {}  # by node
 
     def read_definition(self, name: str) -> None:
         (self.nodes if name[1:].isdecimal() else self.named_nodes)[name] = self.cursor.at
@@ -52,6 +68,12 @@ class MetadataReader:
         self.arguments.append((argument, self.cursor.at))
         self._skip_node()
         return argument
+
+    def note_dropped_call(self, block: Block, start: int) -> None:
+        tokens = self.cursor.tokens[start : self.cursor.at]
+        if SCOPE_DECLARATION in tokens:  # which "(" and "metadata" follow
+            at = start + tokens.index(SCOPE_DECLARATION) + 3
+            self.declared_scopes.setdefault(block, []).append(at)
 
     def read_global_attachment(self, owner: Function | Global | None) -> None:
         """Those of a function's declaration have no owner, and are only checked."""
@@ -145,6 +167,9 @@ class MetadataReader:
 
     def _settle_instructions(self) -> None:
         ulps: dict[str, float] = {}
+        # Each run of its declaration begins a scope afresh, so such a one parts no two rounds.
+        repeated = [ats for block, ats in self.declared_scopes.items() if _may_repeat(block)]
+        renewed = {scope for ats in repeated for at in ats for scope in self._scopes(at)}
         for value, at in self.on_instructions:
             kind, node = self.cursor.tokens[at - 1], self.cursor.tokens[at]
             if kind == "!fpmath":
@@ -153,12 +178,40 @@ class MetadataReader:
                 value.ulps = ulps[node]
             elif kind == "!llvm.loop":
                 self._settle_loop_hints(value, at)
+            elif kind == "!range":
+                self._settle_range(value, self._node_texts(at))
             elif value.access is None:
                 continue
+            elif kind == "!alias.scope":
+                value.access.scopes = self._scopes(at)
+            elif kind == "!noalias":
+                scopes = self._scopes(at)
+                value.access.noalias = scopes - renewed if renewed else scopes
             elif kind == "!mmra":
                 self._settle_relaxations(value.access, at)
             elif self._ranges_hold(at, types.PRIVATE):
                 value.access.notes.append(values.NOT_PRIVATE)
+
+    def _scopes(self, at: int) -> Scopes:
+        """The first item of a scope, or of a domain, is its name: a string, or the node itself."""
+        node = self.cursor.tokens[at]
+        if node not in self.scope_lists or node not in self.nodes:
+            found: list[tuple[str, str]] = []
+            for scope in self._node_items(at):
+                items = self._node_items(scope)
+                domain = self._node_texts(items[1]) if len(items) > 1 else []
+                if not domain:
+                    raise self.cursor.error("an alias scope needs a name and a domain", scope)
+                found.append((domain[0], self._item_text(items[0])))
+            self.scope_lists[node] = frozenset(found)
+        return self.scope_lists[node]
+
+    def _settle_range(self, value: Value, texts: list[str]) -> None:
+        """Only a single range, of numbers that are not negative, is kept."""
+        ends = [int(text) for text in texts if text.isdecimal() and len(text) < 20]
+        if len(ends) == len(texts) == 2 and value.type.kind == types.INTEGER:
+            if ends[0] < ends[1] < 1 << value.type.bits - 1 and value.op in (op.LOAD, op.CALL):
+                value.range = ends[0], ends[1] - 1
 
     def _ranges_hold(self, at: int, number: int) -> bool:
         """A range is its first number and the one after its last. One that wraps is ignored."""

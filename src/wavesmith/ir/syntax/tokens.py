@@ -25,7 +25,7 @@ _PUNCTUATION: Final = ",()[]{}<>=*"
 _OPENERS: Final = frozenset("([{")
 _CLOSERS: Final = frozenset(")]}")
 _DEBUG_NODE: Final = re.compile(r"\n![0-9]+ = (?:distinct )?!DI[^\n]*\)\r?(?=\n)")
-_UNUSED_ATTACHMENT: Final = re.compile(r", !(?:dbg|tbaa|noalias|alias\.scope) ![0-9]+(?=[,\s])")
+_UNUSED_ATTACHMENT: Final = re.compile(r", !(?:dbg|tbaa) ![0-9]+(?=[,\s])")
 _STRING_OR_COMMENT: Final = r'("[^"]*"|;[^\n]*)|/\*[\s\S]*?(\*/|\Z)'
 _TOKEN: Final = r'[%@!$c]?"[^"]*"?:?|[][,(){}<>=*]|[%@]?[^][,(){}<>=*\s%@:"]+:?|\S'
 

@@ -10,8 +10,9 @@ from wavesmith.ir.intrinsics import MEMORY
 from wavesmith.ir.syntax.keywords import ORDERINGS
 from wavesmith.ir.values import AGENT, Access, Function, Value
 
+SCOPE_DECLARATION: Final = "@llvm.experimental.noalias.scope.decl"
 DROPPED: Final = (
-    "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", "@llvm.experimental.noalias.scope.decl",
+    "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", SCOPE_DECLARATION,
     "@llvm.experimental.convergence.", "@llvm.invariant.", "@llvm.donothing", "@llvm.sideeffect",
     "@llvm.var.annotation", "@llvm.prefetch", "@llvm.fake.use", "@llvm.amdgcn.unreachable",
 )  # fmt: skip

@@ -7,7 +7,7 @@ A group's loads may move up to the first of them, and its stores down to the las
 from typing import Final, final
 
 from wavesmith.analysis.affine import split_constant
-from wavesmith.analysis.alias import spaces_overlap
+from wavesmith.analysis.alias import footprint, footprints_overlap, spaces_overlap
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Block, Value
@@ -30,7 +30,12 @@ class Member:
         self.end = self.offset + self.size
 
     def overlaps(self, others: list["Member"]) -> bool:
-        return any(self.offset < other.end and other.offset < self.end for other in others)
+        return any(self._may_alias(other) for other in others)
+
+    def _may_alias(self, other: "Member") -> bool:
+        if other.base is self.base:
+            return self.offset < other.end and other.offset < self.end
+        return footprints_overlap(footprint(self.access), footprint(other.access))
 
 
 @final
@@ -38,10 +43,13 @@ class Group:
     def __init__(self, first: Member, active: list["Group"]) -> None:
         self.first = first
         self.members = [first]
-        # The stores to the same base that its loads would cross, with those that may yet sink.
+        # The stores that its loads would cross, with those that may yet sink.
         self.passed: list[Member] = []
         for group in active if first.value.op == op.LOAD else []:
-            if group.first.value.op == op.STORE and group.first.base is first.base:
+            store = group.first
+            if store.value.op == op.STORE and spaces_overlap(
+                store.access.space, first.access.space
+            ):
                 self.passed.extend(group.members)
 
     def takes(self, member: Member) -> bool:
@@ -67,7 +75,7 @@ class Group:
             return value.op == op.ALLOCA
         if not spaces_overlap(access.space, first.access.space):
             return True
-        if member is None or member.base is not first.base:
+        if member is None or (member.base is not first.base and member.overlaps([first])):
             return False
         if is_load:
             self.passed.append(member)

@@ -11,7 +11,7 @@ from wavesmith.analysis.known_bits import is_non_negative, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import LOCAL, VOID, align_at, align_up, integer
-from wavesmith.ir.values import Function, Value, resolve
+from wavesmith.ir.values import NO_SCOPES, Function, Value, resolve
 from wavesmith.passes.combine.access_groups import Member, find_groups
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.memory.memory import is_allowed
@@ -201,6 +201,7 @@ def _emit(build: Builder, plan: _Plan) -> None:
         made = Value(first.value.op, type, [address, build.concat(data)] if data else [address])
     made.flags = first.value.flags
     made.access = first.access.resized(8 * plan.size, plan.pieces[0].align)
+    made.access.scopes = made.access.noalias = NO_SCOPES  # they were the first member's alone
     build.append(made)
     if plan.is_load:
         for index, piece in enumerate(plan.pieces):

@@ -15,6 +15,7 @@ from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import GLOBAL, I1, I32, LOCAL
 from wavesmith.ir.values import Block, Function, Value
+from wavesmith.rewrite.edit import copy_value
 
 _EFFECTS: Final = op.EFFECTS | op.DIVERGENT | op.UNIFORM
 _PINNED: Final = (op.INPUT, op.ALLOCA, op.RESULT, op.CALL, op.ASM, op.PER_LANE, op.PREFER_SCALAR)
@@ -31,7 +32,7 @@ def sink(function: Function, uniformity: Uniformity) -> None:
 
 def rematerialise(function: Function, uniformity: Uniformity) -> None:
     _Sinker(function, uniformity, True).run()
-    _repeat_cheap_steps(function, uniformity)
+    _rematerialise_cheap_steps(function, uniformity)
     function.sweep()
 
 
@@ -160,7 +161,7 @@ def _is_lds_load(value: Value) -> bool:
     return access is not None and access.space == LOCAL and value.flags & _EFFECTS == op.READS
 
 
-def _repeat_cheap_steps(function: Function, uniformity: Uniformity) -> None:
+def _rematerialise_cheap_steps(function: Function, uniformity: Uniformity) -> None:
     """Where several values are each one step from the same one, only that one need be kept."""
     steps: dict[Value, list[Value]] = {}
     for block in function.blocks:
@@ -176,13 +177,6 @@ def _repeat_cheap_steps(function: Function, uniformity: Uniformity) -> None:
             for position, arg in enumerate(value.args):
                 if arg in cheap and arg.block is not block and not value.flags & op.CONVERGENT:
                     if arg not in copies:
-                        copies[arg] = block.append(_copy_of(arg))
+                        copies[arg] = block.append(copy_value(arg))
                     value.args[position] = copies[arg]
             block.body.append(value)
-
-
-def _copy_of(value: Value) -> Value:
-    made = Value(value.op, value.type, value.args.copy())
-    made.flags, made.line, made.name = value.flags, value.line, value.name
-    made.zeros, made.sign_bits = value.zeros, value.sign_bits
-    return made

@@ -19,6 +19,7 @@ from wavesmith.rewrite.edit import (
     loop_blocks,
     new_alloca,
     reducible_loops,
+    round_ends,
 )
 from wavesmith.rewrite.ssa import promote_variables
 
@@ -51,7 +52,7 @@ def accumulate_in_registers(function: Function) -> bool:
 def _locations(function: Function, loop: Loop, aliases: Aliases) -> list[list[Value]]:
     """The accesses to each location that can be kept in a register, a store first."""
     blocks = loop_blocks(function, loop)
-    ends = [b for b in blocks for succ in b.succs if succ is loop.header or not loop.holds(succ)]
+    ends = round_ends(function, loop)
     accesses = [v for block in blocks for v in block.body[:-1] if v.flags & (op.READS | op.WRITES)]
     if len(ends) != 2 or ends[0] is not ends[1] or ends[0].succs.count(loop.header) != 1:
         return []

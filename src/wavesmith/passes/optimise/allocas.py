@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from wavesmith.analysis.affine import gep_steps
 from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import COPIES_AND_FILLS
-from wavesmith.ir.values import Function, Value
+from wavesmith.ir.values import Function, Value, gep_steps
 from wavesmith.rewrite.edit import Emitter, is_plain_access, new_alloca, signed
 
 MAX_BULK_BYTES: Final = 1024  # of a memcpy, a memset or an aggregate that is taken apart

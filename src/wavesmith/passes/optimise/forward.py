@@ -1,64 +1,60 @@
 """Store-to-load forwarding, and dropping loads that repeat an earlier one.
 
-The accesses whose data is still available flow down the dominator tree. At a merge, only what
-nothing in the function can write survives.
+The latest operations on memory flow down the dominator tree. Past a merge, only the loads remain
+whose bytes nothing in the function can write. Aliases are asked for only once a location recurs.
 """
 
 from __future__ import annotations
 
 from typing import Final
 
-from wavesmith.analysis.alias import Aliases, Writers
+from wavesmith.analysis.alias import Aliases, Writers, accessed_type
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Block, Function, Value
+from wavesmith.ir.values import Function, Value
 from wavesmith.rewrite.edit import is_plain_access
 
-_MAX_AVAILABLE: Final = 32  # keeps the pass linear, and values from staying in registers for long
+_MAX_RECENT: Final = 48  # keeps the pass linear, and values from staying in registers for long
 
 
 def forward_memory(function: Function) -> bool:
-    values = [v for block in function.blocks for v in block.body if v.flags & op.EFFECTS]
-    accesses = [value for value in values if is_plain_access(value)]
-    if not _reloads(accesses, Aliases(function)):
-        return False
+    effects = [[v for v in block.body[:-1] if v.flags & op.EFFECTS] for block in function.blocks]
+    values = [value for each in effects for value in each]
+    last_loads = {v.type: v.id for v in values if v.op == op.LOAD}
     aliases = Aliases(function)
     writers = Writers(aliases, values)
-    at_end: list[dict[object, Value]] = []
+    accesses: dict[object, set[Value]] = {}  # by location
+    at_end: list[list[Value]] = []
     for block in function.blocks:
         poll()
-        available = {} if block.dominator is None else at_end[block.dominator.index].copy()
+        recent = [] if block.dominator is None else at_end[block.dominator.index].copy()
         if len(block.preds) > 1:
-            available = {key: old for key, old in available.items() if not writers.clobber(old)}
-        at_end.append(_forward_in(block, available, aliases))
-    if all(access.replacement is None for access in accesses):
+            recent = [old for old in recent if old.op == op.LOAD and not writers.clobber(old)]
+        for value in effects[block.index]:
+            if is_plain_access(value) and value.id <= last_loads.get(accessed_type(value), -1):
+                same = accesses.setdefault(aliases.location(value), set())
+                if same and value.op == op.LOAD and _forward(value, same, recent, aliases):
+                    continue
+                same.add(value)
+            recent.append(value)
+            del recent[:-_MAX_RECENT]
+        at_end.append(recent)
+    changed = any(value.replacement is not None for value in values)
+    if changed:
+        function.sweep()
+    return changed
+
+
+def _forward(load: Value, same: set[Value], recent: list[Value], aliases: Aliases) -> bool:
+    """`same` has the accesses to its location."""
+    position = len(recent) - 1
+    while position >= 0 and recent[position] not in same:
+        position -= 1
+    between = [old for old in recent[position + 1 :] if old.flags & op.WRITES]
+    if position < 0 or any(aliases.clobbers(writer, load) for writer in between):
         return False
-    function.sweep()
+    earlier = recent[position]
+    load.replacement = earlier if earlier.op == op.LOAD else earlier.args[1]
+    if earlier.range != load.range:  # it must not be poison where this one was not
+        earlier.range = None
     return True
-
-
-def _reloads(accesses: list[Value], aliases: Aliases) -> bool:
-    """Whether some load is from the location of an earlier access, whatever lies between."""
-    end = max([n + 1 for n, access in enumerate(accesses) if n and access.op == op.LOAD], default=0)
-    firsts: dict[object, Value] = {}
-    for access in accesses[:end]:
-        first = firsts.setdefault(aliases.location(access), access)
-        if first is not access and access.op == op.LOAD:
-            return True
-    return False
-
-
-def _forward_in(
-    block: Block, available: dict[object, Value], aliases: Aliases
-) -> dict[object, Value]:
-    """`available` has the latest access to each location."""
-    for value in block.body[:-1]:
-        if value.flags & op.WRITES:
-            available = {k: old for k, old in available.items() if not aliases.clobbers(value, old)}
-        if is_plain_access(value):
-            earlier = available.setdefault(aliases.location(value), value)
-            if earlier is not value and value.op == op.LOAD:
-                value.replacement = earlier if earlier.op == op.LOAD else earlier.args[1]
-            elif len(available) > _MAX_AVAILABLE:
-                del available[next(iter(available))]
-    return available

@@ -14,6 +14,7 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import (
+    NO_SCOPES,
     REPLACEABLE,
     Attributes,
     Block,
@@ -169,11 +170,16 @@ def _emit_copy(emitter: Emitter, alloca: Value, source: Value, align: int) -> No
 
 
 def _adapt_to_caller(blocks: list[Block], allocas: list[Value]) -> None:
-    """Allocas move to the caller's frame, and so a call that may see them is no tail call."""
+    """Allocas move to the caller's frame, and so a call that may see them is no tail call.
+
+    Alias scopes are dropped, as they held for one call, and the caller may make several.
+    """
     allocas += [value for value in blocks[0].body if value.op == op.ALLOCA]
     blocks[0].body = [value for value in blocks[0].body if value.op != op.ALLOCA]
     for block in blocks:
         for value in block.body:
+            if value.access is not None:
+                value.access.scopes = value.access.noalias = NO_SCOPES
             old = value.site
             if old is not None and old.tail:
                 site = value.site = CallSite()

@@ -17,6 +17,7 @@ from wavesmith.analysis.alias import (
     footprints_overlap,
     spaces_overlap,
     synchronises,
+    unscoped,
 )
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -56,8 +57,9 @@ def mark_invariant_loads(function: Function) -> bool:
         published |= found[value] if effect & _SYNCHRONISED else 0
     for value, written in found.items():
         if value not in effects and value.access is not None:
-            written |= published if written & _SYNCHRONISED else 0
             mine = aliases.footprint(value)
+            if written & _SYNCHRONISED:  # another work-item's scopes are not this one's
+                written, mine = written | published, unscoped(mine[0], mine[1])
             if not any(written & bit and footprints_overlap(f, mine) for f, bit in bits.items()):
                 value.access.invariant = changed = True
     return changed
@@ -67,7 +69,7 @@ def _effect(writer: Value, aliases: Aliases, bits: dict[Footprint, int]) -> int:
     """What it writes, as a mask. Each footprint is given a bit when it is first met."""
     stores, access = aliases.stores(writer), writer.access
     if access is not None and access.ordering & ACQUIRE and access.scope > WORKGROUP:
-        stores.append((types.GLOBAL, SHARED))
+        stores.append(unscoped(types.GLOBAL, SHARED))
     mask = _SYNCHRONISED if synchronises(writer) else 0
     for footprint in stores:
         if spaces_overlap(footprint[0], types.GLOBAL):

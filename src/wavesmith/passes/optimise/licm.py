@@ -20,6 +20,7 @@ from wavesmith.rewrite.edit import (
     is_speculatable,
     loop_blocks,
     reducible_loops,
+    round_ends,
 )
 
 _MAX_LIVE_THROUGH: Final = 128  # dwords: half of the VGPRs, leaving the rest for the loop's body
@@ -84,19 +85,18 @@ class _Loads:
     """Decides which of a loop's invariant loads leave it."""
 
     def __init__(self, function: Function, loop: Loop, aliases: Aliases) -> None:
-        blocks = loop_blocks(function, loop)
-        values = [value for block in blocks for value in block.body]
+        values = [value for block in loop_blocks(function, loop) for value in block.body]
         self.aliases = aliases
         self.writers = Writers(aliases, values)
-        self.traps = any(value.symbol == "llvm.trap" for value in self.writers.values)
-        # The blocks where a round can end.
-        self.ends = [b for b in blocks for s in b.succs if s is loop.header or not loop.holds(s)]
+        traps = any(value.symbol == "llvm.trap" for value in self.writers.values)
+        self.is_pinned = traps or self.writers.synchronise
+        self.ends = round_ends(function, loop)
         outside = {a for v in values for a in v.args if a.block and not loop.holds(a.block)}
         self.live_through = sum([value.type.dwords for value in [*outside, *loop.header.phis]])
 
     def admit(self, load: Value) -> bool:
         assert load.block is not None
-        if self.traps or not all(load.block.dominates(end) for end in self.ends):
+        if self.is_pinned or not all(load.block.dominates(end) for end in self.ends):
             return False
         writers = self.writers.values
         if self.writers.clobber(load) and (

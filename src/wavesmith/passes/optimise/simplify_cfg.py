@@ -1,4 +1,4 @@
-"""Simplifying the CFG: chains are merged, empty blocks bypassed, and short arms become selects.
+"""Simplifying the CFG: chains are merged, empty blocks bypassed, and short arms are if-converted.
 
 A divergent branch costs several instructions on `exec` and runs both arms anyway, so an arm of a
 few cheap operations is better run by every lane.

@@ -1,4 +1,4 @@
-"""Promoting allocas to SSA values.
+"""SROA, scalar replacement of aggregates: promoting allocas to SSA values.
 
 An alloca whose offsets are all constant is cut wherever an access starts or ends, and each cell
 becomes a variable. An access that spans cells, or has another type, goes through a vector of

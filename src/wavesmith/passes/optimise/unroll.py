@@ -47,7 +47,8 @@ def unroll_loops(function: Function) -> bool:
             plans.append((blocks, trips))
             room -= (trips - 1) * size
     for blocks, trips in plans:
-        _unroll(function, blocks, trips)
+        latch = peel(function, blocks, trips - 1)
+        keep_one_edge(latch, 1 - latch.succs.index(blocks[0]))
     if plans:
         finish(function)
     return bool(plans)
@@ -122,15 +123,8 @@ def _size_limit(blocks: list[Block]) -> int:
     return MAX_SIZE
 
 
-def _unroll(function: Function, blocks: list[Block], trips: int) -> None:
-    header = blocks[0]
-    latch = header.preds[int(header.preds[1] in blocks)]
-    peel(function, blocks, trips - 1)
-    keep_one_edge(latch, 1 - latch.succs.index(header))
-
-
-def peel(function: Function, blocks: list[Block], rounds: int) -> None:
-    """Put copies of a loop's body in front of it. None of them may leave the loop."""
+def peel(function: Function, blocks: list[Block], rounds: int) -> Block:
+    """Put copies of a loop's body in front of it. None may leave the loop. Returns the latch."""
     header = blocks[0]
     back = int(header.preds[1] in blocks)
     entry, latch = 1 - back, header.preds[back]
@@ -149,3 +143,4 @@ def peel(function: Function, blocks: list[Block], rounds: int) -> None:
         for phi in header.phis:
             phi.args[entry] = mapped(phi.args[back], copies)
         function.blocks += twins
+    return latch

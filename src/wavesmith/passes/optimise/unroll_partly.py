@@ -57,13 +57,12 @@ def _lengthen(function: Function, blocks: list[Block], variable: Induction, fact
     """Peel the copies off between a new header and the old one, and lead the back edge to it."""
     block = blocks[0]
     back = int(block.preds[1] in blocks)
-    latch = block.preds[back]
     header = cfg.gather_preds(function, block, [1 - back], block.name)
     carried = [phi.args[0] for phi in block.phis]
     for phi in block.phis:
         phi.args[1] = header.append(Value(op.PHI, phi.type, [phi.args[1]]))
     counter = variable.phi.args[1]
-    peel(function, blocks, factor - 1)
+    latch = peel(function, blocks, factor - 1)
     # Each copy counts from the header's counter in one step, so that the constant is plain to see.
     following = variable.next
     for steps in range(factor, 0, -1):

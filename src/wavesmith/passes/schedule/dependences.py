@@ -2,20 +2,14 @@
 
 from typing import Final, final
 
-from wavesmith.ir.types import FLAT, GLOBAL, LOCAL, PRIVATE, REGION
+from wavesmith.analysis.alias import ALL_MEMORIES, DEVICE_MEMORY, memories
+from wavesmith.ir.types import FLAT, GLOBAL
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, Operation
 from wavesmith.target.instructions import Flag
 
 _BARRIERS: Final = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
-
-# Things that operations read and write beside their registers.
-_MEMORY: Final = 0
-_LDS: Final = 1
-_SCRATCH: Final = 2
-_M0: Final = 3
-_ALL_SPACES: Final = (_MEMORY, _LDS, _SCRATCH)
-_SPACES: Final = {FLAT: _ALL_SPACES, LOCAL: (_LDS,), REGION: (_LDS,), PRIVATE: (_SCRATCH,)}
+_M0: Final = len(ALL_MEMORIES)  # it is read and written like one more memory
 
 
 def is_barrier(operation: Operation) -> bool:
@@ -59,15 +53,12 @@ class Dependences:
         writes = operation.flags & Flag.STORES != 0
         if access is not None and access.invariant and not writes:
             if access.space == GLOBAL:  # no earlier store can have written it, but a later one may
-                self._readers[_MEMORY].append(position)
+                self._readers[DEVICE_MEMORY].append(position)
             return
         to_lds = operation.flags & Flag.VMEM and operation.flags & Flag.READS_M0
-        if access is None or access.ordering or access.volatile or to_lds:
-            spaces: tuple[int, ...] = _ALL_SPACES
-        else:
-            spaces = _SPACES.get(access.space, (_MEMORY,))
-        for space in spaces:
-            self._access(position, space, writes)
+        is_ordered = access is None or access.ordering or access.volatile or to_lds
+        for memory in memories(FLAT if is_ordered or access is None else access.space):
+            self._access(position, memory, writes)
 
     def _access(self, position: int, what: int, writes: bool) -> None:
         if self._writer[what] >= 0:

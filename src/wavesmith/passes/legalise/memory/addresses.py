@@ -12,7 +12,6 @@ from wavesmith.analysis.affine import (
     affine_opcode,
     extension_of,
     fits,
-    gep_steps,
     number,
     split_constant,
 )
@@ -20,7 +19,7 @@ from wavesmith.analysis.known_bits import is_non_negative, width_of
 from wavesmith.ir import bit_patterns, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32
-from wavesmith.ir.values import Value
+from wavesmith.ir.values import Value, gep_steps
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.rewrite.builder import Builder
