@@ -312,6 +312,8 @@ class Builder:
         """The same integer operation on other operands; None for any other operation."""
         if value.op not in _REMADE:
             return None
+        # Operations are numbered by their operands, so each constant must be this builder's own.
+        args = [self.const(a.imm, width_of(a)) if a.op == op.CONST else a for a in args]
         return self._operation(value.op, args, value.imm, value.flags)
 
     # Rules.
