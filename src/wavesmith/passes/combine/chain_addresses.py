@@ -14,6 +14,7 @@ from wavesmith.passes.combine.expand_form import expand_form
 from wavesmith.rewrite.builder import Builder
 
 _FEWEST_STEPS: Final = 2  # that pay for widening a stride
+_FAR: Final = 4096  # an offset that few instructions can hold
 
 
 def chain_addresses(function: Function) -> bool:
@@ -91,4 +92,6 @@ def _rewrite(
                     amount = expand_form(build, Form(step.terms, 0), 64)
                     made[base] = build.add(start, amount), lacking + step.constant
                 value.args[0] = build.add(made[base][0], made[base][1] + offset)
+            elif abs(offset) >= _FAR:  # it costs an addition, which the whole chain can share
+                made.setdefault(base, (value.args[0], -offset))
         block.body.append(value)
