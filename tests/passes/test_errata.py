@@ -108,3 +108,16 @@ def test_a_denormal_half_survives_where_floats_are_flushed(product, expected):
     io = np.array([16], np.uint32)  # 2 ** -20, as a half
     wavesmith.run(wavesmith.compile(text, "gfx942"), "k", [io, np.float32(2**24)], (1,), (1,))
     assert io.view(np.float32)[0] == expected
+
+
+@pytest.mark.parametrize("mcpu", ["gfx90a", "gfx942", "gfx1100", "gfx1151", "gfx1201"])
+def test_an_atomic_sum_keeps_denormals_unless_it_may_ignore_them(mcpu):
+    text = """define amdgpu_kernel void @k(ptr addrspace(1) %io, float %x) {
+      atomicrmw fadd ptr addrspace(1) %io, float %x monotonic, !amdgpu.no.fine.grained.memory !{}
+      ret void
+    }"""
+    io = np.array([5], np.uint32)
+    wavesmith.run(wavesmith.compile(text, mcpu), "k", [io, io.view(np.float32)[0]], (1,), (1,))
+    assert io[0] == 10
+    careless = text.replace("!{}", "!{}, !amdgpu.ignore.denormal.mode !{}")
+    assert "global_atomic_add_f32" in wavesmith.compile(careless, mcpu).assembly

@@ -34,7 +34,7 @@ class Atomic:
         """LDS obeys the wave's mode. Memory has no denormals before CDNA3 and RDNA4."""
         if self.site.flags & Flag.LDS:
             return mode.flushes_sources(self.site.mode, self.kind)
-        return self.site.target.has(Feature.ATOMIC_ADD_MAY_FLUSH)
+        return not self.site.target.has(Feature.FLOAT_ATOMIC_DENORMALS)
 
     def bind(self, data: list[int], result: int | None, locate: Locator) -> Action:
         """`data` has the first register of each operand."""
