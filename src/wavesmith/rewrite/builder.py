@@ -67,6 +67,7 @@ class Builder:
         self._constants: dict[int, Value] = {}
         self._undefined: dict[int, Value] = {}
         self._numbered: dict[object, Value] = {}
+        self._spare_match = Match(I32)  # most searches fail, and can use the same one
 
     # Leaves.
 
@@ -326,12 +327,13 @@ class Builder:
         return self._rewrite(opcode, type, args, imm) or self.pure(opcode, type, args, imm)
 
     def _rewrite(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value | None:
-        candidates = _RULES.candidates(opcode, imm, type, args)
-        if not candidates:
+        match = self._spare_match
+        match.type = type
+        rule = match.first(_RULES.candidates(opcode, imm, type, args), args)
+        if rule is None:
             return None
-        match = Match(type)
-        rule = match.first(candidates, args)
-        return None if rule is None else self._build(rule.result, match, type.bits)
+        self._spare_match = Match(type)
+        return self._build(rule.result, match, type.bits)
 
     def _build(self, term: Term, match: Match, place: int) -> Value:
         """Make a rule's result. `place` is the width of a static term here."""

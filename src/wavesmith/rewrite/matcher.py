@@ -1,7 +1,7 @@
 """Finds the first rule of a set that matches an operation.
 
 A `RuleSet` is shared, and holds nothing but its index. All that a match learns is in a `Match`,
-which is made for one operation.
+which belongs to one compile.
 """
 
 from collections.abc import Callable
@@ -48,14 +48,17 @@ class RuleSet:
             table = self._index.setdefault(type, {})
         found = table.get(key)
         if found is None:
-            found = table[key] = [
-                rule
-                for rule in self._rooted_at(opcode)
-                if type in rule.types
-                and rule.pattern.imm == imm
-                and _may_match(rule.pattern.args, args)
-                and (self._admits is None or self._admits(rule, type))
-            ]
+            found = table[key] = self._filtered(opcode, imm, type, args)
+        return found
+
+    def _filtered(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
+        found: list[Rule] = []
+        for rule in self._rooted_at(opcode):
+            if type in rule.types and rule.pattern.imm == imm and _may_match(rule.pattern, args):
+                if self._admits is None or self._admits(rule, type):
+                    found.append(rule)
+                    if always_applies(rule):
+                        break
         return found
 
     def _rooted_at(self, opcode: int) -> list[Rule]:
@@ -71,11 +74,16 @@ class RuleSet:
         return found
 
 
-def _may_match(patterns: list[Term], values: list[Value]) -> bool:
-    for pattern, value in zip(patterns, values, strict=False):
-        if pattern.op != terms.VARIABLE and value.op != (
-            op.CONST if pattern.static else pattern.op
-        ):
+def always_applies(rule: Rule) -> bool:
+    """Its operands are variables, and no two are the same."""
+    args = rule.pattern.args
+    return rule.guard is None and rule.pattern.size == 1 and len(set(args)) == len(args)
+
+
+def _may_match(root: Term, values: list[Value]) -> bool:
+    for position in range(min(len(root.args), len(values))):
+        wanted = op.CONST if root.args[position].static else root.args[position].op
+        if wanted != terms.VARIABLE and wanted != values[position].op:
             return False
     return True
 
@@ -94,7 +102,7 @@ def _commutations(pattern: Term) -> list[Term]:
 
 
 class Match:
-    """The search for one operation's rule. `bound` has what the rule's names stand for.
+    """The search for an operation's rule. `bound` has what the rule's names stand for.
 
     Uses and banks are not known until selection, whose subclass answers the questions about them.
     """
@@ -163,7 +171,9 @@ class Match:
             return left.bit_length() - 1
         if kind == terms.BOTH:
             return self.evaluate(static.args[1]) if left else 0
-        return _combine(kind, left, self.evaluate(static.args[1]))
+        right = static.args[1]
+        number = right.imm if right.op == terms.LITERAL else self.evaluate(right)
+        return _combine(kind, left, number)
 
     def _fact(self, kind: int, value: Value) -> int:
         if kind == terms.CONSTANT:

@@ -12,7 +12,7 @@ from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.rules import RULES
 from wavesmith.passes.select.values import Values
 from wavesmith.rewrite import terms
-from wavesmith.rewrite.matcher import FLOAT_OPCODES, Match, RuleSet
+from wavesmith.rewrite.matcher import FLOAT_OPCODES, Match, RuleSet, always_applies
 from wavesmith.rewrite.terms import Rule, Term
 from wavesmith.target.processors import Target
 
@@ -25,7 +25,7 @@ def rules_for(target: Target) -> list[RuleSet]:
 
 def _is_available(target: Target, rule: Rule, type: Type) -> bool:
     names = [spelling(each, type, target) for each in rule.result.walk() if each.name]
-    return target.has(rule.needs) and all(map(target.instruction, names))
+    return target.has(rule.needs) and all(target.instruction(name) is not None for name in names)
 
 
 def spelling(instruction: Term, type: Type, target: Target) -> str:
@@ -51,7 +51,7 @@ def covers(rules: RuleSet, value: Value) -> bool:
     if not 1 <= len(value.args) <= 3:
         return False
     found = rules.candidates(value.op, value.imm, rule_type(value), value.args)
-    return bool(found) and found[-1].guard is None and found[-1].pattern.size == 1
+    return bool(found) and always_applies(found[-1])
 
 
 @final
@@ -159,10 +159,7 @@ class RuleSelector:
             form, sources = fold_sources(self.values, match.root, form, args, modifiers)
         else:
             slots = form.slots[form.result_count :]
-            sources = [
-                self._build(arg, match, slot.type.dwords)
-                for arg, slot in zip(term.args, slots, strict=True)
-            ]
+            sources = [self._build(a, match, slots[n].type.dwords) for n, a in enumerate(term.args)]
         if term.scc is not None:
             self.set_scc(match.bound[term.scc.imm])
         match.results = self.emitter.emit(form, sources, modifiers).results
