@@ -30,7 +30,7 @@ FAULTS = [
     Fault("known-bits-lose-carry", "analysis/known_bits.py",
           "first | second | (first + second)", "first | second", _DELICATE),
     Fault("forward-past-overlap", "analysis/alias.py",
-          "high <= -accessed_type(second).stored_bytes", "high <= -1", _DELICATE),
+          "accessed_type(first).stored_bytes <= low", "1 <= low", _DELICATE),
     Fault("hoist-past-barrier", "analysis/alias.py",
           "    if value.op != op.CALL and value.op != op.ASM:", "    if True:", _TEXT),
     Fault("invariant-after-barrier", "passes/optimise/invariant.py",

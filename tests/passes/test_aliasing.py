@@ -193,3 +193,16 @@ def test_a_range_is_not_passed_on_to_a_load_that_had_none():
 def test_a_scope_without_a_domain_is_refused():
     with pytest.raises(wavesmith.Error, match="an alias scope needs a name and a domain"):
         wavesmith.compile(reload(', !alias.scope !{!{!"alone"}}', ""), "gfx942")
+
+
+@pytest.mark.parametrize("distance", range(-5, 6))
+def test_a_store_that_overlaps_a_load_in_part_is_seen(distance):
+    ir = module(f"""%x = load i32, ptr1 %a
+      %near = getelementptr i8, ptr1 %a, i32 {distance}
+      store i32 -1, ptr1 %near, align 1
+      %y = load i32, ptr1 %a
+      %change = xor i32 %x, %y
+      store i32 %change, ptr1 %own""")
+    words, loads = run(ir, 8, 0)
+    assert words[0] == words[8] ^ 8
+    assert len(loads) == (0 if abs(distance) >= 4 else 2 if distance else 1)
