@@ -8,7 +8,9 @@ import pytest
 
 import wavesmith
 from wavesmith.analysis.induction import induction_variables
+from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
+from wavesmith.passes.optimise.unroll_partly import unroll_partly
 from wavesmith.rewrite.edit import reducible_loops
 
 LANES, ROW = 64, 512
@@ -81,3 +83,14 @@ def test_a_trip_count_is_right_or_unknown(predicate, tested):
         assert not count or stays == [True] * (count - 1) + [False], text
         known += count > 0
     assert known >= 16
+
+
+@pytest.mark.parametrize(("words", "copies"), [(4, 8), (32, 1)])
+def test_unrolling_stops_before_the_loads_take_many_registers(words, copies):
+    vector = f"<{words} x i32>"
+    step = f"""%wide = load {vector}, ptr addrspace(1) %cell
+      %better = extractelement {vector} %wide, i32 %best"""
+    ir = ROW_MAXIMA.replace("%better = STEP", step).replace("POINTER", "ptr %flat")
+    module = read_module(ir, "k.ll")
+    unroll_partly(module.functions["k"])
+    assert print_module(module).count(f"load {vector}") == copies

@@ -16,6 +16,7 @@ from wavesmith.passes.optimise.unroll import peel, simple_loop
 from wavesmith.rewrite.edit import finish, is_plain_access, reducible_loops
 
 _MAX_SIZE: Final = 128  # instructions in the longer body, roughly
+_MAX_LOADED: Final = 48  # dwords in the longer body, which may all be in registers at once
 _EXPANSION: Final = 6  # of an elementary function or a division
 _MAX_FACTOR: Final = 16
 _ELEMENTARY: Final = ("llvm.exp", "llvm.log", "llvm.sin", "llvm.cos", "llvm.sqrt", "llvm.pow")
@@ -32,7 +33,8 @@ def unroll_partly(function: Function) -> bool:
         values = [value for block in blocks for value in block.body]
         if not counters or not any(map(is_plain_access, values)):
             continue
-        most = min(_MAX_SIZE // sum(map(_size, values)), _MAX_FACTOR)
+        loaded = sum([value.type.dwords for value in values if value.op == op.LOAD])
+        most = min(_MAX_SIZE // sum(map(_size, values)), _MAX_LOADED // max(loaded, 1), _MAX_FACTOR)
         most = min(most, ones(counters[0].phi.type.bits - 1) // counters[0].step.imm)
         factors = [n for n in range(2, most + 1) if counters[0].trip_count() % n == 0]
         if factors:
