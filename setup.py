@@ -14,10 +14,9 @@ from setuptools import setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("src/wavesmith")
-COMPILED = (
-    *("target", "ir", "analysis", "rewrite", "mc", "codeobject", "assembler"),
-    *("machine", "abi", "passes"),
-)
+FOLDERS = "target ir analysis rewrite mc codeobject assembler machine abi passes"
+# A compiled module imports others at a fraction of the cost, which matters most in the pipeline.
+COMPILED = (*[f"{folder}/**/*.py" for folder in FOLDERS.split()], "pipeline.py", "driver.py")
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
     "**/__init__.py",
@@ -83,7 +82,7 @@ def extensions():
         return []
     from mypyc.build import mypycify
 
-    modules = {path for folder in COMPILED for path in (PACKAGE / folder).rglob("*.py")}
+    modules = {path for pattern in COMPILED for path in PACKAGE.glob(pattern)}
     modules -= {path for pattern in PLAIN for path in PACKAGE.glob(pattern)}
     return mypycify(
         [*MYPY_FLAGS, *sorted(map(str, modules))],

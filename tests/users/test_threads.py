@@ -120,7 +120,7 @@ def fork_during_the_import_of(module):
     return child.exitcode
 
 
-@pytest.mark.parametrize("module", ["api", "pipeline"])
+@pytest.mark.parametrize("module", ["api", "rules"])
 def test_a_child_can_compile_if_it_was_forked_during_another_threads_compile(module):
     assert in_cold_process(fork_during_the_import_of, module) == 0
 

@@ -39,7 +39,8 @@ def insert(into: list[int], ranges: list[int]) -> None:
         return
     for index in range(0, len(ranges), 2):
         position = bisect_right(into, ranges[index])
-        into[position:position] = [ranges[index], ranges[index + 1]]
+        into.insert(position, ranges[index + 1])
+        into.insert(position, ranges[index])
 
 
 def blocks_of(blocks: list[Block], bank: int) -> list[Block]:
