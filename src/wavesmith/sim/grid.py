@@ -40,10 +40,8 @@ class Grid:
     def __init__(
         self, global_size: Sequence[int], local_size: Sequence[int], offset: Sequence[int] | None
     ) -> None:
-        whole, local = (
-            _entries("global_size", global_size, 1, 32),
-            _entries("local_size", local_size, 1, 16),
-        )
+        whole = _entries("global_size", global_size, 1, 32)
+        local = _entries("local_size", local_size, 1, 16)
         self.rank = len(whole)
         start = [0] * self.rank if offset is None else _entries("global_offset", offset, 0, 64)
         for name, entries in (("local_size", local), ("global_offset", start)):

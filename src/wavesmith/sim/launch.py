@@ -86,9 +86,8 @@ def run(
     if not isinstance(step_limit, int) or step_limit < 1:
         raise Error(f"step_limit must be a positive integer, not {step_limit!r}")
     program = Program(_load(code, kernel))
-    dispatch = Dispatch(
-        program.kernel, arguments, Grid(global_size, local_size, global_offset), dynamic_lds
-    )
+    grid = Grid(global_size, local_size, global_offset)
+    dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds)
     scheduler = Scheduler(program, step_limit, partial(write_trace, trace) if trace else None)
     findings: dict[tuple[int, ...], Finding] = {}
     waves = slowest = wave_cycles = 0

@@ -6,9 +6,8 @@ docs/emulator.md describes the format. A change that an older reader would misre
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,15 +34,13 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     label: str  # such as "argument 1"
     array: Array
     save: Path | None
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """The fields that `wavesmith.run` takes. `buffers` lists the arrays among the arguments."""
 
     kernel: str | None

@@ -16,7 +16,7 @@ from wavesmith.sim.emulator import (
 )
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.scalar_unit import bind_scalar
-from wavesmith.sim.emulator.site import Action, Site
+from wavesmith.sim.emulator.site import Action, Binder, Site
 from wavesmith.sim.emulator.vector_unit import bind_dual, bind_vector, vector_operation
 from wavesmith.sim.emulator.waves import Waves, uniform
 from wavesmith.sim.semantics.scalar import SCALAR
@@ -24,7 +24,6 @@ from wavesmith.sim.semantics.table import Operation
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import BANK_OF, HALF, M0, OFF, ZERO, Bank
 
-Binder = Callable[[Site], Action]
 _BINDERS = (
     control.BINDERS
     | scalar_memory.BINDERS
@@ -43,8 +42,8 @@ def binder_for(name: str) -> Binder | None:
     for pattern, binder in _BINDERS.items():  # first, as v_pk_mov_b32 is no packed v_mov_b32
         if re.fullmatch(pattern, name):
             return binder
-    if name in SCALAR.operations:
-        return lambda site: bind_scalar(site, SCALAR.operations[name])
+    if name in SCALAR:
+        return lambda site: bind_scalar(site, SCALAR[name])
     if re.fullmatch(r"v_pk_[a-z]+_[fb]32", name):
         return _packed_dwords
     if operation := vector_operation(name):

@@ -99,11 +99,10 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
         index = per_lane(read_index(waves)) if read_index else 0
         if layout.adds_lane:
             index = index + per_lane(waves.lane_numbers)
-        offset = (
-            per_lane(read_offset(waves)) + constant & wrap
-            if read_offset
-            else np.full_like(scalar_offset, constant)
-        )
+        if read_offset:
+            offset = per_lane(read_offset(waves)) + constant & wrap
+        else:
+            offset = np.full_like(scalar_offset, constant)
         base = per_lane(waves.broadcast(waves.pair(resource), np.uint64)) & ADDRESS_MASK
         addresses = base + scalar_offset + layout.displacement(index, offset)
         if read_address:
@@ -113,9 +112,8 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
             inside = layout.in_range(index, offset + width, scalar_offset, records, bool(indexed))
             if not inside.all():
                 addresses, lanes = addresses[inside], narrowed(lanes, inside)
-        if not target.has(
-            Feature.UNALIGNED_SCRATCH if layout.element else Feature.UNALIGNED_GLOBAL
-        ):
+        unaligned = Feature.UNALIGNED_SCRATCH if layout.element else Feature.UNALIGNED_GLOBAL
+        if not target.has(unaligned):
             require_alignment(addresses, lanes, min(width, 4))
         if layout.adds_lane and layout.element:
             return [in_swizzled_scratch(waves, addresses, lanes, width)]

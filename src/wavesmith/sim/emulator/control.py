@@ -8,7 +8,7 @@ from wavesmith.sim.emulator import barriers, mode
 from wavesmith.sim.emulator.counters import EXPORTS, LDS, LOADS, SCALAR, STORES, UNORDERED
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
-from wavesmith.sim.emulator.site import Action, Site
+from wavesmith.sim.emulator.site import Action, Binder, Site
 from wavesmith.sim.emulator.transfer import issuer
 from wavesmith.sim.emulator.waves import (
     AT_BARRIER,
@@ -230,7 +230,7 @@ _HINTS = (
     "s_icache_inv s_dcache_.* s_gl1_inv s_atc_probe.* s_singleuse_vdst v_pipeflush v_clrexcp "
     "buffer_gl[01]_inv s_cbranch_cdbg.*"
 )
-BINDERS: dict[str, Callable[[Site], Action]] = {
+BINDERS: dict[str, Binder] = {
     _HINTS.replace(" ", "|"): _nothing,
     r"s_branch": _branch,
     r"s_cbranch_(scc[01]|vccn?z|execn?z)": _conditional_branch,

@@ -1,11 +1,9 @@
 """Instructions that reach other lanes' registers: DPP, permutes, lane reads and lane writes."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from wavesmith.sim.emulator.faults import unsupported
-from wavesmith.sim.emulator.site import Action, Reader, Site
+from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.waves import Scalar, Waves, collapse, combine
 from wavesmith.sim.semantics.lanes import NO_LANE, dpp8_lanes, dpp_enabled, dpp_lanes
 from wavesmith.sim.semantics.table import Array
@@ -14,12 +12,6 @@ from wavesmith.target.registers import EXEC
 
 def _every_wave(waves: Waves, pattern: Array) -> Array:
     return pattern if waves.count == 1 else np.tile(pattern, waves.count)
-
-
-def _with_active(waves: Waves, active: Array, run: Action) -> None:
-    waves.active = active if waves.active is None else active & waves.active
-    run(waves)
-    waves.exec_changed()
 
 
 class DataParallel:
@@ -36,9 +28,8 @@ class DataParallel:
     def of(site: Site) -> "DataParallel | None":
         inst, size = site.inst, site.target.wave_size
         if "dpp8" in inst.form.modifiers:
-            return DataParallel(
-                site, dpp8_lanes(inst.modifier("dpp8"), size), np.ones(size, bool), True
-            )
+            within_eights = dpp8_lanes(inst.modifier("dpp8"), size)
+            return DataParallel(site, within_eights, np.ones(size, bool), True)
         if "dpp_ctrl" not in inst.form.modifiers:
             return None
         sources = dpp_lanes(inst.modifier("dpp_ctrl"), size)
@@ -63,9 +54,10 @@ class DataParallel:
     def around(self, run: Action) -> Action:
         def run_enabled(waves: Waves) -> None:
             enabled = _every_wave(waves, self.enabled)
-            _with_active(
-                waves, enabled if self.zero_fills else enabled & self._readable(waves), run
-            )
+            active = enabled if self.zero_fills else enabled & self._readable(waves)
+            waves.active = active if waves.active is None else active & waves.active
+            run(waves)
+            waves.exec_changed()
 
         return run_enabled
 
@@ -75,16 +67,13 @@ def _lane_indices(waves: Waves, lane: Scalar) -> Array:
     return indices
 
 
+def _first_lane(waves: Waves) -> Scalar:
+    return combine(lambda mask: max((mask & -mask).bit_length() - 1, 0), waves.lane_mask(EXEC))
+
+
 def _read_lane(site: Site) -> Action:
     read, write = site.lanes(1), site.scalar_result(site.inst.operands[0])
-    if site.name == "v_readlane_b32":
-        choose = site.scalar(2)
-    else:
-
-        def choose(waves: Waves) -> Scalar:
-            return combine(
-                lambda mask: max((mask & -mask).bit_length() - 1, 0), waves.lane_mask(EXEC)
-            )
+    choose = site.scalar(2) if site.name == "v_readlane_b32" else _first_lane
 
     return lambda waves: write(
         waves, collapse(read(waves)[_lane_indices(waves, choose(waves))].tolist())
@@ -150,7 +139,7 @@ def _swap_rows(site: Site) -> Action:
     return run
 
 
-BINDERS: dict[str, Callable[[Site], Action]] = {
+BINDERS: dict[str, Binder] = {
     r"v_read(first)?lane_b32": _read_lane,
     r"v_writelane_b32": _write_lane,
     r"v_permlanex?16(_var)?_b32": _permute_rows,

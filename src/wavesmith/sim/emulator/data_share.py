@@ -1,25 +1,17 @@
 """The DS instructions: access to LDS, and the permutes that go through its crossbar."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
+from wavesmith.sim.emulator import transfer
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.counters import LDS, LDS_ORDER
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import Piece, among, require_alignment
 from wavesmith.sim.emulator.segments import in_lds, misaligned_lds_fails
-from wavesmith.sim.emulator.site import Action, Reader, Site
-from wavesmith.sim.emulator.transfer import (
-    Format,
-    Locator,
-    gather,
-    in_turn,
-    issuer,
-    result_writer,
-    storer,
-)
+from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
+from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, result_writer
 from wavesmith.sim.emulator.waves import DWORD, Waves
 from wavesmith.sim.semantics.lanes import swizzle_lanes
 from wavesmith.sim.semantics.table import Array
@@ -33,7 +25,7 @@ def _counted(site: Site, run: Action) -> Action:
     if site.inst.modifier("gds"):
         raise unsupported("GDS")
     site.order = LDS_ORDER
-    return in_turn([run, issuer(site, [(LDS, LDS_ORDER)])])
+    return in_turn([run, transfer.issuer(site, [(LDS, LDS_ORDER)])])
 
 
 def _addresses(site: Site) -> Reader:
@@ -49,9 +41,7 @@ def _locators(site: Site, width: int) -> list[Locator]:
     if not two:
         return [_locator(site, width, site.inst.modifier("offset"))]
     unit = width * (64 if two[1] else 1)
-    return [
-        _locator(site, width, unit * site.inst.modifier(name)) for name in ("offset0", "offset1")
-    ]
+    return [_locator(site, width, unit * site.inst.modifier(f"offset{n}")) for n in (0, 1)]
 
 
 def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locator:
@@ -109,7 +99,8 @@ def _data(site: Site) -> list[int]:
 def _write(site: Site) -> Action:
     form = Format.of(site.name)
     parts = zip(_data(site), _locators(site, form.width), strict=True)
-    return _counted(site, in_turn([storer(site, data, form, locate) for data, locate in parts]))
+    stores = [transfer.storer(site, data, form, locate) for data, locate in parts]
+    return _counted(site, in_turn(stores))
 
 
 def _atomic(site: Site) -> Action:
@@ -175,15 +166,13 @@ def _swizzle(site: Site) -> Action:
     sources = swizzle_lanes(site.inst.modifier("offset"), site.target.wave_size)
 
     def run(waves: Waves) -> None:
-        write(
-            waves,
-            _where_active(waves, read(waves)).reshape(waves.count, -1).take(sources, 1).ravel(),
-        )
+        by_wave = _where_active(waves, read(waves)).reshape(waves.count, -1)
+        write(waves, by_wave.take(sources, 1).ravel())
 
     return _counted(site, run)
 
 
-BINDERS: dict[str, Callable[[Site], Action]] = {
+BINDERS: dict[str, Binder] = {
     r"ds_read(2|2st64|_addtid)?_[biu]\d+(_d16(_hi)?)?": _read,
     r"ds_read_b64_tr_b\d+": _read_transposed,
     r"ds_write(2|2st64|_addtid)?_b\d\w*": _write,

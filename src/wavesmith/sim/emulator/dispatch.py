@@ -1,5 +1,6 @@
 """What the runtime prepares for a launch: buffers, the kernel arguments and the dispatch packet."""
 
+import operator
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -8,15 +9,10 @@ import numpy as np
 
 from wavesmith.codeobject.occupancy import least_waves, vgpr_budget
 from wavesmith.errors import Error
+from wavesmith.sim.emulator import memory
 from wavesmith.sim.emulator.hostcalls import Hostcalls
 from wavesmith.sim.emulator.loader import LoadedKernel, Parameter
-from wavesmith.sim.emulator.memory import (
-    CODE_BASE,
-    PRIVATE_APERTURE,
-    SHARED_APERTURE,
-    AddressSpace,
-    garbage,
-)
+from wavesmith.sim.emulator.memory import CODE_BASE, PRIVATE_APERTURE, SHARED_APERTURE
 from wavesmith.sim.grid import Grid, Local, byte_count
 
 DYNAMIC_STACK_BYTES = 16384  # for each lane of a kernel whose stack has no known bound
@@ -43,7 +39,7 @@ class Dispatch:
         self.kernel = kernel
         self.grid = grid
         self._check_grid()
-        self.memory = AddressSpace()
+        self.memory = memory.AddressSpace()
         image = np.frombuffer(bytearray(kernel.image), np.uint8)
         self.memory.place("the code object", image, CODE_BASE).read_only = kernel.read_only_bytes
         self.lds_bytes = kernel.lds_bytes + byte_count("dynamic_lds", dynamic_lds)
@@ -51,7 +47,7 @@ class Dispatch:
         stack = min(DYNAMIC_STACK_BYTES * kernel.dynamic_stack, room)
         self.scratch_bytes = kernel.scratch_bytes + stack + 3 & -4
         self._buffers: dict[tuple[int, int], int] = {}
-        self.kernargs = bytearray(garbage(-(-kernel.kernarg_bytes // _KERNARG_GRANULE) * 4))
+        self.kernargs = bytearray(memory.garbage(-(-kernel.kernarg_bytes // _KERNARG_GRANULE) * 4))
         self._fill_explicit(arguments)
         self._check_sizes()
         self.queue_address = self._constant(
@@ -72,7 +68,7 @@ class Dispatch:
         return Error(f"kernel '{self.kernel.name}' {message}")
 
     def _constant(self, name: str, data: bytes) -> int:
-        return self.memory.allocate(name, np.frombuffer(data, np.uint8)).base
+        return self.memory.allocate(name, np.frombuffer(data, np.uint8))
 
     def _check_grid(self) -> None:
         kernel, grid = self.kernel, self.grid
@@ -82,10 +78,7 @@ class Dispatch:
             raise self._error(
                 f"allows {kernel.most_items} work-items in a work-group, not {grid.group_items}"
             )
-        ragged = any(
-            whole % local for whole, local in zip(grid.global_size, grid.local_size, strict=True)
-        )
-        if ragged and kernel.uniform_groups:
+        if kernel.uniform_groups and any(map(operator.mod, grid.global_size, grid.local_size)):
             raise self._error("needs a global_size that is a multiple of local_size")
 
     def _check_sizes(self) -> None:
@@ -103,17 +96,12 @@ class Dispatch:
             )
 
     def _store(self, parameter: Parameter, value: bytes | int) -> None:
-        data = (
-            value
-            if isinstance(value, bytes)
-            else (value % 256**parameter.size).to_bytes(parameter.size, "little")
-        )
-        self.kernargs[parameter.offset : parameter.offset + parameter.size] = data
+        if not isinstance(value, bytes):
+            value = (value % 256**parameter.size).to_bytes(parameter.size, "little")
+        self.kernargs[parameter.offset : parameter.offset + parameter.size] = value
 
     def _fill_explicit(self, arguments: Sequence[Any]) -> None:
-        parameters = [
-            each for each in self.kernel.parameters if not each.kind.startswith("hidden_")
-        ]
+        parameters = [p for p in self.kernel.parameters if not p.kind.startswith("hidden_")]
         if not isinstance(arguments, list | tuple):
             raise self._error(f"takes a list of arguments, not {_describe(arguments)}")
         if not self.kernel.has_metadata:  # assembly written by hand may describe no arguments
@@ -158,9 +146,8 @@ class Dispatch:
             if not isinstance(field, np.generic | bytes):
                 raise self._error(f"cannot take {_describe(field)} as field {number} of {name}")
             alignment = field.itemsize if isinstance(field, np.generic) else 1
-            data += bytes(-len(data) % alignment) + (
-                field if isinstance(field, bytes) else field.tobytes()
-            )
+            data += bytes(-len(data) % alignment)
+            data += field if isinstance(field, bytes) else field.tobytes()
             widest = max(widest, alignment)
         return data + bytes(-len(data) % widest)
 
@@ -170,9 +157,7 @@ class Dispatch:
             raise self._error(f"needs a C-contiguous array of numbers as {name}")
         key = (array.__array_interface__["data"][0], array.nbytes)
         if key not in self._buffers:
-            self._buffers[key] = self.memory.allocate(
-                name, np.asarray(array).reshape(-1).view(np.uint8)
-            ).base
+            self._buffers[key] = self.memory.allocate(name, np.asarray(array))
         return self._buffers[key]
 
     def _fill_hidden(self) -> None:

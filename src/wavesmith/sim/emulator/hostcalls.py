@@ -32,13 +32,13 @@ class Hostcalls:
         self._headers["next"][1:-1] = np.arange(2, _PACKETS)  # 0 is no packet
         self._payloads = np.zeros((_PACKETS, 64, 8), np.uint64)
         doorbell = np.zeros(8, np.uint64)
-        doorbell[2] = memory.allocate("the doorbell's mailbox", np.zeros(8, np.uint8)).base
+        doorbell[2] = memory.allocate("the doorbell's mailbox", np.zeros(8, np.uint8))
         parts = [
-            memory.allocate("the hostcall packets", part.reshape(-1).view(np.uint8)).base
+            memory.allocate("the hostcall packets", part)
             for part in (self._headers, self._payloads, doorbell)
         ]
         self._buffer = np.array([*parts, 1, 0, _PACKETS - 1], np.uint64)
-        self.address = memory.allocate("the hostcall buffer", self._buffer.view(np.uint8)).base
+        self.address = memory.allocate("the hostcall buffer", self._buffer)
 
     def serve(self) -> None:
         """Answer the packets that are ready, oldest first."""
@@ -52,11 +52,9 @@ class Hostcalls:
             _, lanes, service, _ = self._headers.item(packet)
             if service != _PRINTF:
                 raise unsupported(f"hostcall service {service}, only printf")
-            for lane in range(64):
+            for lane, words in enumerate(self._payloads[packet]):
                 if lanes >> lane & 1:
-                    self._payloads[packet, lane, 0] = self._append(
-                        self._payloads[packet, lane].tolist()
-                    )
+                    words[0] = self._append(words.tolist())
             self._headers["control"][packet] = 0
 
     def _append(self, words: list[int]) -> int:

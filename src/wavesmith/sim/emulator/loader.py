@@ -62,14 +62,11 @@ class LoadedKernel:
         self.dynamic_stack = bool(fields["uses_dynamic_stack"])
         allocated = align_up(total_sgprs(fields, self.target), SGPR_BLOCK)
         self.sgprs = allocated if self.target.has(Feature.ALLOCATED_SGPRS) else None  # else all
-        self.vgprs = min(
-            fields["accum_offset"] or self.target.addressable_vgprs, fields["next_free_vgpr"]
-        )
-        if fields["accum_offset"] > fields["next_free_vgpr"]:
+        first_agpr, registers = fields["accum_offset"], fields["next_free_vgpr"]
+        self.vgprs = min(first_agpr or self.target.addressable_vgprs, registers)
+        if first_agpr > registers:
             raise Error(f"the AGPRs of kernel '{name}' start beyond its registers", code.name)
-        self.agprs = min(
-            fields["next_free_vgpr"] - fields["accum_offset"], self.target.addressable_agprs
-        )
+        self.agprs = min(registers - first_agpr, self.target.addressable_agprs)
 
         metadata = kernel.metadata
         self.has_metadata = bool(metadata)

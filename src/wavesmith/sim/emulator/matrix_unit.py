@@ -3,14 +3,12 @@
 A sum is taken in double precision and rounded once. Hardware's order of summing is not published.
 """
 
-from collections.abc import Callable
-
 import ml_dtypes
 import numpy as np
 
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.modifiers import then
-from wavesmith.sim.emulator.site import Action, Reader, Site
+from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics import matrix
 from wavesmith.sim.semantics.conversion import scale_factor, small_float
@@ -35,7 +33,7 @@ def _decoder(site: Site, type_name: str, source: int) -> Function:
     elif type_name == "xf32":
         return lambda words: (words.view(np.uint32) & _XF32_BITS).view(np.float32)
     elif type_name in ("iu8", "iu4"):  # `neg` says that the source is signed
-        dtype = np.dtype(np.int8 if site.inst.modifier("neg") >> source & 1 else np.uint8)
+        dtype = np.dtype(np.int8 if site.bit("neg", source) else np.uint8)
         if type_name == "iu4":
             return lambda words: nibbles(words.view(dtype))
     else:
@@ -57,28 +55,22 @@ def _elements(site: Site, source: int, type_name: str) -> Reader:
 def _with_signs(site: Site, product: matrix.Product, source: int, read: Reader) -> Reader:
     if product.result_type == "i32":
         return read
-    inst = site.inst
+    low, high, blgp = (site.bit(name, source) for name in ("neg", "neg_hi", "blgp"))
     if product.family == "mfma":
-        negated = (
-            product.a_type == "f64" and (inst.modifier("blgp") | inst.modifier("neg")) >> source & 1
-        )
-        return then(read, np.negative) if negated else read
-    low, high = (inst.modifier(name) >> source & 1 for name in ("neg", "neg_hi"))
+        return then(read, np.negative) if product.a_type == "f64" and low | blgp else read
     if source == 2:
         read = then(read, abs) if high else read
         return then(read, np.negative) if low else read
+    if not low and not high:
+        return read
     signs = np.array([1 - 2 * low, 1 - 2 * high], np.float32)
-    return (
-        then(read, lambda values: (values.astype(np.float32).reshape(-1, 2) * signs).ravel())
-        if low or high
-        else read
-    )
+    return then(read, lambda values: (values.astype(np.float32).reshape(-1, 2) * signs).ravel())
 
 
-def _moved(layout: Array, move: Function) -> Array:
+def _moved(layout: Array, move: Function, *controls: int) -> Array:
     """The layout with each element taken from another lane."""
     lane, item = divmod(layout, layout.size // 64)
-    moved: Array = move(lane) * (layout.size // 64) + item
+    moved: Array = move(lane, *controls) * (layout.size // 64) + item
     return moved
 
 
@@ -90,16 +82,10 @@ def _layouts(site: Site, product: matrix.Product) -> matrix.Layouts:
     if site.target.has(Feature.WMMA):
         return matrix.wmma_layouts(product, wave_size)
     plain = matrix.mfma_layouts(product, inst.dwords(0))
-    if product.a_type == "f64":
+    if product.a_type in ("f64", "f8f6f4"):  # these give the modifiers other meanings
         return plain
-    return matrix.Layouts(
-        _moved(
-            plain.a,
-            lambda lane: matrix.broadcast_a(lane, inst.modifier("cbsz"), inst.modifier("abid")),
-        ),
-        _moved(plain.b, lambda lane: matrix.permute_b(lane, inst.modifier("blgp"))),
-        plain.result,
-    )
+    a = _moved(plain.a, matrix.broadcast_a, inst.modifier("cbsz"), inst.modifier("abid"))
+    return plain._replace(a=a, b=_moved(plain.b, matrix.permute_b, inst.modifier("blgp")))
 
 
 def _replication_check(site: Site) -> Action:
@@ -123,9 +109,7 @@ def _scaled_factor(site: Site, source: int, side: int) -> Reader:
     dtype, read = _SCALED_FORMATS[number], site.lanes(index, inst.dwords(index))
     bits, scales = inst.dwords(index), None
     if "_scale_" in site.name:
-        byte = (inst.modifier("op_sel") >> source & 1) + 2 * (
-            inst.modifier("op_sel_hi") >> source & 1
-        )
+        byte = site.bit("op_sel", source) + 2 * site.bit("op_sel_hi", source)
         shift = 8 * byte if site.constant(index + 3) is None else 23  # a constant is a float
         scales = then(site.lanes(index + 3), lambda words: scale_factor(words >> shift & 255))
 
@@ -143,25 +127,21 @@ def _scaled_factor(site: Site, source: int, side: int) -> Reader:
     return factor
 
 
-def _operands(site: Site, product: matrix.Product) -> tuple[list[Reader], matrix.Layouts]:
+def _operands(site: Site, product: matrix.Product) -> list[Reader]:
     """A, B and C."""
     if product.a_type == "f8f6f4":
         factors = [_scaled_factor(site, source, product.m) for source in (0, 1)]
-        return [*factors, _elements(site, 2, "f32")], matrix.mfma_layouts(
-            product, site.inst.dwords(0)
-        )
+        return [*factors, _elements(site, 2, "f32")]
     types = (product.a_type, product.b_type, product.result_type)
-    readers = [
-        _with_signs(site, product, n, _elements(site, n, name)) for n, name in enumerate(types)
-    ]
-    return readers, _layouts(site, product)
+    return [_with_signs(site, product, n, _elements(site, n, name)) for n, name in enumerate(types)]
 
 
 def _multiply(site: Site) -> Action:
     product = matrix.product_of(site.name)
     if product is None:
         raise unsupported()
-    (readers, layouts), dtype = _operands(site, product), kind(product.result_type).dtype
+    readers, layouts = _operands(site, product), _layouts(site, product)
+    dtype = kind(product.result_type).dtype
     number, dwords = site.inst.operands[0], site.inst.dwords(0)
     read_old, write = site.vector_register(number, dwords), site.vector_result(number, dwords)
     check = _replication_check(site) if site.target.has(Feature.WMMA_REPEATS_FACTORS) else None
@@ -172,7 +152,7 @@ def _multiply(site: Site) -> Action:
             check(waves)
         a, b, c = (
             read(waves).reshape(waves.count, -1).take(layout, axis=1).astype(np.float64)
-            for read, layout in zip(readers, (layouts.a, layouts.b, layouts.result), strict=True)
+            for read, layout in zip(readers, layouts, strict=True)
         )
         total = a @ b + c
         if dtype.kind == "i":
@@ -186,4 +166,4 @@ def _multiply(site: Site) -> Action:
     return run
 
 
-BINDERS: dict[str, Callable[[Site], Action]] = {r"v_(mfma|wmma)_\w+": _multiply}
+BINDERS: dict[str, Binder] = {r"v_(mfma|wmma)_\w+": _multiply}

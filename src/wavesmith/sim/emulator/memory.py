@@ -133,17 +133,16 @@ class AddressSpace:
         self._regions: dict[int, Region] = {}
         self._slots = SCRATCH_BASE >> _SLOT_BITS
 
-    def reserve(self) -> int:
-        """An address with gigabytes of nothing on either side."""
-        self._slots += 1
-        return (self._slots << _SLOT_BITS) + (1 << _SLOT_BITS - 1)
-
     def place(self, name: str, data: Array, base: int) -> Region:
         region = self._regions[base >> _SLOT_BITS] = Region(name, data, base)
         return region
 
-    def allocate(self, name: str, data: Array) -> Region:
-        return self.place(name, data, self.reserve() - (len(data) // 2 & -BUFFER_ALIGNMENT))
+    def allocate(self, name: str, array: Array) -> int:
+        """The array's address, which has gigabytes of nothing on either side."""
+        self._slots += 1
+        middle = (self._slots << _SLOT_BITS) + (1 << _SLOT_BITS - 1)
+        base = middle - (array.nbytes // 2 & -BUFFER_ALIGNMENT)
+        return self.place(name, array.reshape(-1).view(np.uint8), base).base
 
     def region_at(self, address: int, lane: int | None) -> Region:
         region = self._regions.get(address >> _SLOT_BITS)

@@ -13,21 +13,13 @@ import numpy as np
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.site import Reader, Site, Writer
 from wavesmith.sim.emulator.waves import Waves, collapse
+from wavesmith.sim.semantics import table
 from wavesmith.sim.semantics.rounding import flush
-from wavesmith.sim.semantics.table import (
-    Array,
-    Function,
-    Kind,
-    Operation,
-    bits_of,
-    interleave,
-    kind,
-)
+from wavesmith.sim.semantics.table import Array, Function, Kind, Operation, kind
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Variant
 from wavesmith.target.registers import HALF, INV_2PI, VGPR0, is_inline_constant
 
-RESULT_BIT = 3  # of op_sel
 _SELECTIONS = [(0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32)]  # SDWA: first, width
 _PAD, _SIGN_EXTEND, _PRESERVE = range(3)
 _OUTPUT_FACTORS = (1, 2, 4, 0.5)
@@ -36,10 +28,6 @@ _INLINE_FLOATS = (0.5, -0.5, 1, -1, 2, -2, 4, -4, 0.5 / np.pi)
 
 def then(read: Reader, step: Function) -> Reader:
     return lambda waves: step(read(waves))
-
-
-def _bit(site: Site, name: str, source: int) -> int:
-    return site.inst.modifier(name) >> source & 1 if source >= 0 else 0
 
 
 def _extract(first: int, width: int, extend: bool) -> Function:
@@ -61,7 +49,7 @@ def _packed(site: Site, index: int, wanted: Kind, read: Reader) -> Reader:
     """Each of the two elements picks a half of the operand, and may be negated."""
     source = site.inst.form.slots[index].source
     if "op_sel_hi" in site.inst.form.modifiers:
-        low, high = _bit(site, "op_sel", source), _bit(site, "op_sel_hi", source)
+        low, high = site.bit("op_sel", source), site.bit("op_sel_hi", source)
     else:  # with no way to choose, an inline float stands for both
         low, high = 0, not (wanted.is_float and is_inline_constant(site.inst.operands[index]))
     if (low, high) != (0, 1):
@@ -70,9 +58,9 @@ def _packed(site: Site, index: int, wanted: Kind, read: Reader) -> Reader:
         def read(waves: Waves) -> Array:
             words = whole(waves)
             halves = words.view(np.uint16)
-            return interleave(halves[first::2], halves[second::2]).view(np.uint32)
+            return table.interleave(halves[first::2], halves[second::2]).view(np.uint32)
 
-    flip = _bit(site, "neg", source) << 15 | _bit(site, "neg_hi", source) << 31
+    flip = site.bit("neg", source) << 15 | site.bit("neg_hi", source) << 31
     return _with_sign(read, 0, flip * wanted.is_float)
 
 
@@ -80,31 +68,19 @@ def _mixed(site: Site, index: int, read: Reader) -> Reader:
     """`op_sel_hi` says that the source is an f16, and `neg_hi` takes the place of `abs`. Halves
     are flushed by the mode for f32 too."""
     source, operand = site.inst.form.slots[index].source, site.inst.operands[index]
-    real = kind("f16" if _bit(site, "op_sel_hi", source) else "f32")
+    real = kind("f16" if site.bit("op_sel_hi", source) else "f32")
     if real.bits == 16:
-        read = then(read, _half(_bit(site, "op_sel", source)))
+        read = then(read, _half(site.bit("op_sel", source)))
     elif HALF <= operand <= INV_2PI:
         constant = np.float32(_INLINE_FLOATS[operand - HALF]).view(np.uint32)
         read = then(read, lambda words: np.full_like(words, constant))
     sign = 1 << real.bits - 1
-    absolute = _bit(site, "neg_hi", source) | _bit(site, "abs", source)
-    read = _with_sign(read, sign * absolute, sign * _bit(site, "neg", source))
+    absolute = site.bit("neg_hi", source) | site.bit("abs", source)
+    read = _with_sign(read, sign * absolute, sign * site.bit("neg", source))
     read = then(read, lambda bits: bits.view(real.dtype))
     if mode.flushes_sources(site.mode, real) or mode.flushes_sources(site.mode, kind("f32")):
         read = then(read, flush)
     return then(read, lambda values: values.astype(np.float32))
-
-
-def _sub_dword(site: Site, source: int, read: Reader) -> Reader:
-    selector = f"src{source}_sel"
-    if selector not in site.inst.form.modifiers:
-        return read
-    first, width = _SELECTIONS[site.inst.modifier(selector)]
-    return (
-        read
-        if width == 32
-        else then(read, _extract(first, width, bool(_bit(site, "sext", source))))
-    )
 
 
 def source_reader(
@@ -114,14 +90,17 @@ def source_reader(
     if wanted.family == "mix":
         return _mixed(site, index, read)
     source = site.inst.form.slots[index].source
-    read = _sub_dword(site, source, read)
+    if f"src{source}_sel" in site.inst.form.modifiers:
+        first, width = _SELECTIONS[site.inst.modifier(f"src{source}_sel")]
+        if width < 32:
+            read = then(read, _extract(first, width, bool(site.bit("sext", source))))
     if wanted.bits == 24:
         read = then(read, _extract(0, 24, wanted.family == "i"))
     elif wanted.bits == 16:
-        read = then(read, _half(_bit(site, "op_sel", source)))
+        read = then(read, _half(site.bit("op_sel", source)))
     if wanted.count == 1:
         sign = 1 << wanted.bits - 1
-        read = _with_sign(read, sign * _bit(site, "abs", source), sign * _bit(site, "neg", source))
+        read = _with_sign(read, sign * site.bit("abs", source), sign * site.bit("neg", source))
     elif wanted.count == 2 and wanted.bits == 32 and not wanted.from_destination:
         read = _packed(site, index, wanted, read)
     dtype = wanted.dtype
@@ -138,9 +117,8 @@ def source_reader(
 def float_finishers(site: Site, result: Kind, operation: Operation) -> list[Function]:
     """The steps that follow the rounding of a float result."""
     steps: list[Function] = []
-    flushed = result.family == "f" and (
-        operation.flushes or mode.flushes_results(site.mode, result)
-    )
+    flushes = operation.flushes or mode.flushes_results(site.mode, result)
+    flushed = flushes and result.family == "f"
     factor = _OUTPUT_FACTORS[site.inst.modifier("omod")]
     if factor != 1 and flushed and not site.mode & mode.IEEE:  # otherwise hardware ignores it
         steps.append(lambda values: flush(values * factor) + 0)
@@ -173,7 +151,7 @@ def _placement(site: Site, index: int, result: Kind) -> tuple[int, int, int]:
         return (*_SELECTIONS[inst.modifier("dst_sel")], inst.modifier("dst_unused"))
     if result.bits != 16 or not _keeps_other_half(site):
         return 0, 32, _PAD
-    high = "mixhi" in site.name or _bit(site, "op_sel", inst.form.slots[index].source)
+    high = "mixhi" in site.name or site.bit("op_sel", inst.form.slots[index].source)
     return 16 * bool(high), 16, _PRESERVE
 
 
@@ -183,7 +161,7 @@ def result_writer(site: Site, index: int, result: Kind) -> Writer:
     if number < VGPR0:  # scalar float arithmetic, which every lane has done alike
         write_scalar = site.scalar_result(number)
         return lambda waves, values: write_scalar(
-            waves, collapse(bits_of(values)[:: waves.wave_size].tolist())
+            waves, collapse(table.bits_of(values)[:: waves.wave_size].tolist())
         )
     write = site.vector_result(number, (result.bits + 31) // 32)
     first, width, rest = _placement(site, index, result)

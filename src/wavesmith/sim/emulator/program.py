@@ -1,5 +1,6 @@
 """A kernel's code as steps: each instruction is decoded and bound once, when it first runs."""
 
+from collections import defaultdict
 from functools import lru_cache
 
 from wavesmith.mc.decoder import decode
@@ -59,10 +60,7 @@ class Program:
         self.kernel = kernel
         self.budget = Budget(kernel)
         self.reached: dict[int, Step] = {}  # by address, in whichever mode
-        self._steps: dict[int, dict[int, Step]] = {}
-
-    def steps_in(self, mode: int) -> dict[int, Step]:
-        return self._steps.setdefault(mode, {})
+        self.steps: dict[int, dict[int, Step]] = defaultdict(dict)  # by mode and address
 
     def decode(self, waves: Waves) -> Step:
         """The step at the waves' program counter."""
@@ -72,7 +70,7 @@ class Program:
         kernel, offset = self.kernel, waves.pc - CODE_BASE
         step = _step_for(kernel.image[offset : offset + _SIZES[-1]], kernel.target, waves.mode)
         self.budget.check(step.site.reads | step.site.writes)
-        self.reached[waves.pc] = self.steps_in(waves.mode)[waves.pc] = step
+        self.reached[waves.pc] = self.steps[waves.mode][waves.pc] = step
         return step
 
     def _is_code(self, address: int) -> bool:

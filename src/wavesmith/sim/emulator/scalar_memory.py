@@ -8,7 +8,7 @@ from wavesmith.sim.emulator.buffers import ADDRESS_MASK
 from wavesmith.sim.emulator.counters import UNORDERED
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.memory import AddressSpace, out_of_bounds
-from wavesmith.sim.emulator.site import Action, Site
+from wavesmith.sim.emulator.site import Action, Binder, Site
 from wavesmith.sim.emulator.transfer import Format, in_turn, issuer
 from wavesmith.sim.emulator.waves import Scalar, Waves, combine
 from wavesmith.sim.semantics.scalar import signed
@@ -62,10 +62,8 @@ def _counted(site: Site, run: Action) -> Action:
 
 def _load(site: Site) -> Action:
     form = Format.of(site.name)
-    locate, write = (
-        _addressing(site, form.width),
-        site.scalar_result(site.inst.operands[0], form.dwords),
-    )
+    locate = _addressing(site, form.width)
+    write = site.scalar_result(site.inst.operands[0], form.dwords)
 
     def fetch(memory: AddressSpace, address: int, count: int) -> int:
         data = _bytes_at(memory, address, count).tobytes() if count else b""
@@ -94,7 +92,7 @@ def _store(site: Site) -> Action:
     return _counted(site, run)
 
 
-BINDERS: dict[str, Callable[[Site], Action]] = {
+BINDERS: dict[str, Binder] = {
     r"s_(buffer_)?load_\w+": _load,
     r"s_(buffer_)?store_\w+": _store,
 }

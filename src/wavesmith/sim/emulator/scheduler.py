@@ -75,7 +75,7 @@ class Scheduler:
             raise Violation(
                 f"no wave has ended in {self.step_limit:,} instructions: an endless loop?"
             )
-        start, mode, steps = waves.age, waves.mode, program.steps_in(waves.mode)
+        start, mode, steps = waves.age, waves.mode, program.steps[waves.mode]
         try:
             while (
                 waves.age < end

@@ -2,16 +2,10 @@
 
 import numpy as np
 
+from wavesmith.sim.emulator import memory
 from wavesmith.sim.emulator.counters import FILLS_LDS, LOADS, counter_names
 from wavesmith.sim.emulator.faults import Violation
-from wavesmith.sim.emulator.memory import (
-    SCRATCH_BASE,
-    SCRATCH_OFFSET,
-    Piece,
-    among,
-    forbid,
-    lane_at,
-)
+from wavesmith.sim.emulator.memory import SCRATCH_BASE, SCRATCH_OFFSET, Piece, among
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.emulator.waves import Scalar, Waves, collapse, combine
 from wavesmith.sim.semantics.table import Array
@@ -31,7 +25,7 @@ def in_lds(
     residents = waves.residents
     if residents.m0_limits_lds:
         beyond = offsets + width - 1 > among(waves.broadcast(waves.scalars[M0]), lanes)
-        forbid(beyond, lanes, "the LDS address is beyond the limit in m0")
+        memory.forbid(beyond, lanes, "the LDS address is beyond the limit in m0")
     piece = residents.lds.resolve(offsets, waves.lds_starts, lanes, width)
     if waves.counters.pending & FILLS_LDS and not fills:
         dwords = piece.dwords(width)
@@ -60,7 +54,7 @@ def in_scratch(waves: Waves, offsets: Array, lanes: Array | None, width: int) ->
     """Through the FLAT_SCRATCH register, which the kernel or the hardware must have set."""
     if len(offsets) and waves.pair(FLAT_SCRATCH) != flat_scratch(waves.residents, waves.ids):
         message = "flat_scratch does not point at this wave's scratch memory"
-        raise Violation(message, lane_at(lanes, 0))
+        raise Violation(message, memory.lane_at(lanes, 0))
     return waves.residents.scratch.resolve(offsets, waves.scratch_starts, lanes, width)
 
 
@@ -70,5 +64,5 @@ def in_swizzled_scratch(waves: Waves, addresses: Array, lanes: Array | None, wid
     within = addresses - among(waves.lane_waves, lanes) * residents.wave_scratch - SCRATCH_BASE
     row, column = divmod(within, 4 * waves.wave_size)
     foreign = column >> 2 != among(waves.lane_numbers, lanes)
-    forbid(foreign, lanes, "the address is in another lane's scratch")
+    memory.forbid(foreign, lanes, "the address is in another lane's scratch")
     return residents.scratch.resolve(4 * row + (column & 3), waves.scratch_starts, lanes, width)

@@ -21,6 +21,7 @@ from wavesmith.target.processors import Target
 from wavesmith.target.registers import BANK_OF, OFF, OPERAND_COUNT, VGPR0, Bank
 
 Action = Callable[[Waves], None]
+Binder = Callable[["Site"], Action]
 ScalarReader = Callable[[Waves], Scalar]
 ScalarWriter = Callable[[Waves, Scalar], None]
 Reader = Callable[[Waves], Array]
@@ -76,6 +77,10 @@ class Site:
         index = self.slot(name)
         return OFF if index < 0 else self.inst.operands[index]
 
+    def bit(self, modifier: str, source: int) -> int:
+        """Of a modifier that has one for each source."""
+        return self.inst.modifier(modifier) >> source & 1 if source >= 0 else 0
+
     def note_read(self, first: int, count: int = 1) -> None:
         self.reads |= register_set(first, count)
 
@@ -106,9 +111,9 @@ class Site:
         value = constant & (1 << 32 * dwords) - 1
         return lambda waves: value
 
-    def optional_scalar(self, name: str, dwords: int = 1) -> ScalarReader:
+    def optional_scalar(self, name: str) -> ScalarReader:
         """Reads the slot of this name, or 0 if the form has none."""
-        return self.scalar(self.slot(name), dwords) if self.slot(name) >= 0 else lambda waves: 0
+        return self.scalar(self.slot(name)) if self.slot(name) >= 0 else lambda waves: 0
 
     def scalar_register(self, number: int, dwords: int = 1) -> ScalarReader:
         if number in (reg.VCCZ, reg.EXECZ):

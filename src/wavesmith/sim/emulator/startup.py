@@ -27,31 +27,24 @@ def _halves(value: Scalar) -> list[Scalar]:
 
 
 def _user_registers(dispatch: Dispatch) -> list[Scalar]:
-    kernel = dispatch.kernel
+    fields, target = dispatch.kernel.fields, dispatch.kernel.target
     scratch_start = [SCRATCH_OFFSET, dispatch.scratch_bytes]
+    if target.has(Feature.FLAT_SCRATCH_POINTER):
+        scratch_start = _halves(SCRATCH_BASE)
     offered = {
-        "private_segment_buffer": scratch_descriptor(kernel.target, SCRATCH_BASE),
+        "private_segment_buffer": scratch_descriptor(target, SCRATCH_BASE),
         "dispatch_ptr": _halves(dispatch.packet_address),
         "queue_ptr": _halves(dispatch.queue_address),
         "kernarg_segment_ptr": _halves(dispatch.kernarg_address),
         "dispatch_id": [0, 0],
-        "flat_scratch_init": _halves(SCRATCH_BASE)
-        if kernel.target.has(Feature.FLAT_SCRATCH_POINTER)
-        else scratch_start,
+        "flat_scratch_init": scratch_start,
         "private_segment_size": [dispatch.scratch_bytes],
     }
-    values = [
-        value
-        for name, dwords in offered.items()
-        if kernel.fields[f"user_sgpr_{name}"]
-        for value in dwords
-    ]
-    first, count = (
-        kernel.fields[f"user_sgpr_kernarg_preload_{part}"] for part in ("offset", "length")
-    )
+    values = [value for name in offered if fields[f"user_sgpr_{name}"] for value in offered[name]]
+    first, count = (fields[f"user_sgpr_kernarg_preload_{part}"] for part in ("offset", "length"))
     preloaded = dispatch.kernargs[4 * first : 4 * (first + count)]
     values += struct.unpack(f"<{len(preloaded) // 4}I", preloaded)
-    return values[: kernel.fields["user_sgpr_count"]]
+    return values[: fields["user_sgpr_count"]]
 
 
 def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
@@ -95,8 +88,7 @@ def _garbage_vectors(vgprs: int, agprs: int, size: int) -> dict[int, Array]:
 
 
 def _vectors(residents: Residents, ids: Array) -> dict[int, Array]:
-    target = residents.target
-    kernel = residents.budget.kernel
+    kernel, target = residents.kernel, residents.target
     vectors = dict(_garbage_vectors(kernel.vgprs, kernel.agprs, len(ids) * target.wave_size))
     groups, numbers = divmod(ids, residents.waves_per_group)
     items = numbers[:, None] * target.wave_size + np.arange(target.wave_size)
@@ -113,10 +105,8 @@ def _vectors(residents: Residents, ids: Array) -> dict[int, Array]:
 def start(residents: Residents) -> Waves:
     """All the resident waves, at the kernel's first instruction."""
     kernel, ids = residents.kernel, np.flatnonzero(residents.barriers.existing)
-    scalars, vectors = _scalars(residents, ids), _vectors(residents, ids)
-    waves = Waves(
-        residents, ids, scalars, vectors, Counters(counter_names(residents.target).capacities)
-    )
+    counters = Counters(counter_names(residents.target).capacities)
+    waves = Waves(residents, ids, _scalars(residents, ids), _vectors(residents, ids), counters)
     skipped = _PRELOAD_PROLOGUE if kernel.fields["user_sgpr_kernarg_preload_length"] else 0
     waves.at = waves.pc = CODE_BASE + kernel.entry + skipped
     waves.mode = kernel.mode

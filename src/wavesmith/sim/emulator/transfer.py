@@ -6,15 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.sim.emulator import timing
-from wavesmith.sim.emulator.counters import (
-    EXPORTS,
-    LOADS,
-    MEMORY_ORDER,
-    Outstanding,
-    register_set,
-    writes_to,
-)
+from wavesmith.sim.emulator import counters, timing
+from wavesmith.sim.emulator.counters import EXPORTS, LOADS, MEMORY_ORDER, Outstanding
 from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.memory import Piece, among, element_type
 from wavesmith.sim.emulator.races import READS, WRITES, note_access
@@ -55,13 +48,13 @@ class Format(NamedTuple):
         return (self.width + 3) // 4
 
 
-def issuer(site: Site, counters: list[tuple[int, int]]) -> Action:
-    """Puts the instruction on these counters, each with its order. Bind its results first."""
+def issuer(site: Site, orders: list[tuple[int, int]]) -> Action:
+    """Puts the instruction on each counter of `orders`, in its order. Bind its results first."""
     results, latency = site.writes, timing.latency(site.flags)
 
     def issue(waves: Waves) -> None:
         ready = waves.clock + latency
-        for counter, order in counters:
+        for counter, order in orders:
             waves.counters.issue(counter, Outstanding(results, order, ready, waves.at))
 
     return issue
@@ -81,8 +74,8 @@ def memory_issuer(site: Site) -> Action:
     if not site.target.has(Feature.LATE_STORE_DATA) or not site.flags & Flag.STORES:
         return issue
     # GFX6 reads a store's data some time after it issues, and counts that as an export.
-    data = site.slot("vdata")
-    held = writes_to(register_set(site.inst.operands[data], site.inst.dwords(data)))
+    dwords = site.inst.dwords(site.slot("vdata"))
+    held = counters.writes_to(counters.register_set(site.operand("vdata"), dwords))
 
     def issue_with_export(waves: Waves) -> None:
         issue(waves)

@@ -4,34 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from wavesmith.sim.emulator import memory, transfer
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.buffers import buffer_locator
 from wavesmith.sim.emulator.counters import LDS, LDS_ORDER, MEMORY_ORDER, UNORDERED
 from wavesmith.sim.emulator.faults import Violation, unsupported
-from wavesmith.sim.emulator.memory import (
-    PRIVATE_APERTURE,
-    SHARED_APERTURE,
-    Piece,
-    among,
-    element_type,
-    narrowed,
-    require_alignment,
-)
+from wavesmith.sim.emulator.memory import Piece, among, narrowed, require_alignment
 from wavesmith.sim.emulator.segments import in_lds, in_scratch, misaligned_lds_fails
-from wavesmith.sim.emulator.site import Action, Reader, Site
-from wavesmith.sim.emulator.transfer import (
-    Format,
-    Locator,
-    extended,
-    gather,
-    in_turn,
-    issuer,
-    memory_counter,
-    memory_issuer,
-    result_writer,
-    scatter,
-    storer,
-)
+from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
+from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, issuer, storer
 from wavesmith.sim.emulator.waves import DWORD, Waves
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
@@ -96,7 +77,7 @@ def _flat_locator(site: Site, width: int) -> Locator:
         if not np.count_nonzero(bases >> 48):
             return residents.memory.resolve(bases + global_offset, lanes, width)
         shared, private = (
-            bases >> 32 == base >> 32 for base in (SHARED_APERTURE, PRIVATE_APERTURE)
+            bases >> 32 == base >> 32 for base in (memory.SHARED_APERTURE, memory.PRIVATE_APERTURE)
         )
         if misses_scratch and np.count_nonzero(private):
             raise Violation("on this processor, a flat access to scratch may be at most a dword")
@@ -118,14 +99,14 @@ def _flat_issuer(site: Site) -> Action:
     """A flat access counts as both memory and LDS. Before GFX10 it may leave either count early."""
     ordered = site.target.has(Feature.ORDERED_FLAT)
     orders = (MEMORY_ORDER, LDS_ORDER) if ordered else (UNORDERED, UNORDERED)
-    issue = issuer(site, list(zip((memory_counter(site), LDS), orders, strict=True)))
+    issue = issuer(site, list(zip((transfer.memory_counter(site), LDS), orders, strict=True)))
     if site.target.has(Feature.GLOBAL_INSTS):
         return issue
     # Here flat is also the way to global memory, and code that knows where it goes waits for less.
-    issue_global, read = memory_issuer(site), site.lanes(site.slot("vaddr"), 2)
+    issue_global, read = transfer.memory_issuer(site), site.lanes(site.slot("vaddr"), 2)
 
     def issue_by_address(waves: Waves) -> None:
-        shared = among(read(waves), waves.active_lanes()) >> 32 == SHARED_APERTURE >> 32
+        shared = among(read(waves), waves.active_lanes()) >> 32 == memory.SHARED_APERTURE >> 32
         (issue if np.count_nonzero(shared) else issue_global)(waves)
 
     return issue_by_address
@@ -141,7 +122,8 @@ def _locator(site: Site, width: int, displacement: int = 0) -> Locator:
 
 def _counted(site: Site, run: Action) -> Action:
     """The counters go first, while the registers still hold the address."""
-    return in_turn([_flat_issuer(site) if site.flags & Flag.FLAT else memory_issuer(site), run])
+    issue = _flat_issuer(site) if site.flags & Flag.FLAT else transfer.memory_issuer(site)
+    return in_turn([issue, run])
 
 
 def _reader(site: Site, form: Format) -> Reader:
@@ -152,7 +134,7 @@ def _reader(site: Site, form: Format) -> Reader:
     locators = [_locator(site, 4, 4 * n) for n in range(form.dwords)]
     return lambda waves: (
         np.stack([gather(waves, each(waves), 4) for each in locators], 1)
-        .view(element_type(form.width))
+        .view(memory.element_type(form.width))
         .ravel()
     )
 
@@ -165,7 +147,7 @@ def _load(site: Site) -> Action:
     if site.inst.form.variant == Variant.TO_LDS or "_lds_" in site.name:
         write = _lds_writer(site, form)
     else:
-        write = result_writer(site, site.inst.operands[0], form)
+        write = transfer.result_writer(site, site.inst.operands[0], form)
     return _counted(site, lambda waves: write(waves, read(waves)))
 
 
@@ -175,11 +157,11 @@ def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:
     stride = 4 if form.width <= 4 else 16
 
     def write(waves: Waves, data: Array) -> None:
-        lanes, data = waves.active_lanes(), extended(data, form.signed)
+        lanes, data = waves.active_lanes(), transfer.extended(data, form.signed)
         addresses = (waves.broadcast(base(waves)) & 0x3FFFF) + stride * waves.lane_numbers
         offsets = among(addresses, lanes).astype(np.int64) + offset
         piece = in_lds(waves, offsets, lanes, data.itemsize, fills=True)
-        scatter(waves, [piece], data)
+        transfer.scatter(waves, [piece], data)
         waves.counters.fills_lds(piece.dwords(data.itemsize))
 
     return write
@@ -207,12 +189,12 @@ def _atomic(site: Site) -> Action:
 def _cache_control(site: Site) -> Action:
     """Memory is always coherent here, so these only take their places on the counters."""
     writes_back = site.name.startswith("global_wb")
-    counter = site.counter_names.stores if writes_back else memory_counter(site)
+    counter = site.counter_names.stores if writes_back else transfer.memory_counter(site)
     return issuer(site, [(counter, MEMORY_ORDER)])
 
 
 _SEGMENT = "(flat|global|scratch|buffer)"
-BINDERS: dict[str, Callable[[Site], Action]] = {
+BINDERS: dict[str, Binder] = {
     rf"{_SEGMENT}_load_(?!tr_)\w+": _load,
     rf"{_SEGMENT}_store_\w+": _store,
     rf"{_SEGMENT}_atomic_\w+": _atomic,

@@ -24,7 +24,7 @@ from wavesmith.target.registers import EXEC, SCC, VCC
 
 Evaluator = Callable[[Waves], Any]
 
-_OPERATIONS = INTEGER.operations | FLOATING.operations | CONVERSION.operations
+_OPERATIONS = INTEGER | FLOATING | CONVERSION
 # Instructions that compute what another does, and differ in where their operands are.
 _RELATIVES = [
     (r"v_cmp(s?)x_", r"v_cmp\1_"),
@@ -70,12 +70,10 @@ def _readers(site: Site, operation: Operation, dpp: DataParallel | None) -> list
         if kind.family == "lane":
             return lambda waves: waves.lane_numbers
         if kind.family in ("mask", "vcc"):
-            explicit = kind.family == "mask"
-            mask = (
-                site.scalar(next(slots), mask_dwords)
-                if explicit
-                else site.scalar_register(VCC, mask_dwords)
-            )
+            if kind.family == "mask":
+                mask = site.scalar(next(slots), mask_dwords)
+            else:
+                mask = site.scalar_register(VCC, mask_dwords)
             return lambda waves: waves.to_lanes(mask(waves))
         index = next(results if kind.from_destination else slots)
         raw = site.lanes(index, (kind.bits + 31) // 32)
@@ -163,8 +161,9 @@ def _function(site: Site, operation: Operation) -> Function:
     return compute
 
 
-def _evaluator(compute: Function, readers: list[Reader]) -> Evaluator:
+def _evaluator(site: Site, operation: Operation, dpp: DataParallel | None = None) -> Evaluator:
     """Spelled out for the usual numbers of sources, since a list costs as much as the sum."""
+    compute, readers = _function(site, operation), _readers(site, operation, dpp)
     match readers:
         case [a]:
             return lambda waves: compute(a(waves))
@@ -177,7 +176,7 @@ def _evaluator(compute: Function, readers: list[Reader]) -> Evaluator:
 
 def bind_vector(site: Site, operation: Operation) -> Action:
     dpp = DataParallel.of(site)
-    evaluate = _evaluator(_function(site, operation), _readers(site, operation, dpp))
+    evaluate = _evaluator(site, operation, dpp)
     write, *others = [_writer(site, index, operation) for index in range(len(operation.results))]
 
     def run_one(waves: Waves) -> None:
@@ -194,10 +193,7 @@ def bind_vector(site: Site, operation: Operation) -> Action:
 
 def bind_dual(halves: list[tuple[Site, Operation]]) -> Action:
     """Both halves read their sources before either writes."""
-    evaluate_x, evaluate_y = (
-        _evaluator(_function(site, operation), _readers(site, operation, None))
-        for site, operation in halves
-    )
+    evaluate_x, evaluate_y = (_evaluator(site, operation) for site, operation in halves)
     write_x, write_y = (_writer(site, 0, operation) for site, operation in halves)
 
     def run(waves: Waves) -> None:

@@ -1,7 +1,5 @@
 """What the operations on pointers and memory do, buffer resources included."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ Lanes take turns, but hardware may choose any other order. So where several meet
 the outcome counts only if the operations commute and nothing uses their results.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -4,8 +4,6 @@ Each block has a mask of the lanes that wait for it, and the block whose turn is
 Every operation is computed for all lanes, and those that are not active keep their old values.
 """
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np
@@ -189,19 +187,15 @@ class Frame:
             poll()
             step = Step(self.group, self.function, value, [*map(self._read, value.args)], active)
             if value is block.body[-1]:
-                self._spend(step, len(block.phis) + len(block.body))
                 self._leave(block, step)
             elif (result := _perform(step)) is not None:
                 self._write(value, result, active, bool(everyone))
 
-    def _spend(self, step: Step, count: int) -> None:
-        launch = self.group.launch
-        launch.steps += count
+    def _leave(self, block: Block, step: Step) -> None:
+        launch, opcode = self.group.launch, step.value.op
+        launch.steps += len(block.phis) + len(block.body)
         if launch.steps > launch.step_limit:
             raise step.unsupported(f"a launch of over {launch.step_limit} steps")
-
-    def _leave(self, block: Block, step: Step) -> None:
-        opcode = step.value.op
         if opcode == op.RET:
             self.result = _merged(step.active, step.args[0] if step.args else None, self.result)
         elif opcode == op.UNREACHABLE:

@@ -5,8 +5,6 @@ their ranges. To that it adds its own: for fusing with a product, for fast-math 
 `!fpmath`, for flushed denormals, and for functions that are only approximate.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """What integer operations do. Each is worked out exactly, and then wrapped to its type."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 
@@ -12,16 +10,10 @@ from wavesmith.ir import types
 from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array, Lanes, aggregate
 from wavesmith.sim.interpreter.steps import Step, key_of, meaning
 
-_RINGS: dict[int | str, np.ufunc] = {
-    op.ADD: np.add, op.SUB: np.subtract, op.MUL: np.multiply,
+_EXTREMES = {"smin": np.minimum, "smax": np.maximum, "umin": np.minimum, "umax": np.maximum}
+BINARY: dict[str, np.ufunc] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "shl": np.left_shift,
-}  # fmt: skip
-_LOGIC: dict[int | str, np.ufunc] = {
-    op.AND: np.bitwise_and, op.OR: np.bitwise_or, op.XOR: np.bitwise_xor,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-}  # fmt: skip
-_EXTREMES: dict[int | str, np.ufunc] = {
-    "smin": np.minimum, "smax": np.maximum, "umin": np.minimum, "umax": np.maximum,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, **_EXTREMES,
 }  # fmt: skip
 _OF_BINARY_DIGITS: dict[int | str, Callable[[str], int]] = {
     "ctpop": lambda digits: digits.count("1"),
@@ -66,7 +58,7 @@ def _wraps(step: Step, exact: Callable[[bool], Array]) -> Array:
 @meaning(op.ADD, op.SUB, op.MUL)
 def _arithmetic(step: Step) -> Lanes:
     def exact(signed: bool) -> Array:
-        numbers: Array = _RINGS[step.value.op](*_numbers(step, signed))
+        numbers: Array = BINARY[op.NAMES[step.value.op]](*_numbers(step, signed))
         return numbers
 
     return step.result(exact(False), _wraps(step, exact) if step.value.flags else None)
@@ -76,7 +68,7 @@ def _arithmetic(step: Step) -> Lanes:
 def _logic(step: Step) -> Lanes:
     first, second = _numbers(step, False)
     overlap = (first & second) != 0 if step.value.flags & op.DISJOINT else None
-    return step.result(_LOGIC[step.value.op](first, second), overlap)
+    return step.result(BINARY[op.NAMES[step.value.op]](first, second), overlap)
 
 
 @meaning(op.SHL, op.LSHR, op.ASHR)
@@ -150,7 +142,7 @@ def _resize(step: Step) -> Lanes:
 @meaning(*_EXTREMES)
 def _extreme(step: Step) -> Lanes:
     name = str(key_of(step.value))
-    return step.result(_EXTREMES[name](*_numbers(step, name[0] == "s")))
+    return step.result(BINARY[name](*_numbers(step, name[0] == "s")))
 
 
 @meaning("scmp", "ucmp")
@@ -170,7 +162,7 @@ def _saturate(step: Step) -> Lanes:
     name, width = str(key_of(step.value)), step.type.scalar.bits
     first, second = _numbers(step, name[0] == "s")
     poison = (step.args[1].bits >= width) & ("shl" in name)
-    exact = _RINGS[name[1:4]](first, np.where(poison, 0, second))
+    exact = BINARY[name[1:4]](first, np.where(poison, 0, second))
     return step.result(clamped(exact, width, name[0] == "s"), poison)
 
 
@@ -178,7 +170,7 @@ def _saturate(step: Step) -> Lanes:
 def _with_overflow(step: Step) -> Lanes:
     name = str(key_of(step.value))
     number, flag = step.type.members
-    exact = _RINGS[name[1:4]](*_numbers(step, name[0] == "s"))
+    exact = BINARY[name[1:4]](*_numbers(step, name[0] == "s"))
     overflow = outside(exact, number.scalar.bits, name[0] == "s")
     return aggregate(
         step.type, [step.result(exact, None, number), step.result(overflow, None, flag)]
@@ -205,7 +197,7 @@ def _funnel(step: Step) -> Lanes:
 def _reduce(step: Step) -> Lanes:
     name = step.value.symbol.rpartition(".")[2]
     numbers = _numbers(step, name in ("smin", "smax"))[0]
-    return step.result(reduce((_RINGS | _LOGIC | _EXTREMES)[name], numbers.T))
+    return step.result(reduce(BINARY[name], numbers.T))
 
 
 @meaning("ptrmask")

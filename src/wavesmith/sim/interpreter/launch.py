@@ -1,11 +1,9 @@
 """The state of an interpreted launch, and how its memory is laid out at the start."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +25,7 @@ _FUNCTION_BASE = 1 << 20
 _SPARE_BYTES = 1 << 18  # for all but the buffers; the arena grows if it must
 
 
-@dataclass(frozen=True)
-class Buffer:
+class Buffer(NamedTuple):
     """An array among the arguments, and where the interpreter keeps its copy."""
 
     array: Array
@@ -70,7 +67,7 @@ class Launch:
         self.constants: dict[Value, Lanes] = {}
         self.pointers: dict[str, int] = {}  # by the intrinsic that gives them
         self.initial_values: list[tuple[Value, int]] = []  # of globals, each with its home
-        self._orders: dict[Function, Order] = {}
+        self.order_of = cache(Order)  # of a function
         self.functions = {
             _FUNCTION_BASE + 256 * (number + layout): function
             for number, function in enumerate(module.functions.values())
@@ -85,11 +82,6 @@ class Launch:
         if symbol not in self._addresses:
             raise Unsupported(f"the interpreter has no definition of @{symbol}", self.module.file)
         return self._addresses[symbol]
-
-    def order_of(self, function: Function) -> Order:
-        if function not in self._orders:
-            self._orders[function] = Order(function)
-        return self._orders[function]
 
     def _place_globals(self, dynamic_lds: int) -> None:
         self._place_fixed_lds(dynamic_lds)
@@ -118,9 +110,6 @@ class Launch:
         if max(ends):
             self.memory.allocate_first_lds("the reserved LDS", max(ends))
 
-    def _constant_region(self, name: str, data: bytes) -> Region:
-        return self.memory.given(name, data, read_only=True)
-
     def _place_arguments(self, arguments: Sequence[Any]) -> list[int]:
         """Lay the kernel's argument segment out, and return the offsets in it."""
         kernel = self.kernel
@@ -142,7 +131,7 @@ class Launch:
             if len(data) != type.size or isinstance(given, Local) != (type.space == types.LOCAL):
                 raise Error(f"{name} of kernel '{kernel.name}' must be a {type.text}")
             segment += data
-        region = self._constant_region("the kernel's arguments", segment)
+        region = self.memory.given("the kernel's arguments", segment, read_only=True)
         self.pointers["llvm.amdgcn.kernarg.segment.ptr"] = region.start
         return offsets
 
@@ -175,11 +164,11 @@ class Launch:
     def _place_runtime_data(self, version: int) -> None:
         """Of the packet and the hidden arguments, only what describes the grid is certain."""
         grid = self.grid
-        packet = self._constant_region("the dispatch packet", bytes(64))
+        packet = self.memory.given("the dispatch packet", bytes(64), read_only=True)
         self.memory.forget(packet.span)
         shape = struct.pack("<5H3I", grid.rank, *grid.local_size, 0, *grid.global_size)
         self.memory.set(packet.home + 2, shape)
-        hidden = self._constant_region("the hidden arguments", bytes(HIDDEN_SIZE))
+        hidden = self.memory.given("the hidden arguments", bytes(HIDDEN_SIZE), read_only=True)
         self.memory.forget(hidden.span)
         for name, number in grid.hidden_arguments().items():
             if version >= 5:

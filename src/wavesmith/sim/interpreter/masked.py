@@ -1,7 +1,5 @@
 """What masked loads, stores, gathers and scatters do: one element after another."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

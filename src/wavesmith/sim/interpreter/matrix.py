@@ -4,8 +4,6 @@ A lane holds a run of consecutive k for one row of A, and likewise for one colum
 some rows of one column of C and D; which rows, depends on the family.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -10,8 +10,6 @@ elsewhere it is a work-item. A read that races with an earlier write gives an op
 writes that differ. A write that races with an earlier read cannot be undone, and ends the run.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from mmap import mmap

@@ -6,8 +6,6 @@ go back to a head wait until the rest of its cycle has run. So lanes meet again 
 can, even after a cycle with several entries.
 """
 
-from __future__ import annotations
-
 from wavesmith.ir.values import Block, Function, Value
 
 

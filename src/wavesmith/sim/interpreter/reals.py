@@ -84,9 +84,7 @@ class Reals:
         numbers = decode(value.type.scalar, value.bits)
         shape = numbers.shape
         if value.doubt is None:
-            return Reals(
-                numbers, np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, np.uint64)
-            )
+            return Reals(numbers, np.zeros(shape), np.zeros(shape, bool), value.taint())
         slack = value.doubt[:, :, 0] & ~TAG_MASK
         loose = np.ones(shape, bool)
         for position, tag in enumerate(tags(value.type.scalar)):

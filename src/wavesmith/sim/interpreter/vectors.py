@@ -1,23 +1,11 @@
 """What the operations do that only move data: selects, bitcasts, shuffles, members."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
-from wavesmith.sim.interpreter.lanes import (
-    CERTAIN,
-    OPEN,
-    POISON,
-    Array,
-    Lanes,
-    aggregate,
-    choose,
-    concatenate,
-    from_bytes,
-    to_bytes,
-)
+from wavesmith.sim.interpreter import lanes
+from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, POISON, Array, Lanes, choose
 from wavesmith.sim.interpreter.reals import Reals
 from wavesmith.sim.interpreter.steps import Step, meaning
 
@@ -41,7 +29,7 @@ def _select(step: Step) -> Lanes:
 
 @meaning(op.BITCAST, "arithmetic.fence")
 def _bitcast(step: Step) -> Lanes:
-    return from_bytes(step.type, *to_bytes(step.args[0]))
+    return lanes.from_bytes(step.type, *lanes.to_bytes(step.args[0]))
 
 
 @meaning(op.FREEZE)
@@ -79,7 +67,7 @@ def _insert_element(step: Step) -> Lanes:
 @meaning(op.SHUFFLEVECTOR)
 def _shuffle(step: Step) -> Lanes:
     mask = step.args[2]
-    both = concatenate(step.type, step.args[:2])
+    both = lanes.concatenate(step.type, step.args[:2])
     return both.take(step.type, slice(None), mask.bits[0].astype(int)).tainted(mask.taint())
 
 
@@ -101,4 +89,4 @@ def _with_member(whole: Lanes, path: list[int], member: Lanes) -> Lanes:
         return member
     members = whole.members.copy()
     members[path[0]] = _with_member(members[path[0]], path[1:], member)
-    return aggregate(whole.type, members)
+    return lanes.aggregate(whole.type, members)

@@ -1,19 +1,14 @@
 """What the operations do that know about the launch, or that work across the lanes of a wave."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from wavesmith.ir import opcodes as op
-from wavesmith.sim.interpreter.integers import compare
+from wavesmith.sim.interpreter.integers import BINARY, compare
 from wavesmith.sim.interpreter.lanes import CERTAIN, OPEN, Array, Lanes, choose, filled, wrapped
 from wavesmith.sim.interpreter.steps import Step, key_of, meaning
 
 _ROW = 16
-_REDUCTIONS: dict[str, np.ufunc] = {
-    "umin": np.minimum, "umax": np.maximum, "min": np.minimum, "max": np.maximum, "add": np.add,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-}  # fmt: skip
+_REDUCTIONS = ("umin", "umax", "min", "max", "add", "and", "or", "xor")
 _ICMP_PREDICATES = dict(enumerate(op.INTEGER_PREDICATES.values(), 32))  # as LLVM numbers them
 
 
@@ -126,12 +121,10 @@ def _inverse_ballot(step: Step) -> Lanes:
 @meaning(*[f"amdgcn.wave.reduce.{name}" for name in _REDUCTIONS])
 def _reduce(step: Step) -> Lanes:
     name, value = step.value.symbol.rpartition(".")[2], step.args[0]
-    numbers = _by_wave(step, value.signed if name in ("min", "max") else value.bits)
-    waves = zip(numbers, _by_wave(step, step.active), strict=True)
-    totals = [_REDUCTIONS[name].reduce(row[on]) if on.any() else 0 for row, on in waves]
-    return wrapped(step.type, _to_every_lane(step, np.array(totals, object))).tainted(
-        _wave_taint(step)
-    )
+    name, numbers = (f"s{name}", value.signed) if name in ("min", "max") else (name, value.bits)
+    waves = zip(_by_wave(step, numbers), _by_wave(step, step.active), strict=True)
+    totals = np.array([BINARY[name].reduce(x[on]) if on.any() else 0 for x, on in waves], object)
+    return wrapped(step.type, _to_every_lane(step, totals)).tainted(_wave_taint(step))
 
 
 @meaning("amdgcn.readfirstlane")

@@ -11,7 +11,8 @@ from wavesmith.sim.semantics.rounding import half_toward_zero, quieten
 from wavesmith.sim.semantics.table import Array, Function, Table, float_limits, interleave, kind
 
 CONVERSION = Table()
-define = CONVERSION.define
+define, family = CONVERSION.define, CONVERSION.family
+_HALVES = ("f16", "bf16")
 
 
 def _saturating(result: str, prepare: Function = same) -> Function:
@@ -53,14 +54,8 @@ def _shift_and_pack(result: str) -> Function:
     return lambda a, b, n: _pair(_saturating(result))(a >> (n & 31), b >> (n & 31))
 
 
-for result, sources in (("f16", "f32"), ("f32", "f16 f64"), ("f64", "f32")):
-    for source in sources.split():
-        define(
-            f"v_cvt_{result}_{source}",
-            f"{result} = {source}",
-            quieten,
-            terms=lambda a: (a, 1, 0 * a),
-        )
+for result, sources in (("f16", ["f32"]), ("f32", ["f16", "f64"]), ("f64", ["f32"])):
+    family(sources, f"v_cvt_{result}_T", f"{result} = T", quieten, terms=lambda a: (a, 1, 0 * a))
 for real, bits in (("f16", 16), ("f32", 32), ("f64", 32)):
     for integer in (f"u{bits}", f"i{bits}"):
         define(f"v_cvt_{real}_{integer}", f"{real} = {integer}", same, terms=lambda a: (a, 1, 0))
@@ -71,16 +66,8 @@ for sign in "ui":
     word, half, byte = f"{sign}32", f"{sign}16", f"{sign}8"
     define(f"v_cvt_{word}_{half}", f"{word} = {half}", same)
     define(f"v_cvt_norm_{half}_f16", f"{half} = f16", _normalised(half))
-    for source in ("f16", "f32"):
-        define(
-            f"v_cvt_pknorm_{half}_{source}",
-            f"{half}x2 = {source} {source}",
-            _pair(_normalised(half)),
-        )
-    for source in (word, "f32"):
-        define(
-            f"v_cvt_pk_{half}_{source}", f"{half}x2 = {source} {source}", _pair(_saturating(half))
-        )
+    family(("f16", "f32"), f"v_cvt_pknorm_{half}_T", f"{half}x2 = T T", _pair(_normalised(half)))
+    family((word, "f32"), f"v_cvt_pk_{half}_T", f"{half}x2 = T T", _pair(_saturating(half)))
     define(f"v_ashr_pk_{byte}_i32", f"{byte}x2 = i32 i32 u32", _shift_and_pack(byte))
 define("v_cvt_flr_i32_f32", "i32 = f32", _saturating("i32", np.floor))
 define("v_cvt_rpi_i32_f32", "i32 = f32", _saturating("i32", lambda a: np.floor(a + 0.5)))
@@ -169,10 +156,8 @@ def _define_scaled(name: str, dtype: np.dtype[Any]) -> None:
         return narrow_two(pair[::2], pair[1::2], scale, old, **options)
 
     stem, choice, both = "v_cvt_scalef32", ("op_sel",), ("op_sel", "finite")
-    for wide in ("f32", "f16", "bf16"):
-        define(f"{stem}_pk_{wide}_{name}", f"{wide}x2 = u32 u32", widen_pair, options=choice)
-    for wide in ("f16", "bf16"):
-        define(f"{stem}_pk_{name}_{wide}", f"u32 = {wide}x2 u32 +u32", narrow_pair, options=both)
+    family(("f32", *_HALVES), f"{stem}_pk_T_{name}", "Tx2 = u32 u32", widen_pair, options=choice)
+    family(_HALVES, f"{stem}_pk_{name}_T", "u32 = Tx2 u32 +u32", narrow_pair, options=both)
     define(f"{stem}_pk_{name}_f32", "u32 = f32 f32 u32 +u32", narrow_two, options=both)
     if bits == 8:
         define(f"{stem}_f32_{name}", "f32 = u32 u32", element, options=choice)

@@ -63,8 +63,7 @@ family(FLOATS, "v_add_T", "T = T T", operator.add, terms=lambda a, b: (a, 1, b))
 family(FLOATS, "v_sub_T", "T = T T", operator.sub, terms=lambda a, b: (b, -1, a))
 family(FLOATS, "v_subrev_T", "T = T T", lambda a, b: b - a, terms=lambda a, b: (a, -1, b))
 family(FLOATS, "v_mul_T", "T = T T", operator.mul, terms=lambda a, b: (a, b, 0 * a * b))
-fused = "v_fma_T v_fmaak_T v_fmamk_T"
-family(FLOATS, fused, "T = T T T", fma, terms=_fma_terms)
+family(FLOATS, "v_fma_T v_fmaak_T v_fmamk_T", "T = T T T", fma, terms=_fma_terms)
 family(FLOATS, "v_fmac_T", "T = T T +T", fma, terms=_fma_terms)
 define("v_fma_legacy_f16", "f16 = f16 f16 f16", fma, terms=_fma_terms)
 family(FLOATS[:2], "v_mad_T v_madak_T v_madmk_T", "T = T T T", _mad, flushes=True)
@@ -89,10 +88,8 @@ def float_dot(a: Array, b: Array, total: Array) -> Any:
     return products.reshape(len(total), -1).sum(axis=1) + total.astype(np.float64)
 
 
-for half in ("f16", "bf16"):
-    pair = f"{half}x2"
-    define(f"v_dot2_f32_{half}", f"f32 = {pair} {pair} f32", float_dot)
-    define(f"v_dot2c_f32_{half} v_dot2acc_f32_{half}", f"f32 = {pair} {pair} +f32", float_dot)
+family(("f16", "bf16"), "v_dot2_f32_T", "f32 = Tx2 Tx2 f32", float_dot)
+family(("f16", "bf16"), "v_dot2c_f32_T v_dot2acc_f32_T", "f32 = Tx2 Tx2 +f32", float_dot)
 define("v_dot2_f16_f16", "f16 = f16x2 f16x2 f16", float_dot)
 define(
     "v_dot2_bf16_bf16",
@@ -175,6 +172,10 @@ for bits in (16, 32, 64):
 
 
 # Parts of a number
+def _power(a: Array) -> Any:
+    return np.frexp(a)[1] * np.isfinite(a)
+
+
 def _fraction(a: Array) -> Any:
     one = a.dtype.type(1)
     return np.minimum(a - np.floor(a), np.nextafter(one, -one))
@@ -186,13 +187,8 @@ family(FLOATS, "v_floor_T", "T = T", np.floor)
 family(FLOATS, "v_rndne_T", "T = T", np.rint)
 family(FLOATS, "v_fract_T", "T = T", _fraction)
 family(FLOATS, "v_frexp_mant_T", "T = T", lambda a: np.frexp(a)[0])
-for integer, types in (("i16", FLOATS[:1]), ("i32", FLOATS[1:])):
-    family(
-        types,
-        f"v_frexp_exp_{integer}_T",
-        f"{integer} = T",
-        lambda a: np.frexp(a)[1] * np.isfinite(a),
-    )
+define("v_frexp_exp_i16_f16", "i16 = f16", _power)
+family(FLOATS[1:], "v_frexp_exp_i32_T", "i32 = T", _power)
 
 
 # Transcendental functions. The f32 ones have no denormals; angles are in whole turns.
@@ -223,9 +219,8 @@ TRANSCENDENTAL: dict[str, Function] = {
 for name, function in TRANSCENDENTAL.items():
     family(("f16", "f64"), f"v_{name}_T", "T = T", function)
     define(f"v_{name}_f32", "f32 = f32", function, flushes=True)
-for name in ("rcp", "rsq", "log"):
-    family(FLOATS[1:], f"v_{name}_clamp_T", "T = T", _bounded(TRANSCENDENTAL[name], by_zero=False))
-for name, function in TRANSCENDENTAL.items():
+    if name in ("rcp", "rsq", "log"):
+        family(FLOATS[1:], f"v_{name}_clamp_T", "T = T", _bounded(function, by_zero=False))
     legacy = _bounded(function, by_zero=True) if name in ("rcp", "rsq") else function
     define(f"v_{name}_legacy_f32", "f32 = f32", legacy, flushes=True)
 define("v_rcp_iflag_f32", "f32 = f32", np.reciprocal, flushes=True)

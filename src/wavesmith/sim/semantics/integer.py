@@ -57,6 +57,10 @@ def _subtract_with_borrow(a: Array, b: Array, borrow: Array | None = None) -> tu
     return a - b - borrow, (a < b) | ((a == b) & borrow)
 
 
+def _mad(a: Array, b: Array, c: Array) -> Any:
+    return a.astype(c.dtype, copy=False) * b + c
+
+
 def _mad_unsigned(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
     return _add_with_carry(_wide(a) * b, c)
 
@@ -95,19 +99,12 @@ define("v_lshl_add_u32", "u32 = u32 u32 u32", lambda a, n, b: _left(a, n) + b)
 define("v_lshl_add_u64", "u64 = u64 u32 u64", lambda a, n, b: (a << (n & 7) * (n & 7 < 5)) + b)
 family(("u32", "i32", "u16"), "v_mul_lo_T", "T = T T", operator.mul)
 family(WORDS, "v_mul_hi_T", "T = T T", lambda a, b: _wide(a) * b >> 32)
-multiply_add = _chain(operator.mul, operator.add)
-family(HALVES, "v_mad_T v_mad_legacy_T", "T = T T T", multiply_add, saturates=True)
+family(HALVES, "v_mad_T v_mad_legacy_T", "T = T T T", _mad, saturates=True)
 for sign in "ui":
     word, short, half = f"{sign}32", f"{sign}24", f"{sign}16"
     define(f"v_mul_{word}_{short}", f"{word} = {short} {short}", operator.mul, saturates=True)
     define(f"v_mul_hi_{word}_{short}", f"{word} = {short} {short}", lambda a, b: _wide(a) * b >> 32)
-    for narrow in (short, half):
-        define(
-            f"v_mad_{word}_{narrow}",
-            f"{word} = {narrow} {narrow} {word}",
-            lambda a, b, c: a.astype(c.dtype, copy=False) * b + c,
-            saturates=True,
-        )
+    family((short, half), f"v_mad_{word}_T", f"{word} = T T {word}", _mad, saturates=True)
 define("v_mad_u64_u32", "u64 mask = u32 u32 u64", _mad_unsigned, saturates=True)
 define("v_mad_i64_i32", "i64 mask = i32 i32 i64", _mad_signed, saturates=True)
 

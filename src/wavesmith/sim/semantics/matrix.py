@@ -5,9 +5,8 @@ first register up. A layout is an array of those numbers, indexed by block, row 
 """
 
 import re
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _NAME = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     """What a matrix instruction's name says. A is m by k, B is k by n."""
 
     family: str
@@ -32,8 +30,7 @@ class Product:
     b_type: str
 
 
-@dataclass(frozen=True)
-class Layouts:
+class Layouts(NamedTuple):
     a: Array
     b: Array
     result: Array  # and C

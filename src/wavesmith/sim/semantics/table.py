@@ -20,7 +20,7 @@ registers, `exec`, `op_sel`, DPP, SDWA, clamping or denormals.
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -83,17 +83,14 @@ class Operation:
     terms: Function | None = None
 
 
-@dataclass
-class Table:
+class Table(dict[str, Operation]):
     """Operations by canonical instruction name."""
-
-    operations: dict[str, Operation] = field(default_factory=dict)
 
     def define(self, names: str, signature: str, compute: Function, **traits: Any) -> None:
         """Give each of the blank-separated names this meaning."""
         results, sources = (tuple(map(kind, side.split())) for side in signature.split("="))
         operation = Operation(results, sources, compute, **traits)
-        self.operations.update(dict.fromkeys(names.split(), operation))
+        self.update(dict.fromkeys(names.split(), operation))
 
     def family(
         self, types: Iterable[str], names: str, signature: str, compute: Function, **traits: Any
