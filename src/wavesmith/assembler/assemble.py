@@ -15,7 +15,7 @@ from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.identity import DEFAULT_VERSION
 from wavesmith.codeobject.output import Output
-from wavesmith.errors import Error
+from wavesmith.errors import Error, Errors
 from wavesmith.interrupts import poll
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import NAME_PATTERN, unquote
@@ -104,7 +104,8 @@ class Assembler:
         if not state.errors:  # a faulty line may be why a symbol is missing
             for error, statement in state.builder.errors:
                 state.report(error, statement)
-        state.raise_errors()
+        if state.errors:
+            raise Errors(state.errors, "\n".join(state.messages))
         return file
 
     def _statement(self, statement: Origin) -> None:

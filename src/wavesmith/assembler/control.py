@@ -33,6 +33,7 @@ _OPPOSITES: Final = {
     ".ifnc": ".ifc",
     ".ifnes": ".ifeqs",
 }
+_SEVERITIES: Final = {".err": "error", ".error": "error", ".warning": "warning", ".print": "note"}
 _REPEATS: Final = (".rept", ".rep", ".irp", ".irpc")
 _MACRO_ENDS: Final = (".endm", ".endmacro")
 
@@ -162,9 +163,7 @@ def _include(state: State, scanner: Scanner, _: str) -> None:
 
 def _message(state: State, scanner: Scanner, name: str) -> None:
     error = Error(f"{name} was reached" if scanner.peek() == END else read_string(scanner))
-    state.report(
-        error, state.statement, {".warning": "warning", ".print": "note"}.get(name, "error")
-    )
+    state.report(error, state.statement, _SEVERITIES[name])
 
 
 def _end(state: State, _: Scanner, __: str) -> None:
@@ -179,7 +178,7 @@ DIRECTIVES: Final[dict[str, Directive]] = {
     **dict.fromkeys([*_COMPARISONS, *_OPPOSITES, *_OPPOSITES.values()], _condition),
     **dict.fromkeys((".else", ".elseif", ".endif"), _end_branch),
     **dict.fromkeys(_REPEATS, _repeat),
-    **dict.fromkeys((".err", ".error", ".warning", ".print"), _message),
+    **dict.fromkeys(_SEVERITIES, _message),
     **dict.fromkeys((*_MACRO_ENDS, ".endr", ".end_amdhsa_kernel", ".end_amdgpu_metadata"), _stray),
     ".macro": _define_macro,
     ".exitm": _exit_macro,

@@ -22,7 +22,7 @@ def parse_inline(text: str, target: Target, label_prefix: str) -> list[Line]:
 
     The `Error` has no position: the caller knows where the text is in the IR.
     """
-    body = _Body(target, DEFAULT_VERSION)
+    body = _Body(target)
     source = Source(text, "<inline asm>", None)  # caches know a compile by its IR alone
     assembler = Assembler(source, target, listing=body)
     assembler.state.scope.prefix = label_prefix
@@ -39,8 +39,8 @@ def _refusal(what: str) -> Error:
 
 @final
 class _Body(Output):
-    def __init__(self, target: Target, version: int) -> None:
-        super().__init__(target, version)
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, DEFAULT_VERSION)
         self.lines: list[Line] = []
 
     def label(self, name: str) -> None:

@@ -22,13 +22,8 @@ _DIRECTIVE: Final = re.compile(r"[ \t]*(?:[\w.$\\@]+:[ \t]*)*(\.[\w.]+)(?![\w.$]
 
 def statements(text: str, file: str) -> list[Origin]:
     """One for each line that is not blank. Columns stay as they are in the file."""
-    lines = without_comments(text).split("\n")
-    found = []
-    for index, line in enumerate(lines):
-        statement = line.rstrip()
-        if statement:
-            found.append(Origin(statement, file, index + 1))
-    return found
+    lines = [line.rstrip() for line in without_comments(text).split("\n")]
+    return [Origin(line, file, index + 1) for index, line in enumerate(lines) if line]
 
 
 def without_comments(text: str) -> str:

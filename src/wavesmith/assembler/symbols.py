@@ -5,21 +5,8 @@ from typing import Final
 
 from wavesmith.assembler.data import read_alignment
 from wavesmith.assembler.state import Directive, State, read_name, read_rest, read_string
-from wavesmith.codeobject.elf import (
-    Binding,
-    Home,
-    Section,
-    SectionFlag,
-    SymbolType,
-    standard_section,
-)
-from wavesmith.codeobject.text import (
-    BINDINGS,
-    FLAG_LETTERS,
-    SECTION_TYPES,
-    SYMBOL_TYPES,
-    VISIBILITIES,
-)
+from wavesmith.codeobject import elf, text
+from wavesmith.codeobject.elf import Binding, Section, SymbolType, standard_section
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import Scanner
 
@@ -28,15 +15,15 @@ def _backwards(table: dict[int, str]) -> dict[str, int]:
     return {spelling: number for number, spelling in table.items()}
 
 
-_FLAGS: Final = _backwards(FLAG_LETTERS)
-_SECTION_TYPES: Final = _backwards(SECTION_TYPES)
-_SYMBOL_TYPES: Final = _backwards(SYMBOL_TYPES) | {
+_FLAGS: Final = _backwards(text.FLAG_LETTERS)
+_SECTION_TYPES: Final = _backwards(text.SECTION_TYPES)
+_SYMBOL_TYPES: Final = _backwards(text.SYMBOL_TYPES) | {
     "notype": SymbolType.NONE,
     "STT_FUNC": SymbolType.FUNCTION,
     "STT_OBJECT": SymbolType.OBJECT,
 }
-_BINDINGS: Final = _backwards(BINDINGS) | {".global": Binding.GLOBAL}
-_VISIBILITIES: Final = _backwards(VISIBILITIES)
+_BINDINGS: Final = _backwards(text.BINDINGS) | {".global": Binding.GLOBAL}
+_VISIBILITIES: Final = _backwards(text.VISIBILITIES)
 _SECTION_NAME: Final = re.compile(r'[^\s,"\0]+')
 # They describe the source for a debugger, or give a linker hints that it does not need.
 _IGNORED: Final = (
@@ -68,10 +55,10 @@ def _read_section(state: State, scanner: Scanner) -> Section:
         section.flags |= _FLAGS[letter]
     if scanner.accept(","):
         section.type = _read_type(scanner, _SECTION_TYPES)
-    if section.flags & SectionFlag.MERGE:
+    if section.flags & elf.SectionFlag.MERGE:
         scanner.expect(",")
         section.entry_size = state.count(scanner, "the entry size")
-    if section.flags & SectionFlag.GROUP:
+    if section.flags & elf.SectionFlag.GROUP:
         scanner.expect(",")
         section.group = read_name(scanner)
         scanner.expect(",")
@@ -137,7 +124,7 @@ def _reserve(state: State, scanner: Scanner, name: str) -> None:
     resumed = state.builder.section
     for output in state.outputs:
         if name != ".lcomm":
-            output.reserve(symbol, Home.LDS if in_lds else Home.COMMON, size, alignment)
+            output.reserve(symbol, elf.Home.LDS if in_lds else elf.Home.COMMON, size, alignment)
             continue
         output.switch(standard_section(".bss"))
         output.align(alignment)

@@ -43,10 +43,8 @@ def compare_buffer(launch: Launch, buffer: Buffer, actual: Array) -> tuple[Tally
     differing = memory.data[buffer.region.span] != found
     # Only what the kernel wrote can be in doubt.
     changed = memory.changed.get(buffer.region, range(home, home))
-    span, within = (
-        slice(changed.start, changed.stop),
-        slice(changed.start - home, changed.stop - home),
-    )
+    span = slice(changed.start, changed.stop)
+    within = slice(changed.start - home, changed.stop - home)
     expected, doubt, written = memory.data[span], memory.doubt[span], memory.source[span] != 0
     found, wrong = found[within], differing[within]
     wrong &= doubt == CERTAIN

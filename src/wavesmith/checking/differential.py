@@ -1,7 +1,5 @@
 """`wavesmith.check`: running a kernel's IR on the interpreter and its code on the emulator."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -29,6 +27,7 @@ from wavesmith.sim.launch import Fault, run
 
 _QUICK_STEPS = 1000
 _QUICK_ITEMS = 80  # a whole wave and a part of one
+_QUICK_RECIPES = [replace(each, repeats=1, items=_QUICK_ITEMS) for each in RECIPES]
 _LARGE_KERNEL = 400  # operations; a smaller one gets only its share of a recipe's steps
 
 
@@ -114,18 +113,13 @@ def check(
     checker = Checker(module, code, options.get("fp_contract", "on"))
     if inputs is not None:
         return CheckReport({kernels[0].name: checker.check_launch(kernels[0], inputs)})
-    recipes = (
-        [replace(each, repeats=1, items=_QUICK_ITEMS) for each in RECIPES]
-        if quick
-        else RECIPES * rounds
-    )
-    return CheckReport(
-        {each.name: checker.check_kernel(each, recipes, seed, quick) for each in kernels}
-    )
+    recipes = _QUICK_RECIPES if quick else RECIPES * rounds
+    checks = {each.name: checker.check_kernel(each, recipes, seed, quick) for each in kernels}
+    return CheckReport(checks)
 
 
 def _chosen_kernels(module: Module, name: str | None, just_one: bool) -> list[Function]:
-    kernels = [f for f in module.functions.values() if f.is_kernel and f.blocks and not f.legal]
+    kernels = [f for f in module.definitions() if f.is_kernel and not f.legal]
     names = ", ".join(function.name for function in kernels)
     if not kernels:
         raise Error("there is no kernel to check", module.file)
@@ -138,18 +132,14 @@ def _chosen_kernels(module: Module, name: str | None, just_one: bool) -> list[Fu
 
 
 def _shows_addresses(module: Module) -> bool:
-    for function in module.functions.values():
-        for block in function.blocks:
-            for value in block.body:
-                stores = op.is_memory_write(value.op)
-                if stores and value.args[-1].type.scalar.kind not in (
-                    types.INTEGER,
-                    types.FLOATING,
-                ):
-                    return True
-                if any(each.op == op.PTRTOINT for each in (value, *value.args)):
-                    return True
-    return False
+    numbers = (types.INTEGER, types.FLOATING)
+    return any(
+        (op.is_memory_write(value.op) and value.args[-1].type.scalar.kind not in numbers)
+        or any(each.op == op.PTRTOINT for each in (value, *value.args))
+        for function in module.definitions()
+        for block in function.blocks
+        for value in block.body
+    )
 
 
 def _with_copies(argument: Any, copies: dict[int, Array]) -> Any:
@@ -255,13 +245,11 @@ class Checker:
         if self.shows_addresses:
             moved = self._interpret_once(kernel, inputs, 1)
             for buffer, twin in zip(launch.buffers, moved.buffers, strict=True):
-                changed = (
-                    launch.memory.data[buffer.region.span] != moved.memory.data[twin.region.span]
-                )
+                span = buffer.region.span
+                changed = launch.memory.data[span] != moved.memory.data[twin.region.span]
                 # Other bytes of the same address may be equal by chance.
                 near = np.convolve(changed, np.ones(15))[7:-7] > 0 if len(changed) else changed
-                written = launch.memory.source[buffer.region.span] != 0
-                launch.memory.doubt[buffer.region.span][near & written] = OPEN
+                launch.memory.doubt[span][near & (launch.memory.source[span] != 0)] = OPEN
         return launch
 
     def _interpret_once(self, kernel: Function, inputs: Inputs, layout: int) -> Launch:

@@ -5,8 +5,6 @@ are several recipes for the numbers, and several shapes for each; the interprete
 them the kernel is defined for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -112,20 +110,17 @@ def _element_types(kernel: Function, prefer_floats: bool) -> dict[Value, Type]:
     roots = {argument: argument for argument in kernel.arguments}
     loaded: dict[Value, Type] = {}
     stored: dict[Value, Type] = {}
-    for block in kernel.blocks:
-        for value in block.phis + block.body:
-            sources = [roots[a] for a in value.args if a in roots and a.type.kind == types.POINTER]
-            if not sources:
-                continue
-            if value.type.kind == types.POINTER and not value.flags & op.READS:
-                roots[value] = sources[0]
-            elif value.flags & op.READS and value.type is not types.VOID:
-                disguised = value.op == op.CALL and value.type.scalar.kind == types.INTEGER
-                loaded.setdefault(
-                    sources[0], floats[0] if disguised and floats else value.type.scalar
-                )
-            elif value.op == op.STORE:
-                stored.setdefault(sources[0], value.args[1].type.scalar)
+    for value in kernel.operations():
+        sources = [roots[a] for a in value.args if a in roots and a.type.kind == types.POINTER]
+        if not sources:
+            continue
+        if value.type.kind == types.POINTER and not value.flags & op.READS:
+            roots[value] = sources[0]
+        elif value.flags & op.READS and value.type is not types.VOID:
+            disguised = value.op == op.CALL and value.type.scalar.kind == types.INTEGER
+            loaded.setdefault(sources[0], floats[0] if disguised and floats else value.type.scalar)
+        elif value.op == op.STORE:
+            stored.setdefault(sources[0], value.args[1].type.scalar)
     return stored | loaded
 
 
@@ -152,11 +147,8 @@ class Maker:
         type = passed_type(self.kernel, formal)
         if type.kind != types.POINTER:
             fields = self._fields(type, buffer_bytes)
-            return (
-                tuple(fields)
-                if any(isinstance(f, np.ndarray) for f in fields)
-                else b"".join(fields)
-            )
+            has_pointers = any(isinstance(field, np.ndarray) for field in fields)
+            return tuple(fields) if has_pointers else b"".join(fields)
         if type.space == types.LOCAL:
             return Local(self.lds_share)
         stated = _numbers([self.kernel.parameters[formal.imm].words.get("dereferenceable", "")])
@@ -198,10 +190,8 @@ class Maker:
         if type.scalar.kind == types.FLOATING:
             return _elements(self.random, self.recipe, type.scalar, type.count).tobytes()
         choices = self.recipe.integers or _wild_integers(self.random, 64, 8).tolist()
-        numbers = [
-            choices[self.random.integers(len(choices))] % 2**width for _ in range(type.count)
-        ]
-        whole = sum(number << width * index for index, number in enumerate(numbers))
+        numbers = [choices[self.random.integers(len(choices))] for _ in range(type.count)]
+        whole = sum(number % 2**width << width * index for index, number in enumerate(numbers))
         return int(whole).to_bytes(type.stored_bytes, "little")
 
 
@@ -212,13 +202,10 @@ def _ring(recipe: Recipe, type: Type, seed: tuple[int, ...]) -> Array:
 
 
 def _elements(random: Generator, recipe: Recipe, type: Type, count: int) -> Array:
+    if type.kind == types.INTEGER and recipe.wild_data:
+        return _wild_integers(random, type.bits, count).astype(f"u{type.size}")
     if type.kind == types.INTEGER:
-        numbers = (
-            _wild_integers(random, type.bits, count)
-            if recipe.wild_data
-            else random.integers(16, size=count)
-        )
-        return numbers.astype(f"u{type.size}")
+        return random.integers(16, size=count).astype(f"u{type.size}")
     values = random.uniform(-2, 2, count)
     if recipe.whole_floats:
         values = np.rint(values)

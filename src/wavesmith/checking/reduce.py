@@ -4,8 +4,6 @@ Each kind of edit is tried on half of its sites at once, then on quarters, and s
 sites. Edits keep the IR valid, and the caller's test rejects those that make the kernel undefined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -72,16 +70,15 @@ def _blocks(module: Module) -> Iterator[Block]:
 
 
 def _results(module: Module) -> Iterator[Value]:
-    for block in _blocks(module):
-        yield from (value for value in block.phis + block.body if value.uses)
+    return (value for each in module.definitions() for value in each.operations() if value.uses)
 
 
 def _drop_functions(kernel: str, module: Module) -> Iterator[Edit]:
     def make_unused(function: Function) -> None:
         function.linkage, function.visibility, function.convention = "internal", "", ""
 
-    for function in module.functions.values():
-        if function.blocks and function.name != kernel and function.linkage != "internal":
+    for function in module.definitions():
+        if function.name != kernel and function.linkage != "internal":
             yield partial(make_unused, function)
 
 

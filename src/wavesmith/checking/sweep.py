@@ -5,8 +5,6 @@
 A seed decides the kernel, its launch, its processor and its optimisation level.
 """
 
-from __future__ import annotations
-
 import argparse
 import gc
 import re
@@ -14,9 +12,10 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from wavesmith import api
 from wavesmith.checking.differential import Checker, Verdict
@@ -40,8 +39,7 @@ OBJECTS_BETWEEN_COLLECTIONS = 200_000  # by default, the collector takes a fifth
 _REDUCING_STEP_LIMIT = 30_000  # an edit may make a loop endless
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     kind: str  # stays the same while the kernel is reduced
     message: str
 
@@ -59,9 +57,8 @@ def find_failure(ir: str, inputs: Inputs, compiler: Compiler) -> Failure | None:
     try:
         code = compiler(ir)
     except Error as error:
-        return Failure(
-            re.sub(r"%?[\w.]*\d[\w.]*", "", error.message.split("\n")[0])[:60], str(error)
-        )
+        kind = re.sub(r"%?[\w.]*\d[\w.]*", "", error.message.split("\n")[0])[:60]
+        return Failure(kind, str(error))
     except Exception as error:  # a crash is one of the things that a sweep looks for
         place = traceback.extract_tb(error.__traceback__)[-1]
         kind = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"

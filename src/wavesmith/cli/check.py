@@ -1,7 +1,6 @@
 """`wavesmith check`: does the compiled code do what the IR says?"""
 
 import argparse
-import io
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +15,7 @@ from wavesmith.checking.inputs import Inputs
 from wavesmith.checking.reduce import reduce
 from wavesmith.cli import tool
 from wavesmith.cli.front_ends import read_source
-from wavesmith.cli.run import load_for
+from wavesmith.cli.run import load_for, save_array
 from wavesmith.errors import Error
 from wavesmith.sim.launch import Local
 from wavesmith.sim.launch_file import VERSION, read_launch
@@ -106,9 +105,7 @@ def _save_launch(path: Path, found: KernelCheck) -> None:
         if isinstance(argument, tuple):
             return {"fields": [entry(field, f"{name}-{n}") for n, field in enumerate(argument)]}
         if isinstance(argument, np.ndarray):
-            stream = io.BytesIO()
-            np.save(stream, argument)
-            tool.write_output(str(path.parent / f"{name}.npy"), stream.getvalue())
+            save_array(path.parent / f"{name}.npy", argument)
             return {"file": f"{name}.npy"}
         if isinstance(argument, np.generic):
             return {"value": argument.item(), "type": argument.dtype.name}

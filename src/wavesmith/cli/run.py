@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error, printable
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
 from wavesmith.sim.launch_file import Buffer, read_launch
+from wavesmith.sim.semantics.table import Array
 from wavesmith.target.processors import ANY, get_target
 
 _ELEMENTS_SHOWN = 16
@@ -74,18 +76,10 @@ def _code_object(options: argparse.Namespace) -> CodeObject:
     )
 
 
-def _only_kernel(code: CodeObject, launch_path: str) -> str:
-    if len(code.kernels) != 1:
-        raise Error(
-            f'"kernel" must name one of: {", ".join(code.kernels) or "(none)"}', launch_path
-        )
-    return next(iter(code.kernels))
-
-
-def _save(buffer: Buffer) -> None:
+def save_array(path: Path, array: Array) -> None:
     stream = io.BytesIO()
-    np.save(stream, buffer.array)
-    tool.write_output(str(buffer.save), stream.getvalue())
+    np.save(stream, array)
+    tool.write_output(str(path), stream.getvalue())
 
 
 def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
@@ -104,7 +98,10 @@ def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
 def main(options: argparse.Namespace) -> int:
     launch = read_launch(tool.read_text(options.launch), options.launch)
     code = _code_object(options)
-    kernel = launch.kernel or _only_kernel(code, options.launch)
+    if not launch.kernel and len(code.kernels) != 1:
+        names = ", ".join(code.kernels) or "(none)"
+        raise Error(f'"kernel" must name one of: {names}', options.launch)
+    kernel = launch.kernel or next(iter(code.kernels))
     before = [buffer.array.tobytes() for buffer in launch.buffers]
     report = run(
         code,
@@ -120,7 +117,7 @@ def main(options: argparse.Namespace) -> int:
     )
     for buffer in launch.buffers:
         if buffer.save:
-            _save(buffer)
+            save_array(buffer.save, buffer.array)
     if options.json:
         print(json.dumps(asdict(report)))
     else:

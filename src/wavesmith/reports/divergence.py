@@ -39,9 +39,8 @@ def find_divergence(function: Function, uniformity: Uniformity, ir: list[str]) -
         for line, text in enumerate(body, function.line + 1)
         if (found := _ID_CALL.search(text))
     }
-    chains = _Chains(
-        uniformity, function.line, {symbol: line for line, symbol in reversed(calls.items())}
-    )
+    first_calls = {symbol: line for line, symbol in reversed(calls.items())}
+    chains = _Chains(uniformity, function.line, first_calls)
     chains.follow([*function.arguments, *values])
     result = Divergence(chains.links)
     lines = set()

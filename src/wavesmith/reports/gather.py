@@ -81,9 +81,8 @@ def _function(name: str, listing: Listing, hazards: list[Hazard], fenced: set[in
 def _recorded(listing: Listing, recording: Recording, emitted: unit.Function) -> Function:
     recording.attach(listing, emitted)
     fenced = {recording.index[wait] for wait in recording.fenced if wait in recording.index}
-    function = _function(
-        emitted.linkage.name, listing, recorded_hazards(listing, recording), fenced
-    )
+    hazards = recorded_hazards(listing, recording)
+    function = _function(emitted.linkage.name, listing, hazards, fenced)
     instructions = function.instructions
     function.line = recording.job.function.line
     function.divergence = recording.divergence

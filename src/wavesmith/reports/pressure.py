@@ -73,10 +73,8 @@ def _ranges(pressure: measured.Pressure) -> list[tuple[int, int, int, int]]:
 def _limit_reason(recording: Recording, bank: int, limit: int) -> str:
     job = recording.job
     options, target = recording.options, recording.options.target
-    if (
-        limit
-        == (target.addressable_sgprs, target.addressable_vgprs, target.addressable_agprs)[bank]
-    ):
+    addressable = (target.addressable_sgprs, target.addressable_vgprs, target.addressable_agprs)
+    if limit == addressable[bank]:
         return "all that an instruction can name"
 
     def share(budget: Budget) -> int:
@@ -84,12 +82,11 @@ def _limit_reason(recording: Recording, bank: int, limit: int) -> str:
 
     size = launched_size(job.function)
     waves = least_waves(target, size)
-    by_group = (
-        sgpr_budget(target, waves, target.has(Feature.FLAT))
-        if bank == SCALAR
-        else vgpr_budget(target, waves)
-    )
-    attributes = ("amdgpu-waves-per-eu", "amdgpu-num-sgpr" if bank == SCALAR else "amdgpu-num-vgpr")
+    if bank == SCALAR:
+        by_group, count = sgpr_budget(target, waves, target.has(Feature.FLAT)), "amdgpu-num-sgpr"
+    else:
+        by_group, count = vgpr_budget(target, waves), "amdgpu-num-vgpr"
+    attributes = ("amdgpu-waves-per-eu", count)
     named = " and ".join(f'"{name}"' for name in attributes if numbers_of(job.function, name))
     causes = [
         (by_group, f"so that a work-group of {size} fits"),

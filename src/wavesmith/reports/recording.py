@@ -9,15 +9,7 @@ from wavesmith.driver import Job, Run
 from wavesmith.ir.locations import Locations
 from wavesmith.ir.types import align_up
 from wavesmith.machine import code
-from wavesmith.machine.code import (
-    ACCUMULATOR,
-    SCALAR,
-    VECTOR,
-    Block,
-    MachineFunction,
-    Operand,
-    Operation,
-)
+from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.machine.pressure import Pressure
 from wavesmith.mc.inst import Inst
@@ -34,7 +26,6 @@ class Recording:
         self.job = job
         self.machine = machine
         self.options = options
-        self.ir = ir
         self.divergence = find_divergence(job.function, job.analysis(Uniformity), ir)
         self.pressures: dict[int, Pressure] = {}  # by bank
         self.scheduled: dict[Block, list[Operation]] = {}  # before any register is spilled
@@ -50,7 +41,8 @@ class Recording:
     def after(self, name: str) -> None:
         if name == "fit-tightly":  # the last before `allocate`
             liveness = self.job.analysis(Liveness)
-            self.pressures = {b: Pressure(liveness, b) for b in (VECTOR, ACCUMULATOR, SCALAR)}
+            banks = (code.VECTOR, code.ACCUMULATOR, code.SCALAR)
+            self.pressures = {bank: Pressure(liveness, bank) for bank in banks}
             self.scheduled = {block: list(block.operations) for block in self.machine.blocks}
             self.latches = {
                 header: block.index
@@ -109,12 +101,10 @@ class Recording:
 
     def _place(self, operation: Operation, index: int) -> list[int]:
         self.operations[index] = operation
-        replaced = [
-            self._owners[each] for each in _kept_operands(operation) if each in self._owners
-        ]
-        for each in [operation, *replaced]:
+        stands_for = [operation, *filter(None, map(self._owners.get, _kept_operands(operation)))]
+        for each in stands_for:
             self.index.setdefault(each, index)
-        return list(dict.fromkeys(each.line for each in [operation, *replaced] if each.line))
+        return list(dict.fromkeys(each.line for each in stands_for if each.line))
 
 
 def _kept_operands(operation: Operation) -> list[Operand]:

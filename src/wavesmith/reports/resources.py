@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 
-from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.code import Kernel
+from wavesmith.codeobject.descriptor import total_sgprs
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.reports.model import Limit, Resources
 
@@ -16,14 +17,10 @@ def find_resources(kernel: Kernel, dynamic_lds: int, has_lds_of_no_size: bool) -
     group_size = metadata.get(".max_flat_workgroup_size", 1024)
     lds_bytes = kernel.lds_bytes + dynamic_lds
     # The descriptor decides. It counts whole blocks, and may ask for more than the code uses.
-    vgprs, sgprs = (
-        kernel.descriptor["next_free_vgpr"],
-        descriptor.total_sgprs(kernel.descriptor, target),
-    )
-    vgprs = kernel.vgprs if occupancy(target, kernel.vgprs) == occupancy(target, vgprs) else vgprs
-    sgprs = (
-        kernel.sgprs if occupancy(target, 1, kernel.sgprs) == occupancy(target, 1, sgprs) else sgprs
-    )
+    vgprs, sgprs = kernel.descriptor["next_free_vgpr"], total_sgprs(kernel.descriptor, target)
+    by_vgprs, by_sgprs = partial(occupancy, target), partial(occupancy, target, 1)
+    vgprs = kernel.vgprs if by_vgprs(kernel.vgprs) == by_vgprs(vgprs) else vgprs
+    sgprs = kernel.sgprs if by_sgprs(kernel.sgprs) == by_sgprs(sgprs) else sgprs
     waves = occupancy(target, vgprs, sgprs, lds_bytes, group_size)
 
     def limit(resource: str, used: int, allows: Callable[[int], int]) -> Limit:
@@ -31,8 +28,8 @@ def find_resources(kernel: Kernel, dynamic_lds: int, has_lds_of_no_size: bool) -
         return Limit(resource, used, allows(used), used - enough + 1 if enough else None)
 
     limits = [
-        limit("VGPRs", vgprs, lambda amount: occupancy(target, amount)),
-        limit("SGPRs", sgprs, lambda amount: occupancy(target, 1, amount)),
+        limit("VGPRs", vgprs, by_vgprs),
+        limit("SGPRs", sgprs, by_sgprs),
         limit("LDS bytes", lds_bytes, lambda amount: occupancy(target, 1, 0, amount, group_size)),
     ]
     advice = [_next_wave(limits, waves)]

@@ -35,9 +35,8 @@ def find_spills(recording: Recording, instructions: list[Instruction]) -> list[S
     for group in groups.values():
         group.stores, group.reloads = sorted(set(group.stores)), sorted(set(group.reloads))
         for index in group.stores + group.reloads if group.line > 0 else []:
-            instructions[index].lines = list(
-                dict.fromkeys([*instructions[index].lines, group.line])
-            )
+            if group.line not in instructions[index].lines:
+                instructions[index].lines.append(group.line)
 
     def cost(group: Spill) -> tuple[bool, list[int]]:
         depths = [instructions[index].depth for index in group.stores + group.reloads]
@@ -65,10 +64,8 @@ def _cause(recording: Recording, spill: code.Spill, bank: int) -> tuple[str, str
     pressure, culprit, name = recording.pressures[bank], spill.culprit, BANK_NAMES[bank]
     room = f"there is room for {spill.room}"
     if isinstance(culprit, Operation) and culprit.clobbers:
-        return (
-            "clobber",
-            f"it is live across a call or inline assembly, which too few {name} survive",
-        )
+        words = f"it is live across a call or inline assembly, which too few {name} survive"
+        return "clobber", words
     if culprit is None or culprit not in pressure.points:
         return "pressure", f"up to {pressure.peak} {name} are live and {room}"
     point = pressure.points[culprit]

@@ -69,7 +69,7 @@ def why(program: Program, value: str, width: int) -> str:
         if not answered and _is_shown(program, line):
             writer.heading(f"Line {line} leaves no operation of its own: {writer.value(line)}")
             for name in dict.fromkeys(NAME.findall(program.ir[line - 1].split("=", 1)[-1])):
-                for operand in _nearest(_definitions(program, name), line):
+                for operand in [each for each in _definitions(program, name) if each < line][-1:]:
                     for function in program.functions:
                         writer.answer(function, operand)
     if not writer.rows:
@@ -78,19 +78,16 @@ def why(program: Program, value: str, width: int) -> str:
 
 
 def _is_shown(program: Program, line: int) -> bool:
-    starts = [
-        n for n, text in enumerate(program.ir[:line], 1) if text.lstrip().startswith("define")
-    ]
+    starts = [start for start in _lines_starting(program, "define") if start <= line]
     return any([function.line] == starts[-1:] for function in program.functions)
 
 
 def _definitions(program: Program, name: str) -> list[int]:
-    start = f"%{name.removeprefix('%')} = "
+    return _lines_starting(program, f"%{name.removeprefix('%')} = ")
+
+
+def _lines_starting(program: Program, start: str) -> list[int]:
     return [line for line, text in enumerate(program.ir, 1) if text.lstrip().startswith(start)]
-
-
-def _nearest(lines: list[int], use: int) -> list[int]:
-    return [line for line in lines if line < use][-1:]
 
 
 def _short(file: str, line: int) -> str:
@@ -146,6 +143,9 @@ class _Writer:
     def value(self, line: int) -> str:
         return describe_line(line, self.program.ir)
 
+    def source(self, file: str, line: int) -> str:
+        return self.program.sources[file].get(line, "").strip()
+
     def spot(self, function: Function, index: int) -> str:
         instruction = function.instructions[index]
         loop = ["in a loop"] if instruction.depth else []
@@ -199,11 +199,7 @@ class _Writer:
         if totals:
             self.add("  Live there, by source line:")
             rows = [
-                [
-                    str(registers),
-                    _short(file, line),
-                    self.program.sources[file].get(line, "").strip(),
-                ]
+                [str(registers), _short(file, line), self.source(file, line)]
                 for (file, line), registers in self.cut(totals.most_common())
             ]
             self.table(rows, "rl")
@@ -331,8 +327,7 @@ class _Writer:
                 place = self.program.positions.get(line)
                 if place is not None and (place.file, place.line) != source:
                     source = (place.file, place.line)
-                    text = self.program.sources[place.file].get(place.line, "").strip()
-                    self.add(f"; {place.file}:{place.line}  {text}")
+                    self.add(f"; {place.file}:{place.line}  {self.source(*source)}")
                 self.add(f";{line:>12}  {self.value(line)}")
             lines = instruction.lines or lines
             live = function.pressure[0].counts[index] if function.pressure else ""

@@ -4,11 +4,8 @@ No expression gives poison or a value that the IR leaves open: shift counts are 
 are kept from zero, and a float is scrubbed of NaNs wherever its bits would show.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
@@ -21,16 +18,8 @@ from wavesmith.ir.values import Value, constant
 INPUT_BYTES = 2048
 
 _NUMBERS = (0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -4.0, 0.15915494, 3.0, 255.0, 1e-6, 6e4, math.inf)
-_INTEGER_INTRINSICS = (
-    "smin",
-    "smax",
-    "umin",
-    "umax",
-    "uadd.sat",
-    "usub.sat",
-    "sadd.sat",
-    "ssub.sat",
-)
+_EXTREMES = ("smin", "smax", "umin", "umax")
+_SATURATING = ("uadd.sat", "usub.sat", "sadd.sat", "ssub.sat")
 
 
 class Term(NamedTuple):
@@ -43,8 +32,7 @@ class Term(NamedTuple):
         return f"{self.type.text} {self.name}"
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """An alloca. A uniform one is only given uniform values, though perhaps in divergent code."""
 
     type: Type
@@ -174,7 +162,9 @@ class Expressions:
         grows = source.bits < type.bits
         if source.scalar.kind == types.INTEGER:
             if type.scalar.kind == types.FLOATING:
-                return self.cast(f"{sign}itofp", self._at_most_64_bits(value), type)
+                if source.scalar.bits > 64:
+                    value = self.cast("trunc", value, shaped(I64, source))
+                return self.cast(f"{sign}itofp", value, type)
             return self.cast({"s": "sext", "u": "zext"}[sign] if grows else "trunc", value, type)
         if type.scalar.kind == types.INTEGER:
             whole = shaped(self.random.choice([I8, I16, I32, I32, I64]), type)
@@ -183,10 +173,6 @@ class Expressions:
         if source.bits == type.bits:
             return self.convert(self.cast("fpext", value, shaped(types.FLOAT, type)), type)
         return self.cast("fpext" if grows else "fptrunc", value, type)
-
-    def _at_most_64_bits(self, value: Term) -> Term:
-        wide = value.type.scalar.bits > 64
-        return self.cast("trunc", value, shaped(I64, value.type)) if wide else value
 
     def _reshape(self, value: Term, type: Type) -> Term:
         if type.kind != types.VECTOR:
@@ -310,10 +296,10 @@ class Expressions:
     def _integer_intrinsic(self, left: Term, operand: Callable[..., Term]) -> Term:
         type = left.type
         name = self.random.choice([
-            *_INTEGER_INTRINSICS, "abs", "ctlz", "cttz", "ctpop", "bitreverse", "bswap", "fshl",
+            *_EXTREMES, *_SATURATING, "abs", "ctlz", "cttz", "ctpop", "bitreverse", "bswap", "fshl",
             "fshr", "uadd.with.overflow", "ssub.with.overflow", "umul.with.overflow",
         ])  # fmt: skip
-        if name in _INTEGER_INTRINSICS:
+        if name in _EXTREMES + _SATURATING:
             return self.intrinsic(name, left, self._second(type, operand))
         if name in ("abs", "ctlz", "cttz"):
             return self.intrinsic(name, left, literal(I1, 0))

@@ -5,19 +5,12 @@ and what it finds is easier to read. Most kernels are small, for the same reason
 A kernel ends by storing all of its variables.
 """
 
-from __future__ import annotations
-
 from random import Random
 
+from wavesmith.checking.generator import statements
 from wavesmith.checking.generator.expressions import INPUT_BYTES, Term, literal, memory_type
 from wavesmith.checking.generator.rarities import RARITIES
-from wavesmith.checking.generator.statements import (
-    FEATURES,
-    SHARED_OPERATIONS,
-    SLOT_BYTES,
-    Helper,
-    Statements,
-)
+from wavesmith.checking.generator.statements import SHARED_OPERATIONS, SLOT_BYTES, Helper
 from wavesmith.checking.inputs import GROUPS
 from wavesmith.ir import types
 from wavesmith.ir.printer import print_module
@@ -38,7 +31,7 @@ _TYPE_FEATURES: dict[str, list[Type]] = {
         ]
     ],
 }  # fmt: skip
-ALL_FEATURES = (*FEATURES, *_TYPE_FEATURES, "barriers", "pressure", "allocas")
+ALL_FEATURES = (*statements.FEATURES, *_TYPE_FEATURES, "barriers", "pressure", "allocas")
 # The share of kernels that have these features; over half have each of the others.
 _RARE = {
     "pressure": 0.1,
@@ -79,17 +72,18 @@ def generate(seed: int, allowed: tuple[str, ...] = ALL_FEATURES, flat: bool = Tr
     kernel.has_flat = flat
     parts.append(kernel.kernel())
     module = read_module("\n".join(parts), f"<seed {seed}>")
-    for function in module.functions.values():
-        if "allocas" not in features:
+    if "allocas" not in features:
+        for function in module.functions.values():
             promote_allocas(function)
     return print_module(module)
 
 
-class _Function(Statements):
+class _Function(statements.Statements):
     def __init__(
         self, random: Random, palette: list[Type], features: list[str], helpers: list[Helper]
     ) -> None:
-        super().__init__(random, palette, [name for name in features if name in FEATURES], RARITIES)
+        own_features = [name for name in features if name in statements.FEATURES]
+        super().__init__(random, palette, own_features, RARITIES)
         self.module_features = features
         self.helpers = helpers
         self.input = Term(_GLOBAL, "%in")

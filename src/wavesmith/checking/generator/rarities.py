@@ -3,8 +3,6 @@
 Each function writes one, defined for every input, and mixes its result into a variable.
 """
 
-from __future__ import annotations
-
 from wavesmith.checking.generator.expressions import Term, literal, shaped, suffix
 from wavesmith.checking.generator.statements import Rarity, Statements
 from wavesmith.ir import types
@@ -48,16 +46,14 @@ def mixed_precision(code: Statements) -> None:
         for change in code.random.choices(["fneg", "fabs", "fpext"], k=2):
             if change == "fneg":
                 value = code.emit(value.type, f"fneg {value}")
+            elif change == "fabs":
+                value = code.intrinsic(change, value)
             else:
-                value = code.intrinsic(change, value) if change == "fabs" else _single(code, value)
-        sources.append(_single(code, value))
+                value = code.cast(change, value, FLOAT)
+        sources.append(code.cast("fpext", value, FLOAT))
     name = code.random.choice(["fma", "fadd", "fsub", "fmul"])
     made = code.intrinsic(name, *sources) if name == "fma" else code.binary(name, *sources[:2])
     code.mix(code.cast("fptrunc", made, code.random.choice([HALF, FLOAT])))
-
-
-def _single(code: Statements, value: Term) -> Term:
-    return code.cast("fpext", value, FLOAT)
 
 
 def narrow_arithmetic(code: Statements) -> None:

@@ -5,19 +5,12 @@ memory, except in a barrier's exchange and in atomic sums. Convergent operations
 the set of active lanes is beyond doubt: outside loops, before any early return.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from random import Random
+from typing import NamedTuple
 
-from wavesmith.checking.generator.expressions import (
-    Expressions,
-    Term,
-    Variable,
-    literal,
-    memory_type,
-)
+from wavesmith.checking.generator import expressions
+from wavesmith.checking.generator.expressions import Term, Variable, literal, memory_type
 from wavesmith.ir import types
 from wavesmith.ir.types import I1, I32, I64, Type
 
@@ -42,14 +35,13 @@ _PRIVATE = types.pointer(types.PRIVATE)
 _FLAT = types.pointer(types.FLAT)
 
 
-@dataclass(frozen=True)
-class Helper:
+class Helper(NamedTuple):
     name: str
     result: Type
     parameters: list[Type]
 
 
-class Statements(Expressions):
+class Statements(expressions.Expressions):
     def __init__(
         self, random: Random, palette: list[Type], features: list[str], rarities: Sequence[Rarity]
     ) -> None:
@@ -104,7 +96,12 @@ class Statements(Expressions):
             spent = 1
             if feature in compound and size > 1 and self.chance(0.6):
                 spent = self.random.randint(2, size)
-                compound[feature](spent - 1)
+                if feature in ("loops", "tangles") and self.loop_nest == _MAX_LOOP_NEST:
+                    self.statements(spent - 1)
+                else:
+                    divergent = self.divergent  # lanes meet again at the statement's end
+                    compound[feature](spent - 1)
+                    self.divergent = divergent
             elif feature in simple and self.chance(0.7):
                 simple[feature]()
             else:
@@ -150,7 +147,6 @@ class Statements(Expressions):
         self.jump_targets, self.convergent = outer_targets, outer_convergent
 
     def _if(self, size: int) -> None:
-        divergent = self.divergent
         then, otherwise, end = self.fresh("then"), self.fresh("else"), self.fresh("end")
         first = size if self.chance(0.5) else self.random.randint(0, size)
         self.branch(self._condition(), then, end if first == size else otherwise)
@@ -160,7 +156,6 @@ class Statements(Expressions):
             self._nested(share, [end] * jumpable, not jumpable)
             self.do(f"br label {end}")
         self.start(end)
-        self.divergent = divergent
 
     def _jump(self) -> None:
         """A break, a continue or a return, from any depth."""
@@ -176,10 +171,6 @@ class Statements(Expressions):
         self.convergent = False
 
     def _loop(self, size: int) -> None:
-        if self.loop_nest == _MAX_LOOP_NEST:
-            self.statements(size)
-            return
-        divergent = self.divergent
         head, body, latch, end = [self.fresh(stem) for stem in ("head", "body", "latch", "done")]
         limit = literal(I32, self.random.randint(1, 4)) if self.chance(0.3) else self._small(5)
         counter = self.declare(literal(I32, 0), True, assignable=False)
@@ -205,7 +196,6 @@ class Statements(Expressions):
         self.start(end)
         if self.chance(0.5):
             self.mix(self.read(counter), self._target())
-        self.divergent = divergent
 
     def _dispatch(self, labels: list[str]) -> None:
         selector = self._small(len(labels) + 2)
@@ -214,7 +204,6 @@ class Statements(Expressions):
         self.do(f"switch {selector}, label {labels[0]} [ {' '.join(cases[1:])} ]")
 
     def _switch(self, size: int) -> None:
-        divergent = self.divergent
         labels = [self.fresh("case") for _ in range(self.random.randint(2, 5))]
         end = self.fresh("end")
         self._dispatch(self.random.sample([*labels, end, labels[0]], len(labels) + 2))
@@ -223,14 +212,9 @@ class Statements(Expressions):
             self._nested(max(size // len(labels), 1), [end])
             self.do(f"br label {following if self.chance(0.3) else end}")
         self.start(end)
-        self.divergent = divergent
 
     def _tangle(self, size: int) -> None:
         """A random graph, usually irreducible. Edges that go backwards burn fuel."""
-        if self.loop_nest == _MAX_LOOP_NEST:
-            self.statements(size)
-            return
-        divergent = self.divergent
         labels = [self.fresh("knot") for _ in range(self.random.randint(2, 5))]
         end = self.fresh("end")
         fuel = self.declare(self._small(5), True, assignable=False)
@@ -248,7 +232,6 @@ class Statements(Expressions):
             self.branch(condition, target, later[0])
         self.loop_nest -= 1
         self.start(end)
-        self.divergent = divergent
 
     def slot(self, flat: bool = False) -> Term:
         """Sometimes a flat pointer whose address space differs from lane to lane."""
@@ -277,9 +260,8 @@ class Statements(Expressions):
             self.mix(self.load(self.slot(), SLOT_BYTES, type, self._index()))
         else:
             value = self.storable(self.expression(type, self.chance(0.2), 1))
-            self.do(
-                f"store {value}, {self.place(self.slot(), SLOT_BYTES, value.type, self._index())}"
-            )
+            place = self.place(self.slot(), SLOT_BYTES, value.type, self._index())
+            self.do(f"store {value}, {place}")
 
     def _atomic(self) -> None:
         choice = self.random.choice
@@ -304,9 +286,8 @@ class Statements(Expressions):
             return
         old = self.emit(type, f"load {type}, {pointer}")
         guess = self.select(self.expression(I1, False, 1), old, value)
-        pair = self.emit(
-            types.struct([type, I1]), f"cmpxchg {pointer}, {guess}, {value} {order} monotonic"
-        )
+        exchange = f"cmpxchg {pointer}, {guess}, {value} {order} monotonic"
+        pair = self.emit(types.struct([type, I1]), exchange)
         self.mix(self.emit(I1, f"extractvalue {pair}, 1"))
 
     def _call(self) -> None:

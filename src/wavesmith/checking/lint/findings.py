@@ -1,7 +1,8 @@
 """Check every function of an object file, and say where the problems are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 from wavesmith.checking.lint.errata import descriptor_erratum, find_errata
 from wavesmith.checking.lint.gcn_rules import gcn_rules, replay_rules
@@ -9,12 +10,8 @@ from wavesmith.checking.lint.hazards import Rule, find_hazards
 from wavesmith.checking.lint.rdna_rules import rdna_rules
 from wavesmith.checking.lint.steps import Problem, Routine, Step
 from wavesmith.checking.lint.waits import missing_waits
-from wavesmith.codeobject.descriptor import (
-    DESCRIPTOR_SUFFIX,
-    decode_descriptor,
-    descriptor_bytes,
-    descriptor_symbols,
-)
+from wavesmith.codeobject import descriptor
+from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX, descriptor_symbols
 from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
 from wavesmith.mc.printer import format_instruction
 from wavesmith.target.features import Feature
@@ -25,8 +22,7 @@ from wavesmith.target.processors import Target
 Positions = dict[tuple[Section, int], str]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     where: str
     message: str
     cause: str = ""  # where the earlier instruction is, and what it is
@@ -35,8 +31,7 @@ class Finding:
         return f"{self.where}: error: {self.message}" + (f"\n{self.cause}" if self.cause else "")
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     findings: list[Finding]
     functions: int
     instructions: int
@@ -92,28 +87,27 @@ def lint(file: ObjectFile, target: Target, positions: Positions | None = None) -
     findings: list[Finding] = []
     functions = instructions = 0
     for symbol, routine in routines(file, target):
+        where = partial(_where, file, symbol, positions or {})
         functions += 1
         instructions += len(routine.steps)
         for offset in routine.undecodable:
             message = "control reaches bytes that are no known instruction, so the check stops here"
-            findings.append(Finding(_where(file, symbol, offset, positions), message))
+            findings.append(Finding(where(offset), message))
         for problem in problems_in(routine):
             message = f"`{format_instruction(problem.step.inst, target)}`: {problem.message}"
             cause = ""
             if problem.cause is not None:
                 earlier = format_instruction(problem.cause.inst, target)
-                where = _where(file, symbol, problem.cause.offset, positions)
-                cause = f"{where}: note: after `{earlier}`"
-            findings.append(
-                Finding(_where(file, symbol, problem.step.offset, positions), message, cause)
-            )
+                cause = f"{where(problem.cause.offset)}: note: after `{earlier}`"
+            findings.append(Finding(where(problem.step.offset), message, cause))
     for symbol in descriptor_symbols(file):
-        if text := descriptor_erratum(decode_descriptor(descriptor_bytes(symbol), target), target):
+        settings = descriptor.decode_descriptor(descriptor.descriptor_bytes(symbol), target)
+        if text := descriptor_erratum(settings, target):
             findings.append(Finding(f"{file.name}:{symbol.name}", text))
     return Result(list(dict.fromkeys(findings)), functions, instructions)
 
 
-def _where(file: ObjectFile, symbol: Symbol, offset: int, positions: Positions | None) -> str:
+def _where(file: ObjectFile, symbol: Symbol, positions: Positions, offset: int) -> str:
     assert symbol.section is not None
     relative = f"{file.name}:{symbol.name}{offset - symbol.offset:+#x}"
-    return (positions or {}).get((symbol.section, offset), relative)
+    return positions.get((symbol.section, offset), relative)

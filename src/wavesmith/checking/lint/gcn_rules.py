@@ -6,24 +6,9 @@ and CDNA manuals. Where llc 22 waits for longer or for less, its code decides.
 
 from collections.abc import Callable
 
+from wavesmith.checking.lint import roles
 from wavesmith.checking.lint.hazards import ANY, PASSED, Rule
-from wavesmith.checking.lint.roles import (
-    EXEC_PAIR,
-    M0_ALONE,
-    SCALARS,
-    VCC_PAIR,
-    VECTORS,
-    VGPRS,
-    addend,
-    drains_lgkm,
-    factors,
-    named,
-    of_unit,
-    reads,
-    slot,
-    touches,
-    writes,
-)
+from wavesmith.checking.lint.roles import EXEC_PAIR, VCC_PAIR, addend, factors, named, reads, writes
 from wavesmith.checking.lint.steps import Step
 from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
 from wavesmith.target.features import Feature
@@ -31,7 +16,7 @@ from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXECZ, VCCZ
 
-_VALU, _MATRIX = Flag.VALU, Flag.MATRIX
+_VALU, _MATRIX, _TRANSCENDENTAL = Flag.VALU, Flag.MATRIX, Flag.TRANSCENDENTAL
 _MEMORY = Flag.VMEM | Flag.LDS
 _WHOLE_DWORD = 6  # as an SDWA selector
 _RESULT_HIGH = 8  # the result's bit in op_sel
@@ -39,8 +24,12 @@ _LONGEST = 20
 _MODE, _TRAP_STATUS = 1, 3  # hardware registers
 _VSKIP = 1 << 28
 
-_lane_select = named("v_readlane", "v_writelane", role=slot("src1"))
-_lane_reads = ("v_readlane", "v_readfirstlane")
+_lane_select = named("v_readlane", "v_writelane", role=roles.slot("src1"))
+_lane_source = named("v_readlane", "v_readfirstlane", role=roles.slot("src0"))
+_lane_access = named("v_readlane", "v_readfirstlane", "v_writelane")
+_new_exec = writes(_VALU, EXEC_PAIR)
+_new_sgpr = writes(_VALU, roles.SCALARS)
+_new_vector = writes(_VALU, roles.VECTORS)
 
 
 def _hardware_register(step: Step) -> int:
@@ -75,11 +64,11 @@ def _corrupt_vccz(target: Target) -> Rule:
     """Only a write of vcc, after all scalar loads are done, makes vccz right again."""
 
     def advance(rewritten: int, step: Step) -> int:
-        is_drained = drains_lgkm(step, target)
+        is_drained = roles.drains_lgkm(step, target)
         return PASSED if rewritten and is_drained else rewritten | (step.writes & VCC_PAIR != 0)
 
     text = "a scalar load may have corrupted vccz; vcc must be written after lgkmcnt(0)"
-    return Rule(text, of_unit(Flag.SMEM), named("s_cbranch_vcc"), 2, advance=advance)
+    return Rule(text, roles.of_unit(Flag.SMEM), named("s_cbranch_vcc"), 2, advance=advance)
 
 
 def _reads_m0_early(step: Step) -> int:
@@ -95,9 +84,9 @@ def _dpp(step: Step) -> int:
 def _shifted_result(step: Step) -> int:
     inst = step.inst
     if inst.form.variant == Variant.SDWA and "dst_sel" in inst.form.modifiers:
-        return step.writes & VECTORS if inst.modifier("dst_sel") != _WHOLE_DWORD else 0
+        return step.writes & roles.VECTORS if inst.modifier("dst_sel") != _WHOLE_DWORD else 0
     high = step.has(_VALU) and inst.modifier("op_sel") & _RESULT_HIGH
-    return step.writes & VECTORS if high or "mixhi" in step.name else 0
+    return step.writes & roles.VECTORS if high or "mixhi" in step.name else 0
 
 
 def replay_rules(unit: int) -> list[Rule]:
@@ -111,35 +100,22 @@ def replay_rules(unit: int) -> list[Rule]:
         return int(overwritten != 0 or second.has(Flag.STORES))
 
     text = "this changes what a run of memory instructions would need to be replayed after a fault"
-    return [Rule(text, writes(unit), of_unit(unit), 1, spoils, in_run)]
+    return [Rule(text, writes(unit), roles.of_unit(unit), 1, spoils, in_run)]
 
 
 def gcn_rules(target: Target) -> list[Rule]:
     setreg = named("s_setreg", role=_hardware_register)
-    scalar_result = writes(_VALU, SCALARS)
+    getreg = named("s_getreg", role=_hardware_register)
+    trap_return = named("s_rfe", role=lambda _: 1 << _TRAP_STATUS)
+    vector_work = roles.of_unit(_VALU | _MEMORY)
     rules = [
-        Rule(
-            "a hardware register is read too soon",
-            setreg,
-            named("s_getreg", role=_hardware_register),
-            2,
-        ),
+        Rule("a hardware register is read too soon", setreg, getreg, 2),
         Rule("a hardware register is set again too soon", setreg, setreg, target.setreg_states),
         Rule("v_div_fmas reads a fresh vcc", writes(_VALU, VCC_PAIR), named("v_div_fmas"), 4),
-        Rule("a lane is chosen by a fresh SGPR", scalar_result, _lane_select, 4),
+        Rule("a lane is chosen by a fresh SGPR", _new_sgpr, _lane_select, 4),
         Rule("vccz or execz is read too soon", writes(_VALU), _status_read, 5),
-        Rule(
-            "a vector instruction follows a write of VSKIP",
-            _sets_vskip,
-            of_unit(_VALU | _MEMORY),
-            2,
-        ),
-        Rule(
-            "a trap handler returns too soon",
-            setreg,
-            named("s_rfe", role=lambda _: 1 << _TRAP_STATUS),
-            1,
-        ),
+        Rule("a vector instruction follows a write of VSKIP", _sets_vskip, vector_work, 2),
+        Rule("a trap handler returns too soon", setreg, trap_return, 1),
     ]
     if target.has(Feature.VCCZ_BUG):
         rules.append(_corrupt_vccz(target))
@@ -155,19 +131,19 @@ def gcn_rules(target: Target) -> list[Rule]:
     if target.has(Feature.SCALAR_LOAD_SGPR_HAZARD):
         descriptor = named("s_buffer", role=reads(Flag.SMEM))
         rules += [
-            Rule("a scalar load reads a fresh SGPR", scalar_result, reads(Flag.SMEM), 4),
+            Rule("a scalar load reads a fresh SGPR", _new_sgpr, reads(Flag.SMEM), 4),
             Rule("a scalar buffer load reads a fresh SGPR", writes(Flag.SALU), descriptor, 4),
         ]
     if target.has(Feature.VMEM_SGPR_HAZARD):
-        rules.append(Rule("a memory access reads a fresh SGPR", scalar_result, reads(Flag.VMEM), 5))
+        rules.append(Rule("a memory access reads a fresh SGPR", _new_sgpr, reads(Flag.VMEM), 5))
     if target.has(Feature.DPP):
         rules += [
-            Rule("DPP reads a fresh VGPR", writes(_VALU, VECTORS), _dpp, 2),
-            Rule("DPP follows a vector write of exec", writes(_VALU, EXEC_PAIR), _dpp, 5),
+            Rule("DPP reads a fresh VGPR", _new_vector, _dpp, 2),
+            Rule("DPP follows a vector write of exec", _new_exec, _dpp, 5),
         ]
     if target.has(Feature.M0_READ_HAZARD | Feature.M0_MESSAGE_HAZARD):
         readers = _reads_m0_early if target.has(Feature.M0_READ_HAZARD) else named("s_sendmsg")
-        rules.append(Rule("m0 is read too soon", writes(Flag.SALU, M0_ALONE), readers, 1))
+        rules.append(Rule("m0 is read too soon", writes(Flag.SALU, roles.M0_ALONE), readers, 1))
     if target.has(Feature.FORWARDING_HAZARDS):
         rules += _forwarding_rules()
     if target.has(Feature.UNIFIED_VGPR_FILE):
@@ -179,37 +155,18 @@ def gcn_rules(target: Target) -> list[Rule]:
 
 def _forwarding_rules() -> list[Rule]:
     """GFX9.4 forwards fewer results from one vector instruction to the next."""
-    new_exec, new_vector = writes(_VALU, EXEC_PAIR), writes(_VALU, VECTORS)
-    transcendental = Flag.TRANSCENDENTAL
+    reader, other_reader = reads(_VALU), reads(_VALU, unless=_TRANSCENDENTAL)
     swaps = named("v_permlane", role=lambda step: step.reads | step.kept | EXEC_PAIR)
     return [
-        Rule("a vector instruction reads a fresh SGPR", writes(_VALU, SCALARS), reads(_VALU), 2),
+        Rule("a vector instruction reads a fresh SGPR", _new_sgpr, reader, 2),
+        Rule("a lane access follows a vector write of exec", _new_exec, _lane_access, 4),
+        Rule("a lane is read from a fresh VGPR", _new_vector, _lane_source, 1),
+        Rule("a transcendental result is read too soon", writes(_TRANSCENDENTAL), other_reader, 1),
         Rule(
-            "a lane access follows a vector write of exec",
-            new_exec,
-            named(*_lane_reads, "v_writelane"),
-            4,
+            "a result that was moved within its dword is read too soon", _shifted_result, reader, 1
         ),
-        Rule(
-            "a lane is read from a fresh VGPR",
-            new_vector,
-            named(*_lane_reads, role=slot("src0")),
-            1,
-        ),
-        Rule(
-            "a transcendental result is read too soon",
-            writes(transcendental),
-            reads(_VALU, unless=transcendental),
-            1,
-        ),
-        Rule(
-            "a result that was moved within its dword is read too soon",
-            _shifted_result,
-            reads(_VALU),
-            1,
-        ),
-        Rule("lanes are swapped after a vector write of exec", new_exec, swaps, 4),
-        Rule("lanes are swapped in a fresh VGPR", new_vector, swaps, 2),
+        Rule("lanes are swapped after a vector write of exec", _new_exec, swaps, 4),
+        Rule("lanes are swapped in a fresh VGPR", _new_vector, swaps, 2),
     ]
 
 
@@ -231,7 +188,7 @@ def _passes_plus(more: int) -> Callable[[Step, Step], int]:
 
 def _fresh_past(what: str, is_link: Callable[[Step], bool]) -> Rule:
     text = f"a memory access reads a VGPR that was written just before {what}; it needs an s_nop"
-    return Rule(text, writes(_VALU, VECTORS), reads(_MEMORY), 2, advance=_through(is_link), least=1)
+    return Rule(text, _new_vector, reads(_MEMORY), 2, advance=_through(is_link), least=1)
 
 
 def _is_double(step: Step) -> bool:
@@ -246,8 +203,8 @@ def _accumulator_rules() -> list[Rule]:
     moved_out = named(read, role=reads(_VALU))
     early = "a matrix result is used too soon"
     return [
-        Rule("the matrix unit follows a vector write of exec", writes(_VALU, EXEC_PAIR), takes, 4),
-        Rule("the matrix unit reads a fresh VGPR", writes(_VALU, VGPRS), takes, 2),
+        Rule("the matrix unit follows a vector write of exec", _new_exec, takes, 4),
+        Rule("the matrix unit reads a fresh VGPR", writes(_VALU, roles.VGPRS), takes, 2),
         Rule(early, product, factors, 4),
         Rule(early, product, addend, 2, lambda first, second: 2 * (first.writes != addend(second))),
         Rule(early, product, moved_out, _LONGEST, _passes_plus(2)),
@@ -270,9 +227,10 @@ class _Matrices:
 
     def rules(self) -> list[Rule]:
         product, early = writes(_MATRIX), "a matrix result is used too soon"
-        users = touches(_VALU | _MEMORY, unless=_MATRIX)
-        plain = writes(_VALU, VECTORS, unless=_MATRIX | Flag.DOT)
+        users = roles.touches(_VALU | _MEMORY, unless=_MATRIX)
+        plain = writes(_VALU, roles.VECTORS, unless=_MATRIX | Flag.DOT)
         overwrites = writes(_VALU | _MEMORY, unless=_MATRIX)
+        multiplies = named("v_mfma", "v_smfmac")
         doubles = [_fresh_past("an f64 matrix product", _is_double)] if self.has_vmem_hazard else []
         return [
             *doubles,
@@ -282,12 +240,7 @@ class _Matrices:
                 named("v_fma_f64", "v_fmac_f64"),
                 2,
             ),
-            Rule(
-                "the matrix unit follows a vector write of exec",
-                writes(_VALU, EXEC_PAIR),
-                named("v_mfma", "v_smfmac"),
-                4,
-            ),
+            Rule("the matrix unit follows a vector write of exec", _new_exec, multiplies, 4),
             Rule("the matrix unit reads a fresh VGPR", plain, reads(_MATRIX), 2),
             Rule("a dot product is used too soon", writes(Flag.DOT), users, 3, self._after_dot),
             Rule(early, product, addend, _LONGEST, self._before_adding),

@@ -5,16 +5,14 @@ AMD's manuals leave most of them out. These are the ones that llc 22 and Mesa gu
 
 from collections.abc import Callable
 
+from wavesmith.checking.lint import roles
 from wavesmith.checking.lint.hazards import ANY, FOUND, PASSED, Registers, Rule, wait_states
 from wavesmith.checking.lint.roles import (
     EXEC_PAIR,
     SCALARS,
     VCC_PAIR,
     VECTORS,
-    drains_lgkm,
-    factors,
     named,
-    of_unit,
     reads,
     writes,
 )
@@ -74,7 +72,7 @@ def _across_branch(first: int, second: int, kind: str = "memory") -> Rule:
         return count | step.name.startswith(("s_branch", "s_cbranch"))
 
     text = f"LDS and {kind} accesses may overtake each other across a branch; it needs vscnt(0)"
-    return Rule(text, of_unit(first), of_unit(second), 2, advance=advance, least=1)
+    return Rule(text, roles.of_unit(first), roles.of_unit(second), 2, advance=advance, least=1)
 
 
 def _overwrite_rules(target: Target) -> list[Rule]:
@@ -92,14 +90,14 @@ def _overwrite_rules(target: Target) -> list[Rule]:
 
     def load_started(step: Step) -> bool:
         is_work = step.inst.form.encoding != "sopp" and not step.name.startswith("s_waitcnt")
-        return drains_lgkm(step, target) or (step.has(Flag.SALU) and is_work)
+        return roles.drains_lgkm(step, target) or (step.has(Flag.SALU) and is_work)
 
     def exec_read(step: Step) -> bool:
         return _drains(step, _SALU_RESULTS) or (step.has(_VALU) and step.writes & SCALARS != 0)
 
     return [
         overwritten(Flag.VMEM, sources_read),
-        overwritten(Flag.LDS, lambda step: sources_read(step) or drains_lgkm(step, target)),
+        overwritten(Flag.LDS, lambda step: sources_read(step) or roles.drains_lgkm(step, target)),
         _until(
             "a vector instruction writes an SGPR that a scalar load may still read",
             reads(Flag.SMEM),
@@ -227,7 +225,7 @@ def rdna_rules(routine: Routine) -> list[Rule]:
         rules.append(_until(text, writes(_VALU, EXEC_PAIR), named("v_permlane"), _is_vector_work))
     if target.has(Feature.WMMA):
         text = "a matrix result is multiplied by the next vector instruction"
-        rules.append(_until(text, writes(Flag.MATRIX), factors, lambda step: step.has(_VALU)))
+        rules.append(_until(text, writes(Flag.MATRIX), roles.factors, lambda step: step.has(_VALU)))
     if target.has(Feature.TRANS_USE_HAZARD):
         text = "a transcendental result is read too soon; it needs va_vdst(0)"
         made = writes(Flag.TRANSCENDENTAL, VECTORS)

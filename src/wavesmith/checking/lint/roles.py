@@ -19,12 +19,9 @@ def writes(units: int, registers: int = ANY, unless: int = 0) -> Registers:
 
 
 def reads(units: int, registers: int = ANY, unless: int = 0) -> Registers:
-    def role(step: Step) -> int:
-        return (
-            (step.reads | step.kept) & registers if step.has(units) and not step.has(unless) else 0
-        )
-
-    return role
+    return lambda step: (
+        (step.reads | step.kept) & registers if step.has(units) and not step.has(unless) else 0
+    )
 
 
 def touches(units: int, unless: int = 0) -> Registers:

@@ -3,7 +3,7 @@
 Sets of registers are integers with a bit for each operand number.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from wavesmith.codeobject.elf import Section
 from wavesmith.interrupts import poll
@@ -75,8 +75,7 @@ class Step:
         return self.name in _CALLS
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """Something is wrong at `step`, because of the earlier `cause` if there is one."""
 
     step: Step
