@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import Final
 
 from wavesmith.ir import bit_patterns, cfg, types
 from wavesmith.ir import opcodes as op
@@ -12,7 +12,6 @@ from wavesmith.ir.values import Access, Block, Function, Loop, Value, constant, 
 MAX_LOOP_DEPTH: Final = 32  # the loop passes take time in proportion to the depth
 
 
-@final
 class Emitter:
     """Rebuilds a block's body: the caller walks `old`, and keeps or replaces each operation."""
 
@@ -25,33 +24,38 @@ class Emitter:
     def keep(self, value: Value) -> None:
         self.block.body.append(value)
 
-    def emit(self, opcode: int, type: Type, args: list[Value]) -> Value:
-        value = Value(opcode, type, args)
+    def emit(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value:
+        value = Value(opcode, type, args, imm)
         value.line = self.line
         return self.block.append(value)
 
     def cast(self, opcode: int, value: Value, type: Type) -> Value:
         return value if value.type is type else self.emit(opcode, type, [value])
 
-    def offset(self, pointer: Value, distance: int) -> Value:
-        if distance == 0:
-            return pointer
-        address = self.emit(op.GEP, pointer.type, [pointer, word(distance)])
-        address.aux = types.I8
-        address.flags = op.INBOUNDS
+    def advanced(self, pointer: Value, offset: Value, flags: int = 0) -> Value:
+        address = self.emit(op.GEP, pointer.type, [pointer, offset])
+        address.aux, address.flags = types.I8, flags
         return address
 
-    def load(self, type: Type, pointer: Value, align: int = 1) -> Value:
-        value = self.emit(op.LOAD, type, [pointer])
-        access = value.access = Access(pointer.type.space, type.bits, align)
-        access.invariant = access.space == types.CONSTANT
-        value.flags = op.READS
+    def offset(self, pointer: Value, distance: int) -> Value:
+        return self.advanced(pointer, word(distance), op.INBOUNDS) if distance else pointer
+
+    def access(self, opcode: int, type: Type, args: list[Value], access: Access) -> Value:
+        value = self.emit(opcode, type, args)
+        value.access = access
+        value.flags = op.READS if opcode == op.LOAD else op.WRITES
+        if access.volatile or access.ordering:
+            value.flags = op.READS | op.WRITES
         return value
 
+    def load(self, type: Type, pointer: Value, align: int = 1) -> Value:
+        access = Access(pointer.type.space, type.bits, align)
+        access.invariant = access.space == types.CONSTANT
+        return self.access(op.LOAD, type, [pointer], access)
+
     def store(self, pointer: Value, data: Value, align: int = 1) -> None:
-        value = self.emit(op.STORE, types.VOID, [pointer, data])
-        value.access = Access(pointer.type.space, data.type.bits, align)
-        value.flags = op.WRITES
+        access = Access(pointer.type.space, data.type.bits, align)
+        self.access(op.STORE, types.VOID, [pointer, data], access)
 
 
 def word(number: int) -> Value:

@@ -29,11 +29,9 @@ _REDUCTIONS: Final = {
 def expand_loops(function: Function, target: Target) -> bool:
     changed = False
     for block in function.blocks.copy():
-        for value in block.body:
-            if _has_expansion(function, target, value):
-                _rewrite_block(function, target, block)
-                changed = True
-                break
+        if any(_has_expansion(function, target, value) for value in block.body):
+            _rewrite_block(function, target, block)
+            changed = True
     if changed:
         finish(function)
     return changed
@@ -81,11 +79,9 @@ def _is_a_dword(value: Value, depth: int) -> bool:
 
 
 def _rewrite_block(function: Function, target: Target, block: Block) -> None:
-    body, succs = block.body, block.succs
-    block.body = []
-    code = Splice(function, block)
+    code, succs = Splice(function, block), block.succs
     divided: dict[tuple[Value, Value, bool], list[Value]] = {}
-    for value in body:
+    for value in code.old:
         if value.replacement is not None or not _has_expansion(function, target, value):
             code.block.append(value)
             continue
@@ -114,13 +110,10 @@ def _each_element(code: Splice, value: Value) -> Value:
     if value.type.kind != VECTOR:
         return expand(code, value.op, value.args[0], value.args[1])
     made = undefined(value.type)
-    for number in range(value.type.count):
-        index = constant(I32, number)
-        left, right = [
-            code.emit(op.EXTRACTELEMENT, value.type.element, [arg, index]) for arg in value.args
-        ]
+    for index in range(value.type.count):
+        left, right = [code.element(arg, index) for arg in value.args]
         element = expand(code, value.op, left, right)
-        made = code.emit(op.INSERTELEMENT, value.type, [made, element, index])
+        made = code.emit(op.INSERTELEMENT, value.type, [made, element, constant(I32, index)])
     return made
 
 
@@ -150,14 +143,11 @@ def _short_or_long_division(code: Splice, left: Value, right: Value, signed: boo
     """The quotient and the remainder. Most 64-bit divisions are of small numbers."""
     is_short = code.compare(op.ULT, code.binary(op.OR, left, right), 1 << 32)
     otherwise = code.begin_if(is_short)
+    unsigned = [op.UDIV, op.UREM]
     lows = [code.cast(op.TRUNC, value, I32) for value in (left, right)]
-    short = [
-        code.cast(op.ZEXT, code.emit(opcode, I32, lows.copy()), I64)
-        for opcode in (op.UDIV, op.UREM)
-    ]
+    short = [code.cast(op.ZEXT, code.binary(each, lows[0], lows[1]), I64) for each in unsigned]
     join = code.begin_else(otherwise)
-    opcodes = (op.SDIV, op.SREM) if signed else (op.UDIV, op.UREM)
-    long = [code.binary(opcode, left, right) for opcode in opcodes]
+    long = [code.binary(each, left, right) for each in ([op.SDIV, op.SREM] if signed else unsigned)]
     code.end_if(join)
     return [code.emit(op.PHI, I64, [short[index], long[index]]) for index in range(2)]
 

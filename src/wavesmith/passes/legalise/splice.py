@@ -11,23 +11,18 @@ from typing import final
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import find_intrinsic
-from wavesmith.ir.types import I1, I8, I32, VOID, Type, integer
-from wavesmith.ir.values import Access, Block, CallSite, Function, Value, constant
+from wavesmith.ir.types import I1, I32, Type, integer
+from wavesmith.ir.values import Block, CallSite, Function, Value, constant
+from wavesmith.rewrite.edit import Emitter
 
 
 @final
-class Splice:
+class Splice(Emitter):
     """A plain int, where an operand may be one, is a constant of the other operand's type."""
 
     def __init__(self, function: Function, block: Block) -> None:
+        super().__init__(block)
         self.function = function
-        self.block = block
-        self.line = 0
-
-    def emit(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value:
-        made = self.block.append(Value(opcode, type, args, imm))
-        made.line = self.line
-        return made
 
     def binary(self, opcode: int, left: Value, right: Value | int) -> Value:
         return self.emit(opcode, left.type, [left, _like(left, right)])
@@ -42,11 +37,11 @@ class Splice:
     def select(self, condition: Value, chosen: Value | int, other: Value) -> Value:
         return self.emit(op.SELECT, other.type, [condition, _like(other, chosen), other])
 
-    def cast(self, opcode: int, value: Value, type: Type) -> Value:
-        return value if value.type is type else self.emit(opcode, type, [value])
-
     def as_integer(self, value: Value) -> Value:
         return self.cast(op.BITCAST, value, integer(value.type.bits))
+
+    def element(self, vector: Value, index: int) -> Value:
+        return self.emit(op.EXTRACTELEMENT, vector.type.element, [vector, constant(I32, index)])
 
     def member(self, aggregate: Value, index: int) -> Value:
         type = aggregate.type.member(index)
@@ -58,38 +53,22 @@ class Splice:
         made.flags = find_intrinsic(made.symbol).effects
         return made
 
-    def advanced(self, pointer: Value, offset: Value) -> Value:
-        made = self.emit(op.GEP, pointer.type, [pointer, offset])
-        made.aux = I8
-        return made
-
-    def access(self, opcode: int, type: Type, args: list[Value], access: Access) -> Value:
-        made = self.emit(opcode, type, args)
-        made.access = access
-        made.flags = op.READS if opcode == op.LOAD else op.WRITES
-        if access.volatile or access.ordering:
-            made.flags = op.READS | op.WRITES
-        return made
-
-    def store(self, address: Value, value: Value, access: Access) -> None:
-        self.access(op.STORE, VOID, [address, value], access)
-
     def new_block(self) -> Block:
         block = Block("")
         self.function.blocks.append(block)
         return block
 
     def jump(self, target: Block) -> None:
+        """What follows is in `target`."""
         cfg.terminate(self.block, op.BR, [], [target])
+        self.block = target
 
     def branch(self, condition: Value, taken: Block, otherwise: Block) -> None:
         cfg.terminate(self.block, op.CONDBR, [condition], [taken, otherwise])
 
     def begin_loop(self, firsts: list[Value]) -> list[Value]:
         """Start a loop's header. Returns its phis."""
-        header = self.new_block()
-        self.jump(header)
-        self.block = header
+        self.jump(self.new_block())
         return [self.emit(op.PHI, first.type, [first]) for first in firsts]
 
     def end_loop(self, phis: list[Value], nexts: list[Value], again: Value) -> None:
@@ -118,7 +97,6 @@ class Splice:
     def end_if(self, join: Block) -> None:
         """With no `begin_else`, a phi here takes the value that skipped the code first."""
         self.jump(join)
-        self.block = join
 
 
 def _like(model: Value, operand: Value | int) -> Value:

@@ -7,7 +7,7 @@ one lane sees it; a flat 64-bit atomic that may point there asks first.
 from typing import Final
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import FLAT, I1, I32, PRIVATE, Type, integer, pointer, struct
+from wavesmith.ir.types import FLAT, I1, I32, PRIVATE, VOID, Type, integer, pointer, struct
 from wavesmith.ir.values import (
     NOT_ATOMIC,
     NOT_PRIVATE,
@@ -93,9 +93,8 @@ def _updated(code: Splice, atomic: Value, old: Value) -> Value:
         less = code.binary(op.SUB, old, 1)
         return code.select(code.compare(op.UGE, less, operand), operand, less)
     if name == "usub_cond":
-        return code.select(
-            code.compare(op.ULT, old, operand), old, code.binary(op.SUB, old, operand)
-        )
+        is_short = code.compare(op.ULT, old, operand)
+        return code.select(is_short, old, code.binary(op.SUB, old, operand))
     raise code.function.error(f"unsupported atomicrmw {name}", atomic)
 
 
@@ -120,7 +119,7 @@ def _unshared(code: Splice, atomic: Value, address: Value) -> Value:
     if atomic.op in (op.LOAD, op.STORE):
         return code.access(atomic.op, atomic.type, [address, *atomic.args[1:]], access)
     old = code.access(op.LOAD, atomic.args[1].type, [address], access)
-    code.store(address, _updated(code, atomic, old), access)
+    code.access(op.STORE, VOID, [address, _updated(code, atomic, old)], access)
     return _result(code, atomic, old)
 
 

@@ -20,7 +20,7 @@ def expand(code: Splice, call: Value) -> Value:
     """Returns the vector that was loaded or stored."""
     place, mask, data, align = _operands(code, call)
     for index in range(data.type.count):
-        join = code.begin_if(_element(code, mask, index))
+        join = code.begin_if(code.element(mask, index))
         made = _access(code, call.type is VOID, place, data, index, align)
         code.end_if(join)
         if made is not data:
@@ -51,21 +51,17 @@ def _operands(code: Splice, call: Value) -> tuple[Value, Value, Value, int]:
     raise code.function.error(f"unsupported operands for {call.symbol}", call)
 
 
-def _element(code: Splice, whole: Value, index: int) -> Value:
-    return code.emit(op.EXTRACTELEMENT, whole.type.element, [whole, constant(I32, index)])
-
-
 def _access(code: Splice, stores: bool, place: Value, data: Value, index: int, align: int) -> Value:
     """Load or store one element. Returns the vector as it is afterwards."""
     element = data.type.element
     if place.type.kind == VECTOR:
-        address = _element(code, place, index)
+        address = code.element(place, index)
     else:
         offset = index * element.stored_bytes
         address, align = code.advanced(place, constant(I32, offset)), align_at(align, offset)
     access = Access(address.type.space, element.bits, align)
     if stores:
-        code.store(address, _element(code, data, index), access)
+        code.access(op.STORE, VOID, [address, code.element(data, index)], access)
         return data
     loaded = code.access(op.LOAD, element, [address], access)
     return code.emit(op.INSERTELEMENT, data.type, [data, loaded, constant(I32, index)])

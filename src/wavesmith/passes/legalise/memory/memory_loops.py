@@ -7,7 +7,8 @@ over blocks of 16 bytes and then the bytes that are left; backwards, if a move n
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import CONSTANT, FLAT, I32, I64, Type, align_at, integer, pointer, vector
+from wavesmith.ir import types
+from wavesmith.ir.types import I32, I64, VOID, Type, align_at, integer, pointer, vector
 from wavesmith.ir.values import Access, Value, constant
 from wavesmith.passes.legalise.splice import Splice
 
@@ -29,7 +30,7 @@ class _Transfer:
         space = (self.source if position else self.destination).type.space
         access = Access(space, type.bits, align_at(self.aligns[position], multiple))
         access.volatile = self.volatile
-        access.invariant = space == CONSTANT and position == 1 and not self.volatile
+        access.invariant = space == types.CONSTANT and position == 1 and not self.volatile
         return access
 
     def read(self, offset: Value, size: int, multiple: int) -> Value:
@@ -47,7 +48,7 @@ class _Transfer:
 
     def write(self, offset: Value, data: Value, multiple: int) -> None:
         address = self.code.advanced(self.destination, offset)
-        self.code.store(address, data, self._access(0, data.type, multiple))
+        self.code.access(op.STORE, VOID, [address, data], self._access(0, data.type, multiple))
 
     def in_line(self, start: int, end: int) -> None:
         pieces: list[tuple[int, Value]] = []
@@ -64,13 +65,12 @@ class _Transfer:
             self.in_line(start.imm, end.imm)
             return
         join = code.begin_if(code.compare(op.NE, start, end))
-        phis = code.begin_loop([end if backwards else start])
+        first, last = (end, start) if backwards else (start, end)
+        phis = code.begin_loop([first])
         following = code.binary(op.ADD, phis[0], -size if backwards else size)
         offset = code.cast(op.ZEXT, following if backwards else phis[0], I64)
         self.write(offset, self.read(offset, size, size), size)
-        code.end_loop(
-            phis, [following], code.compare(op.NE, following, start if backwards else end)
-        )
+        code.end_loop(phis, [following], code.compare(op.NE, following, last))
         code.end_if(join)
 
     def run(self, length: Value, backwards: bool) -> None:
@@ -94,14 +94,13 @@ def expand(code: Splice, call: Value) -> None:
         length = constant(I32, length.imm)
     ends = call.args[:2]
     spaces = [end.type.space for end in ends]
-    may_overlap = (
-        spaces[0] == spaces[1] or FLAT in spaces or ends[0].type.bits == ends[1].type.bits == 64
-    )
+    are_wide = ends[0].type.bits == ends[1].type.bits == 64
+    may_overlap = spaces[0] == spaces[1] or types.FLAT in spaces or are_wide
     if call.symbol != "llvm.memmove" or not may_overlap:
         transfer.run(length, False)
         return
     if spaces[0] != spaces[1]:
-        ends = [code.cast(op.ADDRSPACECAST, end, pointer(FLAT)) for end in ends]
+        ends = [code.cast(op.ADDRSPACECAST, end, pointer(types.FLAT)) for end in ends]
     otherwise = code.begin_if(code.compare(op.UGT, ends[0], ends[1]))
     transfer.run(length, True)
     join = code.begin_else(otherwise)
