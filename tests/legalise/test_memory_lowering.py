@@ -229,14 +229,14 @@ def test_initial_values():
       i8 -1, <2 x i16> <i16 1, i16 2>, [2 x i8] c"hi",
       ptr addrspace(1) getelementptr (i32, ptr addrspace(1) @other, i32 3),
       <8 x i1> <i1 1, i1 0, i1 1, i1 0, i1 0, i1 0, i1 0, i1 0> }""")
-    data, relocations = initial_bytes(module, module.globals["table"])
+    data, pointers = initial_bytes(module, module.globals["table"])
     assert data == b"\xff\0\0\0\1\0\2\0hi" + bytes(14) + b"\5" + bytes(7)
-    assert [(each.offset, each.symbol, each.addend) for each in relocations] == [(16, "other", 12)]
+    assert {offset: str(address) for offset, address in pointers.items()} == {16: "other+12"}
 
 
 def test_an_empty_struct_in_an_initial_value():
     module = read_module("@g = addrspace(1) global { {}, i16 } { {} {}, i16 7 }")
-    assert initial_bytes(module, module.globals["g"]) == (b"\7\0", [])
+    assert initial_bytes(module, module.globals["g"]) == (b"\7\0", {})
 
 
 def test_an_alloca_in_lds_is_refused():

@@ -141,22 +141,17 @@ def _hidden_reads(function: Function) -> int:
         source, start = "kernarg.ptr", hidden_offset(function, True)
     offsets: dict[Value, int] = {}
     reads = 0
-    for block in function.blocks:
-        for value in block.body:
-            if value.op == op.INPUT and value.symbol == source:
-                offsets[value] = 0
-            elif not offsets or not any(arg in offsets for arg in value.args):
-                continue
-            elif value.op == op.ADD and value.args[1].op == op.CONST:
-                offsets[value] = offsets[value.args[0]] + value.args[1].imm
-            elif (
-                value.op == op.LOAD
-                and value.access
-                and offsets[value.args[0]] < start + HIDDEN_SIZE
-            ):
-                reads |= span(offsets[value.args[0]], value.access.bits // 8)
-            else:
-                return _UNKNOWN_READS
+    for value in function.operations():
+        if value.op == op.INPUT and value.symbol == source:
+            offsets[value] = 0
+        elif not offsets or not any(arg in offsets for arg in value.args):
+            continue
+        elif value.op == op.ADD and value.args[1].op == op.CONST:
+            offsets[value] = offsets[value.args[0]] + value.args[1].imm
+        elif value.op == op.LOAD and value.access and offsets[value.args[0]] < start + HIDDEN_SIZE:
+            reads |= span(offsets[value.args[0]], value.access.bits // 8)
+        else:
+            return _UNKNOWN_READS
     return reads >> start
 
 

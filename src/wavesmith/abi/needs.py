@@ -34,15 +34,14 @@ class Uses:
         self.callees: list[str] = []  # "" stands for that of an indirect call
         self.frame_align = 0  # of its fixed allocas; 0 if there are none
         self.dynamic_frame = False
-        for block in function.blocks:
-            for value in block.body:
-                if value.op == op.INPUT:
-                    self.inputs.append(value)
-                    self._need(value.symbol, target)
-                elif value.op == op.CALL:
-                    self._call(value.symbol, target)
-                elif value.op == op.ALLOCA:
-                    self._alloca(value)
+        for value in function.operations():
+            if value.op == op.INPUT:
+                self.inputs.append(value)
+                self._need(value.symbol, target)
+            elif value.op == op.CALL:
+                self._call(value.symbol, target)
+            elif value.op == op.ALLOCA:
+                self._alloca(value)
 
     def _need(self, name: str, target: Target) -> None:
         if name == "private.base":

@@ -21,15 +21,14 @@ def places_of(machine: MachineFunction) -> int:
     """The last register of every operand, which is all that a count depends on."""
     ends = [False] * OPERAND_COUNT
     flags = 0
-    for block in machine.blocks:
-        for operation in block.operations:
-            flags |= operation.flags
-            for operand in operation.results:
-                if operand.size:
-                    ends[operand.place + operand.size - 1] = True
-            for operand in operation.sources:
-                if operand.size:
-                    ends[operand.place + operand.size - 1] = True
+    for operation in machine.operations():
+        flags |= operation.flags
+        for operand in operation.results:
+            if operand.size:
+                ends[operand.place + operand.size - 1] = True
+        for operand in operation.sources:
+            if operand.size:
+                ends[operand.place + operand.size - 1] = True
     places = machine.overwritten | (span(VCC, 1) if flags & Flag.READS_VCC else 0)
     for place in range(OPERAND_COUNT):
         if ends[place]:

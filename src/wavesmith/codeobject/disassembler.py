@@ -122,9 +122,8 @@ class _Disassembler:
         kernel = self._kernel_of(symbol, references.get(place))
         settings = descriptor.decode_descriptor(data, self.target)
         try:
-            again = descriptor.encode_descriptor(
-                descriptor.complete(settings, self.target), self.target
-            )
+            whole = descriptor.complete(settings, self.target)
+            again = descriptor.encode_descriptor(whole, self.target)
         except Error:
             return
         start, end = descriptor.ENTRY_OFFSET, descriptor.ENTRY_OFFSET + 8
@@ -136,10 +135,8 @@ class _Disassembler:
             return None
         offset = entry.symbol.offset + entry.addend - descriptor.ENTRY_OFFSET
         for kernel in self.names.by_place[entry.symbol.section].get(offset, []):
-            named = self.names.name(kernel) + descriptor.DESCRIPTOR_SUFFIX == self.names.name(
-                symbol
-            )
-            if named and kernel.binding == symbol.binding:
+            name = self.names.name(kernel) + descriptor.DESCRIPTOR_SUFFIX
+            if name == self.names.name(symbol) and kernel.binding == symbol.binding:
                 if kernel.visibility == (symbol.visibility or Visibility.PROTECTED):
                     return kernel
         return None
@@ -200,13 +197,9 @@ class _Disassembler:
         if offset in references:
             return self._show_address(references[offset])
         stop = next((at for at in range(offset + 1, end) if at in code or at in references), end)
-        self.output.data(bytes(section.data[offset:stop]))
-        if (
-            code
-            and offset not in code
-            and (stop - offset) % 4 == 0
-            and any(section.data[offset:stop])
-        ):
+        data = bytes(section.data[offset:stop])
+        self.output.data(data)
+        if code and offset not in code and len(data) % 4 == 0 and any(data):
             self.output.lines[-1] = with_comment(self.output.lines[-1][1:], "no instruction")
         return stop - offset
 

@@ -27,7 +27,6 @@ from wavesmith.codeobject.unit import (
     Function,
     Label,
     Launch,
-    Line,
     Linkage,
     Resources,
     Unit,
@@ -204,10 +203,6 @@ def kernarg_size(launch: Launch) -> int:
     return align_up(_explicit_size(launch), 4)
 
 
-def _code_size(body: list[Line]) -> int:
-    return sum([line.size() for line in body if isinstance(line, Inst)])
-
-
 def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[str, int]:
     """The whole descriptor. A setting that the processor lacks is dropped."""
     used, fields = function.resources, fields_of(target)
@@ -224,7 +219,8 @@ def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[
         "reserve_flat_scratch": int(used.uses_flat_scratch),
     } | launch.settings
     if "inst_pref_size" in fields:
-        units = align_up(_code_size(function.body), _PREFETCH_UNIT) // _PREFETCH_UNIT
+        size = sum([line.size() for line in function.body if isinstance(line, Inst)])
+        units = align_up(size, _PREFETCH_UNIT) // _PREFETCH_UNIT
         settings["inst_pref_size"] = min(units, (1 << fields["inst_pref_size"].width) - 1)
     known = {name: value for name, value in settings.items() if name in fields}
     return descriptor.complete(known, target)

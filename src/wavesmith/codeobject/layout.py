@@ -140,11 +140,8 @@ def _permissions(section: Section) -> int:
 
 def _rank(section: Section) -> tuple[int, bool, bool]:
     """Within a segment notes come first, and what has no bytes in the file comes last."""
-    return (
-        _permissions(section),
-        section.type == SectionType.NOBITS,
-        section.type != SectionType.NOTE,
-    )
+    kind = section.type
+    return _permissions(section), kind == SectionType.NOBITS, kind != SectionType.NOTE
 
 
 def _segment_of(section: Section, segment_type: int) -> Segment:

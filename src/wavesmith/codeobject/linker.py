@@ -5,6 +5,7 @@ then every relocation is applied. An absolute address is known only at load time
 a dynamic relocation. Sections that are not loaded, debug information among them, are dropped.
 """
 
+from collections.abc import Callable
 from typing import Final, final
 
 from wavesmith.codeobject.builder import NOP, branch_field
@@ -164,11 +165,7 @@ class _Linker:
 
     def finish(self) -> bytes:
         self._define_bounds()
-        for section, relocation, file in self.pending:
-            try:
-                self._plan(section, relocation)
-            except Error as error:
-                raise Error(error.message, file) from None
+        self._for_each_relocation(self._plan)
         exported = []
         for symbol in self.globals.values():
             if _is_visible(symbol):
@@ -179,16 +176,19 @@ class _Linker:
         sections = [*self.sections.values(), self.got] if self.got.data else self.sections.values()
         layout = Layout(self.output, list(sections), exported)
 
-        for section, relocation, file in self.pending:
-            try:
-                self._apply(section, relocation)
-            except Error as error:
-                raise Error(error.message, file) from None
+        self._for_each_relocation(self._apply)
         for section in sections:
             for relocation in section.relocations:
                 _make_relative(relocation)
         layout.fill_tables()
         return write_elf(self.output)
+
+    def _for_each_relocation(self, step: Callable[[Section, Relocation], None]) -> None:
+        for section, relocation, file in self.pending:
+            try:
+                step(section, relocation)
+            except Error as error:
+                raise Error(error.message, file) from None
 
     def _plan(self, section: Section, relocation: Relocation) -> None:
         """Check that the relocation can be done, and make room for what it needs."""
@@ -225,10 +225,9 @@ class _Linker:
         assert symbol is not None
         if not formula.relative and _moves(symbol):
             return
-        value = (
-            self.got.address + self.got_offsets[symbol] if formula.through_got else symbol.address
-        )
-        value += relocation.addend
+        value = symbol.address + relocation.addend
+        if formula.through_got:
+            value = self.got.address + self.got_offsets[symbol] + relocation.addend
         if formula.relative:
             value -= section.address + relocation.offset
         if relocation.type == RelocationType.REL16:

@@ -183,12 +183,7 @@ _BUFFER_ACTIONS: Final = (
     (MEMORY, "a:aa{}W", "buffer.atomic.cmpswap"),
 )
 
-_MATRIX: Final = (
-    "llvm.amdgcn.mfma.",
-    "llvm.amdgcn.smfmac.",
-    "llvm.amdgcn.wmma.",
-    "llvm.amdgcn.swmmac.",
-)
+_MATRIX: Final = tuple([f"llvm.amdgcn.{name}." for name in ("mfma", "smfmac", "wmma", "swmmac")])
 _MATRIX_SUFFIX: Final = r"\.v[0-9]+(i|f|bf)[0-9]+.*"
 _TYPE_SUFFIX: Final = re.compile(
     r"(v[0-9]+)?((i|f|bf)[0-9]+|p[0-9]\w*)|half|bfloat|float|double|sl?_\w+|a[0-9]+[ifp]\w+"
@@ -263,9 +258,6 @@ def _is_derived(letter: str, type: Type, source: Type) -> bool:
     return suits and second.count == source.count
 
 
-_found: Final[dict[str, Intrinsic]] = {}
-
-
 @cache
 def _rows() -> dict[str, tuple[int, str]]:
     tables: list[tuple[str, tuple[tuple[int, str, str], ...], str]]
@@ -279,15 +271,9 @@ def _rows() -> dict[str, tuple[int, str]]:
     }
 
 
+@cache
 def find_intrinsic(name: str) -> Intrinsic:
     """By a name with or without type suffixes. An unknown intrinsic may do anything."""
-    found = _found.get(name)
-    if found is None:
-        found = _found.setdefault(name, _describe(name))
-    return found
-
-
-def _describe(name: str) -> Intrinsic:
     if name.startswith(_MATRIX):
         return Intrinsic(re.sub(_MATRIX_SUFFIX, "", name), op.CONVERGENT, "")
     while name not in _rows():

@@ -231,9 +231,8 @@ class _FunctionPrinter:
                 text = self._legal(value, block) if function.legal else self._source(value, block)
                 text = join(text, _known_bits(value)) + self.nodes.for_alias_analysis(value)
                 text += self.nodes.of_value(value)
-                lines.append(
-                    f"  {self.names[value]} = {text}" if value in self.names else f"  {text}"
-                )
+                result = f"{self.names[value]} = " if value in self.names else ""
+                lines.append(f"  {result}{text}")
         return "\n".join(lines) + "\n}\n"
 
     def _header(self) -> str:
@@ -282,10 +281,8 @@ class _FunctionPrinter:
 
     def _source(self, value: Value, block: Block) -> str:
         if op.is_terminator(value.op):
-            hint = _node(["llvm.loop." + value.symbol])
-            return self._terminator(value, block) + (
-                f", !llvm.loop !{{{hint}}}" if value.symbol else ""
-            )
+            hint = f", !llvm.loop !{{{_node(['llvm.loop.' + value.symbol])}}}"
+            return self._terminator(value, block) + (hint if value.symbol else "")
         if value.op == op.CALL or value.op == op.ASM:
             text = self._call(value)
         elif value.access is not None:

@@ -22,18 +22,14 @@ def verify_function(function: Function) -> None:
         raise function.error(f"a function cannot return {function.result.text}")
     _verify_edges(function)
     cfg.analyse(function)
-    count = len(function.arguments)
+    numbered = function.arguments.copy()
     for block in function.blocks:
         for value in block.phis + block.body:
             if value.block is not block:
                 raise function.error(f"{_named(value)} does not know its block", value)
-            value.id = count
-            count += 1
-    function.value_count = count
-    numbered = function.arguments.copy()
-    for block in function.blocks:
-        numbered += block.phis
-        numbered += block.body
+            value.id = len(numbered)
+            numbered.append(value)
+    function.value_count = len(numbered)
     for block in function.blocks:
         _verify_block(function, block, numbered)
 

@@ -220,20 +220,22 @@ class MachineFunction:
         self.banks += [bank] * count
         return list(range(first, first + count))
 
-    def has_kind(self, kind: int) -> bool:
+    def operations(self) -> list[Operation]:
+        """Those of all blocks, without the phis."""
+        found: list[Operation] = []
         for block in self.blocks:
-            for operation in block.operations:
-                if operation.kind == kind:
-                    return True
-        return False
+            found.extend(block.operations)
+        return found
+
+    def has_kind(self, kind: int) -> bool:
+        return any(operation.kind == kind for operation in self.operations())
 
     def clobbers(self) -> int:
         """The `clobbers` of all its operations together."""
         places = 0
-        for block in self.blocks:
-            for operation in block.operations:
-                if operation.clobbers:
-                    places |= operation.clobbers
+        for operation in self.operations():
+            if operation.clobbers:
+                places |= operation.clobbers
         return places
 
     def new_block(self, depth: int) -> Block:

@@ -53,7 +53,7 @@ class Pressure:
             if self.is_live(register, point):
                 line = self.origins.get(register, 0)
                 by_line[line] = by_line.get(line, 0) + 1
-        return sorted(by_line.items(), key=_most_first)
+        return sorted(by_line.items(), key=lambda entry: (-entry[1], entry[0]))
 
     def is_live(self, register: int, point: int) -> bool:
         return any(first <= point <= last for first, last in self.spans[register])
@@ -98,10 +98,6 @@ def _limit(function: MachineFunction, bank: int) -> int:
     nameable = target.addressable_vgprs if bank == VECTOR else target.addressable_agprs
     places = (1 << min(function.max_vgprs, nameable)) - 1
     return (places & ~(function.reserved >> FIRST_PLACE[bank])).bit_count()
-
-
-def _most_first(entry: tuple[int, int]) -> tuple[int, int]:
-    return -entry[1], entry[0]
 
 
 def describe_line(line: int, ir_lines: list[str]) -> str:

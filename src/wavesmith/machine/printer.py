@@ -24,9 +24,8 @@ _HEADER = f"{syntax.HEADER} {syntax.VERSION}"
 
 def print_functions(functions: list[MachineFunction], given: Target, locations: Locations) -> str:
     """`given` is the target of the options, which the module may have added features to."""
-    return (
-        "\n".join([print_function(each, given, locations) for each in functions]) or _HEADER + "\n"
-    )
+    texts = [print_function(each, given, locations) for each in functions]
+    return "\n".join(texts) or _HEADER + "\n"
 
 
 def print_function(
@@ -38,9 +37,8 @@ def print_function(
     lines.append(f"{'kernel' if function.is_kernel else 'function'} {_quoted(function.name)}")
     lines += [f"  .{setting}" for setting in _settings(function)]
     lines.append(f"  .registers {len(function.banks)}")
-    for block, preds, lane_preds in zip(
-        function.blocks, implied_preds(function, False), implied_preds(function, True), strict=True
-    ):
+    linear, logical = implied_preds(function, False), implied_preds(function, True)
+    for block, preds, lane_preds in zip(function.blocks, linear, logical, strict=True):
         lines.append(_block_heading(block, preds, lane_preds))
         lines += [f"  {print_operation(phi)} spilled" for phi in block.memory_phis]
         for operation in block.phis + block.operations:
@@ -77,10 +75,10 @@ def _settings(function: MachineFunction) -> list[str]:
             continue
         if name in syntax.PLACE_SETS:
             words = _place_set(value)
-        elif name in syntax.PLACES or name in syntax.PLACE_LISTS:
-            words = [
-                register_name(place) for place in ([value] if name in syntax.PLACES else value)
-            ]
+        elif name in syntax.PLACES:
+            words = [register_name(value)]
+        elif name in syntax.PLACE_LISTS:
+            words = [register_name(place) for place in value]
         else:
             words = [str(each) for each in value] if isinstance(value, list) else [str(int(value))]
         settings.append(f"{name} {','.join(words)}")

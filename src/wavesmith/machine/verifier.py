@@ -54,22 +54,18 @@ def verify_instructions(function: MachineFunction) -> None:
     """Check finished code, which has nothing but instructions."""
     for block in function.blocks:
         for operation in block.operations:
-            if operation.kind != code.COMMENT:
-                is_real = operation.kind == code.REAL
-                problem = (
-                    _instruction_problem(function, operation) if is_real else "it is not lowered"
-                )
-                if problem:
+            if operation.kind == code.REAL:
+                if problem := _instruction_problem(function, operation):
                     raise fault(function, block, operation, problem)
+            elif operation.kind != code.COMMENT:
+                raise fault(function, block, operation, "it is not lowered")
 
 
 def _check_edges(function: MachineFunction, logical: bool) -> None:
     which = "logical" if logical else "linear"
     implied = implied_preds(function, logical)
     for index, block in enumerate(function.blocks):
-        preds, succs = (
-            (block.lane_preds, block.lane_succs) if logical else (block.preds, block.succs)
-        )
+        preds = block.lane_preds if logical else block.preds
         problem = ""
         if block.index != index:
             problem = f"it is at position {index}"
@@ -79,7 +75,7 @@ def _check_edges(function: MachineFunction, logical: bool) -> None:
             problem = f"no {which} edge enters it from an earlier block"
         elif len(preds) > 1 and any(len(p.lane_succs if logical else p.succs) > 1 for p in preds):
             problem = f"a critical {which} edge enters it"
-        elif len(succs) > 2 and not logical:
+        elif len(block.succs) > 2 and not logical:
             problem = "it has more than two succs"
         if problem:
             raise Error(f"faulty machine code in '{function.name}', bb{block.index}: {problem}")

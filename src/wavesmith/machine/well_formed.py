@@ -10,13 +10,12 @@ from wavesmith.machine import code
 from wavesmith.machine.code import (
     ACCUMULATOR,
     CONDITION,
-    SCALAR,
     UNASSIGNED,
-    VECTOR,
     MachineFunction,
     Operation,
 )
 from wavesmith.machine.faults import fault
+from wavesmith.machine.places import bank_at
 from wavesmith.machine.verifier import operation_problem, verify
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import AGPR0, VGPR0
@@ -43,7 +42,7 @@ def check_before_assignment(function: MachineFunction) -> None:
 def check_after_assignment(function: MachineFunction, is_as_assigned: bool) -> None:
     """Values can be followed only until a pass reaches registers in ways that name no value."""
     _check_operations(function, True)
-    names = [operation.name for block in function.blocks for operation in block.operations]
+    names = [operation.name for operation in function.operations()]
     is_indexed = any(name.startswith(("v_movrel", "s_set_gpr_idx")) for name in names)
     if is_as_assigned and function.assigned and not is_indexed:
         verify(function)
@@ -96,8 +95,7 @@ def _shape_problem(function: MachineFunction, operation: Operation) -> str:
         return "it needs a symbol, and a result of two dwords"
     if kind == code.SPILL or kind == code.RELOAD:
         for operand in results + sources:
-            bank = SCALAR if operand.place < VGPR0 else VECTOR + (operand.place >= AGPR0)
-            bank = operand.bank if operand.bank <= ACCUMULATOR else bank
+            bank = operand.bank if operand.bank <= ACCUMULATOR else bank_at(operand.place)
             if operand.size != 1 or operation.number < 0:
                 return "it moves one register to or from a slot, whose number is not negative"
             if operand.place != UNASSIGNED and operation.number >= function.spill_slots[bank]:

@@ -1,6 +1,5 @@
 """What bits a number in assembly text stands for, which depends on the operand that it fills."""
 
-import math
 import struct
 from typing import Final
 
@@ -8,8 +7,8 @@ from wavesmith.errors import Error
 from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
 from wavesmith.target.processors import Target
 
-# By width: the struct format of the float and of its bits, and the smallest normal value.
-_FLOAT_FORMATS: Final = {16: ("<e", "<H", 2.0**-14), 32: ("<f", "<I", 2.0**-126)}
+# By width: the struct format of the float, and the smallest normal value.
+_FLOAT_FORMATS: Final = {16: ("<e", 2.0**-14), 32: ("<f", 2.0**-126)}
 _DWORD: Final = OperandType(Kind.REGISTER, ValueType("b32"), 0, Immediates.LITERAL, False)
 _INV_2PI_F32: Final = 0x3E22F983
 
@@ -46,12 +45,12 @@ def float_bits(value: float, operand: OperandType) -> int:
 
 
 def _rounded(value: float, width: int) -> int:
-    as_float, as_bits, smallest_normal = _FLOAT_FORMATS[width]
+    as_float, smallest_normal = _FLOAT_FORMATS[width]
     try:
         packed = struct.pack(as_float, value)
     except OverflowError:
         raise Error(f"the constant is too large for a {width}-bit float") from None
     rounded: float = struct.unpack(as_float, packed)[0]
-    if rounded != value and math.fabs(rounded) < smallest_normal:
+    if rounded != value and abs(rounded) < smallest_normal:
         raise Error(f"the constant is too small for a {width}-bit float")
-    return int(struct.unpack(as_bits, packed)[0])
+    return int.from_bytes(packed, "little")

@@ -18,12 +18,6 @@ _PACKERS: Final = [struct.Struct(f"<{count}I").pack for count in range(6)]
 
 
 def encode(inst: Inst, target: Target) -> bytes:
-    words = encode_words(inst, target)
-    return _PACKERS[len(words)](*words)
-
-
-def encode_words(inst: Inst, target: Target) -> list[int]:
-    """The instruction's dwords, with its literal last."""
     form = inst.form
     words = form.words[: form.size >> 2]
     if inst.modifiers:
@@ -51,7 +45,7 @@ def encode_words(inst: Inst, target: Target) -> list[int]:
         _mark_scratch_without_address(inst, target, words)
     if has_literal:
         words.append(inst.literal & 0xFFFFFFFF)
-    return words
+    return _PACKERS[len(words)](*words)
 
 
 def _insert_modifiers(inst: Inst, words: list[int]) -> None:

@@ -85,19 +85,15 @@ def format_swizzle(value: int, target: Target) -> str:
     return str(value) if value & _QUAD_PERMUTATION else f"swizzle({_format_masks(value)})"
 
 
-def _is_power_of_two(value: int) -> bool:
-    return value > 0 and value & value - 1 == 0
-
-
 def _format_masks(value: int) -> str:
     """A lane reads from `(lane & kept | set) ^ flipped`."""
     kept, set_bits, flipped = value & _LANE_BITS, value >> 5 & _LANE_BITS, value >> 10
-    if kept == _LANE_BITS and set_bits == 0 and _is_power_of_two(flipped):
+    if kept == _LANE_BITS and set_bits == 0 and flipped.bit_count() == 1:
         return f"SWAP,{flipped}"
-    if kept == _LANE_BITS and set_bits == 0 and flipped and _is_power_of_two(flipped + 1):
+    if kept == _LANE_BITS and set_bits == 0 and flipped and (flipped + 1).bit_count() == 1:
         return f"REVERSE,{flipped + 1}"
     group = _LANE_BITS - kept + 1
-    if group > 1 and _is_power_of_two(group) and set_bits < group and flipped == 0:
+    if group > 1 and group.bit_count() == 1 and set_bits < group and flipped == 0:
         return f"BROADCAST,{group},{set_bits}"
     from_zero, from_one = set_bits ^ flipped, (kept | set_bits) ^ flipped
     letters = ["0pi1"[(from_zero >> bit & 1) << 1 | from_one >> bit & 1] for bit in range(5)]
@@ -141,7 +137,7 @@ def _group_size(scanner: Scanner, lowest: int, highest: int) -> int:
     scanner.expect(",")
     start = scanner.start()
     size = scanner.integer("the group size", lowest, highest)
-    if not _is_power_of_two(size):
+    if size.bit_count() != 1:
         raise scanner.error("the group size must be a power of two", start)
     return size
 

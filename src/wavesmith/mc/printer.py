@@ -65,11 +65,8 @@ def _format_scalar_offset(inst: Inst, soffset: str, target: Target) -> str:
     is_said = "offset" in inst.modifiers or target.has(Feature.SCALAR_OFFSET_PRINTED)
     if inst.operands[-1] == OFF:
         return offset if is_said or not target.has(Feature.NULL_REGISTER) else "null"
-    return (
-        f"{soffset} offset:{offset}"
-        if is_said and target.has(Feature.SCALAR_OFFSET_AND_SGPR)
-        else soffset
-    )
+    has_both = is_said and target.has(Feature.SCALAR_OFFSET_AND_SGPR)
+    return f"{soffset} offset:{offset}" if has_both else soffset
 
 
 def _format_dual(inst: Inst, operands: list[str]) -> str:
@@ -91,9 +88,8 @@ def _format_operand(
     if not slot.type.is_register:
         if symbolic and kind == Kind.PC_RELATIVE:
             return symbolic
-        return (
-            "" if kind == Kind.ENDPGM and not operand else format_immediate(kind, operand, target)
-        )
+        is_unsaid = kind == Kind.ENDPGM and not operand
+        return "" if is_unsaid else format_immediate(kind, operand, target)
     if BANK_OF[operand]:
         text = _register(operand, inst.dwords(index))
         if names_halves and slot.is_half and operand >= VGPR0:
@@ -124,9 +120,8 @@ def _format_inline_constant(code: int, operand_type: OperandType) -> str:
 def _format_literal(inst: Inst, operand_type: OperandType, target: Target) -> str:
     literal = inst.literal
     is_constant_k = operand_type.immediates == Immediates.ONLY_LITERAL
-    text = hex(
-        literal & 0xFFFF if operand_type.constant_bits == 16 and not is_constant_k else literal
-    )
+    is_short = operand_type.constant_bits == 16 and not is_constant_k
+    text = hex(literal & 0xFFFF if is_short else literal)
     bits = literal << 32 if operand_type.bits == 64 and operand_type.is_float else literal
     # Written plainly, such a literal would be assembled as an inline constant.
     is_inline = not is_constant_k and (written_inline_code(bits, operand_type, target) != NO_CODE)

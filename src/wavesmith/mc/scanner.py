@@ -90,9 +90,8 @@ class Scanner:
         start = self.start()
         word = self.word()
         if not word or word not in names:
-            raise self.error(
-                f"{what} must be one of {', '.join([name for name in names if name])}", start
-            )
+            listed = ", ".join([name for name in names if name])
+            raise self.error(f"{what} must be one of {listed}", start)
         return names.index(word)
 
     def integer_list(self, what: str, highest: int) -> list[int]:

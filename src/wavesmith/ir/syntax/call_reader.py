@@ -39,9 +39,8 @@ def _call_effects(site: Attributes, callee: Attributes) -> int:
 def _fits(call: Value, callee: Function) -> bool:
     given = [arg.type for arg in call.args[:-1]]
     wanted = [argument.type for argument in callee.arguments]
-    return call.type is callee.result and wanted == (
-        given[: len(wanted)] if callee.variadic else given
-    )
+    named = given[: len(wanted)] if callee.variadic else given
+    return call.type is callee.result and wanted == named
 
 
 @final

@@ -59,9 +59,8 @@ class InstructionReader:
         elif opcode == op.ICMP or opcode == op.FCMP:
             value = self._read_comparison(opcode)
         elif opcode == op.PHI:
-            value = self.operands.read_incoming(
-                Value(opcode, self.types.read_data_type(), []), False
-            )
+            phi = Value(opcode, self.types.read_data_type(), [])
+            value = self.operands.read_incoming(phi, False)
         elif opcode == op.EXTRACTVALUE or opcode == op.INSERTVALUE:
             value = self._read_member_operation(opcode)
         else:

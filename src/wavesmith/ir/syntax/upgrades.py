@@ -35,11 +35,10 @@ _NUMBERED_ORDERINGS: Final = {2: "monotonic", 4: "acquire", 5: "release", 6: "ac
 
 def upgrade_unsafe_atomics(function: Function) -> None:
     """The attribute becomes notes on each float atomic, which stay with it when it is inlined."""
-    for block in function.blocks:
-        for value in block.body:
-            if value.op == op.ATOMICRMW and value.symbol.startswith("f") and value.access:
-                notes = value.access.notes
-                notes += [note for note in _UNSAFE_NOTES if note not in notes]
+    for value in function.operations():
+        if value.op == op.ATOMICRMW and value.symbol.startswith("f") and value.access:
+            notes = value.access.notes
+            notes += [note for note in _UNSAFE_NOTES if note not in notes]
 
 
 def upgrade_call(call: Value) -> Value:

@@ -7,19 +7,10 @@ from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR
 from wavesmith.ir.values import Global, Module, Value, displacement
+from wavesmith.mc.expressions import Expression, reference
 from wavesmith.rewrite import evaluate
 
 _MOVES: Final = (op.GEP, op.ADD, op.SUB)  # what may be done to an address
-
-
-@final
-class DataRelocation:
-    """The 64-bit address of `symbol`, plus `addend`, belongs at `offset`."""
-
-    def __init__(self, offset: int, symbol: str, addend: int) -> None:
-        self.offset = offset
-        self.symbol = symbol
-        self.addend = addend
 
 
 @final
@@ -28,7 +19,7 @@ class _Image:
         self.module = module
         self.variable = variable
         self.data = bytearray(variable.type.size)
-        self.relocations: list[DataRelocation] = []
+        self.pointers: dict[int, Expression] = {}
 
     def unsupported(self, what: str) -> Error:
         message = f"unsupported {what} in the initial value of {self.variable.name}"
@@ -46,7 +37,7 @@ class _Image:
             return
         symbol, number = self.evaluate(value)
         if symbol:
-            self.relocations.append(DataRelocation(offset, symbol, bit_patterns.signed(number, 64)))
+            self.pointers[offset] = reference(symbol, "", bit_patterns.signed(number, 64))
         else:
             size = type.stored_bytes
             self.data[offset : offset + size] = number.to_bytes(size, "little")
@@ -93,9 +84,9 @@ class _Image:
         raise self.unsupported(f"addrspacecast from address space {given} to {wanted}")
 
 
-def initial_bytes(module: Module, variable: Global) -> tuple[bytes, list[DataRelocation]]:
-    """Padding, undefined parts and the places of relocations are zero."""
+def initial_bytes(module: Module, variable: Global) -> tuple[bytes, dict[int, Expression]]:
+    """With its addresses by offset. Their places, padding and undefined parts are zero."""
     image = _Image(module, variable)
     if variable.initial is not None:
         image.write(variable.initial, 0)
-    return bytes(image.data), image.relocations
+    return bytes(image.data), image.pointers

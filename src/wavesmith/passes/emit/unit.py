@@ -85,7 +85,9 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
             raise Error(message, module.file, variable.line, 1)
         if variable.space not in (LOCAL, REGION) and not variable.name.startswith("llvm."):
             _add_variable(unit, module, variable, sections)
-    _add_aliases(unit, module)
+    for alias in module.aliases.values():
+        linkage = _linkage(alias.name, alias.linkage, alias.visibility)
+        unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset), alias.size))
     _add_marks(unit, module)
     formats = module.metadata.get("llvm.printf.fmts")
     if formats is not None:
@@ -95,17 +97,10 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
 
 def _first_call(module: Module, name: str) -> Error | None:
     for function in module.functions.values():
-        for block in function.blocks if function.linkage != "available_externally" else []:
-            for value in block.body:
-                if value.op == op.CALL and value.symbol == name:
-                    return function.error(missing_library(name), value)
+        for value in function.operations() if function.linkage != "available_externally" else []:
+            if value.op == op.CALL and value.symbol == name:
+                return function.error(missing_library(name), value)
     return None
-
-
-def _add_aliases(unit: Unit, module: Module) -> None:
-    for alias in module.aliases.values():
-        linkage = _linkage(alias.name, alias.linkage, alias.visibility)
-        unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset), alias.size))
 
 
 def _add_marks(unit: Unit, module: Module) -> None:
@@ -133,11 +128,10 @@ def _add_variable(unit: Unit, module: Module, variable: Global, sections: Sectio
     if variable.type.size > _MAX_VARIABLE_BYTES:
         message = f"unsupported: '{variable.name}' has more than {_MAX_VARIABLE_BYTES} bytes"
         raise Error(message, module.file, variable.line, 1)
-    data, relocations = initial_bytes(module, variable)
+    data, pointers = initial_bytes(module, variable)
     alignment = variable.align or max(variable.type.align, 16 if len(data) > 16 else 1)
     made = out.Variable(linkage, len(data), alignment, variable.constant, data.rstrip(b"\0"))
-    for relocation in relocations:
-        made.pointers[relocation.offset] = reference(relocation.symbol, "", relocation.addend)
+    made.pointers = pointers
     sections.place_variable(made, variable.section, variable.line)
     unit.variables.append(made)
 
@@ -210,9 +204,8 @@ class _Body:
             while count > function.preloaded_dwords - done or place % scalar_alignment(count):
                 count //= 2
             name = "s_load_dword" + (f"x{count}" if count > 1 else "")
-            lines.append(
-                self._inst(name, [place, places["kernarg.ptr"], OFF], {"offset": 4 * done})
-            )
+            operands = [place, places["kernarg.ptr"], OFF]
+            lines.append(self._inst(name, operands, {"offset": 4 * done}))
             done += count
         waits = target.waits
         lines.append(self._inst("s_waitcnt", [waits.pack(waits.max_vm, waits.max_exp, 0)], {}))

@@ -121,11 +121,10 @@ def size_of(operation: Operation) -> int:
 def highest_vgpr(function: MachineFunction) -> int:
     """The number of the last VGPR that the function names, or of the first if it names none."""
     highest = VGPR0
-    for block in function.blocks:
-        for operation in block.operations:
-            for operand in operation.results + operation.sources:
-                if operand.size and operand.place < AGPR0:
-                    highest = max(highest, operand.place + operand.size - 1)
+    for operation in function.operations():
+        for operand in operation.results + operation.sources:
+            if operand.size and operand.place < AGPR0:
+                highest = max(highest, operand.place + operand.size - 1)
     return highest
 
 

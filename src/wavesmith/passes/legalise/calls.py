@@ -7,8 +7,8 @@ through a hidden first argument.
 """
 
 import sys
-from typing import Final
 
+from wavesmith.abi.convention import RESULT_REGISTERS
 from wavesmith.analysis.known_bits import declare
 from wavesmith.errors import printable
 from wavesmith.ir import opcodes as op
@@ -32,8 +32,6 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.memory import memory
-
-_RESULT_REGISTERS: Final = 32
 
 
 def _is_paired(context: Context, field: Type) -> bool:
@@ -83,9 +81,7 @@ def _gather(context: Context, type: Type, dwords: list[Value]) -> list[Value]:
     for field, _ in parts.fields(type):
         unit = field if _is_paired(context, field) else field.scalar
         for _ in range(field.count // unit.count):
-            found.extend(
-                parts.from_dwords(context.build, unit, dwords[start : start + unit.dwords])
-            )
+            found += parts.from_dwords(context.build, unit, dwords[start : start + unit.dwords])
             start += unit.dwords
             if _goes_as_float(context, field):
                 found[-1] = floats.narrow(context, unit, found[-1])
@@ -106,7 +102,7 @@ def receive_arguments(context: Context) -> None:
     if function.variadic:
         raise context.unsupported("variadic function")
     flattened: list[Value] = []
-    if _dword_count(context, function.result) > _RESULT_REGISTERS:
+    if _dword_count(context, function.result) > RESULT_REGISTERS:
         flattened.append(Value(op.ARGUMENT, I32, []))
         function.legal_parameters.append(Attributes())
     for argument, attributes in zip(function.arguments, function.parameters, strict=True):
@@ -123,7 +119,7 @@ def receive_arguments(context: Context) -> None:
 
 def returned_dwords(context: Context, data: list[Value]) -> list[Value]:
     function = context.function
-    if _dword_count(context, function.result) <= _RESULT_REGISTERS:
+    if _dword_count(context, function.result) <= RESULT_REGISTERS:
         return _flatten(context, function.result, data, function.result_attributes)
     access = _result_access(function.result)
     memory.store(context, function.result, data, function.arguments[0], access, op.WRITES)
@@ -141,13 +137,14 @@ def _gives_scalars(type: Type, constraints: str) -> bool:
     return in_sgprs and I1 not in {type, *type.members}
 
 
-def _copy_call(
+def copy_call(
     context: Context,
     source: Value,
     type: Type,
     args: list[Value],
     parameters: list[Attributes] | None = None,
 ) -> Value:
+    """Also for an intrinsic that the selector lowers, as it needs `exec` or the frame."""
     assert source.site is not None
     made = context.build.append(Value(source.op, type, args))
     made.symbol = source.symbol
@@ -168,9 +165,9 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
     """The callee's own attributes count as much as those of the call."""
     assert source.site is not None
     callee = context.module.functions.get(source.symbol)
-    if callee is not None and callee.variadic:
-        raise context.unsupported(f"call of the variadic function {callee.name}")
     if callee is not None:
+        if callee.variadic:
+            raise context.unsupported(f"call of the variadic function {callee.name}")
         _report_unwanted(context, callee)
     dwords: list[Value] = []
     parameters: list[Attributes] = []
@@ -186,14 +183,14 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
             raise context.unsupported(f"call through {source.args[-1].type.text}")
         dwords.append(args[-1][0])
     count = _dword_count(context, source.type)
-    if count > _RESULT_REGISTERS:
-        slot = memory.frame_slot(context, source.type.size, source.type.align)
-        made = _copy_call(context, source, VOID, [slot, *dwords], [Attributes(), *parameters])
+    if count > RESULT_REGISTERS:
+        slot = memory.alloca(context, [], source.type.size, source.type.align)
+        made = copy_call(context, source, VOID, [slot, *dwords], [Attributes(), *parameters])
         assert made.site is not None
         made.site.tail = "notail"
         made.flags |= op.WRITES
         return memory.load(context, source.type, slot, _result_access(source.type), op.READS)
-    made = _copy_call(context, source, integer(32 * count) if count else VOID, dwords, parameters)
+    made = copy_call(context, source, integer(32 * count) if count else VOID, dwords, parameters)
     if count == 0:
         return []
     _trust_extension(made, source.type, source.site.result)
@@ -235,20 +232,15 @@ def lower_assembly(context: Context, source: Value, args: list[list[Value]]) -> 
             whole = integers.extend(build, whole, arg.type.bits, True)
         operands.append(whole)
     if source.type is VOID:
-        _copy_call(context, source, VOID, operands)
+        copy_call(context, source, VOID, operands)
         return []
     if source.type.kind != STRUCT:
-        made = _copy_call(context, source, _register_type(context, source.type), operands)
+        made = copy_call(context, source, _register_type(context, source.type), operands)
         return parts.from_whole(build, source.type, made)
     outputs = source.type.members
     results = struct([_register_type(context, output) for output in outputs])
-    made = _copy_call(context, source, results, operands)
+    made = copy_call(context, source, results, operands)
     found: list[Value] = []
     for index, output in enumerate(outputs):
         found.extend(parts.from_whole(build, output, context.result(made, index)))
     return found
-
-
-def keep_intrinsic(context: Context, source: Value, type: Type, args: list[Value]) -> Value:
-    """A call that the selector lowers, as it needs the execution mask or the frame."""
-    return _copy_call(context, source, type, args)

@@ -39,12 +39,10 @@ def find_high_needs(function: Function) -> list[bool]:
     """By id, for each `i64`: whether anything needs its high dword."""
     needed = [False] * function.value_count
     work: list[Value] = []
-    for block in function.blocks:
-        for user in block.body:
-            for position, arg in enumerate(user.args):
-                if arg.type is I64 and not works_upwards(user):
-                    if not _ignores_high_dword(user, position):
-                        work.append(arg)
+    for user in function.operations():
+        for position, arg in enumerate(user.args):
+            if arg.type is I64 and not (works_upwards(user) or _ignores_high_dword(user, position)):
+                work.append(arg)
     while work:
         value = work.pop()
         if value.id < 0 or needed[value.id]:

@@ -160,9 +160,8 @@ def _divide_signed(context: Context, dividend: Value, divisor: Value, remainder:
     # One sign bit is spared, as the quotient of the least dword and -1 is no dword.
     if width == 64 and divisor.sign_bits > 32 and dividend.sign_bits > 32:
         if dividend.sign_bits > 33 or (divisor.op == op.CONST and divisor.sign_bits < 64):
-            low = _divide_signed(
-                context, build.extract(dividend, 0), build.extract(divisor, 0), remainder
-            )
+            top, bottom = build.extract(dividend, 0), build.extract(divisor, 0)
+            low = _divide_signed(context, top, bottom, remainder)
             return integers.resize(build, low, 32, 64, True)
     number = bit_patterns.signed(divisor.imm, width)
     if divisor.op == op.CONST and number and (width == 32 or abs(number).bit_count() == 1):

@@ -21,7 +21,7 @@ from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
 from wavesmith.options import Options
 from wavesmith.passes.legalise import arguments, calls, demand, operations, parts
-from wavesmith.passes.legalise.context import Context, ElementHandler
+from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
 from wavesmith.rewrite.edit import fold_branch
@@ -114,9 +114,8 @@ class _Walk:
         if source.op == op.AGGREGATE:
             return [part for member in source.args for part in self._operand(member)]
         if source.op == op.BYTES:
-            return [
-                self.build.const(byte) for byte in source.imm.to_bytes(source.type.count, "little")
-            ]
+            data = source.imm.to_bytes(source.type.count, "little")
+            return [self.build.const(byte) for byte in data]
         return [self._address(source)] if source.op == op.ADDRESS else self._lower(source)
 
     def _blank(self, source: Value) -> list[Value]:
@@ -146,25 +145,14 @@ class _Walk:
             low = self._low_dword(source, args)
             if low is not None:
                 return [self.build.pair(low, self.build.undef())]
-        if source.op == op.CALL and source.symbol.startswith("llvm."):
-            return self._lower_intrinsic(source, args)
-        each = operations.ELEMENTWISE.get(source.op)
-        if each is not None:
-            return self._each_element(each, source, args)
-        return operations.WHOLE[source.op](self.context, source, args)
-
-    def _lower_intrinsic(self, source: Value, args: list[list[Value]]) -> list[Value]:
-        whole = operations.WHOLE_CALLS.get(source.symbol)
-        if whole is not None:
+        is_intrinsic = source.op == op.CALL and source.symbol.startswith("llvm.")
+        key: int | str = source.symbol if is_intrinsic else source.op
+        lower = operations.ELEMENTWISE.get(key)
+        if lower is None:
+            whole = operations.WHOLE.get(key)
+            if whole is None:
+                return operations.lower_by_family(self.context, source, args)
             return whole(self.context, source, args)
-        each = operations.ELEMENTWISE_CALLS.get(source.symbol)
-        if each is not None:
-            return self._each_element(each, source, args)
-        return operations.lower_by_family(self.context, source, args)
-
-    def _each_element(
-        self, lower: ElementHandler, source: Value, args: list[list[Value]]
-    ) -> list[Value]:
         return [
             lower(self.context, source, [arg[index % len(arg)] for arg in args])
             for index in range(source.type.count)
@@ -191,11 +179,9 @@ class _Walk:
     def _lower_phi(self, block: Block, phi: Value) -> list[Value]:
         build = self.build
         build.line = phi.line
-        made: list[Value] = []
         if all(pred.index < block.index for pred in block.preds):
             edges = self._edges(phi)
-            for index in range(len(edges[0])):
-                made.append(self._merge([edge[index] for edge in edges]))
+            made = [self._merge([edge[n] for edge in edges]) for n in range(len(edges[0]))]
         else:
             made = self._open_phi(block, phi)
         return parts.from_registers(build, phi.type, made)
@@ -277,10 +263,9 @@ class _Walk:
 
 def _drop_poison_flags(function: Function) -> None:
     """A freeze leaves no trace, so nothing may take a sum that wraps for poison any longer."""
-    for block in function.blocks:
-        for value in block.body:
-            if value.type is I32:
-                value.flags &= ~(op.NSW | op.NUW | op.DISJOINT)
+    for value in function.operations():
+        if value.type is I32:
+            value.flags &= ~(op.NSW | op.NUW | op.DISJOINT)
 
 
 def _drop_trivial_phis(function: Function) -> None:

@@ -148,7 +148,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (bit_counts.lower_zero_count, "ctlz cttz"),
     (bit_counts.lower_population, "ctpop"),
     (bit_counts.lower_reversal, "bitreverse bswap"),
-    (rounding.lower_rounding, "floor ceil trunc rint nearbyint roundeven round"),
+    (rounding.lower_rounding, " ".join(rounding.WAYS)),
     (rounding.lower_copy_sign, "copysign"),
     (rounding.lower_class_test, "is.fpclass amdgcn.class"),
     (rounding.lower_ldexp, "ldexp amdgcn.ldexp"),
@@ -161,10 +161,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (conversions.lower_rounded_integer, "lrint llrint lround llround"),
     (conversions.lower_from_half_bits, "convert.from.fp16"),
     (conversions.lower_to_half_bits, "convert.to.fp16"),
-    (
-        environment.lower_constrained,
-        " ".join([f"experimental.constrained.{name}" for name in environment.CONSTRAINED]),
-    ),
+    (environment.lower_constrained, " ".join(environment.CONSTRAINED)),
     (_arithmetic_fence, "arithmetic.fence"),
     (_pointer_mask, "ptrmask"),
     (_no_address, "returnaddress frameaddress"),
@@ -245,17 +242,16 @@ def _full_names(names: str) -> list[str]:
     return ["llvm." + name.removeprefix("llvm.") for name in names.split()]
 
 
-ELEMENTWISE: Final = {code: lower for lower, codes in _ELEMENTWISE_OPCODES for code in codes}
-WHOLE: Final = {code: lower for lower, codes in _WHOLE_OPCODES for code in codes}
-ELEMENTWISE_CALLS: Final = {
-    name: lower for lower, names in _ELEMENTWISE_INTRINSICS for name in _full_names(names)
+# By opcode, or by the name of an intrinsic.
+ELEMENTWISE: Final[dict[int | str, ElementHandler]] = {
+    **{code: lower for lower, codes in _ELEMENTWISE_OPCODES for code in codes},
+    **{name: lower for lower, names in _ELEMENTWISE_INTRINSICS for name in _full_names(names)},
 }
-WHOLE_CALLS: Final = {
-    name: lower for lower, names in _WHOLE_INTRINSICS for name in _full_names(names)
+WHOLE: Final[dict[int | str, Handler]] = {
+    **{code: lower for lower, codes in _WHOLE_OPCODES for code in codes},
+    **{name: lower for lower, names in _WHOLE_INTRINSICS for name in _full_names(names)},
+    **{f"llvm.amdgcn.{n}": lower for lower, names in _AMDGPU_INTRINSICS for n in names.split()},
 }
-WHOLE_CALLS.update(
-    {f"llvm.amdgcn.{name}": lower for lower, names in _AMDGPU_INTRINSICS for name in names.split()}
-)
 
 
 def lower_by_family(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:

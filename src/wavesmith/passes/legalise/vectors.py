@@ -161,16 +161,14 @@ def _frozen(build: Builder, part: Value) -> Value:
 
 def lower_reduction(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """In order, as a float sum must be unless it may be reassociated."""
-    build, type = context.build, source.type
+    build, type, flags = context.build, source.type, source.flags
     name = source.symbol.removeprefix("llvm.vector.reduce.")
     opcode = REDUCTIONS[name]
     elements = [element for arg in args for element in arg]
     total = elements[0]
     for element in elements[1:]:
         if name.endswith("imum"):
-            total = rounding.propagating_extremum(
-                context, opcode, type, [total, element], source.flags
-            )
+            total = rounding.propagating_extremum(context, opcode, type, [total, element], flags)
         elif name.startswith("f"):
             total = floats.arithmetic(context, opcode, type, [total, element])
         elif name in integer_intrinsics.EXTREMA:

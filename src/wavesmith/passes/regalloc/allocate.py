@@ -70,9 +70,7 @@ def allocate_registers(liveness: Liveness) -> None:
         raise Error(f"unsupported: {function.spill_slots[SCALAR]} spilled SGPRs in {limit} VGPRs")
     aside: list[int] = []
     if clobbers >> VGPR0:  # chosen now, while there is a choice of those that survive
-        aside = _free_vgprs(
-            function.reserved | clobbers | _fixed_places(function), whole, extra, limit
-        )
+        aside = _free_vgprs(function, clobbers | _fixed_places(function), whole, extra, limit)
     elif extra:  # leave that many at the top
         limit = File(function, VECTOR, limit, function.reserved).order[-extra - (whole > 0) :][0]
     file = File(function, VECTOR, limit, function.reserved | set_of(aside))
@@ -81,9 +79,7 @@ def allocate_registers(liveness: Liveness) -> None:
         file = _within_occupancy(function, liveness, file, extra, accumulators)
     used = [VGPR0 + place for place, busy in enumerate(assign_bank(liveness, file)) if busy]
     if not clobbers >> VGPR0:
-        aside = _free_vgprs(
-            function.reserved | set_of(used), whole, extra, target.addressable_vgprs
-        )
+        aside = _free_vgprs(function, set_of(used), whole, extra, target.addressable_vgprs)
 
     function.whole_places = aside[: whole + lanes]
     function.spill_lanes = aside[whole : whole + lanes]
@@ -103,11 +99,8 @@ def _scalar_file(function: MachineFunction) -> tuple[File, int]:
         last = function.max_sgprs - 1
         return File(function, SCALAR, last, function.reserved), last
     named = function.reserved
-    for block in function.blocks:
-        for operation in block.operations:
-            named |= register_set(
-                [o for o in operation.results + operation.sources if o.place >= 0]
-            )
+    for operation in function.operations():
+        named |= register_set([o for o in operation.results + operation.sources if o.place >= 0])
     for spare in [*reversed(range(count)), VCC + 1]:
         if not named >> spare & 1:
             return File(function, SCALAR, count, function.reserved | 1 << spare), spare
@@ -123,16 +116,15 @@ def _fit(function: MachineFunction, liveness: Liveness, file: File, clobbers: in
         return liveness
     function.spill_slots[file.bank] = spill_bank(liveness, file, limit)
     liveness = Liveness(function)
-    for block in function.blocks:  # constants that are now made again where they are needed
-        for copy in block.operations:
-            if copy.kind == code.COPY:
-                kept = [
-                    n
-                    for n, result in enumerate(copy.results)
-                    if not result.dead or copy.sources[n].size
-                ]
-                copy.results = [copy.results[n] for n in kept]
-                copy.sources = [copy.sources[n] for n in kept]
+    for copy in function.operations():  # constants that are now made again where they are needed
+        if copy.kind == code.COPY:
+            kept = [
+                n
+                for n, result in enumerate(copy.results)
+                if not result.dead or copy.sources[n].size
+            ]
+            copy.results = [copy.results[n] for n in kept]
+            copy.sources = [copy.sources[n] for n in kept]
     return liveness
 
 
@@ -162,20 +154,22 @@ def _within_occupancy(
 
 def _fixed_places(function: MachineFunction) -> int:
     mask = 0
-    for block in function.blocks:
-        for operation in block.operations:
-            if operation.kind != code.REAL and operation.kind != code.COPY:
-                for operand in operation.results + operation.sources:
-                    if operand.bank == VECTOR and operand.place >= 0:
-                        mask |= span(operand.place, operand.size)
+    for operation in function.operations():
+        if operation.kind != code.REAL and operation.kind != code.COPY:
+            for operand in operation.results + operation.sources:
+                if operand.bank == VECTOR and operand.place >= 0:
+                    mask |= span(operand.place, operand.size)
     return mask
 
 
-def _free_vgprs(taken: int, together: int, count: int, limit: int) -> list[int]:
+def _free_vgprs(
+    function: MachineFunction, taken: int, together: int, count: int, limit: int
+) -> list[int]:
     """`count` places that are not taken, of which the first `together` are an aligned run."""
-    free = (
-        [place for place in range(VGPR0, VGPR0 + limit) if not taken >> place & 1] if count else []
-    )
+    if not count:
+        return []
+    taken |= function.reserved
+    free = [place for place in range(VGPR0, VGPR0 + limit) if not taken >> place & 1]
     run: list[int] = []
     if together:
         starts = [p for p in free if p % 2 == 0 and not taken >> p & (1 << together) - 1]

@@ -118,9 +118,8 @@ class _Walk:
         wanted = [(register, self._place(strays, register)) for register in sorted(live)]
         for phi in phis:
             first = phi.sources[0].registers
-            wanted.append(
-                (phi.results[0].registers[0], self._place(strays, first[0]) if first else 0)
-            )
+            place = self._place(strays, first[0]) if first else 0
+            wanted.append((phi.results[0].registers[0], place))
         for register, _ in wanted:
             if self.plan.home(register) != UNASSIGNED:
                 self._put(register, self.plan.home(register))
@@ -130,7 +129,7 @@ class _Walk:
                 self._put(register, place)
         for register, place in homeless:
             if place >= len(self.now.holder) or self.now.holder[place] != register:
-                self._put(register, self._must(self._free_place(), None))
+                self._put(register, self._free_place())
         self.entries[block.index] = self._strays(live)
         for phi in phis:
             result = phi.results[0]
@@ -191,14 +190,18 @@ class _Walk:
 
     def _free_place(self) -> int:
         self.now.start_operation(Operation(code.UNDEFINED, [], []))
-        return self._writable_window(1, True)
+        place = self._writable_window(1, True)
+        if place == UNASSIGNED:
+            raise self._crowded("these values", 0)
+        return place
 
     def _rearrange(self, operation: Operation) -> Operation:
         self.now.start_operation(operation)
         layout = Rearrangement(self.now, self.plan, operation, packed=False)
         if not layout.solve():
             layout = Rearrangement(self.now, self.plan, operation, packed=True)
-            self._must(0 if layout.solve() else UNASSIGNED, operation)
+            if not layout.solve():
+                raise self._crowded(f"the operands of {operation.name}", operation.line)
         copy = Operation(code.COPY, [], [])
         copy.line = operation.line
         for place, register in layout.contents.items():
@@ -214,13 +217,9 @@ class _Walk:
                 operand.place = self.file.first + base
         return copy
 
-    def _must(self, place: int, operation: Operation | None) -> int:
-        if place == UNASSIGNED:
-            what = "these values" if operation is None else f"the operands of {operation.name}"
-            room = f"the {len(self.file.order)} registers that the budget leaves"
-            line = 0 if operation is None else operation.line
-            raise Error(f"unsupported: {what} do not fit in {room}", "", line, 1)
-        return place
+    def _crowded(self, what: str, line: int) -> Error:
+        room = f"the {len(self.file.order)} registers that the budget leaves"
+        return Error(f"unsupported: {what} do not fit in {room}", "", line, 1)
 
     def _commit(self, operation: Operation) -> None:
         for source in operation.sources:

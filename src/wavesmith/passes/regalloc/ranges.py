@@ -8,7 +8,7 @@ from bisect import bisect_right
 from typing import Final, final
 
 from wavesmith.interrupts import poll
-from wavesmith.machine.code import Block, Operation, is_per_lane
+from wavesmith.machine.code import Operation, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.target.instructions import Flag
 
@@ -43,13 +43,6 @@ def insert(into: list[int], ranges: list[int]) -> None:
         into.insert(position, ranges[index])
 
 
-def blocks_of(blocks: list[Block], bank: int) -> list[Block]:
-    """Those that are in the CFG of `bank`."""
-    if not is_per_lane(bank):
-        return blocks
-    return [block for block in blocks if block.lane_preds or block.index == 0]
-
-
 def touches(operation: Operation, bank: int) -> bool:
     for result in operation.results:
         if result.bank == bank:
@@ -65,7 +58,9 @@ class Ranges:
     """Of one bank. Only the operations that touch the bank are numbered."""
 
     def __init__(self, liveness: Liveness, bank: int) -> None:
-        self.blocks = blocks_of(liveness.function.blocks, bank)
+        self.blocks = liveness.function.blocks  # those that are in the CFG of the bank
+        if is_per_lane(bank):
+            self.blocks = [block for block in self.blocks if block.lane_preds or block.index == 0]
         self.operations = [
             [operation for operation in block.operations if touches(operation, bank)]
             for block in self.blocks

@@ -116,9 +116,8 @@ class Rearrangement:
             if fixed != UNASSIGNED and not self._read_at(fixed - self.file.first, source, ties):
                 return False
         for result in results:
-            if result.place != UNASSIGNED and not self._write_at(
-                result.place - self.file.first, result
-            ):
+            fixed = result.place
+            if fixed != UNASSIGNED and not self._write_at(fixed - self.file.first, result):
                 return False
         windows = [s for s in sources if s not in self.bases and (s.size > 1 or s in ties)]
         windows.sort(key=_widest_first)

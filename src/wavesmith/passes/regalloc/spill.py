@@ -58,12 +58,11 @@ class _Spiller:
         self.ranges = Ranges(liveness, file.bank)
         self.uses: dict[int, list[int]] = {register: [] for register in self.ranges.registers}
         self.constants: dict[int, Operand | None] = {}  # None if undefined
-        self.ends = [*self.ranges.starts[1:], FOREVER]
+        self.end_of = dict(zip(self.ranges.blocks, [*self.ranges.starts[1:], FOREVER], strict=True))
         self._find_uses()
         self.own_slots = {  # of the registers that `spill_everywhere` has spilled
             each.sources[0].registers[0]: each.number
-            for block in liveness.function.blocks
-            for each in block.operations
+            for each in liveness.function.operations()
             if each.kind == code.SPILL
         }
         self.loop: _Loop | None = None
@@ -77,10 +76,8 @@ class _Spiller:
 
     def _find_uses(self) -> None:
         ranges = self.ranges
-        self.end_of = dict(zip(ranges.blocks, self.ends, strict=True))
-        for block, operations, point in zip(
-            ranges.blocks, ranges.operations, ranges.starts, strict=True
-        ):
+        for position, block in enumerate(ranges.blocks):
+            operations, point = ranges.operations[position], ranges.starts[position]
             for phi in self._phis(block):
                 for pred, source in zip(block.preds_for(self.bank), phi.sources, strict=True):
                     for register in source.registers:

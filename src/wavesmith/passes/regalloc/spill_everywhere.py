@@ -6,6 +6,7 @@ after its definition, and is reloaded in every other block that uses it. None of
 sets.
 """
 
+from itertools import accumulate
 from typing import Final, final
 
 from wavesmith.machine import code
@@ -42,11 +43,7 @@ def _far_reaching(function: MachineFunction) -> dict[int, Block]:
         for register in far:
             changes[starts[register]] += 1
             changes[ends[register]] -= 1
-        count = peak = 0
-        for change in changes:
-            count += change
-            peak = max(peak, count)
-        if peak > most:
+        if max(accumulate(changes)) > most:
             chosen.update({register: blocks[starts[register]] for register in far})
     return chosen
 

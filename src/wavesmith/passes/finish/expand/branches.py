@@ -96,10 +96,9 @@ class _Islands:
                 self._add(block)
             block.operations.append(operation)
             self.filled += size_of(operation)
-            is_clause = operation.name == "s_clause"
-            in_clause = (
-                (operation.sources[0].place & 63) + 1 if is_clause else max(in_clause - 1, 0)
-            )
+            in_clause = max(in_clause - 1, 0)
+            if operation.name == "s_clause":
+                in_clause = (operation.sources[0].place & 63) + 1
         block.succs = succs
 
     def _add(self, block: Block) -> None:

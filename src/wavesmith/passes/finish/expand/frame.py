@@ -55,56 +55,47 @@ def lower_frame(function: MachineFunction) -> None:
         block.phis = []
         block.memory_phis = []
     if function.has_kind(code.ASSEMBLY):
-        with IMPORTING:
-            from wavesmith.passes.finish.expand.inline_assembly import (
-                expand_assembly,  # and the assembler
-            )
+        with IMPORTING:  # it brings the assembler with it
+            from wavesmith.passes.finish.expand.inline_assembly import expand_assembly
 
         expand_assembly(function)
 
 
 def _guard_scratch_buffer(kernel: MachineFunction) -> None:
     """No convention tells a kernel's author where it is, so inline assembly may well hit it."""
-    for block in kernel.blocks:
-        for operation in block.operations:
-            if operation.kind == code.ASSEMBLY:
-                written = operation.clobbers | register_set(operation.results)
-                if written & span(SCRATCH_RESOURCE, 4):
-                    message = "unsupported: inline assembly that overwrites s[0:3], through which"
-                    raise Error(f"{message} this kernel reaches its stack", "", operation.line, 1)
+    for operation in kernel.operations():
+        if operation.kind == code.ASSEMBLY:
+            written = operation.clobbers | register_set(operation.results)
+            if written & span(SCRATCH_RESOURCE, 4):
+                message = "unsupported: inline assembly that overwrites s[0:3], through which"
+                raise Error(f"{message} this kernel reaches its stack", "", operation.line, 1)
 
 
 def _address_from_stack_pointer(function: MachineFunction) -> None:
     """A function that never moves the stack pointer needs no second copy of it."""
-    for block in function.blocks:
-        for operation in block.operations:
-            for source in operation.sources:
-                if source.place == FRAME_POINTER and source.size:
-                    source.place = STACK_POINTER
+    for operation in function.operations():
+        for source in operation.sources:
+            if source.place == FRAME_POINTER and source.size:
+                source.place = STACK_POINTER
 
 
 def _used_places(function: MachineFunction) -> tuple[int, int]:
     """The places that the code may write, and those that it names."""
     written = function.overwritten | set_of([function.spare_sgpr, function.spare_vgpr])
     read = 0
-    for block in function.blocks:
-        for operation in block.operations:
-            written |= register_set(operation.results)
-            read |= register_set(operation.sources)
+    for operation in function.operations():
+        written |= register_set(operation.results)
+        read |= register_set(operation.sources)
     return written, written | read
 
 
 def _address(target: Target, operation: Operation) -> list[Operation]:
-    place = operation.results[0].place
-    operations = [make(target, "s_getpc_b64", [physical(place, 2)])]
+    low, high = operation.results[0].place, operation.results[0].place + 1
+    operations = [make(target, "s_getpc_b64", [physical(low, 2)])]
     if target.has(Feature.GETPC_ZERO_EXTENDS):
-        operations.append(
-            make(target, "s_sext_i32_i16", [physical(place + 1), physical(place + 1)])
-        )
-    for index, (name, half) in enumerate((("s_add_u32", "lo"), ("s_addc_u32", "hi"))):
-        add = make(
-            target, name, [physical(place + index), physical(place + index), code.literal(0)]
-        )
+        operations.append(make(target, "s_sext_i32_i16", [physical(high), physical(high)]))
+    for place, name, half in ((low, "s_add_u32", "lo"), (high, "s_addc_u32", "hi")):
+        add = make(target, name, [physical(place), physical(place), code.literal(0)])
         add.symbol = f"{operation.symbol}@{half}"
         add.number = operation.number
         operations.append(add)

@@ -30,10 +30,8 @@ def _expansion(target: Target, operation: Operation) -> list[Operation]:
     """The move names the tuple's first register, and has all of it as an implicit operand."""
     result, vector, index = operation.results[0], operation.sources[0], operation.sources[1]
     writes = len(operation.sources) == 3
-    ends = [
-        code.physical(result.place),
-        operation.sources[2] if writes else code.physical(vector.place),
-    ]
+    moved = operation.sources[2] if writes else code.physical(vector.place)
+    ends = [code.physical(result.place), moved]
     if target.has(Feature.MOVREL):
         before = make(target, "s_mov_b32", [code.physical(M0), index])
         move = make(target, "v_movreld_b32" if writes else "v_movrels_b32", ends)

@@ -6,6 +6,7 @@ Afterwards a block ends in a conditional branch, an `s_branch`, both, or neither
 
 from typing import Final
 
+from wavesmith.analysis.call_graph import closure
 from wavesmith.machine.code import Block, MachineFunction, Operation
 from wavesmith.passes.finish.build import change_form, control, renumber, shortest_form
 from wavesmith.target.processors import Target
@@ -47,15 +48,8 @@ def _bypass_empty_blocks(blocks: list[Block]) -> None:
 
 
 def _reachable(blocks: list[Block]) -> list[Block]:
-    reached = [False] * len(blocks)
-    reached[0] = True
-    stack = [blocks[0]]
-    while stack:
-        for successor in stack.pop().succs:
-            if not reached[successor.index]:
-                reached[successor.index] = True
-                stack.append(successor)
-    kept = [block for block in blocks if reached[block.index]]
+    reached = set(closure(blocks[:1], lambda block: block.succs))
+    kept = [block for block in blocks if block in reached]
     renumber(kept)
     return kept
 

@@ -4,6 +4,8 @@ A scalar slot is one lane of a VGPR. A vector slot is a spare AGPR while there a
 dword of the frame; neighbours there are moved together.
 """
 
+from itertools import groupby
+from operator import attrgetter
 from typing import Final, final
 
 from wavesmith.abi.convention import (
@@ -158,18 +160,12 @@ class _Slots:
 
     def lower(self, operations: list[Operation]) -> list[Operation]:
         lowered: list[Operation] = []
-        start = 0
-        while start < len(operations):
-            kind, end = operations[start].kind, start + 1
+        for kind, group in groupby(operations, attrgetter("kind")):
+            made = run = list(group)
             if kind == code.SPILL or kind == code.RELOAD:
-                while end < len(operations) and operations[end].kind == kind:
-                    end += 1
-                made = self._lower_run(kind == code.SPILL, operations[start:end])
-                self.function.spill_code.update(dict.fromkeys(operations[start:end], made))
-                lowered += made
-            else:
-                lowered.append(operations[start])
-            start = end
+                made = self._lower_run(kind == code.SPILL, run)
+                self.function.spill_code.update(dict.fromkeys(run, made))
+            lowered += made
         return lowered
 
     def _lower_run(self, stores: bool, run: list[Operation]) -> list[Operation]:

@@ -146,12 +146,11 @@ def _deallocate_early(function: MachineFunction) -> None:
     """It pays only where VGPRs limit occupancy, and scratch memory is freed along with them."""
     target = function.target
     stores = 0
-    for block in function.blocks:
-        for operation in block.operations:
-            if operation.flags & Flag.STORES:
-                stores |= operation.flags
-            elif operation.flags & Flag.BRANCH and operation.results:  # a call
-                return
+    for operation in function.operations():
+        if operation.flags & Flag.STORES:
+            stores |= operation.flags
+        elif operation.flags & Flag.BRANCH and operation.results:  # a call
+            return
     if not stores & (Flag.GLOBAL | Flag.BUFFER) or stores & (Flag.SCRATCH | Flag.FLAT):
         return
     granules = (highest_vgpr(function) - VGPR0) // target.vgpr_granule + 1

@@ -33,15 +33,14 @@ _SCALAR_UPDATES: Final = {
 
 def shorten(function: MachineFunction) -> None:
     target = function.target
-    for block in function.blocks:
-        for operation in block.operations:
-            form = operation.form
-            if form is None or form.variant != Variant.GENERAL or operation.verbatim:
-                continue
-            if operation.flags & Flag.VALU:
-                _shorten_vector(target, operation, form.instruction)
-            elif operation.flags & Flag.SALU and _has_literal(operation):
-                _shorten_scalar(target, operation, form.instruction.name)
+    for operation in function.operations():
+        form = operation.form
+        if form is None or form.variant != Variant.GENERAL or operation.verbatim:
+            continue
+        if operation.flags & Flag.VALU:
+            _shorten_vector(target, operation, form.instruction)
+        elif operation.flags & Flag.SALU and _has_literal(operation):
+            _shorten_scalar(target, operation, form.instruction.name)
 
 
 def _has_literal(operation: Operation) -> bool:
@@ -151,9 +150,8 @@ def _try_16_bits(
         return False
     if (constant.literal + bias) & 0xFFFFFFFF > 0xFFFF:
         return False
-    for operand in others:
-        if not _fits(instruction.general.slots[0], operand):
-            return False
+    if others and not _fits(instruction.general.slots[0], others[0]):
+        return False
     change_form(operation, instruction.general)
     operation.sources = [*others, code.immediate(constant.literal & 0xFFFF)]
     return True

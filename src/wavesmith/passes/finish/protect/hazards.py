@@ -123,9 +123,8 @@ class _HazardRecognizer:
             _RULES[self.target] = [Rule(row) for row in hazards_of(self.target)]
         self.rules = _RULES[self.target]
         present = 0
-        for block in function.blocks if self.rules else []:
-            for operation in block.operations:
-                present |= kinds_of(operation, self.counters)
+        for operation in function.operations() if self.rules else []:
+            present |= kinds_of(operation, self.counters)
         if not present & _LEAVES:
             self.rules = [rule for rule in self.rules if rule.can_occur(present)]
         self.opened_by: dict[int, list[Rule]] = {}  # by kinds
@@ -172,9 +171,8 @@ class _HazardRecognizer:
     def _bring_filler(self, operations: list[Operation], index: int, detected: list[_Open]) -> bool:
         """Move a later ALU instruction to `index`, if one can stand in for a wait state there.
         It passes no wait, so it still has the results that it waited for."""
-        for hazard in detected:
-            if hazard.rule.remedy != "s_nop":
-                return False
+        if any(hazard.rule.remedy != "s_nop" for hazard in detected):
+            return False
         for position in range(index, min(index + _LOOKAHEAD, len(operations))):
             filler = operations[position]
             if is_boundary(filler):

@@ -69,9 +69,7 @@ class _MemoryLegaliser:
     def __init__(self, function: MachineFunction) -> None:
         self.target = function.target
         # Loads to LDS and LDS accesses overtake each other even within one wave.
-        self.fills_lds = any(
-            loads_to_lds(each.form) for block in function.blocks for each in block.operations
-        )
+        self.fills_lds = any(loads_to_lds(each.form) for each in function.operations())
         self.output: list[Operation] = []
 
     def fence(self, access: Access) -> None:

@@ -176,9 +176,8 @@ def split_into_dwords(
     for place in range(min(count, reach) - 1, 0, -1):
         scaled = floats.multiply(context, value, context.number(type, 2.0 ** (-32 * place)), type)
         digit = rounding.to_integral(context, "floor", type, scaled)
-        value = floats.fma(
-            context, digit, context.number(type, -(2.0 ** (32 * place))), value, type
-        )
+        weight = context.number(type, -(2.0 ** (32 * place)))
+        value = floats.fma(context, digit, weight, value, type)
         dwords.append(context.machine("v_cvt_i32_f64" if signed else convert, [digit]))
     dwords.append(context.machine(convert, [value]))
     return dwords[::-1]

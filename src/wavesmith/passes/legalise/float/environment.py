@@ -14,10 +14,11 @@ _TRAP_STATUS: Final = 3
 _FLOAT_MODE_BITS: Final = 0x7F3FF  # rounding, denormals, clamping, IEEE, and enabled exceptions
 _HALF_OVERFLOW_BIT: Final = 1 << 23
 
-CONSTRAINED: Final = {
+_STEMS: Final = {
     "fadd": "add", "fsub": "sub", "fmul": "mul", "fma": "fma", "fmuladd": "fma", "ldexp": "ldexp",
     "fptrunc": "cvt", "fpext": "cvt",
 }  # fmt: skip
+CONSTRAINED: Final = {f"llvm.experimental.constrained.{n}": stem for n, stem in _STEMS.items()}
 
 
 def _field(context: Context, register: int, bits: int) -> Value:
@@ -80,7 +81,7 @@ def lower_state(context: Context, source: Value, args: list[list[Value]]) -> lis
 
 def lower_constrained(context: Context, source: Value, args: list[Value]) -> Value:
     """One instruction that keeps its place among the changes of mode."""
-    stem = CONSTRAINED[source.symbol.rpartition(".")[2]]
+    stem = CONSTRAINED[source.symbol]
     given, wanted = source.args[0].type.scalar, source.type.scalar
     operands = [arg for arg in args if arg.type.bits]
     if stem == "sub" and wanted is DOUBLE:

@@ -9,7 +9,7 @@ scaling with Newton steps, which rounds correctly.
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, HALF, I1, I32, I64, Type, struct
+from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, HALF, I1, Type, integer, struct
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import conversions, floats, rounding
@@ -116,10 +116,7 @@ def _rough_double(context: Context, top: Value, bottom: Value) -> Value:
 
 def _scaled(context: Context, type: Type, top: Value, bottom: Value) -> Value:
     """Correctly rounded, by the hardware's own helpers. Its steps need denormals."""
-    name, results = (
-        f"v_div_scale_{floats.suffix(type)}",
-        struct([I64 if type is DOUBLE else I32, I1]),
-    )
+    name, results = f"v_div_scale_{floats.suffix(type)}", struct([integer(type.bits), I1])
     divisor = context.result(context.machine(name, [bottom, bottom, top], results), 0)
     inverse = _refined_inverse(context, type, divisor)
     scaling = context.machine(name, [top, bottom, top], results)

@@ -32,9 +32,7 @@ def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -
     opcode = INTRINSICS[source.symbol] if source.op == op.CALL else source.op
     element, count = source.type.scalar, source.type.count
     if count == 1:
-        return [
-            _counted(_apply(context, source, opcode, element, [arg[0] for arg in args]), source)
-        ]
+        return [_counted(context, source, opcode, element, [arg[0] for arg in args])]
     build = context.build
     pair = floats.pair_type(context, element, opcode)
     if element is FLOAT and (opcode == op.FNEG or opcode == op.FABS or opcode == _CANONICALISE):
@@ -43,18 +41,15 @@ def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -
     while pair is not None and len(made) + 1 < count:
         at = len(made)
         pairs = [parts.to_whole(build, pair, arg[at : at + 2]) for arg in args]
-        made.extend(
-            parts.from_whole(
-                build, pair, _counted(_apply(context, source, opcode, pair, pairs), source)
-            )
-        )
+        made += parts.from_whole(build, pair, _counted(context, source, opcode, pair, pairs))
     for at in range(len(made), count):
         made.append(_apply(context, source, opcode, element, [arg[at] for arg in args]))
     return made
 
 
-def _counted(made: Value, source: Value) -> Value:
+def _counted(context: Context, source: Value, opcode: int, type: Type, args: list[Value]) -> Value:
     """Until the function is swept, `uses` tells whether an operation is worth absorbing."""
+    made = _apply(context, source, opcode, type, args)
     made.uses = source.uses
     return made
 
@@ -113,7 +108,6 @@ def _quieted(context: Context, type: Type, value: Value) -> Value:
     if inner.op in _NEVER_SIGNALLING and inner.type is type:
         return value
     if value.op == op.CONST and type.count == 1:
-        infinity = formats.infinity(type)
-        if value.imm & ones(type.bits - 1) <= infinity:
+        if value.imm & ones(type.bits - 1) <= formats.infinity(type):
             return value
     return canonicalise(context, type, value)

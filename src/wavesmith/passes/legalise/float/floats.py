@@ -145,9 +145,8 @@ def _promoted(context: Context, opcode: int, type: Type, args: list[Value], flag
 def _kept_visible(context: Context, addend: Value, product: Value) -> Value:
     """An addend too small to change a double is raised until it does, as it may break a tie."""
     size = absolute(context, DOUBLE, addend)
-    least = multiply(
-        context, absolute(context, DOUBLE, product), context.number(DOUBLE, 2.0**-40), DOUBLE
-    )
+    whole = absolute(context, DOUBLE, product)
+    least = multiply(context, whole, context.number(DOUBLE, 2.0**-40), DOUBLE)
     unless_zero = multiply(context, size, context.number(DOUBLE, 2.0**600), DOUBLE)
     least = arithmetic(context, op.FMIN, DOUBLE, [least, unless_zero])
     size = context.build.select(compare(context, op.LESS, DOUBLE, size, least), least, size)

@@ -61,10 +61,9 @@ def _round_by_adding(context: Context, way: str, value: Value) -> Value:
     if way != "rndne":
         exact = size if way == "trunc" else value
         whole = whole if way == "trunc" else floats.copy_sign(context, DOUBLE, whole, value)
-        overshot = floats.compare(
-            context, op.LESS if way == "ceil" else op.GREATER, DOUBLE, whole, exact
-        )
-        step = build.select(overshot, context.number(DOUBLE, 1.0 if way == "ceil" else -1.0), 0)
+        beyond, back = (op.LESS, 1.0) if way == "ceil" else (op.GREATER, -1.0)
+        overshot = floats.compare(context, beyond, DOUBLE, whole, exact)
+        step = build.select(overshot, context.number(DOUBLE, back), 0)
         whole = floats.add(context, whole, step, DOUBLE)
     is_small = floats.compare(context, op.LESS, DOUBLE, size, big)
     return build.select(is_small, floats.copy_sign(context, DOUBLE, whole, value), value)
@@ -102,9 +101,8 @@ def ldexp_power(context: Context, source: Value, power: Value) -> Value:
     room = 16 if type is HALF else 32
     if bits > room and power.sign_bits <= 32 * power.type.dwords - room:
         for opcode, bound in ((op.SMIN, ones(room - 1)), (op.SMAX, ~ones(room - 1))):
-            power = integers.extremum(
-                build, opcode, bits, power, integers.constant(build, bound, bits)
-            )
+            limit = integers.constant(build, bound, bits)
+            power = integers.extremum(build, opcode, bits, power, limit)
     return build.extract(power, 0)
 
 

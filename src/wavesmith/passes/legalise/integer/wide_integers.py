@@ -109,12 +109,10 @@ def shift(build: Builder, opcode: int, value: Value, count: Value) -> Value:
         dwords = [build.select(moves, moved[n], dwords[n]) for n in range(len(dwords))]
         step *= 2
     following = [*dwords[1:], fill]
+    places = range(len(dwords))
     if opcode != op.SHL:
-        return build.concat(
-            [build.funnel(following[n], dwords[n], count) for n in range(len(dwords))]
-        )
-    shifted = [funnel_left(build, dwords[n], following[n], count) for n in range(len(dwords))]
-    return build.concat(shifted[::-1])
+        return build.concat([build.funnel(following[n], dwords[n], count) for n in places])
+    return build.concat([funnel_left(build, dwords[n], following[n], count) for n in places][::-1])
 
 
 def funnel_left(build: Builder, high: Value, low: Value, count: Value) -> Value:

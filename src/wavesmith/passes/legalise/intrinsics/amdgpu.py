@@ -114,11 +114,8 @@ def lower_plain(context: Context, source: Value, args: list[list[Value]]) -> lis
         return [floats.narrow(context, type, context.machine(name.format("f32"), singles))]
     if type.count > 1:
         raise context.unsupported(f"{source.symbol} of {type.text}")
-    if (
-        type is FLOAT
-        and name[2:5] in ("sin", "cos")
-        and context.target.has(Feature.TRIG_REDUCED_RANGE)
-    ):
+    is_periodic = type is FLOAT and name[2:5] in ("sin", "cos")
+    if is_periodic and context.target.has(Feature.TRIG_REDUCED_RANGE):
         operands = [context.machine("v_fract_f32", operands)]
     return emit_for(context, source, name.format(floats.suffix(type)), operands)
 
@@ -234,5 +231,5 @@ def lower_kept(context: Context, source: Value, args: list[list[Value]]) -> list
     if any(type.bits > 32 for type in types):
         raise context.unsupported(f"{source.symbol} outside address space 5")
     operands = whole_operands(context, source, args)
-    made = calls.keep_intrinsic(context, source, VOID if source.type is VOID else I32, operands)
+    made = calls.copy_call(context, source, VOID if source.type is VOID else I32, operands)
     return [] if source.type is VOID else [made]

@@ -107,9 +107,9 @@ class _Place:
         if self.is_typed:
             modifiers["format"] = self.extra & 127
         sources = self.sources(lane, modifiers)
-        if "_atomic_" in name and modifiers.get("th", 0) & 1:
-            modifiers["th"] -= 1  # this bit, like glc, belongs to the form that returns
         if "_atomic_" in name:
+            if modifiers.get("th", 0) & 1:
+                modifiers["th"] -= 1  # this bit, like glc, belongs to the form that returns
             modifiers = {key: bits for key, bits in modifiers.items() if key not in ("glc", "sc0")}
         args = [*data, *sources] if type is VOID else [*sources, *data]
         access = self.access.resized(8 * size, 1)
@@ -128,11 +128,8 @@ class _Place:
         if lane.op != op.CONST or lane.imm:
             address.append(lane)
             modifiers["offen"] = 1
-        return [
-            build.concat(address) if address else build.absent,
-            self.resource,
-            self.scalar_offset,
-        ]
+        vector = build.concat(address) if address else build.absent
+        return [vector, self.resource, self.scalar_offset]
 
 
 def lower_access(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
@@ -207,9 +204,8 @@ def _load(context: Context, place: _Place, type: Type) -> list[Value]:
     build = context.build
     dwords: list[Value] = []
     for offset, size in _pieces(context, type.stored_bytes):
-        piece = place.emit(
-            f"buffer_load_{_LOADS[size]}", integer(max(8 * size, 32)), [], size, offset
-        )
+        name = f"buffer_load_{_LOADS[size]}"
+        piece = place.emit(name, integer(max(8 * size, 32)), [], size, offset)
         if size < 4:
             declare(piece, ones(8 * size))
         if offset & 3:
@@ -307,9 +303,8 @@ def _lds_fill(source: Value, size: int) -> Access:
 def lower_async_mark(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """Only the program waits for an asynchronous load: it sets marks, and says how many may stay
     open. Both are fences with a note, which become a count when waits are inserted."""
-    context.order_memory().notes = [
-        f"{ASYNC_WAIT}{args[0][0].imm & 0xFFFF}" if args else ASYNC_MARK
-    ]
+    note = f"{ASYNC_WAIT}{args[0][0].imm & 0xFFFF}" if args else ASYNC_MARK
+    context.order_memory().notes = [note]
     return []
 
 
@@ -321,9 +316,8 @@ def lower_scalar_load(context: Context, source: Value, args: list[list[Value]]) 
     resource, offset, cache = whole_operands(context, source, args)
     count = 1 << (type.dwords - 1).bit_length()
     if type.bits < 32 or count > 16 or not _is_plainly_uniform(offset, _UNIFORM_DEPTH):
-        return _load(
-            context, _Place(context, source, [resource, offset, build.const(0), cache]), type
-        )
+        place = _Place(context, source, [resource, offset, build.const(0), cache])
+        return _load(context, place, type)
     name = "s_buffer_load_dword" + f"x{count}" * (count > 1)
     modifiers = _cache_modifiers(context, name, cache.imm) | {"offset": 0}
     if offset.op == op.CONST and offset.imm < 1024 and offset.imm % 4 == 0:

@@ -110,7 +110,7 @@ def _move(context: Context, source: Value, args: list[Value]) -> Value:
         return context.machine(f"v_{name}_b32", [*args[1:4], args[0]], I32, modifiers, _MIXES)
     if "dpp" in name:
         return _data_parallel_move(context, name, args)
-    made = calls.keep_intrinsic(context, source, I32, args)
+    made = calls.copy_call(context, source, I32, args)
     made.flags |= op.DIVERGENT if name == "set.inactive" else 0
     return made
 
@@ -184,7 +184,7 @@ def lower_ballot(context: Context, source: Value, args: list[Value]) -> Value:
 def lower_inverse_ballot(context: Context, source: Value, args: list[Value]) -> Value:
     bits = source.args[0].type.scalar.bits
     mask = integers.resize(context.build, args[0], bits, context.target.wave_size, False)
-    made = calls.keep_intrinsic(context, source, I1, [mask])
+    made = calls.copy_call(context, source, I1, [mask])
     made.flags |= op.DIVERGENT
     return made
 

@@ -43,9 +43,7 @@ def lower_funnel_shift(context: Context, source: Value, args: list[Value]) -> Va
     if bits == 1:
         return high if leftwards else low
     if bits == 32:
-        if leftwards:
-            return wide_integers.funnel_left(build, high, low, count)
-        return build.funnel(high, low, count)
+        return _funnel(build, high, low, count, leftwards)
     if bits == 64:
         return _funnel_pairs(build, high, low, build.extract(count, 0), leftwards)
     count = _count_modulo(context, bits, count)
@@ -60,16 +58,18 @@ def lower_funnel_shift(context: Context, source: Value, args: list[Value]) -> Va
     return integers.binary(build, op.OR, bits, upper, lower)
 
 
+def _funnel(build: Builder, high: Value, low: Value, count: Value, leftwards: bool) -> Value:
+    if leftwards:
+        return wide_integers.funnel_left(build, high, low, count)
+    return build.funnel(high, low, count)
+
+
 def _funnel_pairs(build: Builder, high: Value, low: Value, count: Value, leftwards: bool) -> Value:
     """Bit 5 of the count picks three of the four dwords, and the rest shifts across them."""
     dwords = build.dwords(low) + build.dwords(high)
     is_upper = build.compare(op.EQ if leftwards else op.NE, build.and_(count, 32), 0)
     three = [build.select(is_upper, dwords[n + 1], dwords[n]) for n in range(3)]
-    if leftwards:
-        return build.concat(
-            [wide_integers.funnel_left(build, three[n + 1], three[n], count) for n in (0, 1)]
-        )
-    return build.concat([build.funnel(three[n + 1], three[n], count) for n in (0, 1)])
+    return build.concat([_funnel(build, three[n + 1], three[n], count, leftwards) for n in (0, 1)])
 
 
 def _count_modulo(context: Context, bits: int, count: Value) -> Value:
@@ -131,13 +131,8 @@ def lower_with_overflow(context: Context, source: Value, args: list[list[Value]]
 
 
 def lower_saturating(context: Context, source: Value, args: list[Value]) -> Value:
-    bits, signed = source.type.scalar.bits, source.symbol[5] == "s"
-    return saturating(context, source.symbol[6:9], bits, signed, args[0], args[1])
-
-
-def saturating(
-    context: Context, name: str, bits: int, signed: bool, left: Value, right: Value
-) -> Value:
+    bits, signed, name = source.type.scalar.bits, source.symbol[5] == "s", source.symbol[6:9]
+    left, right = args
     build, opcode, most = context.build, _OPERATIONS[name], ones(bits - signed)
     if opcode != op.SHL and 1 < bits <= 32:
         clamping = f"v_{name}_{'i' if signed else 'u'}{bits}"

@@ -110,9 +110,8 @@ def _peel(
     if extension == WRAPPING and extension_of(source) and args[0].type is I32:
         for inner in [op.NUW, op.NSW] if width == 64 else [WRAPPING]:
             if inner & extension_of(source) == inner:
-                rest, constant = _peel(
-                    context, args[0], _legal(context, args[0], 32), inner, depth - 1
-                )
+                narrow = _legal(context, args[0], 32)
+                rest, constant = _peel(context, args[0], narrow, inner, depth - 1)
                 if constant:
                     return integers.resize(build, rest, 32, width, inner == op.NSW), constant
     if not op.is_binary(source.op):
@@ -130,9 +129,8 @@ def _peel(
         factor = number(right, extension) if opcode == op.MUL else 1 << right.imm
         is_smaller = constant > 0 and is_non_negative(first)
         if constant and (is_smaller or fits(opcode, first, right, extension, width)):
-            return integers.binary(
-                build, op.MUL, width, first, factor, extension
-            ), constant * factor
+            product = integers.binary(build, op.MUL, width, first, factor, extension)
+            return product, constant * factor
         return value, 0
     second, other = _peel(context, args[1], right, extension, depth - 1)
     constant += other if opcode == op.ADD else -other

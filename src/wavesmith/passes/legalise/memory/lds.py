@@ -86,9 +86,8 @@ def _reached(kernel: str, uses: dict[str, _Uses]) -> dict[str, Global]:
 
 def lay_out_lds(module: Module) -> None:
     """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
-    functions = module.definitions()
-    uses = {function.name: _Uses(function, module) for function in functions}
-    kernels = [function.name for function in functions if function.is_kernel]
+    uses = {function.name: _Uses(function, module) for function in module.definitions()}
+    kernels = [name for name, use in uses.items() if use.function.is_kernel]
     shared: dict[str, Global] = {}
     for use in uses.values():
         _refuse_initial_values(module, use)

@@ -208,17 +208,14 @@ def lower_fence(context: Context, source: Value, args: list[list[Value]]) -> lis
     return []
 
 
-def _alloca(context: Context, args: list[Value], size: int, align: int) -> Value:
+def alloca(context: Context, args: list[Value], size: int, align: int) -> Value:
+    """`size` bytes of the frame; or, with an arg, that many of the stack."""
     if size >> _SCRATCH_ADDRESS_BITS:
         raise context.error(f"an alloca of {size} bytes does not fit in scratch memory")
     made = Value(op.ALLOCA, I32, args, size)
     made.flags = op.READS | op.WRITES if args else op.READS
     made.access = Access(types.PRIVATE, 0, align)
     return context.build.append(declare(made, ones(_SCRATCH_ADDRESS_BITS) & -align))
-
-
-def frame_slot(context: Context, size: int, align: int) -> Value:
-    return _alloca(context, [], size, align)
 
 
 def lower_alloca(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
@@ -232,7 +229,7 @@ def lower_alloca(context: Context, source: Value, args: list[list[Value]]) -> li
     if args:
         count = integers.resize(build, args[0][0], source.args[0].type.bits, 32, False)
     if count.op == op.CONST and build.block.index == 0:
-        made = frame_slot(context, count.imm * source.aux.size, align)
+        made = alloca(context, [], count.imm * source.aux.size, align)
     else:
-        made = _alloca(context, [build.mul(count, source.aux.size)], 0, align)
+        made = alloca(context, [build.mul(count, source.aux.size)], 0, align)
     return [build.pair(made, context.input("private.base", 32)) if space == types.FLAT else made]
