@@ -6,13 +6,7 @@ hold. LDS sets the most. Attributes may narrow that range.
 
 from typing import Final, final
 
-from wavesmith.codeobject.occupancy import (
-    extra_sgprs,
-    least_waves,
-    occupancy,
-    sgpr_budget,
-    vgpr_budget,
-)
+from wavesmith.codeobject import occupancy
 from wavesmith.ir.values import Function
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
@@ -69,8 +63,8 @@ def launched_size(function: Function) -> int:
 class Budget:
     def __init__(self, target: Target, function: Function, max_vgprs: int, min_waves: int) -> None:
         size = launched_size(function)
-        fewest = least_waves(target, size)
-        self.waves = occupancy(target, 1, 0, lds_bytes(function), size)
+        fewest = occupancy.least_waves(target, size)
+        self.waves = occupancy.occupancy(target, 1, 0, lds_bytes(function), size)
         asked = numbers_of(function, "amdgpu-waves-per-eu")
         if asked and 1 <= asked[0] <= target.max_waves:
             fewest = max(fewest, min(asked[0], self.waves))
@@ -78,14 +72,14 @@ class Budget:
                 self.waves = min(self.waves, asked[1])
         fewest = max(fewest, min_waves)
         self.waves = max(self.waves, min_waves)
-        self.vgprs = vgpr_budget(target, fewest)
-        self.sgprs = sgpr_budget(target, fewest, target.has(Feature.FLAT))
+        self.vgprs = occupancy.vgpr_budget(target, fewest)
+        self.sgprs = occupancy.sgpr_budget(target, fewest, target.has(Feature.FLAT))
 
         files = 2 if target.has(Feature.UNIFIED_VGPR_FILE) else 1
         for limit in [max_vgprs] + [n * files for n in numbers_of(function, "amdgpu-num-vgpr")]:
             if limit:
                 self.vgprs = min(self.vgprs, limit)
-        special = extra_sgprs(target, True, target.has(Feature.FLAT), False)
+        special = occupancy.extra_sgprs(target, True, target.has(Feature.FLAT), False)
         for limit in numbers_of(function, "amdgpu-num-sgpr"):
             if limit > special:
                 self.sgprs = min(self.sgprs, limit - special)

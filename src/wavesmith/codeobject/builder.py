@@ -8,26 +8,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Final, final
 
-from wavesmith.codeobject import descriptor
-from wavesmith.codeobject.elf import (
-    ABI_VERSION_BIAS,
-    FORMULAS,
-    OS_ABI_HSA,
-    PRIVATE_PREFIX,
-    Binding,
-    Home,
-    ObjectFile,
-    Relocation,
-    RelocationType,
-    Section,
-    SectionFlag,
-    SectionType,
-    Symbol,
-    SymbolType,
-    Visibility,
-    patch,
-    standard_section,
-)
+from wavesmith.codeobject import descriptor, elf
+from wavesmith.codeobject.elf import OS_ABI_HSA, Binding, ObjectFile, Section, SectionType, Symbol
 from wavesmith.codeobject.evaluate import Evaluator, Value
 from wavesmith.codeobject.identity import elf_flags
 from wavesmith.codeobject.metadata import Document, pack_note
@@ -43,11 +25,11 @@ NOP: Final = 0xBF800000
 MAX_SECTION_BYTES: Final = 1 << 30
 _MOST_FAULTY_DEFINITIONS: Final = 50  # each may have followed a long chain of others
 _BRANCH_SIZE: Final = 2
-_BY_SPECIFIER: Final = {formula.specifier: kind for kind, formula in FORMULAS.items()}
+_BY_SPECIFIER: Final = {formula.specifier: kind for kind, formula in elf.FORMULAS.items()}
 # Without a specifier: by the field's size, and by whether it is relative.
 _PLAIN_TYPES: Final = {
     (formula.size, formula.relative): kind
-    for kind, formula in FORMULAS.items()
+    for kind, formula in elf.FORMULAS.items()
     if not formula.is_half and not formula.through_got
 }
 
@@ -82,7 +64,7 @@ class ObjectBuilder(Output):
         super().__init__(target, version)
         self.origin = Origin("", "", 0)  # the assembler keeps this at the statement in hand
         self.origins: dict[tuple[Section, int], Origin] | None = None  # of instructions, if wanted
-        self.section = standard_section(".text")
+        self.section = elf.standard_section(".text")
         self.section.alignment = 4
         self.sections = {(".text", ""): self.section}
         self.symbols: dict[str, Symbol] = {}
@@ -114,7 +96,7 @@ class ObjectBuilder(Output):
     def reserve(self, name: str, home: int, size: int, alignment: int) -> None:
         symbol = self.fresh(name)
         symbol.home, symbol.size, symbol.offset = home, size, alignment
-        self.declare(name, SymbolType.OBJECT, symbol.binding or Binding.GLOBAL, 0)
+        self.declare(name, elf.SymbolType.OBJECT, symbol.binding or Binding.GLOBAL, 0)
 
     def fresh(self, name: str) -> Symbol:
         """The symbol of this name, which must not have been defined."""
@@ -179,7 +161,7 @@ class ObjectBuilder(Output):
 
     def align(self, alignment: int, value: int = 0, size: int = 0, limit: int = 0) -> None:
         if not size:
-            value, size = NOP if self.section.flags & SectionFlag.EXECUTE else 0, 4
+            value, size = NOP if self.section.flags & elf.SectionFlag.EXECUTE else 0, 4
         self.section.alignment = max(self.section.alignment, alignment)
         padding = -self.section.size % alignment
         if padding <= (limit or alignment):
@@ -190,10 +172,10 @@ class ObjectBuilder(Output):
         name = kernel + descriptor.DESCRIPTOR_SUFFIX
         self.label(name)
         code, symbol = self.symbol(kernel), self.symbol(name)
-        self.declare(name, SymbolType.OBJECT, code.binding, code.visibility)
+        self.declare(name, elf.SymbolType.OBJECT, code.binding, code.visibility)
         symbol.size = descriptor.DESCRIPTOR_SIZE
-        if code.visibility == Visibility.DEFAULT:
-            code.visibility = Visibility.PROTECTED  # the distance to it is fixed at link time
+        if code.visibility == elf.Visibility.DEFAULT:
+            code.visibility = elf.Visibility.PROTECTED  # the distance to it is fixed at link time
         self.data(bytes(descriptor.ENTRY_OFFSET))
         self.value(reference(kernel, "rel64", descriptor.ENTRY_OFFSET), 8)
         self.data(bytes(descriptor.DESCRIPTOR_SIZE - descriptor.ENTRY_OFFSET - 8))
@@ -201,7 +183,7 @@ class ObjectBuilder(Output):
 
     def metadata(self, document: Document) -> None:
         resumed = self.section
-        self.switch(standard_section(".note"))
+        self.switch(elf.standard_section(".note"))
         self.align(4)
         self.data(pack_note(document))
         self.section = resumed
@@ -226,7 +208,7 @@ class ObjectBuilder(Output):
                 step(evaluator)
             except Error as error:
                 self.errors.append((error, origin))
-        file = ObjectFile(OS_ABI_HSA, self.version - ABI_VERSION_BIAS, elf_flags(self.target))
+        file = ObjectFile(OS_ABI_HSA, self.version - elf.ABI_VERSION_BIAS, elf_flags(self.target))
         file.sections = list(self.sections.values())
         file.symbols = self._kept_symbols()
         return file
@@ -243,7 +225,7 @@ class ObjectBuilder(Output):
             needed |= {each.symbol.name for each in section.relocations if each.symbol is not None}
         kept = []
         for name, symbol in self.symbols.items():
-            listed = symbol.is_defined and not name.startswith(PRIVATE_PREFIX)
+            listed = symbol.is_defined and not name.startswith(elf.PRIVATE_PREFIX)
             if name in needed or listed or symbol.binding != Binding.LOCAL:
                 if not symbol.is_defined and symbol.binding == Binding.LOCAL:
                     symbol.binding = Binding.GLOBAL
@@ -283,7 +265,7 @@ def _is_relative(expression: int | Expression) -> bool:
 def _settle(symbol: Symbol, value: Value) -> None:
     """Make a variable an ordinary symbol, if it came to a number or to a place."""
     if value.plus is None and value.minus is None:
-        symbol.home, symbol.offset = Home.ABSOLUTE, value.constant
+        symbol.home, symbol.offset = elf.Home.ABSOLUTE, value.constant
     elif value.plus is not None and value.minus is None and not value.specifier:
         symbol.section = value.plus.section
         symbol.offset = 0 if symbol.section is None else value.plus.offset + value.constant
@@ -310,7 +292,7 @@ def _resolve(fixup: _Fixup, evaluator: Evaluator) -> None:
     symbol, addend, relative = value.plus, value.constant, fixup.relative
     for each in (symbol, value.minus):
         if each is not None and not each.is_defined and each.binding == Binding.LOCAL:
-            is_label = fixup.size == _BRANCH_SIZE or each.name.startswith(PRIVATE_PREFIX)
+            is_label = fixup.size == _BRANCH_SIZE or each.name.startswith(elf.PRIVATE_PREFIX)
             if is_label or each is value.minus:
                 raise Error(f"the label `{each.name}` is not defined")
     if value.minus is not None:
@@ -324,12 +306,12 @@ def _resolve(fixup: _Fixup, evaluator: Evaluator) -> None:
     elif relative and not value.specifier and _is_fixed_beside(symbol, fixup):
         distance = symbol.offset + addend - fixup.offset
         _store(fixup, branch_field(distance) if fixup.size == _BRANCH_SIZE else distance)
-    elif symbol.home == Home.ABSOLUTE and value.specifier.startswith("abs"):
-        shift = FORMULAS[_BY_SPECIFIER[value.specifier]].shift
-        patch(fixup.section.data, fixup.offset, fixup.size, symbol.offset + addend >> shift)
+    elif symbol.home == elf.Home.ABSOLUTE and value.specifier.startswith("abs"):
+        shift = elf.FORMULAS[_BY_SPECIFIER[value.specifier]].shift
+        elf.patch(fixup.section.data, fixup.offset, fixup.size, symbol.offset + addend >> shift)
     else:
         kind = _relocation_type(fixup, value.specifier, relative)
-        fixup.section.relocations.append(Relocation(fixup.offset, kind, symbol, addend))
+        fixup.section.relocations.append(elf.Relocation(fixup.offset, kind, symbol, addend))
 
 
 def _store(fixup: _Fixup, value: int) -> None:
@@ -344,7 +326,7 @@ def _is_fixed_beside(symbol: Symbol, fixup: _Fixup) -> bool:
 
 def _relocation_type(fixup: _Fixup, specifier: str, relative: bool) -> int:
     kind = _BY_SPECIFIER[specifier] if specifier else _PLAIN_TYPES.get((fixup.size, relative))
-    is_data = kind == RelocationType.REL16 and not fixup.relative
-    if kind is None or FORMULAS[kind].size != fixup.size or is_data:
+    is_data = kind == elf.RelocationType.REL16 and not fixup.relative
+    if kind is None or elf.FORMULAS[kind].size != fixup.size or is_data:
         raise Error(f"no relocation puts `{fixup.value}` in a field of {8 * fixup.size} bits")
     return kind

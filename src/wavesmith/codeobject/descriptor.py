@@ -9,15 +9,8 @@ from typing import Final
 from wavesmith.codeobject.elf import ObjectFile, Symbol, align_up
 from wavesmith.codeobject.occupancy import extra_sgprs
 from wavesmith.errors import Error
-from wavesmith.target.descriptor_fields import (
-    COUNTED,
-    DIRECTIVE_PREFIX,
-    REQUIRED,
-    RSRC1,
-    RSRC3,
-    Field,
-    fields_of,
-)
+from wavesmith.target import descriptor_fields
+from wavesmith.target.descriptor_fields import COUNTED, RSRC1, RSRC3, Field, fields_of
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
@@ -54,11 +47,11 @@ def complete(settings: dict[str, int], target: Target) -> dict[str, int]:
     fields = fields_of(target)
     for name in settings:
         if name not in fields:
-            raise Error(f"{target.name} has no {DIRECTIVE_PREFIX}{name}")
+            raise Error(f"{target.name} has no {descriptor_fields.DIRECTIVE_PREFIX}{name}")
     implied = _modes(target) | {"user_sgpr_count": user_sgprs(settings)}
     whole = {}
     for name, field in fields.items():
-        if field.default == REQUIRED and name not in settings:
+        if field.default == descriptor_fields.REQUIRED and name not in settings:
             raise Error(f"{field.directive} is required")
         whole[name] = settings.get(name, implied.get(name, field.default))
         check_range(field, whole[name])

@@ -8,27 +8,9 @@ a dynamic relocation. Sections that are not loaded, debug information among them
 from collections.abc import Callable
 from typing import Final, final
 
+from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import NOP, branch_field
-from wavesmith.codeobject.elf import (
-    FORMULAS,
-    OS_ABI_HSA,
-    PRIVATE_PREFIX,
-    Binding,
-    Home,
-    ObjectFile,
-    Relocation,
-    RelocationType,
-    Section,
-    SectionFlag,
-    SectionType,
-    Symbol,
-    SymbolType,
-    Visibility,
-    align_up,
-    patch,
-    standard_name,
-    standard_section,
-)
+from wavesmith.codeobject.elf import Binding, ObjectFile, Relocation, Section, SectionFlag, Symbol
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.identity import MACHINE_MASK, SETTING_SHIFTS, target_from_flags
 from wavesmith.codeobject.layout import Layout
@@ -45,7 +27,7 @@ def link(files: list[ObjectFile]) -> bytes:
     """The inputs are left as they were."""
     if not files:
         raise Error("there is nothing to link")
-    linker = _Linker(ObjectFile(OS_ABI_HSA, files[0].abi_version, _common_flags(files)))
+    linker = _Linker(ObjectFile(elf.OS_ABI_HSA, files[0].abi_version, _common_flags(files)))
     if len(files) > 1:
         check_agreement(files)
     for file in files:
@@ -57,7 +39,7 @@ def _common_flags(files: list[ObjectFile]) -> int:
     """Code for any setting of xnack or sramecc goes with code for one setting."""
     flags = files[0].flags
     for file in files:
-        if file.linked or file.os_abi != OS_ABI_HSA:
+        if file.linked or file.os_abi != elf.OS_ABI_HSA:
             raise Error("only relocatable objects for amdhsa can be linked", file.name)
         if file.abi_version != files[0].abi_version:
             raise Error("the objects have different code object versions", file.name)
@@ -80,7 +62,7 @@ class _Linker:
         self.globals: dict[str, Symbol] = {}
         self.groups: set[str] = set()
         self.pending: list[tuple[Section, Relocation, str]] = []
-        self.got = Section(GOT, SectionType.PROGBITS, SectionFlag.ALLOC | SectionFlag.WRITE, 8)
+        self.got = Section(GOT, elf.SectionType.PROGBITS, SectionFlag.ALLOC | SectionFlag.WRITE, 8)
         self.got_offsets: dict[Symbol, int] = {}
 
     def add(self, file: ObjectFile) -> None:
@@ -93,23 +75,23 @@ class _Linker:
         symbols = {symbol: self._add_symbol(symbol, places, file.name) for symbol in file.symbols}
         for section, (joined, start) in places.items():
             for old in section.relocations:
-                if old.type == RelocationType.NONE:
+                if old.type == elf.RelocationType.NONE:
                     continue
                 symbol = None if old.symbol is None else symbols.get(old.symbol)
-                if old.type not in FORMULAS or symbol is None:
+                if old.type not in elf.FORMULAS or symbol is None:
                     raise Error(f"this relocation of type {old.type} is not supported", file.name)
-                if old.offset + FORMULAS[old.type].size > len(section.data):
+                if old.offset + elf.FORMULAS[old.type].size > len(section.data):
                     raise Error(f"a relocation reaches past the end of {section.name}", file.name)
                 relocation = Relocation(start + old.offset, old.type, symbol, old.addend)
                 self.pending.append((joined, relocation, file.name))
 
     def _append(self, section: Section) -> tuple[Section, int]:
         """Add an input section to its output section; say which that is, and where it starts."""
-        key = (standard_name(section.name), section.type, section.flags & _KEPT_FLAGS)
+        key = (elf.standard_name(section.name), section.type, section.flags & _KEPT_FLAGS)
         joined = self.sections.setdefault(key, Section(key[0], key[1], key[2]))
         joined.alignment = max(joined.alignment, section.alignment)
-        start = align_up(joined.size, section.alignment)
-        if section.type == SectionType.NOBITS:
+        start = elf.align_up(joined.size, section.alignment)
+        if section.type == elf.SectionType.NOBITS:
             joined.zeros = start + section.size
         else:
             padding = start - joined.size
@@ -134,9 +116,9 @@ class _Linker:
         if home is not None:
             symbol.section, start = places[home]
             symbol.offset += start
-        elif old.home == Home.COMMON:
+        elif old.home == elf.Home.COMMON:
             symbol.binding = Binding.WEAK  # a real definition takes its place
-            room = standard_section(".bss")
+            room = elf.standard_section(".bss")
             room.zeros, room.alignment = old.size, max(old.offset, 1)
             symbol.section, symbol.offset = self._append(room)
         if old.binding == Binding.LOCAL and _is_worth_listing(old):
@@ -152,7 +134,7 @@ class _Linker:
             symbol.binding = min(symbol.binding, old.binding)
         # The strictest visibility wins, and the lower numbers are the stricter ones.
         chosen = [each for each in (symbol.visibility, old.visibility) if each]
-        symbol.visibility = min(chosen, default=Visibility.DEFAULT)
+        symbol.visibility = min(chosen, default=elf.Visibility.DEFAULT)
         return symbol
 
     def _define_bounds(self) -> None:
@@ -192,10 +174,10 @@ class _Linker:
 
     def _plan(self, section: Section, relocation: Relocation) -> None:
         """Check that the relocation can be done, and make room for what it needs."""
-        symbol, formula = relocation.symbol, FORMULAS[relocation.type]
+        symbol, formula = relocation.symbol, elf.FORMULAS[relocation.type]
         assert symbol is not None
-        by_loader = formula.through_got or relocation.type == RelocationType.ABS64
-        if symbol.home == Home.LDS:
+        by_loader = formula.through_got or relocation.type == elf.RelocationType.ABS64
+        if symbol.home == elf.Home.LDS:
             raise Error(f"`{symbol.name}` is an LDS symbol, which only a compiler can place")
         if not symbol.is_defined and symbol.binding != Binding.WEAK:
             if message := missing_library(symbol.name):
@@ -216,12 +198,12 @@ class _Linker:
     def _add_got_entry(self, symbol: Symbol) -> None:
         if symbol not in self.got_offsets:
             offset = self.got_offsets[symbol] = self.got.size
-            patch(self.got.data, offset, _ADDRESS_SIZE, 0 if _moves(symbol) else symbol.offset)
+            elf.patch(self.got.data, offset, _ADDRESS_SIZE, 0 if _moves(symbol) else symbol.offset)
             if _moves(symbol):
-                self.got.relocations.append(Relocation(offset, RelocationType.ABS64, symbol, 0))
+                self.got.relocations.append(Relocation(offset, elf.RelocationType.ABS64, symbol, 0))
 
     def _apply(self, section: Section, relocation: Relocation) -> None:
-        symbol, formula = relocation.symbol, FORMULAS[relocation.type]
+        symbol, formula = relocation.symbol, elf.FORMULAS[relocation.type]
         assert symbol is not None
         if not formula.relative and _moves(symbol):
             return
@@ -230,26 +212,26 @@ class _Linker:
             value = self.got.address + self.got_offsets[symbol] + relocation.addend
         if formula.relative:
             value -= section.address + relocation.offset
-        if relocation.type == RelocationType.REL16:
+        if relocation.type == elf.RelocationType.REL16:
             value = branch_field(value)
         elif formula.size == 4 and not formula.is_half and not -1 << 31 <= value < 1 << 32:
             raise Error(f"`{symbol.name}` is out of a 32-bit relocation's reach")
-        patch(section.data, relocation.offset, formula.size, value >> formula.shift)
+        elf.patch(section.data, relocation.offset, formula.size, value >> formula.shift)
 
 
 def _is_strong(symbol: Symbol) -> bool:
-    return symbol.binding == Binding.GLOBAL and symbol.home != Home.COMMON
+    return symbol.binding == Binding.GLOBAL and symbol.home != elf.Home.COMMON
 
 
 def _is_visible(symbol: Symbol) -> bool:
     """Whether the loader is told of it."""
-    shown = symbol.visibility in (Visibility.DEFAULT, Visibility.PROTECTED)
+    shown = symbol.visibility in (elf.Visibility.DEFAULT, elf.Visibility.PROTECTED)
     return shown and symbol.binding != Binding.LOCAL
 
 
 def _is_worth_listing(symbol: Symbol) -> bool:
-    plain = symbol.type not in (SymbolType.SECTION, SymbolType.FILE)
-    return plain and not symbol.name.startswith(PRIVATE_PREFIX) and not is_mark(symbol.name)
+    plain = symbol.type not in (elf.SymbolType.SECTION, elf.SymbolType.FILE)
+    return plain and not symbol.name.startswith(elf.PRIVATE_PREFIX) and not is_mark(symbol.name)
 
 
 def _moves(symbol: Symbol) -> bool:
@@ -261,5 +243,5 @@ def _make_relative(relocation: Relocation) -> None:
     """The loader has to look up only the symbols that this code object does not define."""
     symbol = relocation.symbol
     if symbol is not None and symbol.is_defined:
-        relocation.type, relocation.symbol = RelocationType.RELATIVE64, None
+        relocation.type, relocation.symbol = elf.RelocationType.RELATIVE64, None
         relocation.addend += symbol.address

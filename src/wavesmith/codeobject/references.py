@@ -7,18 +7,8 @@ symbols again, the text assembles to the same program wherever a linker puts its
 
 from bisect import bisect_right
 
-from wavesmith.codeobject.elf import (
-    FORMULAS,
-    PRIVATE_PREFIX,
-    Binding,
-    ObjectFile,
-    Relocation,
-    RelocationType,
-    Section,
-    Symbol,
-    SymbolType,
-    Visibility,
-)
+from wavesmith.codeobject import elf
+from wavesmith.codeobject.elf import Binding, Relocation, RelocationType, Section, Symbol
 from wavesmith.codeobject.linker import GOT
 from wavesmith.mc.expressions import wrap
 from wavesmith.mc.inst import Inst
@@ -30,7 +20,7 @@ _SEQUENCE_LENGTH = 8  # waits and a sign extension may come between the three in
 class Names:
     """The symbols of a file by place, with unique names, and labels for the other places."""
 
-    def __init__(self, file: ObjectFile) -> None:
+    def __init__(self, file: elf.ObjectFile) -> None:
         self.file = file
         self.by_place: dict[Section, dict[int, list[Symbol]]] = {each: {} for each in file.sections}
         self.names: dict[Symbol, str] = {}
@@ -40,12 +30,12 @@ class Names:
             section = symbol.section
             if symbol.binding != Binding.LOCAL:
                 self.names[symbol] = symbol.name
-            if section is None or not symbol.name or symbol.type == SymbolType.SECTION:
+            if section is None or not symbol.name or symbol.type == elf.SymbolType.SECTION:
                 continue
             if 0 <= symbol.offset <= section.size:
                 self._add(symbol, section)
                 # A linker refuses a fixed distance to a symbol that another file could replace.
-                if symbol.binding == Binding.LOCAL or symbol.visibility != Visibility.DEFAULT:
+                if symbol.binding == Binding.LOCAL or symbol.visibility != elf.Visibility.DEFAULT:
                     self._anchors[section].append(symbol)
 
     def _add(self, symbol: Symbol, section: Section) -> None:
@@ -63,10 +53,10 @@ class Names:
     def label(self, section: Section, offset: int) -> Symbol:
         """A private label at this place."""
         for symbol in self.by_place[section].get(offset, []):
-            if symbol.name.startswith(PRIVATE_PREFIX):
+            if symbol.name.startswith(elf.PRIVATE_PREFIX):
                 return symbol
         stem = "" if section.name == ".text" else section.name.lstrip(".") + "_"
-        symbol = Symbol(f"{PRIVATE_PREFIX}{stem}{section.address + offset:x}", section, offset)
+        symbol = Symbol(f"{elf.PRIVATE_PREFIX}{stem}{section.address + offset:x}", section, offset)
         self._add(symbol, section)
         return symbol
 
@@ -91,7 +81,7 @@ class Names:
             kind, addend = RelocationType.ABS64, addend - section.address
             exact = self.by_place[section].get(addend)
             symbol, addend = (exact[0], 0) if exact else self.near(section, addend)
-        elif symbol is not None and section is not None and symbol.type == SymbolType.SECTION:
+        elif symbol is not None and section is not None and symbol.type == elf.SymbolType.SECTION:
             symbol = self.label(section, 0)
         return Relocation(relocation.offset, kind, symbol, addend)
 
@@ -142,5 +132,5 @@ def _got_entry(names: Names, got: Section, offset: int) -> Symbol | None:
     for relocation in got.relocations:
         if relocation.offset == offset:
             entry = names.spelled(relocation)
-            return None if entry.addend or entry.type not in FORMULAS else entry.symbol
+            return None if entry.addend or entry.type not in elf.FORMULAS else entry.symbol
     return None

@@ -4,16 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Final, final
 
+from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import is_branch
-from wavesmith.codeobject.elf import (
-    Binding,
-    Home,
-    Section,
-    SectionFlag,
-    SectionType,
-    SymbolType,
-    Visibility,
-)
+from wavesmith.codeobject.elf import Section, SectionFlag, SectionType
 from wavesmith.codeobject.identity import full_id
 from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import format_metadata
@@ -42,12 +35,12 @@ SECTION_TYPES: Final = {
     SectionType.INIT_ARRAY: "init_array",
     SectionType.FINI_ARRAY: "fini_array",
 }
-SYMBOL_TYPES: Final = {SymbolType.FUNCTION: "function", SymbolType.OBJECT: "object"}
-BINDINGS: Final = {Binding.GLOBAL: ".globl", Binding.WEAK: ".weak"}
+SYMBOL_TYPES: Final = {elf.SymbolType.FUNCTION: "function", elf.SymbolType.OBJECT: "object"}
+BINDINGS: Final = {elf.Binding.GLOBAL: ".globl", elf.Binding.WEAK: ".weak"}
 VISIBILITIES: Final = {
-    Visibility.INTERNAL: ".internal",
-    Visibility.HIDDEN: ".hidden",
-    Visibility.PROTECTED: ".protected",
+    elf.Visibility.INTERNAL: ".internal",
+    elf.Visibility.HIDDEN: ".hidden",
+    elf.Visibility.PROTECTED: ".protected",
 }
 VALUE_DIRECTIVES: Final = {1: ".byte", 2: ".short", 4: ".long", 8: ".quad"}
 ALIGN_SUFFIXES: Final = {1: "", 2: "w", 4: "l"}
@@ -106,7 +99,7 @@ class TextOutput(Output):
             self.lines.append(f"\t.type\t{quote(name)},@{SYMBOL_TYPES[symbol_type]}")
 
     def reserve(self, name: str, home: int, size: int, alignment: int) -> None:
-        directive = ".comm" if home == Home.COMMON else ".amdgpu_lds"
+        directive = ".comm" if home == elf.Home.COMMON else ".amdgpu_lds"
         self.lines.append(f"\t{directive} {quote(name)}, {size}, {alignment}")
 
     def label(self, name: str) -> None:

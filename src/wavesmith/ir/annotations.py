@@ -6,8 +6,6 @@ and AMDGPUUsage. A name that ends in `*` stands for all that start so; the longe
 a name with no row is refused. docs/annotations.md lists these rows, and a test holds the two alike.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 HONOURED: Final = "honoured"

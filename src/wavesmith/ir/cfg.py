@@ -1,7 +1,5 @@
 """The control-flow graph: editing edges, and finding order, dominators and loops."""
 
-from __future__ import annotations
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import VOID
 from wavesmith.ir.values import Block, Function, Loop, Value

@@ -5,8 +5,6 @@ the fields of structs, and are the default of accesses, allocas and variables. A
 have another size is refused.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.errors import Error

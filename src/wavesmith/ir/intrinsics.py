@@ -13,8 +13,6 @@ A signature is the result's letter, a colon, and a letter for each operand:
 A capital letter asks for a constant. An empty signature is not checked.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Final, final

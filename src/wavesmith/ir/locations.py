@@ -5,8 +5,6 @@ gives that line's location. So a pass copies one integer, and a compile that is 
 location does not pay for decoding them: the tokeniser drops debug information unread.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Final, NamedTuple, final
 

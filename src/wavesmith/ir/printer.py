@@ -4,8 +4,6 @@ Source form is printed as LLVM IR, which LLVM reads too. Legal form is printed i
 `syntax/legal_reader.py` describes.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Final, final
 

@@ -7,8 +7,6 @@ verified, so later passes can rely on types, phis and dominance whatever the inp
 Constants, addresses and empty attributes are shared between their uses, and must not be changed.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.errors import Error

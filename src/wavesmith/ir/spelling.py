@@ -1,27 +1,17 @@
 """How names, constants, flags and attributes are written in IR text."""
 
-from __future__ import annotations
-
 import math
 from typing import Final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.quoting import is_plain_name, quoted_bytes
-from wavesmith.ir.syntax.keywords import (
-    EFFECTS,
-    FLAGS,
-    FUNCTION_WORDS,
-    ORDERINGS,
-    PARAMETER_WORDS,
-    SCOPES,
-    TYPED_WORDS,
-)
+from wavesmith.ir.syntax import keywords
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Access, Attributes, Value
 
-_SCOPE_NAMES: Final = {scope: name for name, scope in SCOPES.items()}
-_ORDERING_NAMES: Final = {ordering: name for name, ordering in ORDERINGS.items()}
+_SCOPE_NAMES: Final = {scope: name for name, scope in keywords.SCOPES.items()}
+_ORDERING_NAMES: Final = {ordering: name for name, ordering in keywords.ORDERINGS.items()}
 _INTEGER_PREDICATES: Final = {code: name for name, code in op.INTEGER_PREDICATES.items()}
 _FLOAT_PREDICATES: Final = {code: name for name, code in op.FLOAT_PREDICATES.items()}
 _BRACKETS: Final = {types.VECTOR: "<{}>", types.ARRAY: "[{}]", types.STRUCT: "{{ {} }}"}
@@ -45,9 +35,9 @@ def flags_text(value: Value, effects: bool = False) -> str:
     if words:
         flags &= ~op.FAST
     unsaid = ("fast", "nsw" if value.op == op.GEP else "nusw")
-    words += [word for word, flag in FLAGS.items() if flags & flag and word not in unsaid]
+    words += [word for word, flag in keywords.FLAGS.items() if flags & flag and word not in unsaid]
     if effects:
-        words += [word for word, flag in EFFECTS.items() if flags & flag]
+        words += [word for word, flag in keywords.EFFECTS.items() if flags & flag]
     return join(*words)
 
 
@@ -71,9 +61,9 @@ def ordering_text(access: Access) -> str:
 def attributes_text(attributes: Attributes, of_function: bool = False) -> str:
     words: list[str] = []
     for word, text in sorted(attributes.words.items()):
-        if word not in (FUNCTION_WORDS if of_function else PARAMETER_WORDS):
+        if word not in (keywords.FUNCTION_WORDS if of_function else keywords.PARAMETER_WORDS):
             words.append(quoted(word) + (f"={quoted(text)}" if text else ""))
-        elif word in TYPED_WORDS and attributes.pointee is not None:
+        elif word in keywords.TYPED_WORDS and attributes.pointee is not None:
             words.append(f"{word}({attributes.pointee.text})")
         elif word == "align":
             words.append(f"align {text}")

@@ -1,9 +1,7 @@
 """The features that a function asks for."""
 
 from wavesmith.errors import Error
-from wavesmith.ir.values import (
-    Function,
-)
+from wavesmith.ir.values import Function
 from wavesmith.target.processors import asked_wave_size
 from wavesmith.target.switches import parse_switches
 

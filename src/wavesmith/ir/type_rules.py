@@ -3,8 +3,6 @@
 Each function returns what is wrong, or the empty string.
 """
 
-from __future__ import annotations
-
 from typing import Final
 
 from wavesmith.ir import opcodes as op

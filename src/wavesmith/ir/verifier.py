@@ -3,8 +3,6 @@
 The reader runs this on all input, so it makes one walk and builds no text unless there is a fault.
 """
 
-from __future__ import annotations
-
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.type_rules import legal_fault, type_fault, value_type_fault

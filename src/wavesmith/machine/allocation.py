@@ -17,19 +17,7 @@ VGPRs written that way may not be shared with the first kind at all.
 from typing import Final, final
 
 from wavesmith.machine import code
-from wavesmith.machine.code import (
-    CONDITION,
-    NO_BANK,
-    SCALAR,
-    UNASSIGNED,
-    VECTOR,
-    WHOLE,
-    Block,
-    MachineFunction,
-    Operand,
-    Operation,
-    is_per_lane,
-)
+from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, is_per_lane
 from wavesmith.machine.faults import fault
 from wavesmith.machine.places import set_of, span
 from wavesmith.target.instructions import Flag
@@ -41,8 +29,8 @@ _BANKS: Final = 4
 
 def check_allocation(function: MachineFunction) -> None:
     _check_places(function)
-    _Run(function, SCALAR).solve()
-    _Run(function, VECTOR).solve()
+    _Run(function, code.SCALAR).solve()
+    _Run(function, code.VECTOR).solve()
 
 
 def _span(operand: Operand) -> int:
@@ -59,13 +47,13 @@ def _check_places(function: MachineFunction) -> None:
             if operation.clobbers & set_of(function.spill_lanes):
                 problem = "it overwrites a VGPR that holds spilled SGPRs"
             for operand in operation.results + operation.sources:
-                if not operand.registers or operand.bank == CONDITION:
+                if not operand.registers or operand.bank == code.CONDITION:
                     continue
-                if operand.place == UNASSIGNED:
+                if operand.place == code.UNASSIGNED:
                     problem = "a register has no place"
                 elif _span(operand) & barred:
                     problem = "a register is in a place that is set aside"
-                elif (_span(operand) & whole != 0) != (operand.bank == WHOLE):
+                elif (_span(operand) & whole != 0) != (operand.bank == code.WHOLE):
                     problem = "a VGPR is used both for whole waves and for single lanes"
                 elif _is_over_budget(function, operand):
                     problem = "a register is beyond the budget"
@@ -81,7 +69,7 @@ def _is_over_budget(function: MachineFunction, operand: Operand) -> bool:
 
 def _overlap_problem(operation: Operation) -> str:
     operands = operation.results + operation.sources
-    if any(operand.size and operand.place == UNASSIGNED for operand in operands):
+    if any(operand.size and operand.place == code.UNASSIGNED for operand in operands):
         return ""
     written = read = 0
     for index, source in enumerate(operation.sources):
@@ -89,7 +77,7 @@ def _overlap_problem(operation: Operation) -> str:
         is_accumulator = operation.flags & Flag.MATRIX and index == operation.partner
         if is_accumulator and source.place == operation.results[0].place:
             continue
-        if index not in operation.ties and source.bank != CONDITION:
+        if index not in operation.ties and source.bank != code.CONDITION:
             read |= _span(source)
     for index, result in enumerate(operation.results):
         is_tied = index < len(operation.ties) and operation.ties[index] >= 0
@@ -145,7 +133,7 @@ class _Run:
                 self.phi_results.update(phi.results[0].registers)
 
     def _tracks(self, operand: Operand) -> bool:
-        if operand.bank == NO_BANK or operand.bank == CONDITION:
+        if operand.bank == code.NO_BANK or operand.bank == code.CONDITION:
             return False
         return is_per_lane(operand.bank) == is_per_lane(self.bank)
 

@@ -7,13 +7,7 @@ from typing import Final
 
 from wavesmith.errors import Error
 from wavesmith.machine import code
-from wavesmith.machine.code import (
-    ACCUMULATOR,
-    CONDITION,
-    UNASSIGNED,
-    MachineFunction,
-    Operation,
-)
+from wavesmith.machine.code import ACCUMULATOR, CONDITION, UNASSIGNED, MachineFunction, Operation
 from wavesmith.machine.faults import fault
 from wavesmith.machine.places import bank_at
 from wavesmith.machine.verifier import operation_problem, verify

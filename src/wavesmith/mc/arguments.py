@@ -7,12 +7,7 @@ symbol means the same wherever it stands, so each is parsed once and then looked
 from typing import Final, final
 
 from wavesmith.mc.immediates import parse_immediate
-from wavesmith.mc.modifier_text import (
-    SYNTAX_OF_WORD,
-    WrittenModifier,
-    parse_modifier,
-    stands_alone,
-)
+from wavesmith.mc.modifier_text import SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
 from wavesmith.mc.operand_text import WrittenOperand, parse_operand
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.instructions import Form, Slot

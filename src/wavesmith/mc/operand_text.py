@@ -5,14 +5,7 @@ from typing import Final, final
 
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
-from wavesmith.target.registers import (
-    BANK_OF,
-    FILES,
-    NO_CODE,
-    PAIR_NAMES,
-    SINGLE_NAMES,
-    Bank,
-)
+from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, PAIR_NAMES, SINGLE_NAMES, Bank
 
 WHOLE: Final = 0
 LOW_HALF: Final = 1

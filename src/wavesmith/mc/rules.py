@@ -7,26 +7,12 @@ from typing import Final, final
 
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import DPP_CONTROLS, format_dpp_control
+from wavesmith.target import registers
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Addressing, Flag, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import (
-    AGPR0,
-    BANK_OF,
-    FILES,
-    LDS_DIRECT,
-    LITERAL,
-    M0,
-    NO_CODE,
-    NULL,
-    OFF,
-    SHORT_HALF_COUNT,
-    VCC,
-    VGPR0,
-    Bank,
-    scalar_alignment,
-)
+from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, M0, NO_CODE, NULL, OFF, VGPR0, Bank
 
 WHOLE_INSTRUCTION: Final = -1
 _ANY_WIDTH: Final = Bank.NULL | Bank.STATUS | Bank.OFF
@@ -95,7 +81,7 @@ def _tuple_problem(slot: Slot, operand: int, dwords: int, target: Target) -> str
     last = operand + dwords - 1
     if dwords == 0:
         return f"{slot.name} must be off, since no modifier asks for it"
-    if bank not in FILES:
+    if bank not in registers.FILES:
         is_pair = dwords == 2 and operand & 1 == 0 and BANK_OF[last] == bank
         return "" if is_pair else f"{slot.name} must be {dwords} registers"
     if last >= OFF or BANK_OF[last] != bank or target.codes[last] == NO_CODE:
@@ -103,8 +89,8 @@ def _tuple_problem(slot: Slot, operand: int, dwords: int, target: Target) -> str
     if bank & Bank.VECTOR:
         is_misaligned = operand & 1 and target.has(Feature.ALIGNED_VGPRS)
         return "misaligned tuple: it must start at an even register" if is_misaligned else ""
-    alignment = scalar_alignment(dwords)
-    if (operand - FILES[bank][1]) % alignment:
+    alignment = registers.scalar_alignment(dwords)
+    if (operand - registers.FILES[bank][1]) % alignment:
         return f"misaligned tuple: it must start at a multiple of {alignment}"
     return ""
 
@@ -126,7 +112,7 @@ def check_combination(inst: Inst, target: Target) -> Violation | None:
 def _check_vector(inst: Inst, target: Target, flags: int) -> Violation | None:
     variant = inst.form.variant
     found = _check_constant_bus(inst, target)
-    if found is None and LDS_DIRECT in inst.operands and _is_reversed(inst):
+    if found is None and registers.LDS_DIRECT in inst.operands and _is_reversed(inst):
         found = Violation("a reversed instruction cannot read lds_direct")
     if found is None and target.has(Feature.TRUE16) and inst.form.encoding != "vop3":
         found = _check_halves(inst)
@@ -149,7 +135,7 @@ def _check_constant_bus(inst: Inst, target: Target) -> Violation | None:
     limit = 1 if instruction.flags & Flag.ONE_CONSTANT else target.constant_bus_limit
     read: list[int] = []
     if instruction.flags & Flag.READS_VCC:
-        read.append(VCC << 6 | target.lane_mask_dwords)
+        read.append(registers.VCC << 6 | target.lane_mask_dwords)
     if instruction.flags & Flag.READS_M0:
         read.append(M0 << 6 | 1)
     for index, slot in enumerate(inst.form.slots):
@@ -170,7 +156,7 @@ def _check_constant_bus(inst: Inst, target: Target) -> Violation | None:
 
 def _check_halves(inst: Inst) -> Violation | None:
     for index, slot in enumerate(inst.form.slots):
-        if slot.is_half and inst.operands[index] >= VGPR0 + SHORT_HALF_COUNT:
+        if slot.is_half and inst.operands[index] >= VGPR0 + registers.SHORT_HALF_COUNT:
             return Violation("in this form a 16-bit operand must be below v128", index)
     return None
 

@@ -1,7 +1,5 @@
 """What the passes share for making, copying and moving operations."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from wavesmith.ir import bit_patterns, cfg, types

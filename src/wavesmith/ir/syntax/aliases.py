@@ -1,7 +1,5 @@
 """Checking each address of a global against its definition, and resolving aliases."""
 
-from __future__ import annotations
-
 from typing import final
 
 from wavesmith.ir import opcodes as op

@@ -3,8 +3,6 @@
 An attribute group is defined after its uses, which are settled once the module has been read.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.ir.annotations import FUNCTION, PARAMETER, STRING

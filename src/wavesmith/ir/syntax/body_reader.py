@@ -1,7 +1,5 @@
 """Reading a function's body: its blocks, and the name and attachments of each instruction."""
 
-from __future__ import annotations
-
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types

@@ -1,7 +1,5 @@
 """Reading calls of functions, intrinsics and inline assembly, and working out their effects."""
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op

@@ -3,8 +3,6 @@
 Literals and the addresses of globals are made once for a module, and shared.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Final, final
 

@@ -4,8 +4,6 @@ Only the syntax is checked here, and that each operand has the type written befo
 those types suit the operation is the verifier's business.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op

@@ -1,7 +1,5 @@
 """The words for opcodes, flags, orderings and attributes, which the printer also uses."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from wavesmith.ir import opcodes as op

@@ -12,8 +12,6 @@ Its known bits come last.
     condbr writes void (%test) to(%then, %else)
 """
 
-from __future__ import annotations
-
 import re
 from typing import Final, final
 

@@ -4,8 +4,6 @@ Nodes are defined after their uses. A use is noted, and settled once the module 
 A node is only stepped over until something asks for its contents.
 """
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.ir import floats, types, values

@@ -3,8 +3,6 @@
 A name that is used before its definition gets a stand-in, which the definition replaces.
 """
 
-from __future__ import annotations
-
 from typing import final
 
 from wavesmith.ir import opcodes as op

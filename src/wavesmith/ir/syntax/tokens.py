@@ -6,8 +6,6 @@ line is split at blanks. Only the index of each line's first token is kept. A co
 when an error needs one.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from typing import Final, final

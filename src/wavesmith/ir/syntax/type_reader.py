@@ -1,7 +1,5 @@
 """Reading types. Typed pointers become opaque ones, and named structs become their layouts."""
 
-from __future__ import annotations
-
 from typing import Final, final
 
 from wavesmith.ir import types

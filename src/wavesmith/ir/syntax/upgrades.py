@@ -1,7 +1,5 @@
 """Intrinsics that only carry hints, and old ones that have become instructions."""
 
-from __future__ import annotations
-
 from typing import Final
 
 from wavesmith.ir import opcodes as op

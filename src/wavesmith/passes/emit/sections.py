@@ -2,14 +2,8 @@
 
 from typing import Final, final
 
-from wavesmith.codeobject.elf import (
-    STANDARD_SECTIONS,
-    Section,
-    SectionFlag,
-    SectionType,
-    standard_name,
-    standard_section,
-)
+from wavesmith.codeobject import elf
+from wavesmith.codeobject.elf import Section, SectionFlag, SectionType
 from wavesmith.codeobject.unit import Function, Unit, Variable
 from wavesmith.errors import Error
 
@@ -46,10 +40,10 @@ class SectionChooser:
             raise Error("unsupported: device-side enqueue", self.file, line, 1)
         if name.startswith(_RESERVED) or not name.isprintable():
             raise Error(f"unsupported section: {name[:80]!r}", self.file, line, 1)
-        is_standard = standard_name(name) in STANDARD_SECTIONS
+        is_standard = elf.standard_name(name) in elf.STANDARD_SECTIONS
         if name not in self.sections:
             own = Section(name, SectionType.PROGBITS, SectionFlag.ALLOC | flags)
-            self.sections[name] = standard_section(name) if is_standard else own
+            self.sections[name] = elf.standard_section(name) if is_standard else own
         section = self.sections[name]
         if not is_standard:
             section.flags |= flags & SectionFlag.WRITE

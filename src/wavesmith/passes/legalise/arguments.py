@@ -12,10 +12,7 @@ from wavesmith.abi.arguments import (
     is_hsa,
     kernel_argument_layout,
 )
-from wavesmith.abi.budget import (
-    launched_size,
-    required_shape,
-)
+from wavesmith.abi.budget import launched_size, required_shape
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import CONSTANT, Type, align_at

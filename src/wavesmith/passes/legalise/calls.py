@@ -12,20 +12,9 @@ from wavesmith.abi.convention import RESULT_REGISTERS
 from wavesmith.analysis.known_bits import declare
 from wavesmith.errors import printable
 from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
 from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.types import (
-    FLOATING,
-    I1,
-    I32,
-    INTEGER,
-    PRIVATE,
-    STRUCT,
-    VECTOR,
-    VOID,
-    Type,
-    integer,
-    struct,
-)
+from wavesmith.ir.types import FLOATING, I1, I32, VECTOR, VOID, Type, integer, struct
 from wavesmith.ir.values import Access, Attributes, CallSite, Function, Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
@@ -127,7 +116,7 @@ def returned_dwords(context: Context, data: list[Value]) -> list[Value]:
 
 
 def _result_access(type: Type) -> Access:
-    return Access(PRIVATE, type.bits, min(type.align, 4))
+    return Access(types.PRIVATE, type.bits, min(type.align, 4))
 
 
 def _gives_scalars(type: Type, constraints: str) -> bool:
@@ -228,13 +217,13 @@ def lower_assembly(context: Context, source: Value, args: list[list[Value]]) -> 
     for arg, data in zip(source.args, args, strict=True):
         _register_type(context, arg.type)
         whole = parts.to_whole(build, arg.type, data)
-        if whole.op == op.CONST and arg.type.kind == INTEGER and arg.type is not I1:
+        if whole.op == op.CONST and arg.type.kind == types.INTEGER and arg.type is not I1:
             whole = integers.extend(build, whole, arg.type.bits, True)
         operands.append(whole)
     if source.type is VOID:
         copy_call(context, source, VOID, operands)
         return []
-    if source.type.kind != STRUCT:
+    if source.type.kind != types.STRUCT:
         made = copy_call(context, source, _register_type(context, source.type), operands)
         return parts.from_whole(build, source.type, made)
     outputs = source.type.members

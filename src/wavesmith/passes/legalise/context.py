@@ -1,26 +1,15 @@
 """What expansions need while one function is legalised: the builder, the target, the modes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Final, final
 
 from wavesmith.analysis import known_bits
 from wavesmith.errors import Error
-from wavesmith.ir import floats
+from wavesmith.ir import floats, values
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
 from wavesmith.ir.types import FLAT, FLOAT, I32, VOID, Type, integer
-from wavesmith.ir.values import (
-    ACQUIRE,
-    MONOTONIC,
-    RELEASE,
-    WAVEFRONT,
-    Access,
-    Function,
-    Module,
-    Value,
-)
+from wavesmith.ir.values import Access, Function, Module, Value
 from wavesmith.machine.forms import shown_variant
 from wavesmith.options import Options
 from wavesmith.rewrite.builder import Builder
@@ -127,8 +116,8 @@ class Context:
         fence = self.build.append(Value(op.FENCE, VOID, []))
         fence.flags = op.EFFECTS
         fence.access = Access(FLAT, 0, 1)
-        fence.access.ordering = MONOTONIC | ACQUIRE | RELEASE
-        fence.access.scope = WAVEFRONT
+        fence.access.ordering = values.MONOTONIC | values.ACQUIRE | values.RELEASE
+        fence.access.scope = values.WAVEFRONT
         return fence.access
 
     def result(self, value: Value, index: int) -> Value:

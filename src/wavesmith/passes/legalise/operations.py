@@ -20,11 +20,7 @@ from wavesmith.passes.legalise.float import (
     floats,
     rounding,
 )
-from wavesmith.passes.legalise.integer import (
-    bit_counts,
-    integers,
-    narrow_shifts,
-)
+from wavesmith.passes.legalise.integer import bit_counts, integers, narrow_shifts
 from wavesmith.passes.legalise.intrinsics import (
     amdgpu,
     buffers,

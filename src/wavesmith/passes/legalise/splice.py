@@ -4,8 +4,6 @@ The expansions that need loops are written this way before legalisation, which t
 types and widths as it does for any other code.
 """
 
-from __future__ import annotations
-
 from typing import final
 
 from wavesmith.ir import cfg

@@ -10,20 +10,11 @@ from itertools import accumulate
 from typing import Final, final
 
 from wavesmith.machine import code
-from wavesmith.machine.code import (
-    SCALAR,
-    VECTOR,
-    WHOLE,
-    Block,
-    MachineFunction,
-    Operand,
-    Operation,
-    Spill,
-)
+from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, Spill
 from wavesmith.passes.regalloc.spill import share_slots
 
 _FAR: Final = 128  # blocks
-_TOO_MANY: Final = ((SCALAR, 256), (VECTOR, 512))  # far-reaching values at once
+_TOO_MANY: Final = ((code.SCALAR, 256), (code.VECTOR, 512))  # far-reaching values at once
 
 
 def _far_reaching(function: MachineFunction) -> dict[int, Block]:
@@ -58,7 +49,7 @@ def _spans(function: MachineFunction) -> tuple[list[int], list[int]]:
             for result in operation.results:
                 for register in result.registers:
                     starts[register] = block.index
-                if result.bank == WHOLE:
+                if result.bank == code.WHOLE:
                     pinned += [r for source in operation.sources for r in source.registers]
 
     def note_use(source: Operand, block: Block) -> None:
@@ -124,7 +115,7 @@ def spill_everywhere(function: MachineFunction) -> bool:
     spills: dict[int, Spill] = {}
     for register, home in homes.items():
         bank = function.banks[register]
-        room = function.max_sgprs if bank == SCALAR else function.max_vgprs
+        room = function.max_sgprs if bank == code.SCALAR else function.max_vgprs
         spills[register] = Spill(register, [], home, room)
 
     def access(kind: int, register: int) -> Operation:

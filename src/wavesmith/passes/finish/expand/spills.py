@@ -8,27 +8,12 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Final, final
 
-from wavesmith.abi.convention import (
-    FRAME_POINTER,
-    NO_BASE,
-    SCRATCH_RESOURCE,
-    stack_scale,
-    uses_scratch_buffer,
-)
+from wavesmith.abi import convention
+from wavesmith.abi.convention import NO_BASE
 from wavesmith.ir.types import PRIVATE, align_up
 from wavesmith.ir.values import Access
 from wavesmith.machine import code
-from wavesmith.machine.code import (
-    ACCUMULATOR,
-    SCALAR,
-    UNASSIGNED,
-    VECTOR,
-    MachineFunction,
-    Operand,
-    Operation,
-    immediate,
-    physical,
-)
+from wavesmith.machine.code import MachineFunction, Operand, Operation, immediate, physical
 from wavesmith.machine.places import bank_at
 from wavesmith.passes.finish.build import make, shortest_form
 from wavesmith.target.features import Feature
@@ -56,7 +41,7 @@ class FrameMemory:
         self.target = function.target
         self.base = base
         self.spare = spare
-        self.buffered = uses_scratch_buffer(self.target)
+        self.buffered = convention.uses_scratch_buffer(self.target)
 
     def move(self, stores: bool, pairs: list[tuple[int, int]]) -> list[Operation]:
         """Each pair is an offset and a place."""
@@ -80,7 +65,7 @@ class FrameMemory:
     def _move_run(self, stores: bool, offset: int, data: Operand) -> list[Operation]:
         if data.place < AGPR0 or self.target.has(Feature.UNIFIED_VGPR_FILE):
             return self._access(stores, offset, data)
-        assert self.function.spare_vgpr != UNASSIGNED
+        assert self.function.spare_vgpr != code.UNASSIGNED
         middle = physical(self.function.spare_vgpr)
         access = self._access(stores, offset, middle)
         if stores:
@@ -91,12 +76,12 @@ class FrameMemory:
         name = f"{'buffer' if self.buffered else 'scratch'}_{'store' if stores else 'load'}"
         name = f"{name}_{_WIDTHS[data.size]}"
         near = offset & shortest_form(self.target, name).modifiers["offset"].maximum
-        operations = self._reach((offset - near) * stack_scale(self.target))
+        operations = self._reach((offset - near) * convention.stack_scale(self.target))
         scalar = physical(self.spare if operations else self.base)
         if scalar.place == NO_BASE:
             scalar = immediate(ZERO if self.buffered else OFF)
         if self.buffered:
-            operands = [data, immediate(OFF), physical(SCRATCH_RESOURCE, 4), scalar]
+            operands = [data, immediate(OFF), physical(convention.SCRATCH_RESOURCE, 4), scalar]
         else:
             operands = [immediate(OFF), data, scalar] if stores else [data, immediate(OFF), scalar]
         access = make(self.target, name, operands)
@@ -108,7 +93,7 @@ class FrameMemory:
         """Put the base plus `distance` in the spare SGPR, unless the base will do."""
         if not distance:
             return []
-        assert self.spare != UNASSIGNED
+        assert self.spare != code.UNASSIGNED
         target, spare = self.target, physical(self.spare)
         if self.base == NO_BASE:
             return [make(target, "s_mov_b32", [spare, constant(distance)])]
@@ -150,12 +135,12 @@ class _Slots:
         self.function = function
         clobbers = function.clobbers()
         spare = [place for place in function.spare_agprs if not clobbers >> place & 1]
-        self.agprs = spare[: function.spill_slots[VECTOR]]
-        in_memory = function.spill_slots[VECTOR] - len(self.agprs)
+        self.agprs = spare[: function.spill_slots[code.VECTOR]]
+        in_memory = function.spill_slots[code.VECTOR] - len(self.agprs)
         self.vector_start = function.frame_bytes - 4 * len(self.agprs)
         self.accumulator_start = function.frame_bytes + 4 * in_memory
-        function.frame_bytes = self.accumulator_start + 4 * function.spill_slots[ACCUMULATOR]
-        base = NO_BASE if function.is_kernel else FRAME_POINTER
+        function.frame_bytes = self.accumulator_start + 4 * function.spill_slots[code.ACCUMULATOR]
+        base = NO_BASE if function.is_kernel else convention.FRAME_POINTER
         self.memory = FrameMemory(function, base, function.spare_sgpr)
 
     def lower(self, operations: list[Operation]) -> list[Operation]:
@@ -179,13 +164,13 @@ class _Slots:
             bank = bank_at(place)
             if not stores:
                 pairs.pop(place, None)
-            if bank == SCALAR:
+            if bank == code.SCALAR:
                 lowered.append(move_lane(self.function, stores, slot, place))
-            elif bank == VECTOR and slot < len(self.agprs):
+            elif bank == code.VECTOR and slot < len(self.agprs):
                 name = "v_accvgpr_write_b32" if stores else "v_accvgpr_read_b32"
                 both = [physical(self.agprs[slot]), physical(place)]
                 lowered.append(make(target, name, both if stores else both[::-1]))
             else:
-                start = self.vector_start if bank == VECTOR else self.accumulator_start
+                start = self.vector_start if bank == code.VECTOR else self.accumulator_start
                 pairs[start + 4 * slot if stores else place] = (start + 4 * slot, place)
         return lowered + self.memory.move(stores, sorted(pairs.values()))

@@ -7,18 +7,8 @@ computed in `float`. That has over twice the precision, so rounding twice is as 
 from wavesmith.analysis.known_bits import declare
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import (
-    BFLOAT,
-    DOUBLE,
-    FLOAT,
-    FLOAT_PAIR,
-    HALF,
-    HALF_PAIR,
-    I32,
-    I64,
-    VECTOR,
-    Type,
-)
+from wavesmith.ir import types
+from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, HALF, I32, I64, VECTOR, Type
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.target.features import Feature
@@ -229,7 +219,7 @@ def contracted_sum(
 def pair_type(context: Context, element: Type, opcode: int) -> Type | None:
     """The type in which two elements go through this operation at once, if there is one."""
     if element is HALF and context.target.has(Feature.PACKED_MATH):
-        return HALF_PAIR
+        return types.HALF_PAIR
     if element is FLOAT and opcode != op.FMIN and opcode != op.FMAX:
-        return FLOAT_PAIR if context.target.packs_fp32 else None
+        return types.FLOAT_PAIR if context.target.packs_fp32 else None
     return None

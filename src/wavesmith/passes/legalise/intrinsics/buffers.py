@@ -9,18 +9,10 @@ from typing import Final, final
 
 from wavesmith.analysis.known_bits import declare, is_non_negative
 from wavesmith.ir import opcodes as op
+from wavesmith.ir import types
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.intrinsics import find_intrinsic
-from wavesmith.ir.types import (
-    BUFFER_FAT,
-    BUFFER_RESOURCE,
-    CONSTANT,
-    FLAT,
-    GLOBAL,
-    VOID,
-    Type,
-    integer,
-)
+from wavesmith.ir.types import BUFFER_FAT, BUFFER_RESOURCE, VOID, Type, integer
 from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, Access, Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
@@ -95,7 +87,7 @@ class _Place:
         self.cache = operands[-1].imm
         self.extra = operands[at + 2].imm  # a typed access's format, or the offset of a load to LDS
         self.is_typed = ".tbuffer." in source.symbol
-        self.access = source.access or Access(GLOBAL, 0, 1)  # a fat pointer's has an ordering
+        self.access = source.access or Access(types.GLOBAL, 0, 1)  # a fat pointer's has an ordering
 
     def emit(self, name: str, type: Type, data: list[Value], size: int, skip: int = 0) -> Value:
         """An access of `size` bytes, `skip` bytes on."""
@@ -113,7 +105,7 @@ class _Place:
             modifiers = {key: bits for key, bits in modifiers.items() if key not in ("glc", "sc0")}
         args = [*data, *sources] if type is VOID else [*sources, *data]
         access = self.access.resized(8 * size, 1)
-        access.space = GLOBAL
+        access.space = types.GLOBAL
         access.volatile |= self.cache & _VOLATILE != 0
         flags = self.flags | (op.WRITES if access.volatile else 0)
         flags |= op.DIVERGENT if "_atomic_" in name else 0
@@ -295,7 +287,7 @@ def lower_global_to_lds(context: Context, source: Value, args: list[list[Value]]
 
 
 def _lds_fill(source: Value, size: int) -> Access:
-    access = Access(FLAT, 8 * size, 1)
+    access = Access(types.FLAT, 8 * size, 1)
     access.notes = [ASYNC] if ".async." in source.symbol else []
     return access
 
@@ -334,5 +326,5 @@ def _is_plainly_uniform(value: Value, depth: int) -> bool:
         return not value.symbol.startswith("workitem")
     is_pure = op.is_arithmetic(value.op)
     if value.access is not None:
-        is_pure = value.access.invariant and value.access.space == CONSTANT
+        is_pure = value.access.invariant and value.access.space == types.CONSTANT
     return is_pure and depth > 0 and all(_is_plainly_uniform(arg, depth - 1) for arg in value.args)

@@ -6,15 +6,8 @@ that differ only by a constant then share one base, and the constant fits in the
 
 from typing import Final
 
-from wavesmith.analysis.affine import (
-    NOT_AFFINE,
-    WRAPPING,
-    affine_opcode,
-    extension_of,
-    fits,
-    number,
-    split_constant,
-)
+from wavesmith.analysis import affine
+from wavesmith.analysis.affine import NOT_AFFINE, WRAPPING, affine_opcode, split_constant
 from wavesmith.analysis.known_bits import is_non_negative, width_of
 from wavesmith.ir import bit_patterns, types
 from wavesmith.ir import opcodes as op
@@ -84,7 +77,7 @@ def _index(context: Context, source: Value, legal: Value, width: int) -> tuple[V
         legal, peeled = _peel(context, source, legal, extension, _DEPTH)
     index = integers.resize(build, legal, bits, width, True)
     if index.op == op.CONST:
-        return build.const(0, width), peeled + number(index, WRAPPING)
+        return build.const(0, width), peeled + affine.number(index, WRAPPING)
     return index, peeled
 
 
@@ -104,12 +97,12 @@ def _peel(
     """
     build, width, args = context.build, width_of(value), source.args
     if value.op == op.CONST:
-        return build.const(0, width), number(value, extension)
+        return build.const(0, width), affine.number(value, extension)
     if depth == 0 or source.block is None or any(a.id < 0 and a.op != op.CONST for a in args):
         return value, 0
-    if extension == WRAPPING and extension_of(source) and args[0].type is I32:
+    if extension == WRAPPING and affine.extension_of(source) and args[0].type is I32:
         for inner in [op.NUW, op.NSW] if width == 64 else [WRAPPING]:
-            if inner & extension_of(source) == inner:
+            if inner & affine.extension_of(source) == inner:
                 narrow = _legal(context, args[0], 32)
                 rest, constant = _peel(context, args[0], narrow, inner, depth - 1)
                 if constant:
@@ -126,9 +119,9 @@ def _peel(
         return value, 0
     first, constant = _peel(context, args[0], left, extension, depth - 1)
     if opcode == op.MUL or opcode == op.SHL:
-        factor = number(right, extension) if opcode == op.MUL else 1 << right.imm
+        factor = affine.number(right, extension) if opcode == op.MUL else 1 << right.imm
         is_smaller = constant > 0 and is_non_negative(first)
-        if constant and (is_smaller or fits(opcode, first, right, extension, width)):
+        if constant and (is_smaller or affine.fits(opcode, first, right, extension, width)):
             product = integers.binary(build, op.MUL, width, first, factor, extension)
             return product, constant * factor
         return value, 0
@@ -140,6 +133,6 @@ def _peel(
         return value, 0
     # The new sum is below the old one, and with a part that is not negative it is above the other.
     has_floor = extension == op.NUW or is_non_negative(first) or is_non_negative(second)
-    if (constant > 0 and has_floor) or fits(opcode, first, second, extension, width):
+    if (constant > 0 and has_floor) or affine.fits(opcode, first, second, extension, width):
         return build.binary(opcode, first, second, extension), constant
     return value, 0

@@ -7,16 +7,9 @@ one lane sees it; a flat 64-bit atomic that may point there asks first.
 from typing import Final
 
 from wavesmith.ir import opcodes as op
+from wavesmith.ir import values
 from wavesmith.ir.types import FLAT, I1, I32, PRIVATE, VOID, Type, integer, pointer, struct
-from wavesmith.ir.values import (
-    NOT_ATOMIC,
-    NOT_PRIVATE,
-    Access,
-    Function,
-    Value,
-    constant,
-    undefined,
-)
+from wavesmith.ir.values import NOT_PRIVATE, Access, Function, Value, constant, undefined
 from wavesmith.passes.legalise.memory import atomics
 from wavesmith.passes.legalise.splice import Splice
 from wavesmith.target.processors import Target
@@ -109,7 +102,7 @@ def _result(code: Splice, atomic: Value, old: Value) -> Value:
 
 def _plain(access: Access) -> Access:
     plain = access.resized(access.bits, access.align)
-    plain.ordering = NOT_ATOMIC
+    plain.ordering = values.NOT_ATOMIC
     return plain
 
 
