@@ -8,7 +8,7 @@ from wavesmith.errors import Error
 from wavesmith.mc import rules
 from wavesmith.mc.decoder import decode
 from wavesmith.mc.encoder import encode
-from wavesmith.mc.expressions import Scope
+from wavesmith.mc.expression_parser import Scope
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.printer import format_instruction

@@ -18,7 +18,7 @@ from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error, Errors
 from wavesmith.interrupts import poll
 from wavesmith.mc.encoder import encode
-from wavesmith.mc.expressions import NAME_PATTERN, unquote
+from wavesmith.mc.expression_parser import NAME_PATTERN, unquote
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.scanner import Scanner

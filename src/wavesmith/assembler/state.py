@@ -10,11 +10,11 @@ from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import Section
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error
-from wavesmith.mc import expressions
-from wavesmith.mc.expressions import Expression, parse_expression
+from wavesmith.mc.expression_parser import ESCAPES, NAME_PATTERN, Scope, parse_expression, unquote
+from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import END, Scanner
 
-_NAME: Final = re.compile(expressions.NAME_PATTERN)
+_NAME: Final = re.compile(NAME_PATTERN)
 _STRING: Final = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _ESCAPE: Final = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]+)|(.))")
 _MAX_NOTES: Final = 3  # about the uses of macros that led to one error
@@ -28,7 +28,7 @@ class State:
         self.builder = builder
         self.target = builder.target
         self.outputs: list[Output] = [builder] if listing is None else [builder, listing]
-        self.scope = expressions.Scope()
+        self.scope = Scope()
         self.macros: dict[str, Macro] = {}
         self.expansions = 0
         self.previous_section = builder.section
@@ -119,7 +119,7 @@ def read_name(scanner: Scanner) -> str:
     if match is None or match[0] == '""' or "\0" in match[0]:
         raise scanner.error("expected a name")
     scanner.position = match.end()
-    return expressions.unquote(match[0])
+    return unquote(match[0])
 
 
 def read_bytes(scanner: Scanner) -> bytes:
@@ -135,9 +135,9 @@ def _unescape(match: re.Match[bytes]) -> bytes:
     if match[3] is None:
         return bytes([(int(match[1], 8) if match[1] else int(match[2], 16)) & 0xFF])
     letter = match[3].decode("latin-1")
-    if letter not in expressions.ESCAPES and letter not in '"\\':
+    if letter not in ESCAPES and letter not in '"\\':
         raise Error(f"`\\{letter}` is not an escape")
-    return expressions.ESCAPES.get(letter, letter).encode()
+    return ESCAPES.get(letter, letter).encode()
 
 
 def read_string(scanner: Scanner) -> str:

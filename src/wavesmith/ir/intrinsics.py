@@ -183,7 +183,7 @@ _BUFFER_ACTIONS: Final = (
 
 _MATRIX: Final = tuple([f"llvm.amdgcn.{name}." for name in ("mfma", "smfmac", "wmma", "swmmac")])
 _MATRIX_SUFFIX: Final = r"\.v[0-9]+(i|f|bf)[0-9]+.*"
-_TYPE_SUFFIX: Final = re.compile(
+_TYPE_SUFFIX: Final = (
     r"(v[0-9]+)?((i|f|bf)[0-9]+|p[0-9]\w*)|half|bfloat|float|double|sl?_\w+|a[0-9]+[ifp]\w+"
 )
 _EXACT_TYPES: Final = {
@@ -276,7 +276,7 @@ def find_intrinsic(name: str) -> Intrinsic:
         return Intrinsic(re.sub(_MATRIX_SUFFIX, "", name), op.CONVERGENT, "")
     while name not in _rows():
         base, _, suffix = name.rpartition(".")
-        if base == "llvm" or not _TYPE_SUFFIX.fullmatch(suffix):
+        if base == "llvm" or not re.fullmatch(_TYPE_SUFFIX, suffix):
             return Intrinsic(name, UNKNOWN, "")
         name = base
     effects, signature = _rows()[name]

@@ -8,7 +8,7 @@ from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.mc.arguments import Argument, Arguments
-from wavesmith.mc.expressions import Scope
+from wavesmith.mc.expression_parser import Scope
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.matcher import match_any
 from wavesmith.mc.scanner import END, Scanner

@@ -4,7 +4,8 @@ import re
 from typing import Final, final
 
 from wavesmith.errors import Error
-from wavesmith.mc.expressions import Expression, Scope, parse_expression
+from wavesmith.mc.expression_parser import Scope, parse_expression
+from wavesmith.mc.expressions import Expression
 
 END: Final = ""
 _WORD: Final = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII).match

@@ -329,7 +329,7 @@ class Builder:
     def _rewrite(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> Value | None:
         match = self._spare_match
         match.type = type
-        rule = match.first(_RULES.candidates(opcode, imm, type, args), args)
+        rule = match.first(_RULES, opcode, imm, args)
         if rule is None:
             return None
         self._spare_match = Match(type)

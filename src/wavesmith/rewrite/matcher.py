@@ -26,7 +26,8 @@ _UNBOUND: Final = [undefined(VOID)] * terms.SLOTS
 class RuleSet:
     """Rules in order of preference, indexed by the opcodes of the root and of its operands.
 
-    The index is filled as operations are met. A rule that `admits` refuses at a type is left out.
+    The index is filled as operations are met. `admits` may refuse a rule at a type. That takes
+    the rule's instructions to be looked up, so it is asked only about a rule that has matched.
     """
 
     def __init__(
@@ -34,7 +35,8 @@ class RuleSet:
     ) -> None:
         self._rules = rules
         self._admits = admits
-        self._by_root: dict[int, list[Rule]] = {}
+        self._admitted: dict[tuple[Term, Type], bool] = {}  # by the rule's result
+        self._by_root: dict[tuple[int, int, Type], list[Rule]] = {}
         self._index: dict[Type, dict[int, list[Rule]]] = {}
 
     def candidates(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
@@ -51,24 +53,32 @@ class RuleSet:
             found = table[key] = self._filtered(opcode, imm, type, args)
         return found
 
-    def _filtered(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
-        found: list[Rule] = []
-        for rule in self._rooted_at(opcode):
-            if type in rule.types and rule.pattern.imm == imm and _may_match(rule.pattern, args):
-                if self._admits is None or self._admits(rule, type):
-                    found.append(rule)
-                    if always_applies(rule):
-                        break
+    def admits(self, rule: Rule, type: Type) -> bool:
+        if self._admits is None:
+            return True
+        found = self._admitted.get((rule.result, type))
+        if found is None:
+            found = self._admitted[rule.result, type] = self._admits(rule, type)
         return found
 
-    def _rooted_at(self, opcode: int) -> list[Rule]:
+    def _filtered(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
+        found: list[Rule] = []
+        for rule in self._rooted_at(opcode, imm, type):
+            if not always_applies(rule):
+                if _may_match(rule.pattern, args):
+                    found.append(rule)
+            elif self.admits(rule, type):
+                return [*found, rule]
+        return found
+
+    def _rooted_at(self, opcode: int, imm: int, type: Type) -> list[Rule]:
         """With a copy of a rule for each way of commuting its pattern."""
-        found = self._by_root.get(opcode)
+        found = self._by_root.get((opcode, imm, type))
         if found is None:
-            found = self._by_root[opcode] = [
+            found = self._by_root[opcode, imm, type] = [
                 Rule(rule.name, pattern, rule.result, rule.guard, rule.types, rule.needs)
                 for rule in self._rules
-                if rule.pattern.op == opcode
+                if rule.pattern.op == opcode and rule.pattern.imm == imm and type in rule.types
                 for pattern in _commutations(rule.pattern)
             ]
         return found
@@ -120,14 +130,15 @@ class Match:
         return False
 
     def find(self, rules: RuleSet, root: Value) -> Rule | None:
-        return self.first(rules.candidates(root.op, root.imm, self.type, root.args), root.args)
+        return self.first(rules, root.op, root.imm, root.args)
 
-    def first(self, rules: list[Rule], args: list[Value]) -> Rule | None:
-        for rule in rules:
+    def first(self, rules: RuleSet, opcode: int, imm: int, args: list[Value]) -> Rule | None:
+        for rule in rules.candidates(opcode, imm, self.type, args):
             self._seen = 0
             if self._match(rule.pattern.args, args):
                 if rule.guard is None or self.evaluate(rule.guard) != 0:
-                    return rule
+                    if rules.admits(rule, self.type):
+                        return rule
         return None
 
     def _match(self, patterns: list[Term], values: list[Value]) -> bool:

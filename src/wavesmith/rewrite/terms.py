@@ -13,7 +13,7 @@ unsigned bits and each condition as 1 or 0. In a result, the number is then cut 
 
 from __future__ import annotations
 
-from typing import Final, NamedTuple, final
+from typing import Final, final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import Type
@@ -104,18 +104,28 @@ class Term:
         return term(op.SUB, 0, self)
 
 
-class Rule(NamedTuple):
+@final
+class Rule:
     """`types` are those of the root, or of its operands if it compares or makes a wide product.
 
     `needs` is the feature that a processor must have, beyond the instructions of the result.
     """
 
-    name: str
-    pattern: Term
-    result: Term
-    guard: Term | None
-    types: tuple[Type, ...]
-    needs: int = -1
+    def __init__(
+        self,
+        name: str,
+        pattern: Term,
+        result: Term,
+        guard: Term | None,
+        types: tuple[Type, ...],
+        needs: int = -1,
+    ) -> None:
+        self.name = name
+        self.pattern = pattern
+        self.result = result
+        self.guard = guard
+        self.types = types
+        self.needs = needs
 
 
 def as_term(operand: Term | int) -> Term:

@@ -18,10 +18,11 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL, REGION
 from wavesmith.ir.values import Function, Global, Module
+from wavesmith.lazy import IMPORTING
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.machine.concrete import inst_of
-from wavesmith.mc.expressions import Expression, Scope, parse_expression, reference
+from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.options import Options
 from wavesmith.passes.emit.data import initial_bytes
@@ -186,6 +187,9 @@ class _Body:
             name, kind, half = operation.symbol.rsplit("@", 2)
             addend = operation.number + (0 if kind == "abs32" else self.distance + _LITERAL_OFFSET)
             return reference(name, f"{kind}@{half}", addend)
+        with IMPORTING:
+            from wavesmith.mc.expression_parser import Scope, parse_expression
+
         expression = parse_expression(operation.symbol, 0, Scope())[0]
         assert isinstance(expression, Expression)
         if self.inserted and "rel32@" in operation.symbol:
