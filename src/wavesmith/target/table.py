@@ -62,8 +62,11 @@ def read_table(*names: str) -> list[str]:
 
 
 @cache
-def _text() -> str:
-    return "\n".join([_read_file(name) for name in _TABLES])
+def _lines_by_name() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for line in read_table(*_TABLES):
+        found.setdefault(line[: line.find(" ")], []).append(line)
+    return found
 
 
 def _read_row(cells: list[str], processor: Processor, condition: str = "") -> Row | None:
@@ -96,21 +99,16 @@ def _read_note(text: str, row: Row, processor: Processor) -> None:
 
 
 def _search(name: str, processor: Processor, condition: str) -> Row | None:
-    text = _text()
-    key = f"\n{name} "
-    start = text.find(key)
-    while start >= 0:
-        end = text.index("\n", start + 1)
-        row = _read_row(text[start:end].split(), processor, condition)
+    for line in _lines_by_name().get(name, []):
+        row = _read_row(line.split(), processor, condition)
         if row is not None:
             return row
-        start = text.find(key, end)
     return None
 
 
 def row_named(name: str, processor: Processor) -> Row | None:
     """The row that `processor` has for a canonical name."""
-    if not name.isidentifier():  # it could match a comment, or a family
+    if not name.isidentifier():  # it could match a family
         return None
     words = name.split("_")
     if name.startswith("v_cmp") and len(words) == 4:
