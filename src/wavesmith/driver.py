@@ -5,6 +5,7 @@ the hardware's inputs its callees read. From the first retry on, each function i
 the next is begun, so that its machine code can be freed.
 """
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
@@ -65,7 +66,21 @@ Observer = Callable[[str, Job, "Run"], None]  # told of each pass that a job has
 def compile_module(
     text: str, file: str, options: Options, observer: Observer | None = None
 ) -> Unit:
-    run = Run(file, options, observer)
+    """Nearly all that reference counts do not free lives to the end, so collecting cycles would
+    waste a fifth of the time. But the collector is the whole process's: it is paused only if no
+    other thread could notice."""
+    pauses = gc.isenabled() and len(sys._current_frames()) == 1
+    if pauses:
+        gc.disable()
+    try:
+        return _compile(text, Run(file, options, observer))
+    finally:
+        if pauses:
+            gc.enable()
+
+
+def _compile(text: str, run: "Run") -> Unit:
+    options, observer = run.options, run.observer
     run.read(text)
     run.over_module(_PASSES[:_ONE_BY_ONE])
     finished, pressures = [], {}

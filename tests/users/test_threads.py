@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -159,12 +160,34 @@ def test_link_takes_objects_that_other_threads_are_still_making():
     assert list(code.kernels) == ["saxpy"]
 
 
-def test_the_garbage_collector_is_left_as_it_was():
-    settings = set()
-    before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
-    sys.setprofile(lambda *_: settings.add((gc.isenabled(), gc.get_threshold())))
-    try:
-        run_saxpy(wavesmith.compile(SAXPY, "gfx942"))
-    finally:
-        sys.setprofile(None)
-    assert [(*each, gc.get_freeze_count()) for each in settings] == [before]
+def collector():
+    return gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
+
+
+def test_the_garbage_collector_is_left_as_it_was_for_other_threads():
+    def watched():
+        sys.setprofile(lambda *_: seen.add(collector()))
+        try:
+            run_saxpy(wavesmith.compile(SAXPY, "gfx942"))
+        finally:
+            sys.setprofile(None)
+
+    seen = {collector()}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watched).result()
+        watched()  # the pool's thread is still there
+    assert seen == {collector()}
+
+
+def collecting_after_compiles():
+    found = []
+    for set_up, ir in [(gc.enable, SAXPY), (gc.enable, "nonsense"), (gc.disable, SAXPY)]:
+        set_up()
+        with suppress(wavesmith.Error):
+            wavesmith.compile(ir, "gfx942")
+        found.append(gc.isenabled())
+    return found
+
+
+def test_a_lone_thread_gets_its_collector_back_as_it_was():
+    assert in_cold_process(collecting_after_compiles) == [True, True, False]

@@ -57,7 +57,7 @@ def _read_file(name: str) -> str:
 
 def read_table(*names: str) -> list[str]:
     """The lines of these tables that are not blank or comments."""
-    lines = [line for name in names for line in _read_file(name).splitlines()]
+    lines = [line for name in names for line in _read_file(name).split("\n")]
     return [line for line in lines if line and line[0] != "#"]
 
 
