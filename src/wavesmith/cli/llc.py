@@ -33,6 +33,10 @@ def main() -> int:
     return tool.run_once(PROGRAM, run)
 
 
+def script() -> None:
+    tool.exit_at_once(main())
+
+
 def run(arguments: list[str]) -> int:
     from wavesmith.cli.front_ends import read_module
 

@@ -34,6 +34,10 @@ def main() -> int:
     return tool.run_once(PROGRAM, run)
 
 
+def script() -> None:
+    tool.exit_at_once(main())
+
+
 def run(arguments: list[str]) -> int:
     from wavesmith.assembler.assemble import declared_target
     from wavesmith.codeobject.identity import DEFAULT_VERSION, check_triple, check_version

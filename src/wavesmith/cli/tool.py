@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import wavesmith
 from wavesmith.cli.terminal import Filtered, unfiltered
@@ -55,6 +56,14 @@ def run_once(program: str, body: Callable[[list[str]], int]) -> int:
     status = run_process(program, body)
     gc.freeze()
     return status
+
+
+def exit_at_once(status: int) -> None:
+    """For a script: Python would spend a twentieth of a small job on freeing its modules."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def run_process(program: str, body: Callable[[list[str]], int]) -> int:
