@@ -306,3 +306,17 @@ def test_a_kernels_name_cannot_drive_the_terminal(call, command):
     assert status == 0
     assert "a?[2Jb" in out
     assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("module", "good"), [("llc", "define void @f() {\nret void\n}"), ("mc", "s_waitcnt 0")]
+)
+def test_a_script_that_exits_at_once_loses_no_output_and_no_status(module, good):
+    command = [sys.executable, "-c", f"from wavesmith.cli.{module} import script; script()"]
+    fine, failed = (
+        subprocess.run([*command, "-mcpu=gfx942"], input=text, capture_output=True, text=True)
+        for text in (good, "nonsense")
+    )
+    assert (fine.returncode, failed.returncode) == (0, 1)
+    assert "s_waitcnt" in fine.stdout
+    assert "error" in failed.stderr
