@@ -69,6 +69,11 @@ def test_so_it_does_on_generated_kernels(seed):
     assert breaches(generate(seed), ("gfx90a", "gfx1030", "gfx1100")[seed]) == {}
 
 
+def test_so_it_does_with_a_type_in_metadata():
+    ir = "define amdgpu_kernel void @k() !vec_type_hint !{<2 x i32> poison, i32 1} {\nret void\n}"
+    assert breaches(ir, "gfx942") == {}
+
+
 @pytest.mark.parametrize("name", RARE)
 def test_so_does_a_pass_that_seldom_has_work(name):
     ir, choices = RARE[name]

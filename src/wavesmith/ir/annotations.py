@@ -92,7 +92,7 @@ ROWS: Final = [
     Row(STRING, HONOURED, "amdgpu-32bit-address-high-bits amdgpu-unsafe-fp-atomics",
         "They hold for the function's own code, also where it is inlined"),
     Row(STRING, HONOURED, "dontcall-error dontcall-warn",
-        "A call that is left after tidying is an error, or a warning on standard error"),
+        "A call that is left after optimisation is an error, or a warning on standard error"),
     Row(STRING, HONOURED, "amdgpu-no-*", "Promises, which are believed only of a declaration"),
     Row(STRING, HONOURED, "amdgpu-dynamic-vgpr-block-size amdgpu-gds-size",
         "Only 0 is taken", "0"),

@@ -129,10 +129,12 @@ def _alias_line(alias: Alias) -> str:
     return join(global_name(alias.name), "=", alias.linkage, alias.visibility, "alias", target)
 
 
-def _node(items: list[str]) -> str:
+def _node(items: list[str], kind: str = "") -> str:
     texts = [
         f"i32 {item}" if item.lstrip("-").isdecimal() else "!" + quoted(item) for item in items
     ]
+    if kind == "vec_type_hint" and items:
+        texts[0] = f"{items[0]} poison"  # its first item stands for a type
     return "!{" + ", ".join(texts) + "}"
 
 
@@ -254,7 +256,7 @@ class _FunctionPrinter:
             attributes_text(function.attributes, of_function=True),
             f"section {quoted(function.section)}" if function.section else "",
             f"align {function.align}" if function.align else "",
-            *[f"!{k} {_node(v)}" for k, v in function.metadata.items() if is_plain_name(k)],
+            *[f"!{k} {_node(v, k)}" for k, v in function.metadata.items() if is_plain_name(k)],
         )
 
     def _bare(self, value: Value) -> str:
