@@ -69,9 +69,40 @@ def test_so_it_does_on_generated_kernels(seed):
     assert breaches(generate(seed), ("gfx90a", "gfx1030", "gfx1100")[seed]) == {}
 
 
-def test_so_it_does_with_a_type_in_metadata():
-    ir = "define amdgpu_kernel void @k() !vec_type_hint !{<2 x i32> poison, i32 1} {\nret void\n}"
-    assert breaches(ir, "gfx942") == {}
+AWKWARD = {
+    "a type in metadata": """
+        define amdgpu_kernel void @k() !vec_type_hint !{<2 x i32> poison, i32 1} {
+          ret void
+        }""",
+    "an indirect call of a constant": """
+        define internal void @f() {
+          ret void
+        }
+        define amdgpu_kernel void @k() {
+          %callee = select i1 true, ptr @f, ptr null
+          call void %callee()
+          ret void
+        }""",
+    "the plain load of a scoped atomic": """
+        define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+          atomicrmw nand ptr addrspace(1) %p, i32 3 syncscope("agent-one-as") monotonic
+          ret void
+        }""",
+    "one symbol named twice": """
+        @table = external addrspace(4) constant [8 x i32]
+        define amdgpu_kernel void @k(ptr addrspace(1) %p) {
+          %a = load i32, ptr addrspace(4) @table
+          %b = load i32, ptr addrspace(4) getelementptr (i32, ptr addrspace(4) @table, i64 1)
+          %sum = add i32 %a, %b
+          store i32 %sum, ptr addrspace(1) %p
+          ret void
+        }""",
+}
+
+
+@pytest.mark.parametrize("what", AWKWARD)
+def test_so_it_does_with_what_is_awkward_to_print(what):
+    assert breaches(AWKWARD[what], "gfx942") == {}
 
 
 @pytest.mark.parametrize("name", RARE)

@@ -353,6 +353,8 @@ class _FunctionPrinter:
             callee = global_name(value.symbol)
         else:
             callee, args = self._bare(args[-1]), args[:-1]
+            if callee.startswith("@"):  # which would be read as a direct call
+                callee = f"getelementptr (i8, {self._typed(value.args[-1:])}, i32 0)"
         passed = [self._passed(arg, site.parameters, position) for position, arg in enumerate(args)]
         return join(
             site.tail,

@@ -23,6 +23,7 @@ class OperandReader:
         self.blocks: dict[str, Block] = {}
         self.undefined_blocks: dict[str, int] = {}  # the index of the token of the first use
         self.phi_sources: list[tuple[Value, list[Block]]] = []
+        self.addresses: dict[object, Value] = {}  # in legal form, equal ones are one value
         self.used_stand_in = False
         self.next_number = 0
 
@@ -86,7 +87,7 @@ class OperandReader:
             address = Value(op.ADDRESS, type, [])
             address.symbol = cursor.name(cursor.take())
             address.imm = cursor.read_integer() if cursor.accept("+") else 0
-            return address
+            return self.addresses.setdefault((address.symbol, address.imm, type), address)
         if type.kind == types.VECTOR and cursor.peek().isdecimal():
             return constant(type, cursor.read_integer())
         return self.constants.read_constant(type)

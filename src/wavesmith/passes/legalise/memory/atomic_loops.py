@@ -102,7 +102,7 @@ def _result(code: Splice, atomic: Value, old: Value) -> Value:
 
 def _plain(access: Access) -> Access:
     plain = access.resized(access.bits, access.align)
-    plain.ordering = values.NOT_ATOMIC
+    plain.ordering, plain.scope, plain.one_space = values.NOT_ATOMIC, values.SYSTEM, False
     return plain
 
 
