@@ -147,7 +147,7 @@ class Aliases:
 
     def _find_origins(self, origins: dict[Value, int]) -> None:
         function = self.function
-        values = [value for block in function.blocks for value in block.phis + block.body]
+        values = function.operations()
         derived = [v for v in values if v.type.kind == types.POINTER and v.op != op.ALLOCA]
         own = [a for a in function.arguments if "noalias" in function.parameters[a.imm].words]
         for number, value in enumerate(own + [v for v in values if v.op == op.ALLOCA]):
