@@ -1,0 +1,1 @@
+"""The field suite: kernels that people ship, built from their packages on first use."""

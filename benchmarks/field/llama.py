@@ -1,0 +1,5 @@
+"""To come."""
+
+from benchmarks.field.cases import Recipe
+
+RECIPES: list[Recipe] = []

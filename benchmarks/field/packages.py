@@ -1,0 +1,48 @@
+"""Packages from PyPI and Debian, unpacked into the cache but never installed."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.corpus.build import CACHE
+
+
+def _once(name: str, unpack: Callable[[Path, Path], object]) -> Path:
+    """`unpack` gets an empty folder to download to, and the one to fill."""
+    folder = CACHE / "packages" / name
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            unpack(Path(scratch), Path(scratch, name))
+            Path(scratch, name).rename(folder)
+    return folder
+
+
+def from_pypi(name: str, version: str, source: bool = False) -> Path:
+    """The contents of the wheel, or of the source archive."""
+
+    def unpack(scratch: Path, folder: Path) -> None:
+        kind = "--no-binary" if source else "--only-binary"
+        pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", str(scratch)]
+        subprocess.run([*pip, kind, name, f"{name}=={version}"], check=True)
+        (archive,) = scratch.iterdir()
+        if source:
+            shutil.unpack_archive(archive, scratch / "all", filter="data")
+            next((scratch / "all").iterdir()).rename(folder)
+        else:
+            shutil.unpack_archive(archive, folder, "zip")
+
+    return _once(f"{name}-{version}", unpack)
+
+
+def from_debian(name: str) -> Path:
+    """The root under which the package's files lie."""
+
+    def unpack(scratch: Path, folder: Path) -> None:
+        subprocess.run(["apt-get", "-qq", "download", name], cwd=scratch, check=True)
+        subprocess.run(["dpkg-deb", "-x", *scratch.iterdir(), folder], check=True)
+
+    return _once(name, unpack)
