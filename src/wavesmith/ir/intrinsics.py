@@ -28,6 +28,8 @@ UNKNOWN: Final = op.EFFECTS
 COPIES_AND_FILLS: Final = frozenset(
     ["llvm.memcpy", "llvm.memcpy.inline", "llvm.memmove", "llvm.memset", "llvm.memset.inline"]
 )
+# What `llvm.read_register` can read: parts of the mask of active lanes, as first lane and bits.
+LANE_REGISTERS: Final = {"exec": (0, 64), "exec_lo": (0, 32), "exec_hi": (32, 32)}
 
 
 def _scaled_pairs(patterns: str, wide_types: str = "f32 f16 bf16") -> str:

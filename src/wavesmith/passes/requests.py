@@ -198,7 +198,7 @@ def _sees_lanes(module: Module, root: Function) -> bool:
             if call.op == op.ASM:
                 assert call.site is not None
                 sees = re.search(_LANES_IN_ASSEMBLY, f"{name} {call.site.constraints}") is not None
-            elif name.startswith("llvm.amdgcn."):
+            elif name.startswith(("llvm.amdgcn.", "llvm.read_register")):
                 is_shared = call.flags & op.CONVERGENT != 0 and not name.startswith(_ONLY_ORDER)
                 sees = is_shared or name.startswith(_COUNT_LANES)
             else:

@@ -176,6 +176,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (buffers.lower_make_resource, "amdgcn.make.buffer.rsrc"),
     (cross_lane.lower_lane_count, "amdgcn.mbcnt.lo amdgcn.mbcnt.hi"),
     (cross_lane.lower_ballot, "amdgcn.ballot"),
+    (cross_lane.lower_read_register, "read_register"),
     (cross_lane.lower_inverse_ballot, "amdgcn.inverse.ballot"),
     (cross_lane.lower_compared_ballot, "amdgcn.icmp amdgcn.fcmp"),
     (arguments.lower_pointer, " ".join(arguments.POINTERS)),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.intrinsics import LANE_REGISTERS
 from wavesmith.sim.interpreter.integers import BINARY, compare
 from wavesmith.sim.interpreter.lanes import (
     CERTAIN,
@@ -144,9 +145,20 @@ def _ballot(step: Step) -> Lanes:
         predicate = _ICMP_PREDICATES[step.constant(2)]
         first, second = [a.signed if predicate & op.SIGNED else a.bits for a in step.args[:2]]
         votes = compare(first, second, predicate)
-    weights = np.where(votes[:, 0] & step.active, 1 << lane_numbers(step).astype(object), 0)
-    masks = _to_every_lane(step, _by_wave(step, weights).sum(axis=1))
-    return wrapped(step.type, masks).tainted(_wave_taint(step))
+    return wrapped(step.type, _lane_masks(step, votes[:, 0])).tainted(_wave_taint(step))
+
+
+def _lane_masks(step: Step, votes: Array) -> Array:
+    weights = np.where(votes & step.active, 1 << lane_numbers(step).astype(object), 0)
+    return _to_every_lane(step, _by_wave(step, weights).sum(axis=1))
+
+
+@meaning("read_register")
+def _read_register(step: Step) -> Lanes:
+    name = step.value.args[0].symbol
+    if name not in LANE_REGISTERS:
+        raise step.unsupported(f"reading the register '{name}'")
+    return wrapped(step.type, _lane_masks(step, step.active) >> LANE_REGISTERS[name][0])
 
 
 @meaning("amdgcn.inverse.ballot")

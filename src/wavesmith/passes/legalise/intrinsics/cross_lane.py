@@ -6,6 +6,7 @@ from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
+from wavesmith.ir.intrinsics import LANE_REGISTERS
 from wavesmith.ir.types import FLOATING, I1, I32, LOCAL, VECTOR, integer, struct
 from wavesmith.ir.values import Access, CallSite, Function, Value
 from wavesmith.passes.legalise import calls, parts
@@ -179,6 +180,15 @@ def ballot(context: Context, condition: Value, bits: int) -> Value:
 
 def lower_ballot(context: Context, source: Value, args: list[Value]) -> Value:
     return ballot(context, args[0], source.type.scalar.bits)
+
+
+def lower_read_register(context: Context, source: Value, args: list[Value]) -> Value:
+    build, name = context.build, source.args[0].symbol
+    first, bits = LANE_REGISTERS.get(name, (0, 0))
+    if not bits or source.type is not integer(bits):
+        raise context.unsupported(f"{source.symbol} of '{name}' as {source.type.text}")
+    active = ballot(context, build.const(1, 1), first + bits)
+    return build.extract(active, 1) if first else active
 
 
 def lower_inverse_ballot(context: Context, source: Value, args: list[Value]) -> Value:
