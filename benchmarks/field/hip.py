@@ -39,6 +39,23 @@ def _controls(target: str) -> bytes:
     return output(["opt-22", "-f"], "\n".join(lines).encode())
 
 
+def rocm() -> Path:
+    """The folder that holds include/hip and the device libraries."""
+    if not all(map(shutil.which, ("clang-22", "llc-22", "ld.lld-22"))):
+        sys.exit("this needs Debian's packages llvm-22, clang-22 and lld-22")
+    return from_pypi("triton", "3.5.1") / "triton/backends/amd"
+
+
+def clang_flags(target: str) -> list[str]:
+    """What clang needs to read HIP, for the host or the device."""
+    return [
+        *("-x", "hip", "-std=c++17", "-w", f"--offload-arch={target}", "-nogpulib"),
+        *(f"--rocm-path={rocm()}", "--hip-version=6.2.41134", "-D__HIP_PLATFORM_AMD__"),
+        # ROCm 6.2's headers read this, and clang no longer defines it.
+        f"-D__AMDGCN_WAVEFRONT_SIZE={get_target(target).wave_size}",
+    ]
+
+
 def device_ir(source: str, target: str, flags: Sequence[str] = ()) -> str:
     """The module after `-O3`, with the device libraries linked in.
 
@@ -48,21 +65,13 @@ def device_ir(source: str, target: str, flags: Sequence[str] = ()) -> str:
     kept = CACHE / "hip" / target / f"{key}.ll"
     if kept.exists():
         return kept.read_text()
-    if not all(map(shutil.which, ("clang-22", "llc-22", "ld.lld-22"))):
-        sys.exit("this needs Debian's packages llvm-22, clang-22 and lld-22")
-    rocm = from_pypi("triton", "3.5.1") / "triton/backends/amd"
     kept.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
         controls, module = Path(scratch, "controls.bc"), Path(scratch, "module.ll")
         controls.write_bytes(_controls(target))
-        command = [
-            *("clang-22", "-x", "hip", "-std=c++17", "-O3", "-w", f"--offload-arch={target}"),
-            *("--offload-device-only", "-nogpulib", "-fuse-cuid=none", "-S", "-emit-llvm"),
-            *(f"--rocm-path={rocm}", "--hip-version=6.2.41134", "-D__HIP_PLATFORM_AMD__"),
-            # ROCm 6.2's headers read this, and clang no longer defines it.
-            f"-D__AMDGCN_WAVEFRONT_SIZE={get_target(target).wave_size}",
-        ]
-        for library in (rocm / "lib/ocml.bc", rocm / "lib/ockl.bc", controls):
+        command = ["clang-22", *clang_flags(target), "-O3", "--offload-device-only"]
+        command += ["-fuse-cuid=none", "-S", "-emit-llvm"]
+        for library in (rocm() / "lib/ocml.bc", rocm() / "lib/ockl.bc", controls):
             command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
         output([*command, *flags, "-", "-o", str(module)], source.encode())
         module.rename(kept)

@@ -1,5 +1,0 @@
-"""To come."""
-
-from benchmarks.field.cases import Recipe
-
-RECIPES: list[Recipe] = []
