@@ -105,31 +105,6 @@ def test_waiting_at_a_barrier_that_was_not_signalled():
         launch(kernel("s_barrier_wait -1", "gfx1201"))
 
 
-def cycles(body, items=64):
-    return launch(kernel(body), np.zeros(1), items=items, group=64).cycles
-
-
-LOAD = "s_load_dword s4, s[16:17];"
-WORK = "v_add_f32 v1, v1, v1;" * 10
-
-
-def test_cycles_follow_issue_rates():
-    assert cycles(WORK) - cycles("") == 40
-    assert cycles("v_exp_f32 v1, v1") - cycles("") == 16
-
-
-def test_work_between_a_load_and_its_wait_is_free():
-    assert (
-        cycles(f"{LOAD} {WORK} s_waitcnt 0")
-        == cycles(f"{LOAD} s_waitcnt 0")
-        == cycles(f"{LOAD} s_waitcnt 0; {WORK}") - 40
-    )
-
-
-def test_many_waves_are_bound_by_the_busiest_unit():
-    assert cycles(WORK * 10, items=64 * 400) == 400 * 100  # four SIMDs, four cycles each
-
-
 def test_the_report_counts_each_waves_instructions():
     report = launch(
         kernel(f"{WAVE} s_cmp_eq_u32 s4, 0; s_cbranch_scc1 done; s_nop 0; done:"), items=192

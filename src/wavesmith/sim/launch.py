@@ -1,6 +1,5 @@
 """`wavesmith.run`: one launch of a kernel on the emulator."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -10,10 +9,8 @@ import numpy as np
 import numpy.ma  # or `np.unique` imports it, which a fork would not await
 
 from wavesmith.codeobject.code import CodeObject
-from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.sim.emulator import timing
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.dispatcher import Dispatcher
 from wavesmith.sim.emulator.faults import Fault
@@ -23,6 +20,8 @@ from wavesmith.sim.emulator.program import Program
 from wavesmith.sim.emulator.residents import Finding
 from wavesmith.sim.emulator.trace import write_trace
 from wavesmith.sim.grid import Grid, Local, Pointer
+from wavesmith.sim.timing.launch import Timing
+from wavesmith.sim.timing.profile import Profile
 
 __all__ = ["STEP_LIMIT", "Fault", "Finding", "Local", "Report", "run"]
 
@@ -34,11 +33,12 @@ class Report:
     """What a launch did."""
 
     instructions: int  # summed over the waves
-    cycles: int  # by the model in `emulator.timing`
+    cycles: int  # by the model in `sim.timing`
     waves: int
     counts: dict[int, int]  # by address in the code object: how often waves ran that instruction
     findings: tuple[Finding, ...]
     output: str = ""  # what the kernel printed, through hostcalls
+    profile: Profile | None = None  # if it was asked for
 
 
 @lru_cache(maxsize=32)
@@ -55,12 +55,6 @@ def _spans(groups: Sequence[int], count: int) -> list[range]:
     return list(map(range, starts, stops))
 
 
-def _waves_at_once(dispatch: Dispatch) -> int:
-    kernel = dispatch.kernel
-    needs = kernel.fields["next_free_vgpr"], kernel.sgprs or 0, dispatch.lds_bytes
-    return timing.SIMDS * occupancy(kernel.target, *needs, dispatch.grid.group_items)
-
-
 @interruptible
 def run(
     code: CodeObject,
@@ -74,6 +68,8 @@ def run(
     reachable: Sequence[Pointer] = (),
     groups: Sequence[int] | None = None,
     find_races: bool = False,
+    profile: bool = False,
+    steady: bool = False,
     step_limit: int = STEP_LIMIT,
     trace: TextIO | None = None,
     progress: Callable[[float], None] | None = None,
@@ -84,7 +80,8 @@ def run(
     instructions run and no wave ends. `trace` gets a line for each instruction. `reachable` has the
     buffers that are no arguments, which the kernel finds by their addresses. With `groups`, only
     the work-groups of those numbers run; x counts fastest. `progress` is told now and then what
-    share of the waves has ended.
+    share of the waves has ended. With `profile`, the report says where the cycles go. With
+    `steady`, they are those that the launch would take as a part of a far larger one.
     """
     if not isinstance(code, CodeObject) or not isinstance(kernel, str):
         raise Error("run takes a code object from compile, load or assemble, then a kernel's name")
@@ -95,23 +92,20 @@ def run(
     dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds, reachable)
     observer = partial(write_trace, trace) if trace else None
     spans = [range(grid.groups)] if groups is None else _spans(groups, grid.groups)
-    dispatcher = Dispatcher(program, dispatch, spans, find_races, step_limit, observer)
+    timing = Timing(program, dispatch, spans, steady)
+    dispatcher = Dispatcher(
+        program, dispatch, spans, find_races, step_limit, timing.recorder, observer
+    )
     findings: dict[tuple[int, ...], Finding] = {}
-    waves = slowest = wave_cycles = 0
+    waves = 0
     with np.errstate(all="ignore"):
         for residents in dispatcher.run():
             waves += int(residents.barriers.existing.sum())
-            slowest = max(slowest, int(residents.delays.max()))
-            wave_cycles += int(residents.delays.sum())
             findings = residents.findings | findings
             if progress:
                 progress(waves / (grid.groups * residents.waves_per_group))
 
     counts = {address - CODE_BASE: count for address, count in dispatcher.counts.items()}
-    busy: dict[str, float] = defaultdict(float)
-    for address, count in dispatcher.counts.items():
-        cost = program.reached[address].cost
-        busy[cost.unit] += count * cost.busy
-    cycles = max(slowest, wave_cycles / _waves_at_once(dispatch), *busy.values())
-    found = tuple(findings.values())
-    return Report(sum(counts.values()), round(cycles), waves, counts, found, dispatch.output)
+    instructions, found = sum(counts.values()), tuple(findings.values())
+    cycles, details = timing.results(instructions, profile)
+    return Report(instructions, cycles, waves, counts, found, dispatch.output, details)

@@ -62,12 +62,6 @@ class Parameters:
         self.setreg_states = since(gfx6=1, gfx8=2, gfx10=0)
         self.store_data_states = since(gfx6=0, gfx7=1, gfx9_4=2, gfx10=0)
 
-        # Issue rates, for the cycle estimate.
-        self.issue_cycles = since(gfx6=4, gfx10=1)  # from one of a wave's turns to its next
-        self.simd_lanes = since(gfx6=16, gfx10=32)
-        self.multiply_slowdown = since(gfx6=4, gfx90a=1, gfx10=4)  # of 32-bit integers
-        self.double_slowdown = since(gfx6=4, gfx90a=1, gfx10=16)
-
         # Latencies, for the scheduler, in issue slots. They only have to rank what to do early.
         self.valu_latency = since(gfx6=1, gfx10=3)
         self.packed_latency = since(gfx6=1, gfx9_4=2, gfx10=3)

@@ -50,6 +50,7 @@ class Atomic:
         def run(waves: Waves) -> None:
             pieces, operands = locate(waves), [read(waves) for read in readers]
             residents = waves.residents
+            waves.touched.append((pieces, self.width))
             old = np.zeros(waves.size, f"u{self.width}")
             for piece in pieces:
                 require_alignment(piece.offsets, piece.lanes, self.width)

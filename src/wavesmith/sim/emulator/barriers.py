@@ -26,7 +26,7 @@ def arrive(waves: Waves) -> None:
     barriers.reached[waves.ids] += 1
     barriers.addresses[waves.ids] = waves.at
     barriers.visitors.setdefault(waves.at, np.zeros(len(barriers.live), bool))[waves.ids] = True
-    barriers.times[waves.ids] = waves.clock + waves.residents.delays[waves.ids]
+    barriers.times[waves.ids] = waves.clock
 
 
 def may_pass(waves: Waves) -> Array:
@@ -38,10 +38,9 @@ def may_pass(waves: Waves) -> Array:
 
 def let_pass(waves: Waves) -> None:
     ids, residents = waves.ids, waves.residents
-    barriers, delays = residents.barriers, residents.delays
+    barriers = residents.barriers
     barriers.passed[ids] += 1
-    complete = _in_group(waves, barriers.times).max(axis=1)
-    delays[ids] = np.maximum(delays[ids], complete - waves.clock)
+    waves.clock = max(waves.clock, int(_in_group(waves, barriers.times).max()))
     members = _in_group(waves, np.arange(len(barriers.live)))
     met = barriers.reached[members] == barriers.reached[ids, None]
     elsewhere = met & (barriers.addresses[members] != barriers.addresses[ids, None])

@@ -15,7 +15,6 @@ from wavesmith.sim.emulator.waves import (
     ENDED,
     Scalar,
     Waves,
-    collapse,
     combine,
     uniform,
 )
@@ -111,10 +110,11 @@ def _counts(site: Site) -> list[tuple[int, int]]:
 def _wait(site: Site) -> Action:
     capacities = site.counter_names.capacities
     counts = [(counter, count) for counter, count in _counts(site) if count < capacities[counter]]
+    site.awaited = counts
 
     def run(waves: Waves) -> None:
         for counter, count in counts:
-            waves.clock = max(waves.clock, waves.counters.wait(counter, count))
+            waves.counters.wait(counter, count)
 
     return run
 
@@ -148,12 +148,12 @@ def _message(site: Site) -> Action:
 
 
 def _read_clock(site: Site) -> Action:
-    """The time instructions give modelled cycles, and so does every message that has an answer."""
+    """The time instructions give the waves' clock, and so does every message that has an answer."""
     write = site.scalar_result(site.inst.operands[0], site.inst.dwords(0))
     issue = _message(site)
 
     def run(waves: Waves) -> None:
-        write(waves, collapse((waves.clock + waves.residents.delays[waves.ids]).tolist()))
+        write(waves, waves.clock)
         issue(waves)
 
     return run

@@ -35,7 +35,6 @@ class Outstanding(NamedTuple):
 
     registers: int  # a bit set of operand numbers; see also `writes_to`
     order: int
-    ready: int  # the cycle at which the timing model has it complete
     address: int  # of its instruction
     fill: int = 0  # of a load direct to LDS: its number in `Residents.lds_fills`
 
@@ -88,25 +87,22 @@ class Counters:
         queue[-1] = queue[-1]._replace(registers=FILLS_LDS, fill=fill)
         self.pending |= FILLS_LDS
 
-    def wait(self, counter: int, allowed: int) -> int:
-        """Retire what this count proves complete. Returns the cycle at which the last one was."""
+    def wait(self, counter: int, allowed: int) -> None:
+        """Retire what this count proves complete."""
         queue = self.queues[counter]
         if not queue:
-            return 0
-        kept, later, ready = [], [0, 0, 0], 0
+            return
+        kept, later = [], [0, 0, 0]
         for operation in reversed(queue):
             if later[operation.order] < allowed:
                 kept.append(operation)
                 later[operation.order] += operation.order != UNORDERED
-            elif operation.ready > ready:
-                ready = operation.ready
         self.queues[counter] = kept[::-1]
         pending = 0
         for queue in self.queues:
             for operation in queue:
                 pending |= operation.registers
         self.pending = pending
-        return ready
 
     def signature(self) -> list[list[tuple[int, int]]]:
         """Equal for two waves that any run of waits would treat alike."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.codeobject.occupancy import least_waves, vgpr_budget
+from wavesmith.codeobject.occupancy import groups_per_unit, least_waves, vgpr_budget
 from wavesmith.errors import Error
 from wavesmith.sim.emulator import memory
 from wavesmith.sim.emulator.hostcalls import Hostcalls
@@ -72,6 +72,12 @@ class Dispatch:
     def output(self) -> str:
         """What the kernel has printed."""
         return "".join(self.hostcalls.printed) if self.hostcalls else ""
+
+    @property
+    def groups_per_unit(self) -> int:
+        kernel = self.kernel
+        needs = kernel.fields["next_free_vgpr"], kernel.sgprs or 0, self.lds_bytes
+        return groups_per_unit(kernel.target, *needs, self.grid.group_items)
 
     def _error(self, message: str) -> Error:
         return Error(f"kernel '{self.kernel.name}' {message}")

@@ -8,7 +8,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NoReturn
 
-from wavesmith.codeobject.occupancy import groups_at_once
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.global_races import GlobalRaces
 from wavesmith.sim.emulator.program import Program
@@ -36,6 +35,7 @@ class Dispatcher:
         groups: list[range],
         find_races: bool,
         step_limit: int,
+        recorder: Observer,
         observer: Observer | None,
     ) -> None:
         self.program = program
@@ -43,13 +43,15 @@ class Dispatcher:
         self.unstarted = deque(groups)
         self.find_races = find_races
         self.step_limit = step_limit
-        self.observer = observer
+        self.observers = recorder, observer
         self.counts: dict[int, int] = defaultdict(int)  # how many waves ran each address
         self.batches: list[Scheduler] = []
         self.batch_size = _batch_size(dispatch, find_races)
         kernel, grid = dispatch.kernel, dispatch.grid
-        needs = kernel.fields["next_free_vgpr"], kernel.sgprs or 0, dispatch.lds_bytes
-        self.capacity = groups_at_once(kernel.target, *needs, grid.group_items)
+        units = (
+            kernel.target.compute_units if kernel.target.cu_mode else kernel.target.multiprocessors
+        )
+        self.capacity = units * dispatch.groups_per_unit
         watched = find_races and grid.groups > 1
         self.global_races = GlobalRaces(kernel.target, grid.groups) if watched else None
 
@@ -95,7 +97,7 @@ class Dispatcher:
             )
             started.append(
                 Scheduler(
-                    self.program, start(residents), self.counts, self.step_limit, self.observer
+                    self.program, start(residents), self.counts, self.step_limit, *self.observers
                 )
             )
         self.batches += started

@@ -16,6 +16,7 @@ from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.target.features import Feature
 
 _MOST_ITEMS = 1024
+_PRELOAD_PROLOGUE = 256  # bytes of code that load the arguments where the firmware does not
 _MODE_FIELDS = {
     "float_round_mode_32": 1 << mode.ROUNDING_SHIFT,
     "float_round_mode_16_64": 4 << mode.ROUNDING_SHIFT,
@@ -46,7 +47,6 @@ class LoadedKernel:
         self.code = code
         self.name = name
         self.target = kernel.target
-        self.entry = kernel.entry
         self.descriptor_address = kernel.descriptor_address
 
         self.image = bytes(code.image(CODE_BASE))
@@ -58,6 +58,8 @@ class LoadedKernel:
         self.read_only_bytes = min(writable, default=len(self.image))
 
         self.fields = fields = defaultdict(int, kernel.descriptor)  # 0 for what the processor lacks
+        skipped = _PRELOAD_PROLOGUE if fields["user_sgpr_kernarg_preload_length"] else 0
+        self.start = CODE_BASE + kernel.entry + skipped  # where its waves do
         self.mode = sum(fields[field] * unit for field, unit in _MODE_FIELDS.items())
         self.lds_bytes = fields["group_segment_fixed_size"]
         self.scratch_bytes = fields["private_segment_fixed_size"]

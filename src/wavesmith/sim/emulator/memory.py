@@ -20,10 +20,10 @@ from wavesmith.sim.semantics.table import Array
 SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48
 _MANY_LANES = 1024
-_SLOT_BITS = 36
+SLOT_BITS = 36
 _BASE = attrgetter("base")
-CODE_BASE = 1 << _SLOT_BITS
-SCRATCH_BASE = (2 << _SLOT_BITS) + 0xFFFF0000
+CODE_BASE = 1 << SLOT_BITS
+SCRATCH_BASE = (2 << SLOT_BITS) + 0xFFFF0000
 SCRATCH_OFFSET = 0x7FFF0000  # before GFX9, flat accesses find scratch by this 32-bit offset instead
 
 
@@ -148,23 +148,25 @@ class AddressSpace:
         self._regions: dict[int, Region] = {}  # by slot
         self._pinned: list[Region] = []  # in the order of their given addresses
         self._pinned_slots: set[int] = set()
-        self._slots = SCRATCH_BASE >> _SLOT_BITS
+        self._slots = SCRATCH_BASE >> SLOT_BITS
+        self.size = 0  # of all that was allocated
         self.changes = 0  # counts the instructions that may have changed any of it
 
     def place(self, name: str, data: Array, base: int) -> Region:
-        region = self._regions[base >> _SLOT_BITS] = Region(name, data, base)
+        region = self._regions[base >> SLOT_BITS] = Region(name, data, base)
         return region
 
     def allocate(self, name: str, array: Array, address: int = 0) -> int:
         """The array's address. Unless a `Pointer` gives it, it is gigabytes from any other."""
         data = array.reshape(-1).view(np.uint8)
+        self.size += len(data)
         if address >= BUFFER_ALIGNMENT:
             self._pin(Region(name, data, address))
             return address
         self._slots += 1
         while self._slots in self._pinned_slots:
             self._slots += 1
-        middle = (self._slots << _SLOT_BITS) + (1 << _SLOT_BITS - 1)
+        middle = (self._slots << SLOT_BITS) + (1 << SLOT_BITS - 1)
         base = middle - (array.nbytes // 2 & -BUFFER_ALIGNMENT)
         return self.place(name, data, base + address).base
 
@@ -174,7 +176,7 @@ class AddressSpace:
             raise Error(f"{region.name} cannot lie at {region.base:#x}, beyond global memory")
         if not region.size:
             return
-        slots = range(region.base >> _SLOT_BITS, (end - 1 >> _SLOT_BITS) + 1)
+        slots = range(region.base >> SLOT_BITS, (end - 1 >> SLOT_BITS) + 1)
         position = bisect(self._pinned, region.base, key=_BASE)
         neighbours = self._pinned[max(position - 1, 0) : position + 1]
         others = [each for each in neighbours if region.base - each.size < each.base < end]
@@ -186,10 +188,10 @@ class AddressSpace:
 
     def region_at(self, address: int, lane: int | None) -> Region:
         """The region that the address is in, or has strayed from."""
-        if region := self._regions.get(address >> _SLOT_BITS):
+        if region := self._regions.get(address >> SLOT_BITS):
             return region
         after = bisect(self._pinned, address, key=_BASE)
-        if not after or address - self._pinned[after - 1].base >> _SLOT_BITS:
+        if not after or address - self._pinned[after - 1].base >> SLOT_BITS:
             raise Violation(f"address {address % 2**64:#x} is in no buffer", lane)
         return self._pinned[after - 1]
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from functools import lru_cache
 
 from wavesmith.mc.decoder import decode
-from wavesmith.sim.emulator import timing
 from wavesmith.sim.emulator.binding import bind
 from wavesmith.sim.emulator.budget import Budget
 from wavesmith.sim.emulator.counters import writes_to
@@ -13,8 +12,10 @@ from wavesmith.sim.emulator.loader import LoadedKernel
 from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.sim.emulator.site import Site
 from wavesmith.sim.emulator.waves import Waves
+from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 
+ACCESSES = Flag.LDS | Flag.VMEM | Flag.SMEM
 _SIZES = (4, 8, 12, 16)
 _MOST_SHARED_STEPS = 20_000
 
@@ -22,13 +23,12 @@ _MOST_SHARED_STEPS = 20_000
 class Step:
     """One instruction, ready to run."""
 
-    __slots__ = ("cost", "cycles", "run", "site", "size", "touches")
+    __slots__ = ("is_recorded", "run", "site", "size", "touches")
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.size = site.inst.size()
-        self.cost = timing.cost(site.inst, site.target)
-        self.cycles = self.cost.issue
+        self.is_recorded = bool(site.flags & (Flag.BRANCH | ACCESSES))  # for the timing model
         self.run = bind(site)
         self.touches = site.reads | site.writes | writes_to(site.writes)
 

@@ -95,6 +95,7 @@ def _load(site: Site) -> Action:
         residents, place = waves.residents, locate(waves)
         value = combine(fetch, residents.memory, *place)
         residents.global_reads += 1
+        waves.scalar_address = place[0]
         if residents.global_races:
             _note(waves, *place, access)
         write(waves, value)

@@ -14,6 +14,7 @@ from wavesmith.sim.emulator.faults import Fault, Violation
 from wavesmith.sim.emulator.program import Program, Step
 from wavesmith.sim.emulator.repetition import Repetition
 from wavesmith.sim.emulator.waves import AT_BARRIER, ENDED, POLLING, RUNNING, Diverged, Waves
+from wavesmith.target.timings import timings_of
 
 Observer = Callable[[Waves, Step], None]
 _TURN = 4096  # instructions
@@ -36,6 +37,7 @@ class Scheduler:
         first: Waves,
         counts: dict[int, int],
         step_limit: int,
+        recorder: Observer,
         observer: Observer | None,
     ) -> None:
         self.program = program
@@ -43,6 +45,7 @@ class Scheduler:
         self.sets = [first]
         self.counts = counts
         self.step_limit = self.steps_left = step_limit
+        self.recorder = recorder  # of each branch and each access
         self.observer = observer
         self.waiting_since = -1  # the memory's `changes`, when these waves began to wait for more
         self.is_stuck = False  # they are proved to do nothing else
@@ -117,13 +120,12 @@ class Scheduler:
         if waves.state != ENDED:
             return [waves]
         waves.residents.barriers.live[waves.ids] = False
-        waves.residents.delays[waves.ids] += waves.clock
         self.steps_left = self.step_limit
         return []
 
     def _advance(self, waves: Waves, stop: int, most: int) -> None:
         program, counts, observer = self.program, self.counts, self.observer
-        counters, count = waves.counters, waves.count
+        counters, count, turn = waves.counters, waves.count, timings_of(self.residents.target).turn
         end = waves.age + min(most, self.steps_left // count)
         if end == waves.age:
             waves.at = waves.pc
@@ -142,7 +144,9 @@ class Scheduler:
                 if counters.pending & step.touches:
                     step.site.check_waits(waves)
                 step.run(waves)
-                waves.clock += step.cycles
+                if step.is_recorded:
+                    self.recorder(waves, step)
+                waves.clock += turn
                 waves.age += 1
                 counts[waves.at] += count
                 if observer:

@@ -51,6 +51,8 @@ class Site:
         self.reads = 0  # bit sets of operand numbers
         self.writes = 0
         self.order = UNORDERED  # of a load that may overwrite the result of an earlier one
+        self.counted: list[tuple[int, int]] = []  # the counters that it goes on, with its order
+        self.awaited: list[tuple[int, int]] = []  # those that it waits for, with the count allowed
 
     def variant(self, inst: Inst) -> "Site":
         """Another instruction in this one's place."""

@@ -8,7 +8,7 @@ import numpy as np
 from wavesmith.sim.emulator.buffers import scratch_descriptor
 from wavesmith.sim.emulator.counters import Counters, counter_names
 from wavesmith.sim.emulator.dispatch import Dispatch
-from wavesmith.sim.emulator.memory import CODE_BASE, SCRATCH_BASE, SCRATCH_OFFSET, garbage
+from wavesmith.sim.emulator.memory import SCRATCH_BASE, SCRATCH_OFFSET, garbage
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.emulator.segments import flat_scratch, scratch_offsets
 from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
@@ -17,7 +17,6 @@ from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import AGPR0, EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
 
-_PRELOAD_PROLOGUE = 256  # bytes of code that load the arguments where the firmware does not
 _ID_BITS = 10
 _GRID_YZ_VALID = 1 << 30
 
@@ -107,7 +106,6 @@ def start(residents: Residents) -> Waves:
     kernel, ids = residents.kernel, np.flatnonzero(residents.barriers.existing)
     counters = Counters(counter_names(residents.target).capacities)
     waves = Waves(residents, ids, _scalars(residents, ids), _vectors(residents, ids), counters)
-    skipped = _PRELOAD_PROLOGUE if kernel.fields["user_sgpr_kernarg_preload_length"] else 0
-    waves.at = waves.pc = CODE_BASE + kernel.entry + skipped
+    waves.at = waves.pc = kernel.start
     waves.mode = kernel.mode
     return waves

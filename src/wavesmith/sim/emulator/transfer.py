@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavesmith.sim.emulator import counters, timing
+from wavesmith.sim.emulator import counters
 from wavesmith.sim.emulator.access import READS, WRITES, Access, store_access
 from wavesmith.sim.emulator.counters import EXPORTS, LOADS, MEMORY_ORDER, Outstanding
 from wavesmith.sim.emulator.faults import unsupported
@@ -52,12 +52,11 @@ class Format(NamedTuple):
 
 def issuer(site: Site, orders: list[tuple[int, int]]) -> Action:
     """Puts the instruction on each counter of `orders`, in its order. Bind its results first."""
-    results, latency = site.writes, timing.latency(site.flags)
+    results, site.counted = site.writes, orders
 
     def issue(waves: Waves) -> None:
-        ready = waves.clock + latency
         for counter, order in orders:
-            waves.counters.issue(counter, Outstanding(results, order, ready, waves.at))
+            waves.counters.issue(counter, Outstanding(results, order, waves.at))
 
     return issue
 
@@ -81,7 +80,7 @@ def memory_issuer(site: Site) -> Action:
 
     def issue_with_export(waves: Waves) -> None:
         issue(waves)
-        waves.counters.issue(EXPORTS, Outstanding(held, MEMORY_ORDER, 0, waves.at))
+        waves.counters.issue(EXPORTS, Outstanding(held, MEMORY_ORDER, waves.at))
 
     return issue_with_export
 
@@ -96,6 +95,7 @@ def in_turn(actions: list[Action]) -> Action:
 
 def gather(waves: Waves, pieces: list[Piece], width: int, access: Access = READS) -> Array:
     """An element of `width` bytes for every lane."""
+    waves.touched.append((pieces, width))
     if waves.residents.finds_races:
         note_access(waves, pieces, width, access)
     if len(pieces) == 1 and pieces[0].lanes is None:
@@ -113,6 +113,7 @@ def gather(waves: Waves, pieces: list[Piece], width: int, access: Access = READS
 
 
 def scatter(waves: Waves, pieces: list[Piece], data: Array, access: Access = WRITES) -> None:
+    waves.touched.append((pieces, data.itemsize))
     if waves.residents.finds_races:
         note_access(waves, pieces, data.itemsize, access, data)
     for piece in pieces:

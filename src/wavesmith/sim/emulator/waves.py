@@ -14,6 +14,7 @@ import numpy as np
 
 from wavesmith.lazy import cached_property
 from wavesmith.sim.emulator.counters import Counters
+from wavesmith.sim.emulator.memory import Piece
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.semantics.table import Array, Function
 from wavesmith.target.registers import EXEC
@@ -102,7 +103,10 @@ class Waves:
         self.pc = 0  # and of the next
         self.mode = 0  # the MODE register
         self.state = RUNNING
-        self.clock = 0  # modelled cycles; `Residents.delays` has what each wave adds to it
+        self.clock = 0  # what a kernel reads as the time: it counts turns to issue
+        self.touched: list[tuple[list[Piece], int]] = []  # by this instruction, and how wide
+        self.scalar_address: Scalar = 0  # of the last scalar load
+        self.trail: Any = None  # the recorder's, of this set
         self.age = 0  # instructions run
         self.active: Array | None = None  # `exec` as booleans; None while every lane is on
         self.factors: dict[Any, tuple[list[Array], Array]] = {}  # the matrix unit's
@@ -198,8 +202,7 @@ class Waves:
 
     def join(self, others: list["Waves"]) -> "Waves":
         parts = [self, *others]
-        for part in others:
-            self.residents.delays[part.ids] += part.clock - self.clock
+        self.clock = max(part.clock for part in parts)
         counts = [part.count for part in parts]
         scalars = [
             _joined(values, counts) for values in zip(*[p.scalars for p in parts], strict=True)

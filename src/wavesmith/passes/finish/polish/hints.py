@@ -13,6 +13,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import VGPR0
+from wavesmith.target.timings import timings_of
 
 _CLAUSE_KIND: Final = Flag.SMEM | Flag.VMEM | Flag.LOADS | Flag.STORES
 _LONGEST_CLAUSE: Final = 32
@@ -24,10 +25,6 @@ _SALU_CYCLE: Final = 9
 _VALU_REACH: Final = 4
 _TRANS_REACH: Final = 3
 _LONGEST_SKIP: Final = 5
-# Estimates of the issue cycles after which a result is there anyway.
-_VALU_LATENCY: Final = 5
-_TRANS_LATENCY: Final = 10
-_SALU_LATENCY: Final = 2
 
 _DEALLOCATE_VGPRS: Final = 3  # a message
 
@@ -83,6 +80,7 @@ class _Producer:
 class _Delays:
     def __init__(self, target: Target) -> None:
         self.target = target
+        self.timings = timings_of(target)
         self.cycle = 0
         self.vector: list[_Producer] = []  # the latest last
         self.transcendental: list[_Producer] = []
@@ -134,12 +132,13 @@ class _Delays:
                 return
 
     def _record(self, operation: Operation) -> None:
+        timings, cycle = self.timings, self.cycle
         if operation.flags & Flag.TRANSCENDENTAL and operation.flags & Flag.VALU:
-            self.transcendental.append(_Producer(operation, self.cycle + _TRANS_LATENCY))
+            self.transcendental.append(_Producer(operation, cycle + timings.transcendental_latency))
         elif operation.flags & Flag.VALU:
-            self.vector.append(_Producer(operation, self.cycle + _VALU_LATENCY))
+            self.vector.append(_Producer(operation, cycle + timings.vector_latency))
         elif operation.results:
-            self.scalar = [_Producer(operation, self.cycle + _SALU_LATENCY)]
+            self.scalar = [_Producer(operation, cycle + timings.scalar_latency)]
 
 
 def _deallocate_early(function: MachineFunction) -> None:

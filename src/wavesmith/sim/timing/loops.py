@@ -1,0 +1,136 @@
+"""Finds the main loop in what one SIMD ran, and works out its pace, its bounds and a timeline.
+
+Loops are found in the waves' paths, so that anyone's code will do, however it is laid out: when a
+wave comes back to a bundle, all since its last visit there is one round.
+"""
+
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.sim.timing import work
+from wavesmith.sim.timing.profile import UNITS, Loop, Span
+from wavesmith.sim.timing.work import Bundle
+
+_HELD = {
+    work.MATRIX: "matrix",
+    work.LDS: "LDS",
+    work.MEMORY: "memory",
+    work.SCALAR_MEMORY: "memory",
+}
+
+
+class Visit(NamedTuple):
+    """A wave's stall at a bundle or, with no cause, its issue."""
+
+    wave: int
+    bundle: Bundle
+    start: int
+    end: int
+    cause: str
+    done: int = 0  # of an access: when it is complete,
+    demand: dict[str, float] = {}  # and the cycles that it takes of each unit  # noqa: RUF012
+
+
+def _find(visits: list[Visit]) -> tuple[int, set[int]] | None:
+    """The main loop's header and the addresses of its bundles."""
+    stacks: dict[int, dict[tuple[int, ...], int]] = defaultdict(dict)  # the time at each place
+    calls: dict[int, tuple[int, ...]] = defaultdict(tuple)  # a callee's places differ by caller
+    clocks: dict[int, int] = {}
+    weights: Counter[int] = Counter()
+    bodies: dict[int, set[int]] = defaultdict(set)
+    for wave, bundle, start, end, cause, *_ in visits:
+        if cause:
+            continue
+        stack, place = stacks[wave], (bundle.address, *calls[wave])
+        while place in stack:
+            (address, *_), cycles = stack.popitem()
+            weights[bundle.address] += cycles
+            bodies[bundle.address].add(address)
+        stack[place], clocks[wave] = end - clocks.get(wave, start), end
+        if bundle.returns_to:
+            calls[wave] += (bundle.returns_to,)
+        elif calls[wave][-1:] == (bundle.jumps_to,):
+            calls[wave] = calls[wave][:-1]
+    if not weights:
+        return None
+    header = max(weights, key=weights.__getitem__)
+    body: set[int] = set()
+    waiting = [header]
+    while waiting:
+        new = bodies[waiting.pop()] - body
+        body |= new
+        waiting += new
+    return header, body
+
+
+def _spans(visit: Visit) -> Iterator[Span]:
+    wave, bundle, start = visit.wave, visit.bundle, visit.start
+    if visit.cause:
+        yield Span(
+            wave, bundle.sufferers(visit.cause)[0] - CODE_BASE, start, visit.end, visit.cause
+        )
+        return
+    held = _HELD.get(bundle.kind, ""), visit.done or (bundle.matrix and start + bundle.matrix)
+    for address, cycles, cause in bundle.parts:
+        if cycles:
+            yield Span(wave, address - CODE_BASE, start, start + cycles, cause, *held)
+        start, held = start + cycles, ("", 0)
+
+
+def _timeline(visits: list[Visit], header: int) -> tuple[Span, ...]:
+    starts = defaultdict(list)
+    for visit in visits:
+        if visit.bundle.address == header and not visit.cause:
+            starts[visit.wave].append(visit.start)
+    times = next(each for each in starts.values() if len(each) > 1)
+    middle = (len(times) - 1) // 2
+    first, last = times[middle : middle + 2]
+    spans = [s for v in visits if v.start < last and v.end > first for s in _spans(v)]
+    return tuple(
+        Span(s.wave, s.address, max(s.start, first), min(s.end, last), s.cause, s.holds, s.until)
+        for s in sorted(spans, key=lambda span: (span.wave, span.start))
+        if s.start < last and s.end > first
+    )
+
+
+def _settled(inside: list[Visit]) -> tuple[list[Visit], int, int]:
+    """The issues while the most waves are in the loop, how long that lasts, and how many they are.
+
+    A wave's visits follow each other without a gap for as long as it stays in the loop.
+    """
+    changes: Counter[int] = Counter()
+    for visit in inside:
+        changes[visit.start] += 1
+        changes[visit.end] -= 1
+    times = sorted(time for time, change in changes.items() if change)
+    crowds = list(accumulate(changes[time] for time in times))
+    most = max(crowds)
+    cycles = sum(b - a for (a, b), n in zip(pairwise(times), crowds, strict=False) if n == most)
+    issues = [v for v in inside if not v.cause and crowds[bisect(times, v.start) - 1] == most]
+    return issues, cycles, most
+
+
+def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
+    """`sharing` says, of a unit that is not the SIMD's own, how many like SIMDs it serves."""
+    if (found := _find(visits)) is None:
+        return None
+    header, body = found
+    inside = [visit for visit in visits if visit.bundle.address in body]
+    issues = [visit for visit in inside if not visit.cause]
+    rounds = sum(visit.bundle.address == header for visit in issues)
+    demand: Counter[str] = Counter()
+    for visit in issues:
+        demand.update(visit.bundle.demand())
+        demand.update(visit.demand)
+    settled, cycles, waves = _settled(inside)
+    bounds = {name: demand[name] * sharing.get(name, 1) / rounds for name in UNITS}
+    bounds["issue"] = demand["issue"] / waves / rounds
+    pace = cycles * len(issues) / max(len(settled), 1) / rounds
+    bundles = {visit.bundle for visit in issues}
+    addresses = sorted({part.address - CODE_BASE for bundle in bundles for part in bundle.parts})
+    timeline = _timeline(visits, header)
+    return Loop(header - CODE_BASE, tuple(addresses), rounds, waves, pace, bounds, timeline)

@@ -1,0 +1,184 @@
+"""Notes where the waves of some work-groups branch to, and what their accesses touch.
+
+Waves that the emulator runs in step share one `_Trail`, until they part or meet others.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from wavesmith.sim.emulator.memory import SCRATCH_BASE, Piece, among
+from wavesmith.sim.emulator.program import Step
+from wavesmith.sim.emulator.waves import Waves
+from wavesmith.sim.semantics.table import Array
+from wavesmith.sim.timing.blocks import Blocks
+from wavesmith.sim.timing.footprints import ABSENT, combined, in_banks, in_lines
+from wavesmith.sim.timing.work import Bundle, Footprint, Path
+from wavesmith.target.instructions import Flag
+from wavesmith.target.timings import BANK_BYTES, SCALAR_LINE_BYTES, Timings
+
+_LONGEST_RECORD = 50_000  # branches and accesses of one wave
+_MOST_PATTERNS = 4096
+_NOTHING = Footprint(0, 0, [], 1)
+_ONE_LINE = Footprint(0, 0, [0], 0)
+
+
+class _Trail:
+    """For each access it has a base line, and a footprint for each wave at `positions`."""
+
+    def __init__(self, positions: list[int], records: "list[_Record]") -> None:
+        self.positions = positions  # of the recorded waves in their set
+        self.records = records
+        self.room = _LONGEST_RECORD - max([each.length for each in records], default=0)
+        self.targets: list[int] = []
+        self.bases: list[int] = []
+        self.footprints: list[list[Footprint]] = []
+
+
+class _Record:
+    """One wave's trails, with its column in each."""
+
+    def __init__(self) -> None:
+        self.trails: list[tuple[_Trail, int]] = []
+        self.length = 0  # of all but the last
+        self.is_full = False
+
+
+class Recorder:
+    """The emulator calls it after each branch and each access."""
+
+    def __init__(self, timings: Timings, groups: list[int]) -> None:
+        self.timings = timings
+        self.records: dict[int, dict[int, _Record]] = {group: {} for group in groups}
+        self.patterns: dict[tuple[bytes, int, int], list[Footprint]] = {}
+
+    def __call__(self, waves: Waves, step: Step) -> None:
+        trail: _Trail = waves.trail or self._start(waves)
+        flags = step.site.flags
+        if not trail.positions:
+            pass
+        elif flags & Flag.BRANCH:
+            trail.targets.append(waves.pc)
+            if len(trail.targets) + len(trail.bases) >= trail.room:
+                trail.positions = []
+                for record in trail.records:
+                    record.is_full = True
+        else:
+            locate = self._scalar_access if flags & Flag.SMEM else self._vector_access
+            base, footprints = locate(waves, trail.positions, flags)
+            trail.bases.append(base)
+            trail.footprints.append(footprints)
+        waves.touched.clear()
+
+    def _start(self, waves: Waves) -> _Trail:
+        residents, chosen = waves.residents, {}
+        for position, wave in enumerate(waves.ids.tolist()):
+            group, number = divmod(wave, residents.waves_per_group)
+            if (records := self.records.get(residents.groups[group])) is not None:
+                record = records.get(number) or records.setdefault(number, _Record())
+                if not record.is_full:
+                    chosen[position] = record
+                    record.length += sum(
+                        len(t.targets) + len(t.bases) for t, _ in record.trails[-1:]
+                    )
+        trail = waves.trail = _Trail(list(chosen), list(chosen.values()))
+        for column, record in enumerate(trail.records):
+            record.trails.append((trail, column))
+        return trail
+
+    def _scalar_access(
+        self, waves: Waves, positions: list[int], flags: int
+    ) -> tuple[int, list[Footprint]]:
+        address = waves.scalar_address
+        if type(address) is not list:
+            return address // SCALAR_LINE_BYTES, [_ONE_LINE] * len(positions)
+        return 0, [Footprint(0, 0, [address[n] // SCALAR_LINE_BYTES], 0) for n in positions]
+
+    def _vector_access(
+        self, waves: Waves, positions: list[int], flags: int
+    ) -> tuple[int, list[Footprint]]:
+        parts = [
+            self._measure(waves, positions, flags, piece, width)
+            for pieces, width in waves.touched
+            for piece in pieces
+            if len(piece.offsets)
+        ]
+        if not parts:
+            return 0, [_NOTHING] * len(positions)
+        base, footprints = parts[0]
+        for other_base, others in parts[1:]:
+            pairs = zip(footprints, others, strict=True)
+            footprints = [combined(one, other, other_base - base) for one, other in pairs]
+        return base, footprints
+
+    def _measure(
+        self, waves: Waves, positions: list[int], flags: int, piece: Piece, width: int
+    ) -> tuple[int, list[Footprint]]:
+        """A loop repeats a few patterns of addresses, so each is worked out once."""
+        timings, residents = self.timings, waves.residents
+        is_lds = piece.region is residents.lds.region
+        offsets, origin = piece.offsets, piece.region.base
+        if piece.region is residents.scratch.region:
+            offsets, origin = _swizzled(waves, piece, width), SCRATCH_BASE
+        period = BANK_BYTES * width if is_lds else timings.line_bytes
+        base = (origin + offsets.item(0)) // period
+        addresses = offsets + (origin - base * period)
+        if piece.lanes is not None:
+            present, addresses = addresses, np.full(waves.size, ABSENT)
+            addresses[piece.lanes] = present
+        addresses = addresses.reshape(waves.count, -1)
+        if len(positions) < waves.count:
+            addresses = addresses[positions]
+        key = addresses.tobytes(), width, flags * 2 + is_lds
+        if (footprints := self.patterns.get(key)) is None:
+            if len(self.patterns) >= _MOST_PATTERNS:
+                self.patterns.clear()
+            atomic = bool(flags & Flag.ATOMIC)
+            if is_lds:
+                stores = bool(flags & Flag.STORES)
+                footprints = in_banks(timings, addresses, width, stores, atomic)
+            else:
+                footprints = in_lines(timings, addresses, width, atomic)
+            self.patterns[key] = footprints
+        return base, footprints
+
+    def distinct_lines(self) -> int:
+        """Of the vector accesses."""
+        records = [each for group in self.records.values() for each in group.values()]
+        return len(
+            {
+                base + line
+                for trail in {trail for record in records for trail, _ in record.trails}
+                for base, row in zip(trail.bases, trail.footprints, strict=True)
+                for footprint in row
+                if footprint.cycles
+                for line in footprint.lines
+            }
+        )
+
+    def paths(self, blocks: Blocks, entry: int) -> Iterator[list[Path]]:
+        """Of each work-group's waves."""
+        known: dict[tuple[_Trail, ...], list[Bundle]] = {}
+        for records in self.records.values():
+            group = []
+            for _, record in sorted(records.items()):
+                trails = tuple(trail for trail, _ in record.trails)
+                if trails not in known:
+                    starts = [entry, *(target for trail in trails for target in trail.targets)]
+                    known[trails] = [b for pair in pairwise(starts) for b in blocks.between(*pair)]
+                footprints = [row[n] for trail, n in record.trails for row in trail.footprints]
+                bases = [base for trail in trails for base in trail.bases]
+                group.append(Path(known[trails], footprints, bases))
+            yield group
+
+
+def _swizzled(waves: Waves, piece: Piece, width: int) -> Array:
+    """In memory, the scratch of a wave's lanes is interleaved."""
+    residents, lanes = waves.residents, piece.lanes
+    within = piece.offsets - among(waves.scratch_starts, lanes) & -4
+    first = residents.groups[0] * residents.waves_per_group
+    starts = (among(waves.lane_waves, lanes) + first) * residents.wave_scratch
+    columns = among(waves.lane_numbers, lanes) * max(width, 4)
+    addresses: Array = starts + within * waves.wave_size + columns
+    return addresses
