@@ -1,13 +1,13 @@
 """Hold the emulator's timing model against `llvm-mca-22`, on straight runs of arithmetic.
 
 The runs come from both compilers' code for some suites. Memory instructions and barriers end a run,
-because neither tool knows their latency. It prints how closely the two tools agree on each
+because llvm-mca does not wait for them. It prints how closely the two tools agree on each
 compiler's runs. A model that flattered one compiler would show a lower ratio for that one.
 """
 
 import argparse
 import re
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
 from statistics import correlation, median
 
@@ -18,10 +18,14 @@ from wavesmith.checking.lint.findings import routines
 from wavesmith.checking.lint.steps import Step
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.mc.inst import Inst
+from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.printer import format_instruction
-from wavesmith.sim.emulator.timing import cost
+from wavesmith.sim.emulator import program
+from wavesmith.sim.emulator.site import Site
+from wavesmith.sim.timing.blocks import Blocks
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target, get_target
+from wavesmith.target.timings import timings_of
 
 SHORTEST = 16  # instructions; in fewer, llvm-mca mostly counts the last one's latency
 
@@ -44,7 +48,12 @@ def runs_of(path: Path, compiler: str, target: Target) -> list[list[Inst]]:
 
 
 def our_cycles(run: list[Inst], target: Target) -> int:
-    return sum(cost(inst, target).issue for inst in run)
+    """Of a lone wave, up to an `s_endpgm` that is put after the run."""
+    end = parse_instruction("s_endpgm", target)
+    steps = [program.Step(Site(target, inst, 0)) for inst in (*run, end)]
+    addresses = list(accumulate((step.size for step in steps), initial=0))
+    blocks = Blocks(dict(zip(addresses, steps, strict=False)), timings_of(target))
+    return sum(bundle.cycles for bundle in blocks.between(0, addresses[-1]))
 
 
 def their_cycles(runs: list[list[Inst]], target: Target) -> list[int]:
@@ -55,7 +64,7 @@ def their_cycles(runs: list[list[Inst]], target: Target) -> list[int]:
     flags = ["-mtriple=amdgcn", f"-mcpu={target.name}", "-iterations=1"]
     views = ["-instruction-info=0", "-resource-pressure=0"]
     report = output(["llvm-mca-22", *flags, *views], "".join(regions).encode())
-    turn = target.issue_cycles
+    turn = timings_of(target).turn
     return [turn * int(cycles) for cycles in re.findall(rb"Total Cycles: +(\d+)", report)]
 
 

@@ -72,8 +72,6 @@ class Profile:
     cycles: int  # of the waves that were timed
     share: float  # their instructions over the launch's: under 1 for a sample, over 1 if steady
     waves_per_simd: int  # at once, on the fullest SIMD
-    busy: dict[
-        str, float
-    ]  # by unit: the share of that time
+    busy: dict[str, float]  # by unit: the share of that time
     instructions: dict[int, InstructionProfile]
     loop: Loop | None
