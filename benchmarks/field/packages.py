@@ -17,7 +17,8 @@ def _once(name: str, unpack: Callable[[Path, Path], object]) -> Path:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             unpack(Path(scratch), Path(scratch, name))
-            Path(scratch, name).rename(folder)
+            if not folder.exists():  # another process may have been quicker
+                Path(scratch, name).rename(folder)
     return folder
 
 

@@ -36,7 +36,7 @@ _LAUNCHES: dict[str, tuple[_Operation, float]] = {
     },
     **{f"mul_mat_vec_q#{t}-4": (partial(product, t, 4, WIDTH, 2), 1e-5) for t in ("q4_0", "q8_0")},
     "mul_mat_vec_q#q4_K-swiglu": (partial(operations.gated_product, "q4_K"), 1e-5),
-    "mul_mat_vec_f": (partial(product, "f16", 1, WIDTH, 1), 1e-2),
+    "mul_mat_vec_f": (partial(product, "f16", 1, WIDTH, 1), 4e-3),
     "flash_attn_tile": (partial(attention, "f16", 1, 512, 4, HEAD_SIZE), 2e-2),
     "flash_attn_ext_vec#f16": (partial(attention, "f16", 1, 1024, 1, HEAD_SIZE), 1e-2),
     "flash_attn_ext_vec#q8_0": (partial(attention, "q8_0", 1, 1024, 4, HEAD_SIZE), 1e-2),
