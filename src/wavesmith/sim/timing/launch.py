@@ -75,7 +75,7 @@ class Timing:
         unit = ComputeUnit(timings, shared, groups, self.resident, capacities, profiler)
         unit.run()
         share = unit.instructions / instructions
-        return round(unit.end / share), profiler.profile(unit, share) if profiler else None
+        return round(unit.end / share), profiler.profile(kernel, unit, share) if profiler else None
 
     def _memory_rate(self) -> float:
         """On the chip, the work-groups would spread over many units, which share the bandwidth.

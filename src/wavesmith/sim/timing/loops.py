@@ -7,6 +7,7 @@ wave comes back to a bundle, all since its last visit there is one round.
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -82,6 +83,7 @@ def _spans(visit: Visit) -> Iterator[Span]:
 
 
 def _timeline(visits: list[Visit], header: int) -> tuple[Span, ...]:
+    """What was issued before the round and is not yet complete has a span of no length."""
     starts = defaultdict(list)
     for visit in visits:
         if visit.bundle.address == header and not visit.cause:
@@ -89,11 +91,12 @@ def _timeline(visits: list[Visit], header: int) -> tuple[Span, ...]:
     times = next(each for each in starts.values() if len(each) > 1)
     middle = (len(times) - 1) // 2
     first, last = times[middle : middle + 2]
-    spans = [s for v in visits if v.start < last and v.end > first for s in _spans(v)]
+    near = [v for v in visits if v.start < last and max(v.end + v.bundle.matrix, v.done) > first]
+    spans = [span for visit in near for span in _spans(visit)]
     return tuple(
-        Span(s.wave, s.address, max(s.start, first), min(s.end, last), s.cause, s.holds, s.until)
-        for s in sorted(spans, key=lambda span: (span.wave, span.start))
-        if s.start < last and s.end > first
+        replace(span, start=max(span.start, first), end=min(max(span.end, first), last))
+        for span in sorted(spans, key=lambda span: (span.wave, span.start))
+        if span.start < last and max(span.end, span.until) > first
     )
 
 

@@ -27,7 +27,7 @@ class InstructionProfile:
 
     count: int
     cycles: dict[str, float]  # wave-cycles, by cause
-    awaited: dict[int, int]  # its cycles of "wait", by the address of the access
+    awaited: dict[int, int]  # those of its wait, with bank conflicts, by the access's address
     conflicts: int = 0  # of an access: the cycles that LDS lost to its bank conflicts,
     lines: int = 0  # the cache lines that it touched,
     l1_misses: int = 0  # those that went to L2,
@@ -69,6 +69,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class Profile:
+    kernel: str
+    checksum: int  # the CRC-32 of the code object
     cycles: int  # of the waves that were timed
     share: float  # their instructions over the launch's: under 1 for a sample, over 1 if steady
     waves_per_simd: int  # at once, on the fullest SIMD

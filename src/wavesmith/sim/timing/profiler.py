@@ -1,8 +1,10 @@
 """Watches the model run, and sums up what it sees as a `Profile`."""
 
+import zlib
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from wavesmith.sim.emulator.loader import LoadedKernel
 from wavesmith.sim.emulator.memory import CODE_BASE
 from wavesmith.sim.timing import work
 from wavesmith.sim.timing.loops import Visit, main_loop
@@ -42,8 +44,7 @@ class Profiler:
         if cause == "wait":
             access = self.accesses[wave][until]
             delay = access.conflict_delay
-            if until - delay > start:
-                self.awaited[bundle][access.bundle.address - CODE_BASE] += until - delay - start
+            self.awaited[bundle][access.bundle.address - CODE_BASE] += until - start
         elif cause == "LDS queue":
             delay = _conflict_delay(wave)
         middle = max(start, until - delay)
@@ -88,7 +89,7 @@ class Profiler:
     def end(self, wave: Wave) -> None:
         self.accesses.pop(wave, None)
 
-    def profile(self, unit: ComputeUnit, share: float) -> Profile:
+    def profile(self, kernel: LoadedKernel, unit: ComputeUnit, share: float) -> Profile:
         first = [wave.simd for wave in unit.waves if wave.group.is_first]
         populations = Counter(first)
         simd = unit.simds[0]
@@ -104,7 +105,8 @@ class Profiler:
         busy = {name: demand[name] / copies[name] / unit.end for name in UNITS}
         loop = main_loop(self.visits, sharing)
         most = max(populations.values())
-        return Profile(unit.end, share, most, busy, self._instructions(), loop)
+        checksum, instructions = zlib.crc32(kernel.code.elf), self._instructions()
+        return Profile(kernel.name, checksum, unit.end, share, most, busy, instructions, loop)
 
     def _instructions(self) -> dict[int, InstructionProfile]:
         counts: Counter[int] = Counter()
