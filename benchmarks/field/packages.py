@@ -36,7 +36,7 @@ def from_pypi(name: str, version: str, source: bool = False) -> Path:
         else:
             shutil.unpack_archive(archive, folder, "zip")
 
-    return _once(f"{name}-{version}", unpack)
+    return _once(f"{name}-{version}{'' if source else '-wheel'}", unpack)
 
 
 def from_debian(name: str) -> Path:

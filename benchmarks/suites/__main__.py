@@ -11,16 +11,14 @@ import os
 import re
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from benchmarks.corpus.build import CACHE
+from benchmarks.field.packages import from_pypi
 from benchmarks.suites.recorder import STARTED, read_records
 
-LIGER = "liger_kernel-0.8.7"
 # As in its own Makefile: the others train whole models, or are for NVIDIA's languages.
 LIGER_TESTS = [
     "test",
@@ -44,19 +42,6 @@ FAILURES = {
 }
 CAUSES = {"skipped": SKIPS, "failed": FAILURES}  # in each, the first that matches
 Records = dict[str, dict[str, Any]]
-
-
-def liger() -> Path:
-    if not (CACHE / LIGER).exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", scratch]
-            wanted = ["--no-binary", "liger-kernel", LIGER.replace("-", "==")]
-            subprocess.run([*pip, *wanted], check=True)
-            with tarfile.open(Path(scratch, f"{LIGER}.tar.gz")) as archive:
-                archive.extractall(scratch, filter="data")
-            Path(scratch, LIGER).rename(CACHE / LIGER)
-    return CACHE / LIGER
 
 
 def run(options: argparse.Namespace, mcpu: str, backend: str, more: list[str]) -> Records:
@@ -137,7 +122,7 @@ def main() -> int:
     parser.add_argument("--check", type=float, default=0, help="seconds to check each kernel for")
     parser.add_argument("--keep", type=Path, help="keep the records here, and go on from them")
     options = parser.parse_args()
-    options.folder = options.folder or liger()
+    options.folder = options.folder or from_pypi("liger-kernel", "0.8.7", source=True)
     with tempfile.TemporaryDirectory() as scratch:
         options.keep = (options.keep or Path(scratch)).resolve()
         options.keep.mkdir(parents=True, exist_ok=True)
