@@ -13,7 +13,7 @@ _UNWRITTEN = 0xFF  # a NaN in every float type
 
 @dataclass(frozen=True)
 class Launch:
-    """`answers` pairs each output buffer with what it must hold afterwards."""
+    """`answers` pairs each output buffer with what it must hold afterwards. NaNs are equal."""
 
     arguments: list[Any]
     groups: tuple[int, ...]
@@ -34,7 +34,8 @@ class Launch:
             size = np.nan_to_num(abs(wanted), posinf=0)
             with np.errstate(invalid="ignore"):
                 close = abs(got - wanted) <= self.tolerance * (size + size.mean())
-            wrong = np.flatnonzero(~close & (got != wanted))
+            same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+            wrong = np.flatnonzero(~close & ~same)
             if len(wrong):
                 first = wrong[0]
                 return (

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from benchmarks.corpus.build import SHARED
 from benchmarks.field.cases import TARGETS, Case, Recipe
 from benchmarks.field.triton.compiled import Compiled
+from benchmarks.field.triton.libraries import CDNA, ITEMS
 from benchmarks.launches.launch import Array, Inputs, Launch, output_like, softmax, wide
 from benchmarks.tools import output
 from wavesmith.target.processors import get_target
@@ -23,8 +24,6 @@ from wavesmith.target.processors import get_target
 _ROUNDS = 12
 _STEP = 64  # along k, or of keys
 _DEPTH = _ROUNDS * _STEP
-_ITEMS = 256  # so RDNA has eight waves for CDNA's four, and a lane has as much of the tile
-_CDNA = ("gfx942", "gfx950")
 _Data = tuple[list[Any], Array, Array, float]  # arguments, the output, its answer, the tolerance
 Work = Callable[[Inputs, int], _Data]  # takes the number of work-groups
 
@@ -66,12 +65,12 @@ def _one_block_of_attention(inputs: Inputs, _: int) -> _Data:
 
 # RDNA has too few registers for the two largest tiles.
 _LOOPS: dict[str, tuple[Work, tuple[str, ...]]] = {
-    "gemm_256x256x64": (partial(_gemm, 256, 256, float16), _CDNA),
+    "gemm_256x256x64": (partial(_gemm, 256, 256, float16), CDNA),
     "gemm_256x128x64": (partial(_gemm, 256, 128, bfloat16), TARGETS),
     "gemm_128x128x64": (partial(_gemm, 128, 128, float16), TARGETS),
     "gemm_int4": (_gemm_int4, TARGETS),
     "attention_128": (partial(_attention, 128, 128), TARGETS),
-    "attention_256x128": (partial(_attention, 256, 128), _CDNA),
+    "attention_256x128": (partial(_attention, 256, 128), CDNA),
     "attention_64": (partial(_attention, 128, 64), TARGETS),
     "staged": (partial(_gemm, 256, 256, float16), ("gfx950",)),
     "staged_ahead": (partial(_gemm, 256, 256, float16), ("gfx950",)),
@@ -112,7 +111,8 @@ def _compile(kernel: Any, types: str, constants: Any, target: str, **options: in
     signature = dict(zip(kernel.arg_names, kinds, strict=True))
     source = triton.compiler.ASTSource(kernel, signature, constants, attributes)
     gpu = GPUTarget("hip", target, get_target(target).wave_size)
-    return Compiled.of(triton.compile(source, gpu, options))
+    done = triton.compile(source, gpu, options)
+    return Compiled.of(done.metadata, done.asm["llir"], done.asm["hsaco"])
 
 
 def _cases(compiled: Compiled, work: Work) -> list[Case]:
@@ -126,10 +126,10 @@ def _cases(compiled: Compiled, work: Work) -> list[Case]:
 
 
 def _loop(name: str, target: str) -> list[Case]:
-    if target in _CDNA:
+    if target in CDNA:
         return _cases(_from_archive(name, target), _LOOPS[name][0])
     loop = _defined_in(SHARED / "loops/kernels.py", "CASES")[name]
-    compiled = _compile(loop.kernel, loop.types, loop.constants, target, num_warps=_ITEMS // 32)
+    compiled = _compile(loop.kernel, loop.types, loop.constants, target, num_warps=ITEMS // 32)
     return _cases(compiled, _LOOPS[name][0])
 
 
