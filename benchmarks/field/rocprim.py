@@ -5,6 +5,7 @@ stands in for the library's host code: it makes the state that the kernels befor
 """
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +43,7 @@ void host(void *scratch, size_t bytes, K *in, K *out, V *values, unsigned *count
   rocprim::{call};
 }}
 """
+_RELEASE = "2 * 100000 + 10 * 100 + 9"  # as ROCPRIM_VERSION spells it
 _TYPES = {
     "u8": ("unsigned char", "u1"),
     "i32": ("int", "i4"),
@@ -86,16 +88,7 @@ class Job:
     def launch(
         self, arguments: list[Any], groups: int, *answers: tuple[Any, Any], **rest: Any
     ) -> Launch:
-        """Integers are compared as bytes, since a double cannot hold all of 64 bits."""
-        buffers = {
-            id(out): out.view("u1") for out, _ in answers if out is not None and out.dtype == "i8"
-        }
-        pairs = [
-            (buffers[id(out)], answer.view("u1")) if id(out) in buffers else (out, answer)
-            for out, answer in answers
-            if out is not None
-        ]
-        arguments = [buffers.get(id(each), each) for each in arguments]
+        pairs = [(out, _comparable(answer)) for out, answer in answers if out is not None]
         return Launch(arguments, (groups,), (self.group_size,), pairs, **rest)
 
     def look_back(self, groups: int, dtype: str) -> tuple[Any, np.uint32, Array]:
@@ -111,8 +104,13 @@ class Job:
         return state, np.uint32(groups), np.zeros(1, np.uint32)
 
 
+def _comparable(array: Array) -> Array:
+    """Answers are compared as doubles, which cannot hold every integer of 64 bits."""
+    return array.view(np.int32) if array.dtype == np.int64 else array
+
+
 def _like(array: Array | None) -> Array | None:
-    return None if array is None else output_like(array, array.dtype)
+    return None if array is None else output_like(_comparable(array), _comparable(array).dtype)
 
 
 def _taken(array: Array | None, order: Array) -> Array | None:
@@ -129,7 +127,7 @@ def _sums(keys: Array, add: Callable[[Array], Array]) -> tuple[Array, float]:
 def _sum(job: Job) -> Launch:
     keys = job.keys()
     answer, tolerance = _sums(keys.reshape(-1, job.tile), partial(np.sum, axis=1))
-    out = output_like(answer, job.key)
+    out = _like(answer.astype(job.key))
     arguments = [keys, np.uint64(job.size), out, keys.dtype.type(0), _EMPTY]
     return job.launch(arguments, len(answer), (out, answer), tolerance=tolerance)
 
@@ -148,7 +146,7 @@ def _segmented_sum(job: Job) -> Launch:
     ends = lengths.cumsum().astype(np.uint32)
     starts, keys = (ends - lengths).astype(np.uint32), job.keys(int(ends[-1]))
     answer, tolerance = _sums(keys, lambda each: np.add.reduceat(each, starts))
-    out = output_like(answer, job.key)
+    out = _like(answer.astype(job.key))
     arguments = [keys, out, starts, ends, _EMPTY, keys.dtype.type(0)]
     return job.launch(arguments, job.groups, (out, answer), tolerance=tolerance)
 
@@ -165,13 +163,13 @@ def _scan(job: Job) -> Launch:
 def _partition(only_selected: bool, job: Job) -> Launch:
     """The rejected keys, if they are kept, fill the output from its end."""
     keys, groups = job.keys(), job.size // job.tile
-    selected, out, count = keys[keys < 0], np.zeros_like(keys), np.zeros(2, np.uint32)
+    selected, out, count = keys[keys < 0], _comparable(np.zeros_like(keys)), np.zeros(2, "i4")
     rejected = np.zeros(job.size - len(selected), job.key) if only_selected else keys[keys >= 0]
     arguments = [keys, None, None, out, None, count, np.zeros(1, np.uint64), np.uint64(job.size)]
     arguments += [_EMPTY, *job.look_back(groups, "u4"), _EMPTY]
     answers = (
         (out, np.concatenate([selected, rejected[::-1]])),
-        (count, np.array([len(selected), 0])),
+        (count, np.array([len(selected)], np.int64)),
     )
     return job.launch(arguments, groups, *answers)
 
@@ -185,10 +183,11 @@ def _radix_pass(scatter: bool, job: Job) -> Launch:
     if keys.dtype.kind == "f":  # negative numbers sort in reverse
         bits = np.where(np.signbit(keys), ~bits, bits)
     digits = (bits >> bit).astype(np.uint16) % radix
-    counts = np.array([np.bincount(row, minlength=radix) for row in digits.reshape(job.groups, -1)])
+    batches = digits.reshape(job.groups, -1)
+    counts = np.array([np.bincount(row, minlength=radix) for row in batches], np.uint32)
     rest = np.array([bit, job.radix_bits, _ROUNDS, job.groups], np.uint32)
     if not scatter:
-        out = output_like(counts, np.uint32)
+        out = _like(counts)
         return job.launch([keys, size, out, *rest], job.groups, (out, counts))
     starts = [(each.cumsum(0) - each).astype(np.uint32) for each in (counts, counts.sum(0))]
     order, outs = np.argsort(digits, kind="stable"), (_like(keys), _like(values))
@@ -235,7 +234,7 @@ def _histogram(job: Job) -> Launch:
     answer = np.bincount(numbers[(numbers >= 0) & (numbers < bins)].astype(int), minlength=bins)
     out, shape = np.zeros(bins, np.uint32), np.array([len(keys), 1, len(keys), 1], np.uint32)
     arguments = [keys, *shape, out, (bins, *to_bin), bins]
-    return job.launch(arguments, job.groups, (out, answer), lds_bytes=out.nbytes)
+    return job.launch(arguments, job.groups, (out, answer.astype("u4")), lds_bytes=out.nbytes)
 
 
 def _transform(job: Job) -> Launch:
@@ -269,20 +268,17 @@ class Kernel:
             **vars(self.algorithm), key=key[0], value=value[0], part=self.part, more=self.radix_bits
         )
         headers = from_debian("librocprim-dev") / "usr/include"
+        if _RELEASE not in (headers / "rocprim/rocprim_version.hpp").read_text():
+            sys.exit("these launches follow the kernels of rocPRIM 5.3, which Debian 12 has")
         lenient = "-Wno-missing-template-arg-list-after-template-kw"
         module = device_ir(source, target, [f"-I{headers}", lenient])
-        (tile,) = re.findall(
-            r"^@tile = .* \[i32 (\d+), i32 (\d+), i32 (\d+)\]", module, re.MULTILINE
-        )
-        size, items, bits = map(int, tile)
-        pattern = self.name.format(bits=bits)
-        ir, peer = ir_and_peer(
-            module, target, next(n for n in kernels(module) if re.search(pattern, n))
-        )
+        (numbers,) = re.findall(r"@tile = .* \[i32 (\d+), i32 (\d+), i32 (\d+)\]", module)
+        size, items, bits = map(int, numbers)
+        name = next(n for n in kernels(module) if re.search(self.name.format(bits=bits), n))
+        ir, peer = ir_and_peer(module, target, name)
         shape = get_target(target).wave_size, size, size * items, bits, groups_per_unit(peer, size)
-        return [
-            Case(ir, peer, self.launch(Job(key[1], value[1], *shape, np.random.default_rng(1))))
-        ]
+        job = Job(key[1], value[1], *shape, np.random.default_rng(1))
+        return [Case(ir, peer, self.launch(job))]
 
 
 _REDUCE = "reduce(scratch, bytes, in, out, size, {}<K>())"
