@@ -160,3 +160,14 @@ def test_enable_and_emulate_end_in_either_order(ours, kernels):
         ours.disable()
         assert not hasattr(kernel[(1,)](x).metadata, "max_vgprs")
     assert Autotuner.run is original
+
+
+def test_a_launch_gives_the_profile_for_its_kernel(ours, kernels):
+    a = np.ones((64, 64), np.float16)
+    arguments = a, a, np.ones((64, 64), "f4"), 64
+    kernel = ours.compile_for(kernels.product, *arguments, mcpu="gfx942")
+    report = ours.launch(kernels.product, (1,), *arguments, mcpu="gfx942", profile=True)
+    profile = wavesmith.explain(kernel).profiled(report).profile
+    assert "tl.dot" in max(profile.lines, key=lambda row: row.share).text
+    assert profile.share == 1
+    assert ours.launch(kernel, (1,), *arguments, profile=True, steady=True).profile.share > 1

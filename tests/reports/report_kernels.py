@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 import wavesmith
 
 SOURCE = """\
@@ -104,3 +106,88 @@ def first_function(source, *arguments, **options):
 
 def opcode(function, index):
     return function["instructions"][index]["text"].split()[0]
+
+
+TILE_SOURCE = """\
+def tile(data, n):
+    for i in range(n):
+        x = data[1024 * i + lane]  # <b>\x1b[2J
+        y = shared[32 * lane]
+        total = mfma(x, y, mfma(x, x, total))
+    data[lane] = total
+"""
+
+# Each round misses the caches in 2 lines, reads one bank of LDS in all lanes, and holds the matrix
+# unit for 2 * 64 cycles.
+TILE = """
+@shared = addrspace(3) global [2048 x float] poison
+
+define amdgpu_kernel void @tile(ptr addrspace(1) %data, i32 %n) !dbg !2 {
+entry:
+  %lane = call i32 @llvm.amdgcn.workitem.id.x()
+  %slot = getelementptr [32 x float], ptr addrspace(3) @shared, i32 %lane
+  store volatile float 1.0, ptr addrspace(3) %slot
+  br label %loop
+loop:
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %sum = phi <16 x float> [ zeroinitializer, %entry ], [ %more, %loop ]
+  %address = getelementptr [1024 x float], ptr addrspace(1) %data, i32 %i, i32 %lane, !dbg !4
+  %x = load float, ptr addrspace(1) %address, !dbg !4
+  %half = call <16 x float> @llvm.amdgcn.mfma.f32.32x32x2f32(float %x, float %x, <16 x float> %sum, i32 0, i32 0, i32 0), !dbg !6
+  fence syncscope("workgroup") seq_cst, !dbg !6
+  call void @llvm.amdgcn.sched.barrier(i32 0)
+  %y = load volatile float, ptr addrspace(3) %slot, !dbg !5
+  %more = call <16 x float> @llvm.amdgcn.mfma.f32.32x32x2f32(float %x, float %y, <16 x float> %half, i32 0, i32 0, i32 0), !dbg !6
+  %next = add i32 %i, 1, !dbg !3
+  %again = icmp ult i32 %next, %n, !dbg !3
+  br i1 %again, label %loop, label %done, !dbg !3
+done:
+  %one = extractelement <16 x float> %more, i32 3, !dbg !7
+  %out = getelementptr float, ptr addrspace(1) %data, i32 %lane, !dbg !7
+  store float %one, ptr addrspace(1) %out, !dbg !7
+  ret void
+}
+!llvm.dbg.cu = !{!0}
+!llvm.module.flags = !{!8}
+!0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)
+!1 = !DIFile(filename: "tile.py", directory: "/nowhere")
+!2 = distinct !DISubprogram(name: "tile", scope: !1, file: !1, line: 1, type: !9, spFlags: DISPFlagDefinition, unit: !0)
+!3 = !DILocation(line: 2, column: 5, scope: !2)
+!4 = !DILocation(line: 3, column: 9, scope: !2)
+!5 = !DILocation(line: 4, column: 9, scope: !2)
+!6 = !DILocation(line: 5, column: 9, scope: !2)
+!7 = !DILocation(line: 6, column: 5, scope: !2)
+!8 = !{i32 2, !"Debug Info Version", i32 3}
+!9 = !DISubroutineType(types: !{})
+"""  # noqa: E501
+
+
+def tile_run(code, rounds=8, **keywords):
+    arguments = [np.zeros(1024 * rounds, np.float32), np.int32(rounds)]
+    return wavesmith.run(code, "tile", arguments, [64], [64], **{"profile": True, **keywords})
+
+
+CALLER = """
+define internal i32 @fetch(ptr addrspace(1) %from) noinline {
+  %got = load volatile i32, ptr addrspace(1) %from
+  %again = load volatile i32, ptr addrspace(1) %from
+  %both = add i32 %got, %again
+  ret i32 %both
+}
+
+define amdgpu_kernel void @caller(ptr addrspace(1) %data) {
+  %first = call i32 @fetch(ptr addrspace(1) %data)
+  %next = getelementptr i32, ptr addrspace(1) %data, i32 1024
+  %second = call i32 @fetch(ptr addrspace(1) %next)
+  %sum = add i32 %first, %second
+  store i32 %sum, ptr addrspace(1) %data
+  ret void
+}
+"""
+
+
+def profiled_caller():
+    explanation = wavesmith.explain(CALLER, "gfx1100", file="caller.ll")
+    arguments = [np.zeros(2048, np.int32)]
+    report = wavesmith.run(explanation.code, "caller", arguments, [32], [32], profile=True)
+    return explanation.profiled(report)

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
-from report_kernels import SCAN, SOURCE, holding
+from report_kernels import SCAN, SOURCE, TILE, TILE_SOURCE, holding, profiled_caller, tile_run
 from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -144,3 +145,90 @@ def test_many_thousand_instructions(page):
     page.browser.execute_script("document.getElementById('code').scrollTop = 18 * 9999")
     WebDriverWait(page.browser, 30).until(lambda _: "#10000v" in "".join(page.texts("#code .row")))
     assert len(page.texts("#code .row")) < 100
+
+
+def profiled_tile(source, **keywords):
+    explanation = wavesmith.explain(source, **keywords)
+    return explanation.profiled(tile_run(explanation.code))
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_a_profile_leads_from_a_line_to_its_wait_and_its_access(page, tmp_path, is_ours):
+    (tmp_path / "tile.py").write_text(TILE_SOURCE)
+    code = wavesmith.load(wavesmith.compile(TILE, "gfx942").elf)
+    given = {"source": TILE, "mcpu": "gfx942"} if is_ours else {"source": code}
+    explanation = profiled_tile(**given, source_dirs=[tmp_path])
+    page.open(explanation)
+    profile = explanation.profile
+    loop, line = profile.loop, max(profile.lines, key=lambda row: row.share)
+    assert f"{loop.cycles:.0f} cycles a round; lower bound {loop.bound:.0f}" in page["#pace"].text
+    assert f"matrix{profile.busy['matrix']:.0%}" in page.texts("#units .entry")
+    page.click("#scopes button", "Main loop")
+    assert f"matrix{loop.busy['matrix']:.0%}" in page.texts("#units .entry")
+
+    assert page.texts("#source .chosen")[0].startswith(f"{line.share:.1%}5 ")
+    waiting = page["#source .chosen .stack i[title^=wait]"].size["width"]
+    whole = page["#source .chosen .stack"].size["width"]
+    assert waiting / whole == pytest.approx(line.cycles["wait"] / sum(line.cycles.values()), 0.05)
+    assert TILE_SOURCE.split("\n")[2].replace("\x1b", "?") in page.texts("#source span")
+
+    page.click("#source .row", "total = mfma")
+    page.click("#details .link", "waiting for")
+    assert "global_load_dword" in page["#code .chosen"].text
+    assert "x = data" in page["#source .chosen"].text
+    assert "2 cache lines each time: 100% miss L1" in page["#details"].text
+    page.click("#details .link", "of waiting at")
+    assert "s_waitcnt vmcnt(0)" in page["#code .chosen"].text
+
+    page["#tab-accesses"].click()
+    assert "global_load_dword" in page.texts("#list .row")[0]
+    page.click("#list-head span", "conflicts")
+    assert re.search(r"62.*ds_write", page.texts("#list .row")[1])
+    page.click("#causes button", "bank conflict")
+    assert ["lgkmcnt" in row for row in page.texts("#list .row")] == [True]
+
+    page.click("#modes button", "Registers")
+    assert page["#plot"].is_displayed()
+    assert not page.texts("#code .stack")
+
+
+def test_the_timeline_picks_and_zooms(page):
+    explanation = profiled_tile(TILE, mcpu="gfx942")
+    page.open(explanation.versus(wavesmith.explain(TILE, "gfx950")))
+    spans, canvas = explanation.profile.loop.timeline, page["#timeline"]
+    width, height = canvas.size["width"], canvas.size["height"]
+
+    def point_at(span):
+        share = (span[2] + span[3]) / 2 / spans[-1][3]
+        x = round(132 + share * (width - 142) - width / 2)
+        return ActionChains(page.browser).move_to_element_with_offset(canvas, x, 24 - height // 2)
+
+    conflict = next(span for span in spans if span[4] == "bank conflict")
+    point_at(conflict).click().perform()
+    assert f"{conflict[3] - conflict[2]} cycles, bank conflict" in page["#moment"].text
+    assert "s_waitcnt lgkmcnt(0)" in page["#code .chosen"].text
+
+    wait = max(spans, key=lambda span: span[3] - span[2])
+    point_at(wait).click_and_hold().move_by_offset(40, 0).release().perform()
+    point_at(conflict).click().perform()  # the wait now fills the view
+    assert "s_waitcnt vmcnt(0)" in page["#code .chosen"].text
+    page["#whole-round"].click()
+    point_at(conflict).click().perform()
+    assert "s_waitcnt lgkmcnt(0)" in page["#code .chosen"].text
+
+    Select(page["#program"]).select_by_index(1)
+    assert not page["#profile"].is_displayed()
+    assert page["#plot"].is_displayed()
+
+
+def test_a_profile_of_plain_ir_with_a_call(page):
+    page.open(profiled_caller())
+    assert "No loop ran" in page["#pace"].text
+    page["#tab-lines"].click()
+    page.click("#list .row", "%got = load")
+    assert Select(page["#function"]).first_selected_option.text == "fetch"
+    assert re.match(r"[\d.]+%.*%got = load", page.texts("#ir .chosen")[0])
+    page["#tab-hot"].click()
+    page.click("#list .row", "s_endpgm")
+    assert Select(page["#function"]).first_selected_option.text == "caller"
+    assert re.search(r"waiting for #\d+ global_store", page["#details"].text)

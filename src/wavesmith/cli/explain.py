@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import shutil
-import sys
 
 from wavesmith.cli import tool
 from wavesmith.cli.compile_options import CHOICES, add_compile_arguments, choices_of, read_ir
@@ -14,7 +12,6 @@ from wavesmith.reports import triton
 from wavesmith.reports.explanation import Explanation, explain
 
 _FORMATS = ("text", "json", "html")
-_FILE_WIDTH = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser, is_second: bool = False) -> None:
@@ -32,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser, is_second: bool = False) -> N
     add("--listing", action="store_true", help="text: the code, with its source, IR and notes")
     add("--why", metavar="NAME|LINE", help="text: only why this value is divergent")
     add("--source-dir", action="append", default=[], metavar="FOLDER", help="for files in !dbg")
+    add("--launch", metavar="FILE", help="run this launch file, and show where the cycles go")
+    add("--steady", action="store_true", help="time the launch as a part of a far larger one")
     if not is_second:
         rest = "compare with another file, or other options: all that follows is about that one"
         add("--versus", nargs=argparse.REMAINDER, help=rest)
@@ -44,13 +43,17 @@ def main(options: argparse.Namespace) -> int:
     kind = report.format or (ending if ending in _FORMATS else "text")
     if report.why is not None and (kind != "text" or second):
         raise Error("--why gives text about one compile; JSON and HTML hold every value's answer")
-    tool.protect_inputs(report.output, options.input, report.input)
-    explanation = _explain(options)
+    if report.steady and not report.launch:
+        raise Error("--steady says how to time a launch; name its file with --launch")
+    options.launch, options.steady = options.launch or report.launch, report.steady
+    launches = filter(None, (options.launch, report.launch))
+    tool.protect_inputs(report.output, options.input, report.input, *launches)
+    explanation = _profiled(options)
     if report.kernel is not None:
         explanation = explanation.only(report.kernel)
     if second is not None:
         second.mcpu = second.mcpu or explanation.code.target.id
-        explanation = explanation.versus(_explain(second))
+        explanation = explanation.versus(_profiled(second))
     tool.write_output(report.output, _show(explanation, kind, report))
     return 0
 
@@ -67,13 +70,35 @@ def _second(options: argparse.Namespace) -> argparse.Namespace:
     return second
 
 
-def _explain(options: argparse.Namespace) -> Explanation:
+def _profiled(options: argparse.Namespace) -> Explanation:
+    """With the profile of the launch, if there is one. No buffer is saved."""
+    if options.launch is None:
+        return _explain(options, None)
+    from wavesmith.cli.run import kernel_of, run_launch
+    from wavesmith.sim.launch_file import read_launch
+
+    launch = read_launch(tool.read_text(options.launch), options.launch)
+    explanation = _explain(options, launch.dynamic_lds)
+    code = explanation.code
+    kernel = kernel_of(launch, code, options.launch)
+    return explanation.profiled(
+        run_launch(launch, code, kernel, profile=True, steady=options.steady)
+    )
+
+
+def _explain(options: argparse.Namespace, launch_lds: int | None) -> Explanation:
     path = options.input
     given = {"mcpu": options.mcpu or None, "mattr": options.mattr, **choices_of(options)}
+    if options.dynamic_lds is None:
+        given["dynamic_lds"] = launch_lds
     changes = {name: value for name, value in given.items() if value is not None}
     keywords = triton.with_changes(triton.keywords_beside(path), changes)
     if os.path.isfile(path) and (data := tool.read_bytes(path)).startswith(MAGIC):
-        return explain(load(data, path), dynamic_lds=keywords.get("dynamic_lds"))
+        return explain(
+            load(data, path),
+            dynamic_lds=keywords.get("dynamic_lds"),
+            source_dirs=options.source_dir,
+        )
     if "mcpu" not in keywords:
         if path != tool.STANDARD_STREAM:
             tool.read_bytes(path)  # a missing file is the first thing to say
@@ -90,8 +115,7 @@ def _explain(options: argparse.Namespace) -> Explanation:
 def _show(explanation: Explanation, kind: str, options: argparse.Namespace) -> str:
     if kind != "text":
         return explanation.json() if kind == "json" else explanation.html()
-    on_screen = options.output == tool.STANDARD_STREAM and sys.stdout.isatty()
-    width = shutil.get_terminal_size().columns if on_screen else _FILE_WIDTH
+    width = tool.text_width(options.output)
     if options.why is not None:
         return explanation.why(options.why, width=width)
     return explanation.text(full=options.all, listing=options.listing, width=width)

@@ -4,8 +4,8 @@ import argparse
 import io
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,13 @@ from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error, printable
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
-from wavesmith.sim.launch_file import Buffer, read_launch
+from wavesmith.sim.launch_file import Buffer, Launch, read_launch
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.processors import ANY, get_target
+
+if TYPE_CHECKING:
+    from wavesmith.reports.explanation import Explanation
+    from wavesmith.reports.model import Costs
 
 _ELEMENTS_SHOWN = 16
 
@@ -31,6 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-O", dest="opt_level", type=int, choices=range(4), default=2, help="how much to optimise")
     add("--races", action="store_true", help="look for races; any finding then fails the run")
     add("--trace", action="store_true", help="show each instruction and its result on stderr")
+    add("--profile", action="store_true", help="show where the cycles go")
+    add("--steady", action="store_true", help="time the launch as a part of a far larger one")
+    add("--all", action="store_true", help="profile: every entry of each list")
+    add("--source-dir", action="append", default=[], metavar="FOLDER", help="profile: of sources")
     add("--json", action="store_true", help="print the report as JSON")
     limit = "fault when this many wave instructions run and no wave ends (default %(default)s)"
     add("--step-limit", type=int, default=STEP_LIMIT, metavar="N", help=limit)
@@ -57,23 +65,54 @@ def load_for(mcpu: str, mattr: str, data: bytes, path: str) -> CodeObject:
     return code
 
 
-def _code_object(options: argparse.Namespace) -> CodeObject:
+def _code_object(options: argparse.Namespace) -> tuple[CodeObject, "Explanation | None"]:
+    """For a profile, what is compiled here is explained too, which gives its lines of IR."""
     path = options.input
     if path == tool.STANDARD_STREAM:
         raise Error("the kernel must be in a file")
     data = tool.read_bytes(path)
     if data.startswith(MAGIC):
-        return load_for(options.mcpu, options.mattr, data, path)
+        return load_for(options.mcpu, options.mattr, data, path), None
     from wavesmith import api
 
     if path.endswith(".s"):
-        return api.assemble(tool.decode(data, path), options.mcpu, mattr=options.mattr, file=path)
+        text = tool.decode(data, path)
+        return api.assemble(text, options.mcpu, mattr=options.mattr, file=path), None
     if not options.mcpu:
         raise Error("this is not a code object, so say which processor with --mcpu", path)
-    text = read_source(path, get_target(options.mcpu, options.mattr))
-    return api.compile(
-        text, options.mcpu, mattr=options.mattr, opt_level=options.opt_level, file=path
-    )
+    flags = ["-gline-tables-only"] * options.profile
+    text = read_source(path, get_target(options.mcpu, options.mattr), clang_flags=flags)
+    keywords = {"mattr": options.mattr, "opt_level": options.opt_level, "file": path}
+    if not options.profile:
+        return api.compile(text, options.mcpu, **keywords), None
+    from wavesmith.reports.explanation import explain
+
+    explanation = explain(text, options.mcpu, source_dirs=options.source_dir, **keywords)
+    return explanation.code, explanation
+
+
+def _costs(
+    options: argparse.Namespace, code: CodeObject, explanation: "Explanation | None", report: Report
+) -> "Costs | None":
+    if not options.profile:
+        return None
+    from wavesmith.reports.costs import costs_of_code
+
+    if explanation is None:
+        return costs_of_code(code, report, options.input, options.source_dir)[0]
+    return explanation.profiled(report).profile
+
+
+def kernel_of(launch: Launch, code: CodeObject, path: str) -> str:
+    """`path` is that of the launch file."""
+    if not launch.kernel and len(code.kernels) != 1:
+        raise Error(f'"kernel" must name one of: {", ".join(code.kernels) or "(none)"}', path)
+    return launch.kernel or next(iter(code.kernels))
+
+
+def run_launch(launch: Launch, code: CodeObject, kernel: str, **keywords: Any) -> Report:
+    sizes = launch.global_size, launch.local_size, launch.global_offset
+    return run(code, kernel, launch.arguments, *sizes, dynamic_lds=launch.dynamic_lds, **keywords)
 
 
 def save_array(path: Path, array: Array) -> None:
@@ -97,32 +136,32 @@ def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
 
 def main(options: argparse.Namespace) -> int:
     launch = read_launch(tool.read_text(options.launch), options.launch)
-    code = _code_object(options)
-    if not launch.kernel and len(code.kernels) != 1:
-        names = ", ".join(code.kernels) or "(none)"
-        raise Error(f'"kernel" must name one of: {names}', options.launch)
-    kernel = launch.kernel or next(iter(code.kernels))
+    code, explanation = _code_object(options)
+    kernel = kernel_of(launch, code, options.launch)
     before = [buffer.array.tobytes() for buffer in launch.buffers]
-    report = run(
+    report = run_launch(
+        launch,
         code,
         kernel,
-        launch.arguments,
-        launch.global_size,
-        launch.local_size,
-        launch.global_offset,
-        dynamic_lds=launch.dynamic_lds,
         find_races=options.races,
+        profile=options.profile,
+        steady=options.steady,
         step_limit=options.step_limit,
         trace=sys.stderr if options.trace else None,
     )
     for buffer in launch.buffers:
         if buffer.save:
             save_array(buffer.save, buffer.array)
+    costs = _costs(options, code, explanation, report)
     if options.json:
-        print(json.dumps(asdict(report)))
+        print(json.dumps(vars(report) | {"profile": costs}, default=vars))
     else:
         pairs = zip(launch.buffers, before, strict=True)
         _show(kernel, report, [now for now, old in pairs if now.save or now.array.tobytes() != old])
+        if costs is not None:
+            from wavesmith.reports.profile_text import profile_text
+
+            print(profile_text(costs, options.all, tool.text_width(tool.STANDARD_STREAM)), end="")
     for finding in report.findings:
         print(f"{options.input}: warning: {finding.message}", file=sys.stderr)
     return int(options.races and bool(report.findings))

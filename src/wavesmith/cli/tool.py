@@ -14,6 +14,7 @@ from wavesmith.errors import Error, escape_controls
 from wavesmith.interrupts import Immediate, Postponed
 
 STANDARD_STREAM = "-"
+_FILE_WIDTH = 120
 INTERRUPTED = 130
 
 
@@ -126,6 +127,14 @@ def protect_inputs(output: str, *inputs: str) -> None:
         is_file = STANDARD_STREAM not in (output, path) and os.path.isfile(path)
         if is_file and os.path.realpath(path) == os.path.realpath(output):
             raise Error(f"the output would replace the input '{path}'; give it another name")
+
+
+def text_width(path: str) -> int:
+    """The columns for a report that goes there."""
+    import shutil
+
+    on_screen = path == STANDARD_STREAM and sys.stdout.isatty()
+    return shutil.get_terminal_size().columns if on_screen else _FILE_WIDTH
 
 
 def write_output(path: str, content: bytes | str) -> None:

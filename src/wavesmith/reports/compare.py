@@ -4,6 +4,7 @@ from collections import Counter
 
 from wavesmith.reports.listing import UNITS
 from wavesmith.reports.model import Comparison, Function, Program
+from wavesmith.sim.timing.profile import CAUSES
 
 _RESOURCES = {
     "waves per SIMD": "occupancy",
@@ -24,11 +25,13 @@ def compare(first: Program, second: Program) -> list[Comparison]:
     ours, theirs = ([f for f in each.functions if f.resources] for each in (first, second))
     if len(ours) == len(theirs) == 1 and ours[0].name not in others:
         pairs.insert(0, (ours[0], theirs[0]))
-    return [_compare(*pair) for pair in pairs]
+    return [_compare(a, b, _timed(first, a), _timed(second, b)) for a, b in pairs]
 
 
-def _compare(first: Function, second: Function) -> Comparison:
-    ours, theirs = _figures(first), _figures(second)
+def _compare(
+    first: Function, second: Function, our_time: dict[str, int], their_time: dict[str, int]
+) -> Comparison:
+    ours, theirs = our_time | _figures(first), their_time | _figures(second)
     figures = {name: (ours[name], theirs[name]) for name in ours if name in theirs}
     a, b = _opcodes(first), _opcodes(second)
     names = sorted(a.keys() | b.keys(), key=lambda name: (-abs(a[name] - b[name]), name))
@@ -37,6 +40,20 @@ def _compare(first: Function, second: Function) -> Comparison:
         {name: pair for name, pair in figures.items() if any(pair)},
         {name: (a[name], b[name]) for name in names if a[name] != b[name]},
     )
+
+
+def _timed(program: Program, function: Function) -> dict[str, int]:
+    """Wave-cycles are scaled to the launch, since the two may have timed different samples."""
+    profile = program.profile
+    if profile is None or profile.kernel != function.name:
+        return {}
+    figures: dict[str, float] = {"cycles": profile.launch_cycles}
+    if loop := profile.loop:
+        figures |= {"main loop: cycles a round": loop.cycles, "main loop: lower bound": loop.bound}
+        figures["main loop: matrix unit busy, %"] = 100 * loop.busy["matrix"]
+    for cause in CAUSES:
+        figures[f"wave-cycles: {cause}"] = profile.causes.get(cause, 0) / profile.share
+    return {name: round(figure) for name, figure in figures.items()}
 
 
 def _figures(function: Function) -> dict[str, int]:

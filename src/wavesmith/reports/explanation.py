@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wavesmith.api import checked, checked_options
 from wavesmith.codeobject.code import CodeObject, load
@@ -12,8 +12,12 @@ from wavesmith.interrupts import interruptible
 from wavesmith.lazy import IMPORTING
 from wavesmith.reports import gather, triton
 from wavesmith.reports.compare import compare
-from wavesmith.reports.model import Comparison, Program
+from wavesmith.reports.costs import with_costs
+from wavesmith.reports.model import Comparison, Costs, Program
 from wavesmith.reports.text import as_text, title, why
+
+if TYPE_CHECKING:
+    from wavesmith.sim.launch import Report
 
 FORMAT = 1  # of the JSON
 
@@ -21,10 +25,17 @@ FORMAT = 1  # of the JSON
 class Explanation:
     """What `explain` found. `code` is the code object that it describes."""
 
-    def __init__(self, code: CodeObject, program: Program, other: Program | None = None) -> None:
+    def __init__(
+        self,
+        code: CodeObject,
+        program: Program,
+        other: Program | None = None,
+        source_dirs: Sequence[str] = (),
+    ) -> None:
         self.code = code
         self._program = program
         self._other = other
+        self._source_dirs = source_dirs
 
     def __repr__(self) -> str:
         names = ", ".join(function.name for function in self._program.functions)
@@ -36,7 +47,19 @@ class Explanation:
         if not chosen:
             names = ", ".join(repr(function.name) for function in self._program.functions)
             raise Error(f"there is no function {name!r}; there are {names}", self._program.file)
-        return Explanation(self.code, replace(self._program, functions=chosen), self._other)
+        return self._with(replace(self._program, functions=chosen), self._other)
+
+    @interruptible
+    def profiled(self, report: "Report") -> "Explanation":
+        """The same, with where the cycles went when this code ran with `profile=True`."""
+        return self._with(
+            with_costs(self._program, self.code, report, self._source_dirs), self._other
+        )
+
+    @property
+    def profile(self) -> Costs | None:
+        """What `profiled` found, as the JSON has it."""
+        return self._program.profile
 
     @interruptible
     def versus(self, other: "Explanation") -> "Explanation":
@@ -47,7 +70,7 @@ class Explanation:
             raise Error(
                 f"it has no function in common with {other._program.file}", self._program.file
             )
-        return Explanation(self.code, self._program, other._program)
+        return self._with(self._program, other._program)
 
     @interruptible
     def text(self, *, full: bool = False, listing: bool = False, width: int = 120) -> str:
@@ -73,6 +96,9 @@ class Explanation:
             from wavesmith.reports.html import as_html
 
         return as_html(title(self._program), self.json())
+
+    def _with(self, program: Program, other: Program | None) -> "Explanation":
+        return Explanation(self.code, program, other, self._source_dirs)
 
     def _comparisons(self) -> list[Comparison]:
         return [] if self._other is None else compare(self._program, self._other)
@@ -104,7 +130,7 @@ def explain(
         if mcpu or options:
             raise Error("a code object is compiled already, so it takes no processor or options")
         name = file or source.name or "<code object>"
-        return Explanation(source, gather.from_code(source, name, dynamic_lds))
+        return Explanation(source, gather.from_code(source, name, dynamic_lds), None, source_dirs)
     if not isinstance(source, str):
         raise Error(
             "explain takes the text of IR, a code object from wavesmith.load, "
@@ -145,4 +171,4 @@ def _explain_triton(
         if changes or explanation.code.elf == elf:  # a hook may have edited the assembly
             return explanation
     code = load(elf, file or triton.saved_file(kernel, ".hsaco"))
-    return explain(code, dynamic_lds=keywords["dynamic_lds"])
+    return explain(code, dynamic_lds=keywords["dynamic_lds"], source_dirs=source_dirs)

@@ -69,13 +69,17 @@ def _program(file: str, code: CodeObject, functions: list[Function]) -> Program:
 
 def _listings(code: CodeObject) -> dict[str, Listing]:
     found = routines(code.file, code.target)
-    return {symbol.name: Listing(routine, symbol.offset) for symbol, routine in found}
+    return {
+        symbol.name: Listing(routine, symbol.offset, symbol.address) for symbol, routine in found
+    }
 
 
 def _function(name: str, listing: Listing, hazards: list[Hazard], fenced: set[int]) -> Function:
     waits = find_waits(listing, fenced, {hazard.at for hazard in hazards})
     size = sum(step.inst.size() for step in listing.steps)
-    return Function(name, size, None, listing.instructions, listing.loops, waits, hazards)
+    return Function(
+        name, listing.address, size, None, listing.instructions, listing.loops, waits, hazards
+    )
 
 
 def _recorded(listing: Listing, recording: Recording, emitted: unit.Function) -> Function:

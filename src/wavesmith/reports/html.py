@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
 from wavesmith.errors import printable
+from wavesmith.sim.timing.profile import CAUSES
 
 
 def as_html(title: str, document: str) -> str:
@@ -13,4 +14,7 @@ def as_html(title: str, document: str) -> str:
     loader = PackageLoader("wavesmith.reports", "page")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     embedded = htmlsafe_json_dumps(document, dumps=str)
-    return pages.get_template("page.html").render(title=printable(title), document=embedded) + "\n"
+    page = pages.get_template("page.html")
+    return (
+        page.render(title=printable(title), document=embedded, causes=list(CAUSES.items())) + "\n"
+    )

@@ -32,9 +32,10 @@ def unit_of(step: Step) -> str:
 
 
 class Listing:
-    def __init__(self, routine: Routine, start: int) -> None:
+    def __init__(self, routine: Routine, start: int, address: int) -> None:
         self.routine = routine
-        self.start = start
+        self.start = start  # in its section
+        self.address = address
         self.steps = routine.steps
         self.index = {step: index for index, step in enumerate(self.steps)}
         self.instructions = [

@@ -149,6 +149,7 @@ class Function:
     """Of code that was not compiled here, the fields after `hazards` are empty."""
 
     name: str
+    address: int  # in the code object
     code_bytes: int
     resources: Resources | None  # of a kernel, with all that it calls
     instructions: list[Instruction]
@@ -169,6 +170,72 @@ class Position:
 
 
 @dataclass
+class Cost:
+    """What some instructions took, summed over the waves that were timed."""
+
+    share: float  # of all wave-cycles
+    cycles: dict[str, float]  # wave-cycles by cause, the most first
+    awaited: list[tuple[int, int]]  # the address of each access, and the cycles of waiting for it
+    waited_for: int  # the cycles of waiting for their own accesses
+    conflicts: int
+    cache_lines: int
+    l1_misses: int
+    l2_misses: int
+
+
+@dataclass
+class InstructionCost(Cost):
+    address: int
+    text: str
+    count: int
+    source: int  # an index in the profile's `lines`
+
+
+@dataclass
+class LineCost(Cost):
+    """Line 0 of no file stands for the instructions that have no line."""
+
+    file: str
+    line: int
+    text: str
+
+
+@dataclass
+class MainLoop:
+    """See `sim.timing.profile.Loop`."""
+
+    header: int
+    addresses: list[int]
+    rounds: int
+    waves: int
+    cycles: float
+    bound: float
+    bound_by: str
+    bounds: dict[str, float]
+    busy: dict[str, float]
+    share: float  # of all wave-cycles
+    causes: dict[str, float]  # its wave-cycles
+    # Wave, address, start, end, cause, holds, until. Waves and cycles count from 0.
+    timeline: list[tuple[int, int, int, int, str, str, int]]
+
+
+@dataclass
+class Costs:
+    """A profile, with its instructions and source lines. It names an instruction by its address."""
+
+    kernel: str
+    cycles: int
+    share: float
+    waves_per_simd: int
+    busy: dict[str, float]
+    causes: dict[str, float]  # all wave-cycles
+    instructions: list[InstructionCost]  # by address
+    lines: list[LineCost]
+    loop: MainLoop | None
+    launch_cycles: int  # the report's
+
+
+@dataclass
 class Program:
     file: str
     target: str
@@ -177,6 +244,7 @@ class Program:
     ir: list[str] = field(default_factory=list)
     positions: dict[int, Position] = field(default_factory=dict)  # by line of IR
     sources: dict[str, dict[int, str]] = field(default_factory=dict)  # by file and line
+    profile: Costs | None = None
 
 
 @dataclass

@@ -26,8 +26,7 @@ class Sources:
         self._place_phis(ir)
         for name, file in files.items():
             used = [place.line for place in self.positions.values() if place.file == name]
-            lines = _text_of(file, ir_file, folders).split("\n")[min(used) - 1 : max(used)]
-            self.texts[name] = dict(enumerate(lines, min(used))) if any(lines) else {}
+            self.texts[name] = excerpt(file, used, ir_file, folders)
 
     def _place_phis(self, ir: list[str]) -> None:
         """Front ends seldom give a phi a position. It takes that of its last incoming value, which
@@ -51,6 +50,14 @@ class Sources:
 
 def _latest(placed: dict[str, int], names: list[str]) -> int:
     return max([placed.get(name, 0) for name in names], default=0)
+
+
+def excerpt(
+    file: locations.Position, used: list[int], beside: str, folders: Sequence[str]
+) -> dict[int, str]:
+    """By number, a source file's lines from the first that is used to the last."""
+    lines = _text_of(file, beside, folders).split("\n")[min(used) - 1 : max(used)]
+    return dict(enumerate(lines, min(used))) if any(lines) else {}
 
 
 def _text_of(file: locations.Position, ir_file: str, folders: Sequence[str]) -> str:

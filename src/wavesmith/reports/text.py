@@ -1,24 +1,17 @@
-"""An explanation as text for a terminal. It has no colour, and the input's text is made inert."""
+"""An explanation as text for a terminal."""
 
-import textwrap
 from collections import Counter
-from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import TypeVar
-
-from rich.cells import cell_len, set_cell_size
 
 from wavesmith.errors import Error, printable
-from wavesmith.interrupts import poll
 from wavesmith.machine.pressure import describe_line
 from wavesmith.reports.model import Comparison, Function, Live, Pressure, Program, Wait
+from wavesmith.reports.profile_text import write_profile
 from wavesmith.reports.sources import NAME
-from wavesmith.reports.wording import counted
+from wavesmith.reports.wording import counted, short_place
+from wavesmith.reports.writer import Writer
 
-Item = TypeVar("Item")
-
-_SHOWN = 8  # entries of a list
 _CHAINS_SHOWN = 3
 _PLOT_HEIGHT = 6
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -43,6 +36,7 @@ def as_text(
         for comparison in comparisons:
             if other is not None and comparison.names[0] == function.name:
                 writer.comparison(comparison, other)
+                writer.profile(other, comparison.names[1], "the other ")
     if rest := program.functions[len(shown) :]:
         writer.heading("Other functions (--kernel NAME shows one)")
         sizes = [(f, counted(len(f.instructions), "instruction")) for f in rest]
@@ -90,54 +84,14 @@ def _lines_starting(program: Program, start: str) -> list[int]:
     return [line for line, text in enumerate(program.ir, 1) if text.lstrip().startswith(start)]
 
 
-def _short(file: str, line: int) -> str:
-    return f"{file.rpartition('/')[2]}:{line}"
-
-
-class _Writer:
+class _Writer(Writer):
     def __init__(self, program: Program, full: bool, width: int) -> None:
+        super().__init__(full, width)
         self.program = program
-        self.full = full
-        self.width = max(width, 60)
-        self.rows: list[str] = []
-
-    def text(self) -> str:
-        return "".join(f"{row}\n" for row in self.rows)
-
-    def add(self, row: str) -> None:
-        poll()
-        row = printable(row).rstrip()
-        is_long = cell_len(row) > self.width
-        self.rows.append(set_cell_size(row, self.width - 1) + "…" if is_long else row)
-
-    def say(self, sentence: str, indent: int = 2) -> None:
-        for row in textwrap.wrap(sentence, self.width - indent, break_on_hyphens=False):
-            self.add(" " * indent + row)
-
-    def heading(self, words: str) -> None:
-        self.add("")
-        self.say(words, 0)
-
-    def table(self, rows: list[list[str]], sides: str) -> None:
-        """`sides` has l or r for each column that is padded."""
-        widths = [max([len(row[n]) for row in rows], default=0) for n in range(len(sides))]
-        for row in rows:
-            cells = [
-                cell.rjust(size) if side == "r" else cell.ljust(size)
-                for cell, size, side in zip(row, widths, sides, strict=False)
-            ]
-            self.add("  " + "  ".join([*cells, *row[len(sides) :]]))
-
-    def cut(self, items: Sequence[Item], most: int = _SHOWN) -> Sequence[Item]:
-        return items if self.full else items[:most]
-
-    def more(self, items: Sequence[object], most: int = _SHOWN) -> None:
-        if len(items) > most and not self.full:
-            self.add(f"  and {len(items) - most:,} more (--all shows them)")
 
     def where(self, line: int) -> str:
         place = self.program.positions.get(line)
-        source = "" if place is None else f" ({_short(place.file, place.line)})"
+        source = "" if place is None else f" ({short_place(place.file, place.line)})"
         return f"line {line}{source}" if line > 0 else ""
 
     def value(self, line: int) -> str:
@@ -167,6 +121,7 @@ class _Writer:
             )
             waves = f"Occupancy: {used.occupancy} of {used.most_waves} waves per SIMD."
             self.say(" ".join([waves, *used.advice]))
+        self.profile(self.program, function.name)
         for pressure in function.pressure:
             is_spilled = any(spill.bank == pressure.bank for spill in function.spills)
             self.pressure(function, pressure, pressure.bank != "SGPRs" or is_spilled or self.full)
@@ -174,6 +129,15 @@ class _Writer:
         self.waits(function)
         self.hazards(function)
         self.branches(function)
+
+    def profile(self, program: Program, name: str, which: str = "") -> None:
+        if program.profile is not None and program.profile.kernel == name:
+            (kernel,) = [function for function in program.functions if function.name == name]
+            numbers = {
+                kernel.address + each.offset: f"#{at}"
+                for at, each in enumerate(kernel.instructions)
+            }
+            write_profile(self, program.profile, numbers, which)
 
     def pressure(self, function: Function, pressure: Pressure, in_detail: bool) -> None:
         limit = f"the limit is {pressure.limit}, {pressure.limit_reason}"
@@ -199,7 +163,7 @@ class _Writer:
         if totals:
             self.add("  Live there, by source line:")
             rows = [
-                [str(registers), _short(file, line), self.source(file, line)]
+                [str(registers), short_place(file, line), self.source(file, line)]
                 for (file, line), registers in self.cut(totals.most_common())
             ]
             self.table(rows, "rl")
@@ -317,7 +281,11 @@ class _Writer:
         for spill in function.spills:
             for what, indices in (("spill to", spill.stores), ("reload from", spill.reloads)):
                 notes |= {at: [f"{what} {spill.home}"] for at in indices}
-        self.heading("Code" + ", with the VGPRs live before spilling" * bool(function.pressure))
+        profile = self.program.profile
+        shares = {row.address: row.share for row in profile.instructions} if profile else {}
+        columns = ["the VGPRs live before spilling"] * bool(function.pressure)
+        columns += ["each instruction's share of the wave-cycles"] * bool(shares)
+        self.heading(f"Code, with {' and '.join(columns)}" if columns else "Code")
         lines: list[int] = []
         source = None
         for index, instruction in enumerate(function.instructions):
@@ -331,7 +299,9 @@ class _Writer:
                 self.add(f";{line:>12}  {self.value(line)}")
             lines = instruction.lines or lines
             live = function.pressure[0].counts[index] if function.pressure else ""
-            self.rows.append(printable(f"{f'#{index}':>7} {live:>5}      {instruction.text}"))
+            share = shares.get(function.address + instruction.offset)
+            figures = f"{f'#{index}':>7} {live:>5}{'' if share is None else f'{share:.1%}':>6}"
+            self.rows.append(printable(f"{figures}{'  ' * bool(shares)}{instruction.text}"))
             for note in notes.get(index, []):
                 self.say(f"^ {note}", 21)
 

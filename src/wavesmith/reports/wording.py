@@ -7,6 +7,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def short_place(file: str, line: int) -> str:
+    return f"{file.rpartition('/')[2]}:{line}"
+
+
 def first_run(registers: int) -> str:
     """The name of the lowest run of registers in a set of them."""
     first = (registers & -registers).bit_length() - 1

@@ -84,6 +84,7 @@ class Device:
         self.step_limit = step_limit
         self.milliseconds = 0.0
         self.progress: Callable[[float], None] | None = None  # as for `run`
+        self.profile = self.steady = False  # likewise
         self.utils = self
         self._ordinal = _Ordinal()
         self._ordinal.mcpu = self.target.name
@@ -185,6 +186,8 @@ class Device:
             dynamic_lds=inputs.dynamic_lds,
             reachable=inputs.reachable,
             find_races=self.find_races,
+            profile=self.profile,
+            steady=self.steady,
             step_limit=self.step_limit,
             progress=self.progress,
         )

@@ -161,12 +161,15 @@ def launch(
     *arguments: Any,
     mcpu: str = "",
     find_races: bool = False,
+    profile: bool = False,
+    steady: bool = False,
     step_limit: int = STEP_LIMIT,
     **keywords: Any,
 ) -> Report:
     """As `kernel[grid](*arguments, **keywords)`, on the emulator, giving its report.
 
     `kernel` is a `@triton.jit` function, to be compiled for `mcpu`, or an already compiled one.
+    `profile` and `steady` are those of `wavesmith.run`.
     """
     if isinstance(kernel, CompiledKernel):
         target = kernel.metadata.target
@@ -174,10 +177,12 @@ def launch(
             raise Error(f"this kernel was compiled for {target.backend} {target.arch}")
         if keywords:
             raise Error("a compiled kernel takes its arguments by position, and no options")
-        device = Device(target.arch, find_races, step_limit)
+        mcpu = target.arch
+    device = Device(mcpu or _emulated(), find_races, step_limit)
+    device.profile, device.steady = profile, steady
+    if isinstance(kernel, CompiledKernel):
         device.execute(kernel.src, kernel.metadata, load_once(kernel.kernel), grid, arguments)
     else:
-        device = Device(mcpu or _emulated(), find_races, step_limit)
         _call(kernel, "run", device, arguments, {**keywords, "grid": grid, "warmup": False})
     print(device.report.output, end="")
     return device.report

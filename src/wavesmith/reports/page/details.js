@@ -1,6 +1,7 @@
 // What is said about the selection, with links to what it depends on.
 
 const LINKS_SHOWN = 40;
+const AWAITED_SHOWN = 6;
 
 const paragraph = (classes, ...content) => element("p", classes, ...content);
 const code = (text) => element("code", "", text);
@@ -25,7 +26,8 @@ function instructionDetails(view, at) {
   const spills = facts.spills.filter((each) => each.stores.includes(at) || each.reloads.includes(at));
   return [
     paragraph("", element("b", "", code(`#${at} ${text}`))),
-    paragraph("quiet", [...context, ...facts.placesOf(lines)].filter(Boolean).join("; ")),
+    paragraph("quiet", [...context, ...facts.placesOfCode(facts.instructions[at])].filter(Boolean).join("; ")),
+    ...costDetails(view, facts.costOf(facts.instructions[at])),
     ...(note ? [paragraph(note.kind, note.text)] : []),
     ...spills.map((spill) => paragraph("", spill.reason)),
     ...(note?.related ?? []).map(([role, other]) => instructionLink(view, other, role)),
@@ -58,6 +60,7 @@ function lineDetails(view, line) {
   return [
     paragraph("", element("b", "", code(facts.value(line)))),
     paragraph("quiet", [instructions, facts.placeOf(line)].filter(Boolean).join("; ")),
+    ...costDetails(view, view.costs?.byPlace.get(`${facts.program.file}:${line}`) ?? view.costs?.byIrLine.get(line)),
     ...facts.spills.filter((spill) => spill.line === line).flatMap((spill) => spillDetails(view, spill)),
     ...verdict,
   ];
@@ -72,7 +75,8 @@ function placeDetails(view, place) {
   return [
     paragraph("", element("b", "", code(place))),
     paragraph("", counted(indices.length, "instruction"), mix && `: ${mix}`),
-    paragraph("", `At the peak, its values take ${held[pressure.peak_at]} of ${pressure.peak} ${pressure.bank}.`),
+    ...costDetails(view, view.costs?.byPlace.get(place)),
+    ...(held ? [paragraph("", `At the peak, its values take ${held[pressure.peak_at]} of ${pressure.peak} ${pressure.bank}.`)] : []),
     ...delays.map((at) => instructionLink(view, at, facts.notes.get(at).kind)),
   ];
 }

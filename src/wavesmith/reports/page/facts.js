@@ -12,11 +12,11 @@ function grouped(items, keysOf) {
 }
 
 class Facts {
-  constructor(program, fn) {
+  constructor(program, fn, costs) {
     Object.assign(this, fn);
-    this.program = program;
+    Object.assign(this, { program, costs });
     this.codeOfLine = grouped(fn.instructions, (each) => each.lines);
-    this.codeOfPlace = grouped(fn.instructions, (each) => this.placesOf(each.lines));
+    this.codeOfPlace = grouped(fn.instructions, (each) => this.placesOfCode(each));
     this.uniform = new Set(fn.divergence.uniform);
     this.notes = new Map(); // by instruction
     this.awaitedBy = grouped(fn.waits, (wait) => wait.awaited.map((each) => each.access));
@@ -46,6 +46,17 @@ class Facts {
 
   placesOf(lines) {
     return new Set(lines.map((line) => this.placeOf(line)).filter(Boolean));
+  }
+
+  costOf(instruction) {
+    return this.costs?.byAddress.get(this.address + instruction.offset);
+  }
+
+  // Of a code object, only a profile says where the instructions come from.
+  placesOfCode(instruction) {
+    if (this.program.ir.length) return this.placesOf(instruction.lines);
+    const source = this.costs?.lines[this.costOf(instruction)?.source];
+    return new Set(source?.line ? [`${source.file}:${source.line}`] : []);
   }
 
   shortPlace(line) {

@@ -1,8 +1,8 @@
 // The lists under the code. Each gives its label, its columns with their widths, and its entries:
-// the text of each column, and what a click does.
+// the text of each column (or its `content` and the `order` to sort it in), and what a click does.
 
 const loopMark = (facts, at) => "↻".repeat(facts.instructions[at].depth);
-const placeAt = (facts, at) => facts.shortPlace(facts.instructions[at].lines[0]);
+const placeAt = (facts, at) => [...facts.placesOfCode(facts.instructions[at])][0]?.split("/").pop() ?? "";
 
 function liveList(view) {
   const { facts, pressure } = view;
@@ -125,10 +125,20 @@ const LISTS = {
   compare: comparisonList,
 };
 
+const PROFILE_LISTS = {
+  hot: hotInstructionList,
+  lines: hotLineList,
+  accesses: accessList,
+  waits: waitList,
+  nops: nopList,
+  loops: loopList,
+  compare: comparisonList,
+};
+
 // A negative width sets a column to the left.
 function columnCell(text, width) {
   if (!width) return element("span", "", text);
-  const made = cell(text, Math.abs(width), "cell");
+  const made = cell(text.content?.() ?? text, Math.abs(width), "cell");
   made.style.textAlign = width > 0 ? "right" : "left";
   return made;
 }

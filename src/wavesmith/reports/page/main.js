@@ -5,6 +5,8 @@ class View {
     this.programs = [report, report.versus].filter(Boolean);
     this.comparisons = report.comparisons ?? [];
     this.tab = report.versus ? "compare" : "live";
+    Object.assign(this, { mode: "Cycles", cause: null, inLoop: false }); // for a profile
+    this.timeline = new Timeline(this);
     this.plot = new Plot(this);
     this.source = new Rows("source", (row) => this.sourceRow(row), (row) => this.choosePlace(row.place));
     this.ir = new Rows("ir", (line) => this.irRow(line), (line) => this.chooseLine(line));
@@ -28,15 +30,40 @@ class View {
   }
 
   openProgram() {
-    const names = this.programs[byId("program").selectedIndex].functions.map((each) => each.name);
+    const program = this.programs[byId("program").selectedIndex];
+    const names = program.functions.map((each) => each.name);
+    this.costs = program.profile && new Costs(program);
+    if (!this.costs?.causes[this.cause]) this.cause = null;
     byId("function").replaceChildren(...names.map((name) => element("option", "", name)));
-    byId("function").selectedIndex = Math.max(names.indexOf(this.facts?.name), 0);
+    byId("function").selectedIndex = Math.max(names.indexOf(this.facts?.name ?? this.costs?.kernel), 0);
+    this.showMode();
+    this.timeline.reset();
     this.openFunction();
+  }
+
+  // With a profile, the chart and the gutters show either cycles or registers.
+  showMode() {
+    this.showsCycles = Boolean(this.costs) && this.mode === "Cycles";
+    document.body.classList.toggle("cycles", this.showsCycles);
+    byId("modes").hidden = !this.costs;
+    byId("profile").hidden = !this.showsCycles;
+    byId("chart").hidden = this.showsCycles;
+    byId("modes").replaceChildren(...["Cycles", "Registers"].map((mode) =>
+      button("", mode, () => this.restyle({ mode }), mode === this.mode)));
+    if (this.costs) showSummary(this);
+  }
+
+  restyle(changes) {
+    Object.assign(this, changes);
+    this.showMode();
+    for (const rows of [this.source, this.ir, this.code]) rows.refresh();
+    this.timeline.draw();
+    this.showLists();
   }
 
   openFunction() {
     const program = this.programs[byId("program").selectedIndex];
-    const facts = (this.facts = new Facts(program, program.functions[byId("function").selectedIndex]));
+    const facts = (this.facts = new Facts(program, program.functions[byId("function").selectedIndex], this.costs));
     Object.assign(this, { pressure: facts.pressure[0], at: null, held: null, marked: [], liveByPlace: new Map() });
     Object.assign(this, { lines: new Set(), places: new Set(), markedSet: new Set(), related: new Set() });
     this.plot.reset();
@@ -85,7 +112,7 @@ class View {
 
   sourceRows(file) {
     const { positions, sources } = this.facts.program;
-    const named = Object.values(positions).flatMap((each) => (each.file === file ? [each.line] : []));
+    const named = [...Object.values(positions), ...(this.costs?.lines ?? [])].flatMap((each) => (each.file === file ? [each.line] : []));
     const numbers = [...new Set([...Object.keys(sources[file]).map(Number), ...named])];
     const isFound = Object.keys(sources[file]).length > 0;
     const rows = numbers.sort((a, b) => a - b).map((number) => {
@@ -101,10 +128,12 @@ class View {
     if (heading !== undefined) return ["label", heading];
     return [
       this.places.has(place) ? "chosen" : "",
-      cell(size || "", 4),
-      cell(waits || "", 2, "number wait"),
-      ...(this.facts.spills.length ? [cell(moves || "", 3, "number spill")] : []),
-      cell(this.liveByPlace.get(place) ?? "", 3, "number memory"),
+      ...(this.showsCycles ? gutter(this, "source", this.costs.byPlace.get(place)) : [
+        cell(size || "", 4),
+        cell(waits || "", 2, "number wait"),
+        ...(this.facts.spills.length ? [cell(moves || "", 3, "number spill")] : []),
+        cell(this.liveByPlace.get(place) ?? "", 3, "number memory"),
+      ]),
       cell(number, 4),
       element("span", "", text),
     ];
@@ -114,6 +143,7 @@ class View {
     const { facts } = this;
     return [
       this.lines.has(line) ? "chosen" : "",
+      ...(this.showsCycles && byId("source-pane").hidden ? gutter(this, "ir", this.costs.byIrLine.get(line)) : []),
       cell(line, String(facts.program.ir.length).length),
       cell(line in facts.divergence.divergent ? "◆" : "", 1, "divergent"),
       element("span", facts.codeOfLine.has(line) ? "" : "quiet", facts.irText(line).replace(/^\s+/, " ")),
@@ -130,7 +160,9 @@ class View {
     return [
       shade,
       cell(note ? "" : `#${at}`, String(facts.instructions.length).length + 1),
-      cell(live, pressure ? 3 : 0, live > pressure?.limit ? "number over" : "number"),
+      ...(this.showsCycles
+        ? gutter(this, "code", note ? NO_COST : facts.costOf(facts.instructions[at]))
+        : [cell(live, pressure ? 3 : 0, live > pressure?.limit ? "number over" : "number")]),
       cell("│".repeat(Math.min(depth, 2)), 2, "loop"),
       note
         ? element("span", `note ${note.kind}`, `  ${note.text}`)
@@ -151,7 +183,7 @@ class View {
   // The lists.
 
   showLists() {
-    const lists = Object.entries(LISTS).map(([name, make]) => [name, make(this)]).filter(([, list]) => list);
+    const lists = Object.entries(this.showsCycles ? PROFILE_LISTS : LISTS).map(([name, make]) => [name, make(this)]).filter(([, list]) => list);
     const [tab, open] = lists.find(([name]) => name === this.tab) ?? lists[0];
     byId("tabs").replaceChildren(...lists.map(([name, { label }]) => {
       const made = button("", label, () => this.openTab(name), name === tab);
@@ -174,7 +206,8 @@ class View {
     const sign = this.sortedBy === column ? -1 : 1;
     const { compare } = new Intl.Collator("en", { numeric: true });
     this.sortedBy = sign > 0 ? column : null;
-    this.list.show(this.list.items.sort((a, b) => sign * compare(a.texts[column], b.texts[column])));
+    const order = (a, b) => (a.order === undefined ? compare(a, b) : a.order - b.order);
+    this.list.show(this.list.items.sort((a, b) => sign * order(a.texts[column], b.texts[column])));
   }
 
   pickEntry(entry) {
@@ -192,8 +225,42 @@ class View {
     byId("limit").textContent = pressure
       ? `live before spilling. The limit is ${pressure.limit}, ${pressure.limit_reason}.`
       : "A code object does not say which values are live.";
-    this.chooseInstruction(pressure?.peak_at ?? 0);
+    this.chooseInstruction(this.showsCycles ? this.hottest() : pressure?.peak_at ?? 0);
     this.showLists();
+  }
+
+  hottest() {
+    const shares = this.facts.instructions.map((each) => this.facts.costOf(each)?.share ?? 0);
+    return shares.indexOf(largest(shares));
+  }
+
+  chooseCause(cause) {
+    if (this.tab !== "lines") this.tab = "hot";
+    this.list.box.scrollTop = 0;
+    this.restyle({ cause: cause === this.cause ? null : cause, sortedBy: null });
+  }
+
+  // It may be in another function, or in one that the report leaves out.
+  chooseAddress(address) {
+    if (!this.costs.homes.has(address)) return;
+    const [index, at] = this.costs.homes.get(address);
+    if (index !== byId("function").selectedIndex) {
+      byId("function").selectedIndex = index;
+      this.openFunction();
+    }
+    this.chooseInstruction(at);
+  }
+
+  chooseCostedLine(row) {
+    const members = this.costs.instructions.filter((each) => this.costs.lines[each.source] === row);
+    this.chooseAddress(members.reduce((a, b) => (b.share > a.share ? b : a)).address);
+    if (row.file in this.facts.program.sources) this.choosePlace(`${row.file}:${row.line}`);
+    else if (row.line) this.chooseLine(row.line);
+  }
+
+  chosenAddresses() {
+    const { address, instructions } = this.facts;
+    return new Set((this.at === null ? this.marked : [this.at]).map((at) => address + instructions[at].offset));
   }
 
   chooseInstruction(at) {
@@ -206,7 +273,7 @@ class View {
     }
     this.highlight({ at, lines: this.facts.instructions[at].lines, marked: this.marked, related });
     byId("details").replaceChildren(...instructionDetails(this, at));
-    if (this.tab === "live") this.showLists();
+    if (this.tab === "live" && !this.showsCycles) this.showLists();
     else if (this.pressure) byId("tab-live")?.replaceChildren(liveList(this).label);
   }
 
@@ -227,23 +294,25 @@ class View {
   choosePlace(place) {
     if (place === undefined) return;
     const lines = this.ir.items.filter((line) => this.facts.placeOf(line) === place);
-    this.highlight({ lines, marked: this.facts.codeOfPlace.get(place) ?? [], plotted: true });
+    this.highlight({ lines, place, marked: this.facts.codeOfPlace.get(place) ?? [], plotted: true });
     byId("details").replaceChildren(...placeDetails(this, place));
   }
 
   // `marked` instructions are those that the arrows step through.
-  highlight({ at = null, lines, marked, related = [], plotted = false }) {
+  highlight({ at = null, lines, place, marked, related = [], plotted = false }) {
     if (plotted) byId("find").value = "";
     Object.assign(this, { at, marked, markedSet: new Set(marked), related: new Set(related) });
     this.lines = new Set(lines);
-    this.places = this.facts.placesOf(lines);
-    this.held = plotted ? this.facts.heldBy(this.pressure, this.lines) : null;
+    this.places = at === null ? this.facts.placesOf(lines) : this.facts.placesOfCode(this.facts.instructions[at]);
+    if (place) this.places.add(place);
+    this.held = plotted && this.pressure ? this.facts.heldBy(this.pressure, this.lines) : null;
     const rank = marked.indexOf(at) + 1;
     const total = `${rank ? `${rank} of ` : ""}${marked.length}`;
     byId("matches").textContent = marked.length || byId("find").value ? `${total} marked` : "";
     this.source.reveal((row) => this.places.has(row.place));
     this.ir.reveal((line) => this.lines.has(line));
     this.code.reveal((row) => (at === null ? this.markedSet.has(row.at) : row.at === at));
+    this.timeline.draw();
   }
 
   find(query) {

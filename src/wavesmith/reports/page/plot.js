@@ -1,24 +1,12 @@
 // Live registers along the code, above a strip for each kind of event. A pixel shows its maximum.
 
 const PLOT_LEFT = 64;
-const PLOT_RIGHT = 10;
 const PLOT_TOP = 16;
 const STRIP = 11;
 
-class Plot {
+class Plot extends Chart {
   constructor(view) {
-    this.view = view;
-    this.canvas = byId("plot");
-    this.drag = null;
-    this.canvas.onpointerdown = (event) => {
-      this.drag = [event.offsetX, event.offsetX];
-      this.canvas.setPointerCapture(event.pointerId);
-    };
-    this.canvas.onpointermove = (event) => this.move(event.offsetX);
-    this.canvas.onpointerup = () => this.release();
-    byId("unzoom").onclick = () => this.zoom(0, this.view.facts.instructions.length);
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
-    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
+    super(view, "plot", "unzoom", PLOT_LEFT);
   }
 
   reset() {
@@ -29,56 +17,24 @@ class Plot {
     const kinds = ["wait", "nop", "spill", "reload"].map((kind) => [kind, marks(kind)]);
     this.strips = [["loop", looped], ["matrix", matrix], ...kinds].filter(([, all]) => all.length);
     this.canvas.style.height = facts.pressure.length ? "" : `${STRIP * this.strips.length + 6}px`;
-    [this.first, this.end] = [0, facts.instructions.length];
-    byId("unzoom").hidden = true;
+    this.length = facts.instructions.length;
+    [this.first, this.end] = [0, this.length];
+    this.unzoom.hidden = true;
   }
 
-  zoom(first, end) {
-    [this.first, this.end] = [first, end];
-    byId("unzoom").hidden = end - first === this.view.facts.instructions.length;
-    this.draw();
-  }
-
-  get scale() {
-    return (this.width - PLOT_LEFT - PLOT_RIGHT) / (this.end - this.first);
-  }
-
-  xOf(at) {
-    return PLOT_LEFT + (at - this.first) * this.scale;
-  }
-
-  instructionAt(x) {
-    const at = Math.floor(this.first + (x - PLOT_LEFT) / this.scale);
-    return Math.min(Math.max(at, this.first), this.end - 1);
-  }
-
-  move(x) {
+  hover(x) {
     const { facts, pressure } = this.view;
-    const at = this.instructionAt(x);
+    const at = this.unitAt(x);
     const live = pressure ? `${pressure.counts[at]} live at ` : "";
     byId("readout").textContent = printable(`${live}#${at} ${facts.instructions[at].text}`);
-    if (this.drag) {
-      this.drag[1] = x;
-      this.draw();
-    }
   }
 
-  release() {
-    if (!this.drag) return;
-    const [left, right] = this.drag.sort((a, b) => a - b);
-    this.drag = null;
-    if (right - left < 5) this.view.chooseInstruction(this.instructionAt(left));
-    else this.zoom(this.instructionAt(left), this.instructionAt(right) + 1);
+  pick(x) {
+    this.view.chooseInstruction(this.unitAt(x));
   }
 
-  draw() {
-    const { clientWidth: width, clientHeight: height } = this.canvas;
-    [this.canvas.width, this.canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-    this.pen = this.canvas.getContext("2d");
-    this.pen.scale(devicePixelRatio, devicePixelRatio);
-    this.pen.font = "11px system-ui, sans-serif";
-    this.colours = {};
-    this.width = width;
+  paint() {
+    const { height } = this;
     const floor = height - STRIP * this.strips.length - 4;
     const [top, bottom] = this.view.codeInView();
     this.span("panel", top, bottom + 1, 0, height);
@@ -94,10 +50,6 @@ class Plot {
       }
     });
     if (this.view.at !== null) this.span("text", this.view.at + 0.5, this.view.at + 0.5, 0, height);
-    if (this.drag) {
-      this.pen.globalAlpha = 0.25;
-      this.fill("link", this.drag[0], 0, this.drag[1] - this.drag[0], height);
-    }
   }
 
   drawPressure(pressure, floor) {
@@ -106,7 +58,7 @@ class Plot {
     const yOf = (count) => floor - (count / most) * (floor - PLOT_TOP);
     const right = this.xOf(this.end);
     for (let x = PLOT_LEFT; x < right; x++) {
-      const [first, last] = [this.instructionAt(x), this.instructionAt(x + 0.999)];
+      const [first, last] = [this.unitAt(x), this.unitAt(x + 0.999)];
       const highest = (values) => values.slice(first, last + 1).reduce((a, b) => Math.max(a, b));
       const count = highest(counts);
       this.fill("area", x, yOf(count), 1, floor - yOf(count));
@@ -129,26 +81,5 @@ class Plot {
       const isAbove = x > this.xOf(pressure.peak_at + 0.5) - 5;
       this.write("text", `${isAbove ? "▾ " : ""}peak ${peak}`, x, yOf(peak) - 4, "left");
     }
-  }
-
-  span(colour, first, end, y, height) {
-    if (end <= this.first || first >= this.end) return;
-    const left = Math.floor(this.xOf(Math.max(first, this.first)));
-    const right = Math.floor(this.xOf(Math.min(end, this.end)));
-    this.fill(colour, left, y, Math.max(right - left, 1), height);
-  }
-
-  fill(colour, x, y, width, height) {
-    this.pen.fillStyle = this.colour(colour);
-    this.pen.fillRect(x, y, width, height);
-  }
-
-  write(colour, text, x, y, side) {
-    [this.pen.fillStyle, this.pen.textAlign] = [this.colour(colour), side];
-    this.pen.fillText(text, x, y);
-  }
-
-  colour(name) {
-    return (this.colours[name] ??= getComputedStyle(this.canvas).getPropertyValue(`--${name}`));
   }
 }

@@ -13,7 +13,7 @@ CAUSES = {
     "scalar unit": "the scalar unit is running other waves",
     "matrix unit": "a matrix instruction holds the unit that it needs",
     "LDS queue": "the queue to LDS is full",
-    "bank conflict": "the part of a wait, or of a full queue, that conflicts in LDS cause",
+    "bank conflict": "waiting longer for LDS, because its banks conflict",
     "memory queue": "the queue to vector memory is full",
     "wait": "waiting for an access",
     "barrier": "waiting for the rest of its work-group",

@@ -55,14 +55,14 @@ class Profiler:
                     self.visits.append(Visit(wave.number, bundle, first, last, why))
 
     def access(self, wave: Wave, bundle: Bundle, footprint: Footprint, done: int) -> None:
-        memory, l2 = wave.simd.memory, self.shared.l2
-        totals = {memory: memory.transfers, l2: l2.misses}
-        l1_misses, l2_misses = (total - self.transfers[key] for key, total in totals.items())
+        memory, l2, scalars = wave.simd.memory, self.shared.l2, self.shared.scalar_cache
+        totals = {memory: memory.transfers, l2: l2.misses, scalars: scalars.misses}
+        l1_misses, l2_misses, scalar_misses = (n - self.transfers[key] for key, n in totals.items())
         dict.update(self.transfers, totals)
         self.traffic[bundle.address].update(
             conflicts=footprint.conflicts,
             lines=len(footprint.lines),
-            l1_misses=l1_misses,
+            l1_misses=l1_misses + scalar_misses,
             l2_misses=l2_misses,
         )
         bus = bundle.lds_bus * 2 / memory.timings.target.simds  # each serves two SIMDs
