@@ -109,6 +109,21 @@ def test_steady_times_a_full_unit(command):
     assert "wave 1 │" in text
 
 
+def test_a_crowded_vector_unit_is_explained_by_issue(command):
+    lines = [
+        "define amdgpu_kernel void @busy(ptr addrspace(1) %data, float %y) {",
+        "%lane = call i32 @llvm.amdgcn.workitem.id.x()",
+        "%x0 = uitofp i32 %lane to float",
+        *[f"%x{n + 1} = fdiv float %y, %x{n}" for n in range(30)],
+        "store float %x30, ptr addrspace(1) %data",
+        "ret void }",
+    ]
+    Path("busy.ll").write_text("\n".join(lines))
+    text = command("run busy.ll 8.json --mcpu gfx942 --profile --steady")
+    assert "= fdiv float" in section(text, "Waves mostly queue").split("\n")[2]
+    assert "mostly queue" not in command("run tile.hsaco 8.json --profile")
+
+
 def test_without_debug_information(command):
     text = section(command("run plain.ll 8.json --mcpu gfx942 --profile"), "Source lines")
     assert f"plain.ll:{line_of(PLAIN, '%half =')}  %half = call" in text.split("\n")[1]

@@ -46,6 +46,7 @@ def write_profile(out: Writer, costs: Costs, names: Mapping[int, str], which: st
         profile.loop(costs.loop)
         profile.timeline(costs.loop)
     profile.lines()
+    profile.crowding()
     profile.instructions()
     profile.accesses()
 
@@ -119,7 +120,7 @@ class _ProfileWriter:
         if loop.waves > 1:
             out.say(
                 f"That is the SIMD's time for each round. {loop.waves} waves share it, "
-                f"so a wave's own round lasts about {loop.waves * loop.cycles:,.0f} cycles."
+                f"so a wave's own round lasts {loop.waves * loop.cycles:,.0f} cycles on average."
             )
         bounds = sorted(loop.bounds.items(), key=lambda each: -each[1])
         listed = ", ".join(f"{unit} {cycles:,.0f}" for unit, cycles in bounds if round(cycles))
@@ -196,6 +197,32 @@ class _ProfileWriter:
                 [f"LDS lost {row.conflicts:,} cycles to its bank conflicts"] * bool(row.conflicts)
             ),
         )
+
+    def crowding(self) -> None:
+        """Older waves go first, so where a wave queues says little about what it queues behind."""
+        if next(iter(self.costs.causes)) != "vector unit":
+            return
+        self.out.heading(
+            "Waves mostly queue for the vector unit, and that time gathers wherever the youngest "
+            "stand. What keeps the unit busy shows in the cycles of issue."
+        )
+        rows = sorted(
+            [
+                (r.cycles.get("issue", 0), r.file, r.line, r.text)
+                for r in self.costs.lines
+                if r.line
+            ],
+            reverse=True,
+        )
+        total = self.costs.causes["issue"]
+        self.out.table(
+            [
+                [f"{n / total:6.1%}", short_place(file, line), text]
+                for n, file, line, text in self.out.cut(rows)
+            ],
+            "rl",
+        )
+        self.out.more(rows)
 
     def instructions(self) -> None:
         self.out.heading("Instructions, by their share of the wave-cycles")

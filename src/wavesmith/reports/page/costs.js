@@ -84,7 +84,7 @@ function showSummary(view) {
   byId("pace").replaceChildren(...(loop ? [
     meter(loop.bound / loop.cycles), " Main loop: ", bold(rounded(loop.cycles)), " cycles a round; lower bound ", bold(rounded(loop.bound)), ` (${loop.bound_by}).`,
     ...(loop.busy.matrix ? [" Matrix unit ", bold(percent(loop.busy.matrix, 0)), " busy."] : []),
-    element("span", "quiet", loop.waves > 1 ? ` The SIMD runs the rounds of ${loop.waves} waves at once.` : ""),
+    element("span", "quiet", loop.waves > 1 ? ` ${loop.waves} waves share the SIMD.` : ""),
   ] : ["No loop ran, so there is no timeline."]));
   byId("pace").title = loop
     ? `Cycles that a round needs: ${Object.entries(loop.bounds).map(([unit, n]) => `${unit} ${rounded(n)}`).join(", ")}`
@@ -175,6 +175,6 @@ function costDetails(view, cost) {
     cost.conflicts && paragraph("", `Bank conflicts cost LDS ${counted(each(cost.conflicts), "cycle")} ${when}.`),
     cost.cache_lines && paragraph("", `${counted(each(cost.cache_lines), "cache line")} ${when}: `,
       `${percent(cost.l1_misses / cost.cache_lines, 0)} miss L1, ${percent(cost.l2_misses / cost.cache_lines, 0)} miss L2.`),
-    ...waiters.slice(0, AWAITED_SHOWN).map((row) => link(`${counted(each(waitOf(row)), "cycle")} of waiting at`, row.address)),
+    ...waiters.slice(0, AWAITED_SHOWN).map((row) => link(`${counted(Math.round(each(waitOf(row))), "cycle")} of waiting at`, row.address)),
   ].filter(Boolean);
 }
