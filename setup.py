@@ -18,7 +18,7 @@ FOLDERS = "target ir analysis rewrite mc codeobject assembler machine abi passes
 # A compiled module imports others at a fraction of the cost, which matters most in the pipeline.
 COMPILED = (*[f"{folder}/**/*.py" for folder in FOLDERS.split()], "pipeline.py", "driver.py")
 # The timing model's inner loop, which runs for each wave where the emulator runs all at once.
-COMPILED += tuple(f"sim/timing/{name}.py" for name in ("work", "memory", "unit"))
+COMPILED += tuple(f"sim/timing/{name}.py" for name in ("work", "blocks", "memory", "unit"))
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
     "**/__init__.py",

@@ -68,6 +68,7 @@ def run(
     reachable: Sequence[Pointer] = (),
     groups: Sequence[int] | None = None,
     find_races: bool = False,
+    timed: bool = True,
     profile: bool = False,
     steady: bool = False,
     step_limit: int = STEP_LIMIT,
@@ -80,8 +81,10 @@ def run(
     instructions run and no wave ends. `trace` gets a line for each instruction. `reachable` has the
     buffers that are no arguments, which the kernel finds by their addresses. With `groups`, only
     the work-groups of those numbers run; x counts fastest. `progress` is told now and then what
-    share of the waves has ended. With `profile`, the report says where the cycles go. With
-    `steady`, they are those that the launch would take as a part of a far larger one.
+    share of the waves has ended.
+
+    With `profile`, the report says where the cycles go. With `steady`, they are those that the
+    launch would take as a part of a far larger one. Unless `timed`, they are 0, which saves time.
     """
     if not isinstance(code, CodeObject) or not isinstance(kernel, str):
         raise Error("run takes a code object from compile, load or assemble, then a kernel's name")
@@ -92,7 +95,7 @@ def run(
     dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds, reachable)
     observer = partial(write_trace, trace) if trace else None
     spans = [range(grid.groups)] if groups is None else _spans(groups, grid.groups)
-    timing = Timing(program, dispatch, spans, steady)
+    timing = Timing(program, dispatch, spans if timed else [], steady)
     dispatcher = Dispatcher(
         program, dispatch, spans, find_races, step_limit, timing.recorder, observer
     )
@@ -106,6 +109,6 @@ def run(
                 progress(waves / (grid.groups * residents.waves_per_group))
 
     counts = {address - CODE_BASE: count for address, count in dispatcher.counts.items()}
-    instructions, found = sum(counts.values()), tuple(findings.values())
-    cycles, details = timing.results(instructions, profile)
-    return Report(instructions, cycles, waves, counts, found, dispatch.output, details)
+    found = tuple(findings.values())
+    cycles, details = timing.results(dispatcher.counts, profile)
+    return Report(sum(counts.values()), cycles, waves, counts, found, dispatch.output, details)

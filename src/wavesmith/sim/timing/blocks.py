@@ -12,7 +12,6 @@ from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.site import Site
 from wavesmith.sim.timing import work
 from wavesmith.sim.timing.work import Bundle
-from wavesmith.target.features import Feature
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import VGPR0
@@ -138,15 +137,15 @@ def _kind(site: Site) -> int:
 
 
 class Blocks:
-    """The bundles of one kernel's blocks. `steps` has each instruction that has run."""
+    """The bundles of one kernel's blocks. `steps` has each instruction that has run.
 
-    def __init__(self, steps: dict[int, Step], timings: Timings) -> None:
+    If vector instructions may fill the gaps between matrix instructions, which is what `overlaps`
+    says, each is a bundle by itself.
+    """
+
+    def __init__(self, steps: dict[int, Step], timings: Timings, overlaps: bool = False) -> None:
         self.steps = steps
         self.timings = timings
-        # What fills the gaps between matrix instructions must be followed one by one.
-        overlaps = timings.target.has(Feature.MFMA) and any(
-            step.site.flags & Flag.MATRIX for step in steps.values()
-        )
         self.longest = timings.turn if overlaps else _LONGEST_BUNDLE
         self._known: dict[tuple[int, int], list[Bundle]] = {}
 

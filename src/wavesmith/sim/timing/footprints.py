@@ -5,15 +5,33 @@ Addresses come as a matrix with a row for each wave, in which `ABSENT` marks the
 
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from wavesmith.sim.semantics.table import Array
 from wavesmith.sim.timing.work import Footprint
+from wavesmith.target.instructions import Flag
 from wavesmith.target.timings import BANK_BYTES, Timings
 
 ABSENT = np.iinfo(np.int64).min
 _WIDEST = 16
+
+
+class Pattern(NamedTuple):
+    addresses: bytes  # of that matrix
+    width: int
+    is_lds: bool
+
+
+@lru_cache(maxsize=256)
+def _in_lds(phases: int, conflicts: int) -> Footprint:
+    return Footprint(phases, conflicts, [], 1)
+
+
+@lru_cache(maxsize=64)
+def _row_starts(rows: int, columns: int) -> Array:
+    return np.arange(rows)[:, None] * columns
 
 
 def _firsts(ordered: Array) -> Array:
@@ -30,43 +48,59 @@ def _wide_read_order(phases: int, wave_size: int) -> Array:
     return np.argsort(lanes // 32 * 16 + (phases >> 28 - lanes % 32 // 4 * 4 & 15), kind="stable")
 
 
-def in_banks(
-    timings: Timings, addresses: Array, width: int, stores: bool, atomic: bool
-) -> list[Footprint]:
-    """A bank serves one address in a cycle: to all lanes of a phase, unless they update it."""
+def _in_banks(timings: Timings, addresses: Array, width: int, flags: int) -> tuple[int, Array]:
+    """The phases, and each wave's cycles.
+
+    In a cycle a bank serves one address: to all lanes of a phase, unless they update it.
+    """
     size = max(1 << (width - 1).bit_length(), BANK_BYTES)
-    banks = timings.lds_write_banks if stores else timings.lds_read_banks
+    banks = timings.lds_write_banks if flags & Flag.STORES else timings.lds_read_banks
     columns, (waves, wave_size) = banks * BANK_BYTES // size, addresses.shape
-    if size == _WIDEST and not stores:
+    if size == _WIDEST and not flags & Flag.STORES:
         addresses = addresses[:, _wide_read_order(timings.wide_read_phases, wave_size)]
-    slots = np.sort(addresses.reshape(-1, min(columns, wave_size)) // size)
-    counted = (slots != ABSENT // size) & (atomic or _firsts(slots))
-    places = np.arange(len(slots))[:, None] * columns + slots % columns
-    turns = np.bincount(places[counted], minlength=len(slots) * columns).reshape(waves, -1, columns)
-    conflicts = (np.maximum(turns.max(2), 1) - 1).sum(1)
-    return [Footprint(len(slots) // waves, each, [], 0) for each in conflicts.tolist()]
+    slots = addresses.reshape(-1, min(columns, wave_size)) // size
+    slots.sort()
+    counted = slots != ABSENT // size
+    if not flags & Flag.ATOMIC:
+        counted[:, 1:] &= slots[:, 1:] != slots[:, :-1]
+    places = (slots & columns - 1) + _row_starts(len(slots), columns)
+    turns = np.bincount(places[counted], minlength=len(slots) * columns)
+    return len(slots) // waves, turns.reshape(waves, -1, columns).max(2, initial=1).sum(1)
 
 
-def in_lines(timings: Timings, addresses: Array, width: int, atomic: bool) -> list[Footprint]:
-    """An access takes a cycle for each line, and for each atomic lane that repeats an address."""
-    size, ordered = timings.line_bytes, np.sort(addresses)
-    present = ordered != ABSENT
-    repeats = (present & ~_firsts(ordered)).sum(1).tolist() if atomic else [0] * len(ordered)
-    lines = ordered // size
-    if np.count_nonzero(ordered % size > size - width):
-        ends = np.where(present, ordered + width - 1, ABSENT)
-        lines = np.sort(np.hstack([lines, ends // size]))
+def _in_lines(
+    timings: Timings, parts: list[tuple[Array, int]], flags: int
+) -> tuple[list[list[int]], list[int]]:
+    """Each wave's lines, and its cycles: one for a line, and for an atomic's repeated address."""
+    size, columns, least, repeats = timings.line_bytes, [], 0, np.zeros(len(parts[0][0]), int)
+    for addresses, width in parts:
+        columns.append(addresses)
+        if np.count_nonzero(addresses & size - 1 > size - width):
+            columns.append(np.where(addresses == ABSENT, ABSENT, addresses + width - 1))
+        if flags & Flag.ATOMIC:
+            ordered = np.sort(addresses)
+            repeats += (~_firsts(ordered) & (ordered != ABSENT)).sum(1)
+        least += max(width, 4) * addresses.shape[1] // timings.l1_rate
+    lines = np.sort(np.hstack(columns) // size)
     distinct = _firsts(lines) & (lines != ABSENT // size)
-    flat, bounds = lines[distinct].tolist(), [0, *distinct.sum(1).cumsum().tolist()]
-    least = max(width, 4) * addresses.shape[1] // timings.l1_rate
-    return [
-        Footprint(0, 0, flat[first:last], max(least, last - first) + extra)
-        for (first, last), extra in zip(pairwise(bounds), repeats, strict=True)
-    ]
+    flat, counts = lines[distinct].tolist(), distinct.sum(1)
+    rows = [flat[first:last] for first, last in pairwise([0, *counts.cumsum().tolist()])]
+    return rows, (np.maximum(counts, least) + repeats).tolist()
 
 
-def combined(one: Footprint, other: Footprint, distance: int) -> Footprint:
-    """Of an instruction that makes both. The second's base is `distance` lines past the first's."""
-    lines = list(dict.fromkeys(one.lines + [line + distance for line in other.lines]))
-    phases, conflicts = one.phases + other.phases, one.conflicts + other.conflicts
-    return Footprint(phases, conflicts, lines, one.cycles + other.cycles)
+def footprints_of(
+    timings: Timings, parts: list[Pattern], waves: int, flags: int
+) -> list[Footprint]:
+    """Of an instruction with these flags, which makes all these accesses."""
+    phases, turns, in_memory = 0, np.zeros(waves, int), []
+    for data, width, is_lds in parts:
+        addresses = np.frombuffer(data, np.int64).reshape(waves, -1)
+        if is_lds:
+            own_phases, own_turns = _in_banks(timings, addresses, width, flags)
+            phases, turns = phases + own_phases, turns + own_turns
+        else:
+            in_memory.append((addresses, width))
+    if not in_memory:
+        return [_in_lds(phases, each - phases) for each in turns.tolist()]
+    rows = zip(turns.tolist(), *_in_lines(timings, in_memory, flags), strict=True)
+    return [Footprint(phases, each - phases, lines, cycles) for each, lines, cycles in rows]

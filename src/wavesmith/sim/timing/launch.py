@@ -1,6 +1,7 @@
 """Times one launch: chooses the work-groups to record, and replays them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 
 from wavesmith.sim.emulator.counters import counter_names
@@ -13,6 +14,8 @@ from wavesmith.sim.timing.profiler import Profiler
 from wavesmith.sim.timing.recorder import Recorder
 from wavesmith.sim.timing.unit import ComputeUnit
 from wavesmith.sim.timing.work import Path
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
 from wavesmith.target.timings import SIMDS, timings_of
 
 _ROUNDS = 4  # how many times over the sample fills the unit
@@ -32,6 +35,11 @@ def _sample(spans: list[range], resident: int) -> list[int]:
             chosen += span[max(first - passed, 0) : max(first + resident - passed, 0)]
         passed += len(span)
     return chosen
+
+
+@lru_cache(maxsize=32)
+def _blocks(program: Program, overlaps: bool) -> Blocks:
+    return Blocks(program.reached, timings_of(program.kernel.target), overlaps)
 
 
 def _repeated(groups: list[list[Path]], count: int) -> Iterator[list[Path]]:
@@ -61,12 +69,15 @@ class Timing:
         self.resident = dispatch.groups_per_unit * (SIMDS // target.simds if target.cu_mode else 1)
         self.recorder = Recorder(self.timings, _sample(spans, self.resident))
 
-    def results(self, instructions: int, profile: bool) -> tuple[int, Profile | None]:
-        """What was not timed is taken to run at the pace of what was."""
-        if not instructions:
+    def results(self, counts: dict[int, int], profile: bool) -> tuple[int, Profile | None]:
+        """`counts` are by address. What was not timed is taken to run at the pace of what was."""
+        if not self.recorder.records:
             return 0, None
-        kernel, timings = self.dispatch.kernel, self.timings
-        groups = self.recorder.paths(Blocks(self.program.reached, timings), kernel.start)
+        kernel, timings, steps = self.dispatch.kernel, self.timings, self.program.reached
+        overlaps = kernel.target.has(Feature.MFMA) and any(
+            steps[address].site.flags & Flag.MATRIX for address in counts
+        )
+        groups = self.recorder.paths(_blocks(self.program, overlaps), kernel.start)
         if self.steady:
             groups = _repeated(list(groups), _ROUNDS * self.resident)
         shared = SharedMemory(timings, self._memory_rate())
@@ -74,7 +85,7 @@ class Timing:
         capacities = counter_names(kernel.target).capacities
         unit = ComputeUnit(timings, shared, groups, self.resident, capacities, profiler)
         unit.run()
-        share = unit.instructions / instructions
+        share = unit.instructions / sum(counts.values())
         return round(unit.end / share), profiler.profile(kernel, unit, share) if profiler else None
 
     def _memory_rate(self) -> float:

@@ -13,14 +13,14 @@ from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics.table import Array
 from wavesmith.sim.timing.blocks import Blocks
-from wavesmith.sim.timing.footprints import ABSENT, combined, in_banks, in_lines
+from wavesmith.sim.timing.footprints import ABSENT, Pattern, footprints_of
 from wavesmith.sim.timing.work import Bundle, Footprint, Path
 from wavesmith.target.instructions import Flag
-from wavesmith.target.timings import BANK_BYTES, SCALAR_LINE_BYTES, Timings
+from wavesmith.target.timings import SCALAR_LINE_BYTES, Timings
 
 _LONGEST_RECORD = 50_000  # branches and accesses of one wave
-_MOST_PATTERNS = 4096
-_NOTHING = Footprint(0, 0, [], 1)
+_MOST_PATTERNS = 1024
+_LDS_PERIOD = 16  # moving all addresses by a multiple of this changes no conflict
 _ONE_LINE = Footprint(0, 0, [0], 0)
 
 
@@ -51,7 +51,7 @@ class Recorder:
     def __init__(self, timings: Timings, groups: list[int]) -> None:
         self.timings = timings
         self.records: dict[int, dict[int, _Record]] = {group: {} for group in groups}
-        self.patterns: dict[tuple[bytes, int, int], list[Footprint]] = {}
+        self.patterns: dict[tuple[object, ...], list[Footprint]] = {}
 
     def __call__(self, waves: Waves, step: Step) -> None:
         trail: _Trail = waves.trail or self._start(waves)
@@ -98,50 +98,31 @@ class Recorder:
     def _vector_access(
         self, waves: Waves, positions: list[int], flags: int
     ) -> tuple[int, list[Footprint]]:
-        parts = [
-            self._measure(waves, positions, flags, piece, width)
-            for pieces, width in waves.touched
-            for piece in pieces
-            if len(piece.offsets)
-        ]
-        if not parts:
-            return 0, [_NOTHING] * len(positions)
-        base, footprints = parts[0]
-        for other_base, others in parts[1:]:
-            pairs = zip(footprints, others, strict=True)
-            footprints = [combined(one, other, other_base - base) for one, other in pairs]
-        return base, footprints
-
-    def _measure(
-        self, waves: Waves, positions: list[int], flags: int, piece: Piece, width: int
-    ) -> tuple[int, list[Footprint]]:
         """A loop repeats a few patterns of addresses, so each is worked out once."""
         timings, residents = self.timings, waves.residents
-        is_lds = piece.region is residents.lds.region
-        offsets, origin = piece.offsets, piece.region.base
-        if piece.region is residents.scratch.region:
-            offsets, origin = _swizzled(waves, piece, width), SCRATCH_BASE
-        period = BANK_BYTES * width if is_lds else timings.line_bytes
-        base = (origin + offsets.item(0)) // period
-        addresses = offsets + (origin - base * period)
-        if piece.lanes is not None:
-            present, addresses = addresses, np.full(waves.size, ABSENT)
-            addresses[piece.lanes] = present
-        addresses = addresses.reshape(waves.count, -1)
-        if len(positions) < waves.count:
-            addresses = addresses[positions]
-        key = addresses.tobytes(), width, flags * 2 + is_lds
+        base: int | None = None
+        parts = []
+        for pieces, width in waves.touched:
+            for piece in pieces:
+                if not len(piece.offsets):
+                    continue
+                offsets, origin = piece.offsets, piece.region.base
+                if is_lds := piece.region is residents.lds.region:
+                    origin = -offsets.item(0) // _LDS_PERIOD * _LDS_PERIOD
+                else:
+                    if piece.region is residents.scratch.region:
+                        offsets, origin = _swizzled(waves, piece, width), SCRATCH_BASE
+                    if base is None:
+                        base = (origin + offsets.item(0)) // timings.line_bytes
+                    origin -= base * timings.line_bytes
+                addresses = _by_wave(waves, positions, offsets + origin, piece.lanes)
+                parts.append(Pattern(addresses.tobytes(), width, is_lds))
+        key = (flags, len(positions), *parts)
         if (footprints := self.patterns.get(key)) is None:
             if len(self.patterns) >= _MOST_PATTERNS:
                 self.patterns.clear()
-            atomic = bool(flags & Flag.ATOMIC)
-            if is_lds:
-                stores = bool(flags & Flag.STORES)
-                footprints = in_banks(timings, addresses, width, stores, atomic)
-            else:
-                footprints = in_lines(timings, addresses, width, atomic)
-            self.patterns[key] = footprints
-        return base, footprints
+            footprints = self.patterns[key] = footprints_of(timings, parts, len(positions), flags)
+        return base or 0, footprints
 
     def distinct_lines(self) -> int:
         """Of the vector accesses."""
@@ -171,6 +152,15 @@ class Recorder:
                 bases = [base for trail in trails for base in trail.bases]
                 group.append(Path(known[trails], footprints, bases))
             yield group
+
+
+def _by_wave(waves: Waves, positions: list[int], addresses: Array, lanes: Array | None) -> Array:
+    if lanes is not None:
+        present, addresses = addresses, np.full(waves.size, ABSENT)
+        addresses[lanes] = present
+    if len(positions) < waves.count:
+        return addresses.reshape(waves.count, -1)[positions]
+    return addresses
 
 
 def _swizzled(waves: Waves, piece: Piece, width: int) -> Array:
