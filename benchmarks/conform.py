@@ -71,7 +71,7 @@ def launch(loaded: Any, name: str, case: dict[str, Any]) -> str:
     args = [initial(arg, spare) for arg in case["args"]]
     sizes = {key: tuple(case[key]) for key in ("global_size", "local_size", "global_offset")}
     try:
-        wavesmith.run(loaded, case["kernel"], args, **sizes)
+        wavesmith.run(loaded, case["kernel"], args, **sizes, timed=False)
     except Exception as error:
         return f"{type(error).__name__}: {error}"[:200]
     pairs = enumerate(zip(case["args"], args, strict=True))

@@ -22,8 +22,8 @@ def main() -> int:
     options = parser.parse_args()
     build(options.target)
     code = COMPILERS[options.compiler](source_of(GEMM, options.target), options.target)
-    width, height = LAUNCHES[GEMM](Inputs(code.target.wave_size)).global_size
-    figures, seconds = measure(code, LAUNCHES[GEMM])
+    launch = LAUNCHES[GEMM](Inputs(code.target.wave_size))
+    (width, height), (figures, seconds) = launch.global_size, measure(code, launch)
     rate = figures.instructions / seconds
     print(
         f"{GEMM}, {width * height // code.target.wave_size} waves: {figures.instructions:,} wave "

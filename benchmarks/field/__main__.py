@@ -1,19 +1,59 @@
 """Run the field suite, compiled by LLVM and by Wavesmith, and check each answer.
 
-Prints both compilers' figures for each launch, then Wavesmith's over LLVM's. Below 1 is better.
+Prints Wavesmith's figures over LLVM's, for each launch and then in sum. Below 1 is better. Of the
+launches that are set aside it prints only the sums and any failure, so that nobody tunes on them.
 """
 
 import argparse
 import sys
-from dataclasses import astuple
-from fnmatch import fnmatch
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple, fields
+from functools import partial
 
 import wavesmith
-from benchmarks.field import hashcat, llama, rocprim, triton
-from benchmarks.field.cases import TARGETS, store, stored
-from benchmarks.launches.measuring import measure
+from benchmarks.field.cases import TARGETS, stored
+from benchmarks.field.suite import SET_ASIDE, names_for
+from benchmarks.launches.measuring import Figures, measure
+from benchmarks.launches.summary import Pairs, by_suite, summarise
 
-RECIPES = [*triton.RECIPES, *llama.RECIPES, *rocprim.RECIPES, *hashcat.RECIPES]
+
+def attempt(target: str, name: str) -> list[Figures] | str:
+    """LLVM's figures and then Wavesmith's, or what went wrong."""
+    pair = []
+    for compiler in ("LLVM", "Wavesmith"):
+        case = stored(name, target)
+        try:
+            if compiler == "LLVM":
+                code = wavesmith.load(case.peer)
+            else:
+                code = wavesmith.compile(case.ir, target, **case.options)
+            pair.append(measure(code, case.launch, steady=True)[0])
+        except wavesmith.Error as error:
+            return f"{compiler}: {error}"
+    return pair
+
+
+def compare(target: str, pattern: str) -> int:
+    """Returns the number of failures."""
+    names = names_for(target, pattern)
+    print(f"{target:48}", *[f"{field.name:>17}" for field in fields(Figures)])
+    pairs: Pairs = {}
+    with ProcessPoolExecutor() as pool:
+        for name, outcome in zip(names, pool.map(partial(attempt, target), names), strict=True):
+            if isinstance(outcome, str):
+                print(f"{name:48} FAILED with {outcome}", flush=True)
+                continue
+            pairs[name] = outcome
+            if name not in SET_ASIDE:
+                columns = zip(*map(astuple, outcome), strict=True)
+                cells = [f"{b:10,} {b / a:6.3f}" if a else f"{b:10,} {'':6}" for a, b in columns]
+                print(f"{name:48}", *cells, flush=True)
+    aside = {name: pair for name, pair in pairs.items() if name in SET_ASIDE}
+    rest = {name: pair for name, pair in pairs.items() if name not in aside}
+    groups = by_suite(pairs) | {"all": pairs, "open to tuning": rest, "set aside": aside}
+    print(*summarise(groups, unnamed=SET_ASIDE), sep="\n")
+    print(f"{target}: {len(pairs)} passed, {len(names) - len(pairs)} failed\n")
+    return len(names) - len(pairs)
 
 
 def main() -> int:
@@ -21,28 +61,7 @@ def main() -> int:
     parser.add_argument("targets", nargs="+", metavar="TARGET", choices=TARGETS)
     parser.add_argument("--only", default="*", help="a pattern of names, such as 'llama/*'")
     options = parser.parse_args()
-    failed = 0
-    for target in options.targets:
-        for recipe in RECIPES:
-            names = [
-                n for n in recipe.names if fnmatch(n, options.only) and target in recipe.targets
-            ]
-            if names:
-                store(recipe, target)
-            for name in names:
-                for compiler in ("llvm", "wavesmith"):
-                    case = stored(name, target)
-                    try:
-                        if compiler == "llvm":
-                            code = wavesmith.load(case.peer)
-                        else:
-                            code = wavesmith.compile(case.ir, target, **case.options)
-                        figures, seconds = measure(code, lambda _, case=case: case.launch)
-                        print(target, name, compiler, *astuple(figures), f"{seconds:.1f} s")
-                    except wavesmith.Error as error:
-                        failed += 1
-                        print(target, name, compiler, f"FAILED: {error}")
-    return int(bool(failed))
+    return int(sum(compare(target, options.only) for target in options.targets) > 0)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Run the launches, compiled by `llc-22` and by Wavesmith, and compare each with NumPy's answer.
 
-Prints executed wave instructions, modelled cycles, VGPRs and scratch bytes for both, then each
-suite's geometric means of Wavesmith's figures over LLVM's. Below 1 is better.
+Prints executed wave instructions, modelled cycles, code size, VGPRs and scratch bytes for both,
+then Wavesmith's figures over LLVM's for each suite. Below 1 is better.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.corpus.build import CACHE, build
 from benchmarks.launches import kernels
+from benchmarks.launches.launch import Inputs
 from benchmarks.launches.measuring import (
     COMPILERS,
     LAUNCHES,
@@ -22,7 +23,7 @@ from benchmarks.launches.measuring import (
     measure,
     source_of,
 )
-from benchmarks.launches.summary import Pairs, plot, summarise
+from benchmarks.launches.summary import Pairs, by_suite, plot, summarise
 from wavesmith.errors import Error
 
 
@@ -30,7 +31,7 @@ def attempt(target: str, corpus: str, races: bool, job: tuple[str, str]) -> Figu
     compiler, name = job
     try:
         code = COMPILERS[compiler](source_of(name, corpus), target)
-        return measure(code, LAUNCHES[name], races)[0]
+        return measure(code, LAUNCHES[name](Inputs(code.target.wave_size)), find_races=races)[0]
     except (Error, RuntimeError) as error:
         return str(error)
 
@@ -64,7 +65,7 @@ def compare(target: str, options: argparse.Namespace) -> tuple[Pairs, int]:
             print(f"{name:32}{compiler:10} {shown}", flush=True)
     pairs = {name: pair for name, pair in measured.items() if len(pair) == len(COMPILERS)}
     passed = sum(map(len, measured.values()))
-    print(*summarise(pairs), f"{target}: {passed} passed, {failed} failed", sep="\n")
+    print(*summarise(by_suite(pairs)), f"{target}: {passed} passed, {failed} failed", sep="\n")
     return pairs, failed
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import wavesmith
 from benchmarks.corpus.build import CACHE, for_llvm
 from benchmarks.launches import clblast, hip, kernels, tinygrad, triton
-from benchmarks.launches.launch import Inputs, Recipe
+from benchmarks.launches.launch import Launch, Recipe
 from benchmarks.tools import output
 from wavesmith.codeobject.code import CodeObject, load
+from wavesmith.codeobject.elf import SymbolType
+from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.errors import Error
 from wavesmith.sim.launch import run
 
@@ -34,6 +36,7 @@ MISCOMPILED = {("llc-22", "hip/struct_call#3")}
 class Figures:
     instructions: int
     cycles: int
+    code_bytes: int
     vgprs: int
     scratch: int
 
@@ -60,9 +63,8 @@ def compile_with_wavesmith(source: Path, target: str) -> CodeObject:
 COMPILERS = {"llc-22": compile_with_llvm, "wavesmith": compile_with_wavesmith}
 
 
-def measure(code: CodeObject, recipe: Recipe, find_races: bool = False) -> tuple[Figures, float]:
+def measure(code: CodeObject, launch: Launch, **options: bool) -> tuple[Figures, float]:
     """The figures, and the CPU seconds that emulation took. A wrong answer is an `Error`."""
-    launch = recipe(Inputs(code.target.wave_size))
     kernel = code.kernels[launch.kernel or next(iter(code.kernels))]
     start = time.process_time()
     report = run(
@@ -72,10 +74,15 @@ def measure(code: CodeObject, recipe: Recipe, find_races: bool = False) -> tuple
         launch.global_size,
         launch.local_size,
         dynamic_lds=launch.lds_bytes,
-        find_races=find_races,
+        **options,
     )
     seconds = time.process_time() - start
     problems = [launch.mismatch(), *[finding.message for finding in report.findings]]
     if any(problems):
         raise Error(next(filter(None, problems)))
-    return Figures(report.instructions, report.cycles, kernel.vgprs, kernel.scratch_bytes), seconds
+    symbols = read_elf(code.elf, code.name).symbols
+    size = sum(
+        {each.address: each.size for each in symbols if each.type == SymbolType.FUNCTION}.values()
+    )
+    counts = report.instructions, report.cycles, size, kernel.vgprs, kernel.scratch_bytes
+    return Figures(*counts), seconds

@@ -1,7 +1,8 @@
 """Wavesmith's figures over LLVM's, by suite: as lines of text, and as a plot."""
 
+from collections.abc import Collection
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from benchmarks.launches.measuring import Figures
 
@@ -9,7 +10,7 @@ Pairs = dict[str, list[Figures]]  # LLVM's and then Wavesmith's, by the name of 
 _MEASURES = {"instructions": "Executed instructions", "cycles": "Modelled cycles", "vgprs": "VGPRs"}
 
 
-def _by_suite(pairs: Pairs) -> dict[str, Pairs]:
+def by_suite(pairs: Pairs) -> dict[str, Pairs]:
     suites: dict[str, Pairs] = {}
     for name, pair in pairs.items():
         suites.setdefault(name.partition("/")[0], {})[name] = pair
@@ -20,16 +21,21 @@ def _ratios(pairs: Pairs, measure: str) -> dict[str, float]:
     return {name: getattr(b, measure) / getattr(a, measure) for name, (a, b) in pairs.items()}
 
 
-def summarise(pairs: Pairs) -> list[str]:
+def summarise(groups: dict[str, Pairs], unnamed: Collection[str] = ()) -> list[str]:
+    """The worst launch is named, unless it is among `unnamed`."""
     lines = []
-    for suite, chosen in _by_suite(pairs).items():
+    for title, chosen in groups.items():
         more_scratch = sum(ours.scratch > theirs.scratch for theirs, ours in chosen.values())
-        lines.append(f"{suite}, {len(chosen)} launches, more scratch in {more_scratch}")
-        for measure in _MEASURES:
+        lines.append(f"{title}, {len(chosen)} launches, more scratch in {more_scratch}")
+        for measure in [*_MEASURES, "code_bytes"] if chosen else []:
             ratios = _ratios(chosen, measure)
             worst = max(ratios, key=ratios.__getitem__)
-            mean = geometric_mean(ratios.values())
-            lines.append(f"  {measure:13}{mean:.3f}, at worst {ratios[worst]:.3f} ({worst})")
+            lines.append(
+                f"  {measure:13}{geometric_mean(ratios.values()):.3f}, "
+                f"median {median(ratios.values()):.3f}, at worst {ratios[worst]:.3f}"
+                + f" ({worst})"
+                * (worst not in unnamed)
+            )
     return lines
 
 
@@ -40,7 +46,7 @@ def plot(results: dict[str, Pairs], path: Path) -> None:
     rows = {
         f"{target} {suite}": chosen
         for target, pairs in results.items()
-        for suite, chosen in _by_suite(pairs).items()
+        for suite, chosen in by_suite(pairs).items()
     }
     figure = Figure((10, 1.2 + 0.3 * len(rows)), layout="constrained")
     panels = figure.subplots(1, len(_MEASURES), sharey=True)

@@ -24,7 +24,7 @@ def test_a_recorded_launch_fills_a_unit_and_tells_right_code_from_wrong(recipes)
     assert case.launch.groups[0] == 8
 
     def run(ir):
-        measure(wavesmith.compile(ir, "gfx942", **case.options), lambda _: deepcopy(case.launch))
+        measure(wavesmith.compile(ir, "gfx942", **case.options), deepcopy(case.launch))
 
     run(case.ir)
     with pytest.raises(wavesmith.Error, match="elements are wrong"):

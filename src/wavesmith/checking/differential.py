@@ -302,6 +302,7 @@ class Checker:
                 dynamic_lds=inputs.dynamic_lds,
                 reachable=[_with_copies(pointer, copies) for pointer in inputs.reachable],
                 step_limit=limit,
+                timed=False,
                 groups=launch.finished if len(launch.finished) < launch.grid.groups else None,
             )
         except Fault as fault:
