@@ -176,7 +176,8 @@ def _partition(only_selected: bool, job: Job) -> Launch:
 
 def _radix_pass(scatter: bool, job: Job) -> Launch:
     """One digit, in the middle of the keys. Each work-group has a batch of tiles."""
-    keys = job.keys(_ROUNDS * job.groups * job.tile)
+    rounds = _ROUNDS // 2 if scatter else _ROUNDS  # sorting a tile takes long
+    keys = job.keys(rounds * job.groups * job.tile)
     values, size = job.values(keys), np.uint32(len(keys))
     bit, radix = 4 * keys.itemsize - 4, 1 << job.radix_bits
     bits = keys.view(f"u{keys.itemsize}")
@@ -185,7 +186,7 @@ def _radix_pass(scatter: bool, job: Job) -> Launch:
     digits = (bits >> bit).astype(np.uint16) % radix
     batches = digits.reshape(job.groups, -1)
     counts = np.array([np.bincount(row, minlength=radix) for row in batches], np.uint32)
-    rest = np.array([bit, job.radix_bits, _ROUNDS, job.groups], np.uint32)
+    rest = np.array([bit, job.radix_bits, rounds, job.groups], np.uint32)
     if not scatter:
         out = _like(counts)
         return job.launch([keys, size, out, *rest], job.groups, (out, counts))
