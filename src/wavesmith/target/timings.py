@@ -61,7 +61,7 @@ class Timings:
         self.scalar_latency = since(gfx6=4, gfx10=2)  # llvm
         self.vector_to_scalar = since(gfx6=16, gfx10=17)  # clrx, traces
         self.scalar_to_other = since(gfx6=4, gfx10=9)  # also to a branch; manuals, traces
-        self.vector_drain = since(gfx6=0, gfx10=17)  # to any LDS or vector memory access; traces
+        self.vector_drain = since(gfx6=0, gfx10=17)  # to any LDS or vector access; llvm, traces
 
         # LDS. A phase is the lanes that the banks serve in one cycle, if they do not conflict.
         self.lds_read_banks = since(gfx6=32, gfx950=64, gfx10=32)  # phases

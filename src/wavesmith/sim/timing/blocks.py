@@ -172,6 +172,8 @@ class Blocks:
             cycles = self._fill(bundles[-1], kind, site, address + step.size != following)
             bundles[-1].add(address, cycles, "issue")
             bundles[-1].instructions += 1
+            if kind == work.VECTOR:
+                bundles[-1].vector_addresses.append(address)
             board.issue(site, cycles)
             if site.flags & Flag.BRANCH:
                 is_call = "call" in site.inst.form.instruction.hazard_kinds

@@ -3,7 +3,6 @@
 Each unit serves requests in the order of their issue, so a request's fate is known as it issues.
 """
 
-from collections import OrderedDict
 from typing import Final, final
 
 from wavesmith.sim.emulator.memory import SLOT_BITS
@@ -15,26 +14,46 @@ _BUFFERS: Final = 0xFFF  # the bits of an address that tell buffers apart
 
 
 @final
-class Cache:
-    """Fully associative; the line that was used least recently makes room."""
+class _Line:
+    def __init__(self, number: int, arrival: int) -> None:
+        self.number = number
+        self.arrival = arrival
+        self.is_used = False  # since the hand last passed
 
-    def __init__(self, lines: int) -> None:
-        self.room = lines
-        self.arrivals: OrderedDict[int, int] = OrderedDict()
+
+@final
+class Cache:
+    """Fully associative. The clock algorithm chooses a line that has not been used of late."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.by_number: dict[int, _Line] = {}
+        self.ring: list[_Line] = []
+        self.hand = 0
         self.misses = 0
 
-    def find(self, line: int) -> int:
+    def find(self, number: int) -> int:
         """The cycle from which the line is there, or `_MISSING`."""
-        arrival = self.arrivals.get(line, _MISSING)
-        if arrival != _MISSING:
-            self.arrivals.move_to_end(line)
-        return arrival
+        line = self.by_number.get(number)
+        if line is None:
+            return _MISSING
+        line.is_used = True
+        return line.arrival
 
-    def fill(self, line: int, arrival: int) -> None:
-        self.arrivals[line] = arrival
+    def fill(self, number: int, arrival: int) -> None:
         self.misses += 1
-        if self.misses > self.room:
-            self.arrivals.popitem(False)
+        if self.misses <= self.room:
+            line = _Line(number, arrival)
+            self.ring.append(line)
+        else:
+            while True:
+                line, self.hand = self.ring[self.hand], (self.hand + 1) % self.room
+                if not line.is_used:
+                    break
+                line.is_used = False
+            del self.by_number[line.number]
+            line.number, line.arrival = number, arrival
+        self.by_number[number] = line
 
 
 @final

@@ -31,6 +31,7 @@ class Bundle:
         self.address = address
         self.parts: list[Part] = []
         self.instructions = 0
+        self.vector_addresses: list[int] = []
         self.cycles = 0  # of all its parts
         # For how long it holds each unit.
         self.vector = 0
@@ -66,6 +67,8 @@ class Bundle:
 
     def sufferers(self, cause: str) -> list[int]:
         """The instructions to which a stall of the bundle is put down."""
+        if cause == "vector unit" and self.vector_addresses:
+            return self.vector_addresses
         issued = [part.address for part in self.parts if part.cause == "issue" and part.cycles]
         return issued[-1:] if cause == "wait" else issued or [self.address]
 
