@@ -9,7 +9,7 @@ import sys
 
 from benchmarks.corpus.build import build
 from benchmarks.launches.launch import Inputs
-from benchmarks.launches.measuring import COMPILERS, LAUNCHES, measure, source_of
+from benchmarks.launches.measuring import COMPILERS, LAUNCHES, emulate, source_of
 
 GOAL = 1_000_000
 GEMM = "clblast/xgemm-f32"
@@ -23,10 +23,10 @@ def main() -> int:
     build(options.target)
     code = COMPILERS[options.compiler](source_of(GEMM, options.target), options.target)
     launch = LAUNCHES[GEMM](Inputs(code.target.wave_size))
-    (width, height), (figures, seconds) = launch.global_size, measure(code, launch)
-    rate = figures.instructions / seconds
+    (width, height), (report, seconds) = launch.global_size, emulate(code, launch)
+    rate = report.instructions / seconds
     print(
-        f"{GEMM}, {width * height // code.target.wave_size} waves: {figures.instructions:,} wave "
+        f"{GEMM}, {width * height // code.target.wave_size} waves: {report.instructions:,} wave "
         f"instructions in {seconds:.2f} s of CPU time, {rate:,.0f} a second"
     )
     return int(rate < GOAL)

@@ -13,7 +13,7 @@ from statistics import geometric_mean, median
 import wavesmith
 from benchmarks.field.cases import TARGETS, stored
 from benchmarks.field.suite import names_for
-from benchmarks.launches.measuring import measure
+from benchmarks.launches.measuring import emulate
 
 GOAL = 2
 
@@ -21,7 +21,7 @@ GOAL = 2
 def seconds(target: str, name: str, timed: bool) -> tuple[float, float]:
     """Of the first run, and the least of the next two."""
     code = wavesmith.load(stored(name, target).peer)
-    first, *later = (measure(code, stored(name, target).launch, timed=timed)[1] for _ in range(3))
+    first, *later = (emulate(code, stored(name, target).launch, timed=timed)[1] for _ in range(3))
     return first, min(later)
 
 

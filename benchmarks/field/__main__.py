@@ -27,7 +27,7 @@ def attempt(target: str, name: str) -> list[Figures] | str:
                 code = wavesmith.load(case.peer)
             else:
                 code = wavesmith.compile(case.ir, target, **case.options)
-            pair.append(measure(code, case.launch, steady=True)[0])
+            pair.append(measure(code, case.launch, steady=True))
         except wavesmith.Error as error:
             return f"{compiler}: {error}"
     return pair

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.corpus.opencl import to_ir
 from benchmarks.field import ciphers
 from benchmarks.field.cases import Case, Recipe
-from benchmarks.field.filling import groups_per_unit
+from benchmarks.field.filling import groups_to_fill
 from benchmarks.field.hip import ir_and_peer
 from benchmarks.field.packages import from_debian
 from benchmarks.launches.launch import Array, Launch
@@ -114,7 +114,7 @@ class Fast:
         file = f"m{self.mode:05}_a{attack}-optimized"
         kernel = "m04" if len(("a" * _LENGTH).encode(self.encoding)) < 16 else "m08"
         ir, peer = _compile(file, kernel, target, options)
-        return [Case(ir, peer, self.launch(groups_per_unit(peer, _GROUP)))]
+        return [Case(ir, peer, self.launch(groups_to_fill(peer, _GROUP)))]
 
     def stored(self, candidate: bytes) -> Array:
         words = np.frombuffer(self.digest(candidate), self.word).astype(self.word[1:])
@@ -178,7 +178,7 @@ class Slow:
             size = get_target(target).lds_bytes // self.lds_per_lane
             options.append(f"-DFIXED_LOCAL_SIZE={size}")
         ir, peer = _compile(self.file, "loop", target, options)
-        groups = groups_per_unit(peer, size)
+        groups = groups_to_fill(peer, size)
         arguments, states, answer = self.states(np.random.default_rng(1), groups * size)
         return [Case(ir, peer, Launch(arguments, (groups,), (size,), [(states, answer)]))]
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.field.cases import Case, Recipe
-from benchmarks.field.filling import groups_per_unit
+from benchmarks.field.filling import groups_to_fill
 from benchmarks.field.hip import device_ir, ir_and_peer, kernels
 from benchmarks.field.packages import from_debian
 from benchmarks.launches.launch import Array, Launch, output_like, wide
@@ -277,7 +277,7 @@ class Kernel:
         size, items, bits = map(int, numbers)
         name = next(n for n in kernels(module) if re.search(self.name.format(bits=bits), n))
         ir, peer = ir_and_peer(module, target, name)
-        shape = get_target(target).wave_size, size, size * items, bits, groups_per_unit(peer, size)
+        shape = get_target(target).wave_size, size, size * items, bits, groups_to_fill(peer, size)
         job = Job(key[1], value[1], *shape, np.random.default_rng(1))
         return [Case(ir, peer, self.launch(job))]
 

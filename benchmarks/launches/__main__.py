@@ -31,7 +31,7 @@ def attempt(target: str, corpus: str, races: bool, job: tuple[str, str]) -> Figu
     compiler, name = job
     try:
         code = COMPILERS[compiler](source_of(name, corpus), target)
-        return measure(code, LAUNCHES[name](Inputs(code.target.wave_size)), find_races=races)[0]
+        return measure(code, LAUNCHES[name](Inputs(code.target.wave_size)), find_races=races)
     except (Error, RuntimeError) as error:
         return str(error)
 

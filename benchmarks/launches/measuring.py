@@ -10,11 +10,11 @@ from benchmarks.corpus.build import CACHE, for_llvm
 from benchmarks.launches import clblast, hip, kernels, tinygrad, triton
 from benchmarks.launches.launch import Launch, Recipe
 from benchmarks.tools import output
-from wavesmith.codeobject.code import CodeObject, load
+from wavesmith.codeobject.code import CodeObject, Kernel, load
 from wavesmith.codeobject.elf import SymbolType
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.errors import Error
-from wavesmith.sim.launch import run
+from wavesmith.sim.launch import Report, run
 
 SUITES = {
     "triton": triton,
@@ -63,26 +63,25 @@ def compile_with_wavesmith(source: Path, target: str) -> CodeObject:
 COMPILERS = {"llc-22": compile_with_llvm, "wavesmith": compile_with_wavesmith}
 
 
-def measure(code: CodeObject, launch: Launch, **options: bool) -> tuple[Figures, float]:
-    """The figures, and the CPU seconds that emulation took. A wrong answer is an `Error`."""
-    kernel = code.kernels[launch.kernel or next(iter(code.kernels))]
+def _kernel(code: CodeObject, launch: Launch) -> Kernel:
+    return code.kernels[launch.kernel or next(iter(code.kernels))]
+
+
+def emulate(code: CodeObject, launch: Launch, **options: bool) -> tuple[Report, float]:
+    """The report, and the CPU seconds that it took. A wrong answer is an `Error`."""
+    name, sizes = _kernel(code, launch).name, (launch.global_size, launch.local_size)
     start = time.process_time()
-    report = run(
-        code,
-        kernel.name,
-        launch.arguments,
-        launch.global_size,
-        launch.local_size,
-        dynamic_lds=launch.lds_bytes,
-        **options,
-    )
+    report = run(code, name, launch.arguments, *sizes, dynamic_lds=launch.lds_bytes, **options)
     seconds = time.process_time() - start
     problems = [launch.mismatch(), *[finding.message for finding in report.findings]]
     if any(problems):
         raise Error(next(filter(None, problems)))
+    return report, seconds
+
+
+def measure(code: CodeObject, launch: Launch, **options: bool) -> Figures:
+    kernel, (report, _) = _kernel(code, launch), emulate(code, launch, **options)
     symbols = read_elf(code.elf, code.name).symbols
-    size = sum(
-        {each.address: each.size for each in symbols if each.type == SymbolType.FUNCTION}.values()
-    )
-    counts = report.instructions, report.cycles, size, kernel.vgprs, kernel.scratch_bytes
-    return Figures(*counts), seconds
+    functions = {each.address: each.size for each in symbols if each.type == SymbolType.FUNCTION}
+    size = sum(functions.values())
+    return Figures(report.instructions, report.cycles, size, kernel.vgprs, kernel.scratch_bytes)

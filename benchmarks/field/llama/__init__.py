@@ -9,11 +9,11 @@ import numpy as np
 
 import wavesmith
 from benchmarks.field.cases import Case, Recipe
+from benchmarks.field.filling import groups_to_fill
 from benchmarks.field.llama import operations
 from benchmarks.field.llama.backend import UNWRITTEN, Graph
 from benchmarks.field.llama.operations import HEAD_SIZE, HIDDEN_WIDTH, WIDTH, attention, product
 from benchmarks.launches.launch import output_like
-from wavesmith.codeobject.occupancy import groups_at_once
 from wavesmith.sim.launch import run
 
 _Operation = Callable[[Graph, int], operations.Result]
@@ -72,9 +72,7 @@ def _build(name: str, target: str) -> list[Case]:
     """With as many work-groups as one unit holds of LLVM's code, if llama.cpp would launch them."""
     least = _case(name, target, 1)
     launch = least.launch
-    kernel = wavesmith.load(least.peer).kernels[launch.kernel]
-    needs = kernel.vgprs, kernel.sgprs, kernel.lds_bytes + launch.lds_bytes, prod(launch.local_size)
-    held = groups_at_once(kernel.target, *needs) // kernel.target.multiprocessors
+    held = groups_to_fill(least.peer, prod(launch.local_size), launch.lds_bytes)
     full = _case(name, target, -(-max(held, 2) // prod(launch.groups)))
     return [least if full.launch.groups == launch.groups else full]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from benchmarks.field.cases import Case
-from benchmarks.field.filling import groups_per_unit
+from benchmarks.field.filling import groups_to_fill
 from benchmarks.launches.launch import Launch
 from wavesmith.reports.triton import compile_keywords
 
@@ -28,7 +28,7 @@ class Compiled:
         return int(self.options["dynamic_lds"])
 
     def groups_to_fill(self) -> int:
-        return groups_per_unit(self.peer, self.items, self.lds_bytes)
+        return groups_to_fill(self.peer, self.items, self.lds_bytes)
 
     def case(self, launch: Launch) -> Case:
         return Case(self.ir, self.peer, launch, self.options)

@@ -115,8 +115,8 @@ def _compile(kernel: Any, types: str, constants: Any, target: str, **options: in
     return Compiled.of(done.metadata, done.asm["llir"], done.asm["hsaco"])
 
 
-def _cases(compiled: Compiled, work: Work) -> list[Case]:
-    groups = compiled.groups_to_fill()
+def _cases(compiled: Compiled, work: Work, groups: int = 0) -> list[Case]:
+    groups = groups or compiled.groups_to_fill()
     arguments, out, answer, tolerance = work(Inputs(0), groups)
     arguments += [None, None]  # Triton's scratch space
     shape = (groups,), (compiled.items,)
@@ -125,9 +125,13 @@ def _cases(compiled: Compiled, work: Work) -> list[Case]:
     ]
 
 
+def archived(name: str, target: str, groups: int = 0) -> list[Case]:
+    return _cases(_from_archive(name, target), _LOOPS[name][0], groups)
+
+
 def _loop(name: str, target: str) -> list[Case]:
     if target in CDNA:
-        return _cases(_from_archive(name, target), _LOOPS[name][0])
+        return archived(name, target)
     loop = _defined_in(SHARED / "loops/kernels.py", "CASES")[name]
     compiled = _compile(loop.kernel, loop.types, loop.constants, target, num_warps=ITEMS // 32)
     return _cases(compiled, _LOOPS[name][0])

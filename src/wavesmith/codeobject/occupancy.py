@@ -63,12 +63,6 @@ def largest_group(kernel: Mapping[str, Any]) -> int:
     return min(most, required)
 
 
-def groups_at_once(target: Target, vgprs: int, sgprs: int, lds_bytes: int, group_size: int) -> int:
-    """How many work-groups the whole of the largest product holds."""
-    units = target.compute_units if target.cu_mode else target.multiprocessors
-    return units * groups_per_unit(target, vgprs, sgprs, lds_bytes, group_size)
-
-
 def groups_per_unit(target: Target, vgprs: int, sgprs: int, lds_bytes: int, group_size: int) -> int:
     """How many work-groups a compute unit holds or, outside CU mode, a pair of them."""
     waves = occupancy(target, vgprs, sgprs) * _simds_per_unit(target)

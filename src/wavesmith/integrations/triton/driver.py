@@ -161,16 +161,18 @@ def launch(
     *arguments: Any,
     mcpu: str = "",
     find_races: bool = False,
-    profile: bool = False,
-    steady: bool = False,
     step_limit: int = STEP_LIMIT,
     **keywords: Any,
 ) -> Report:
     """As `kernel[grid](*arguments, **keywords)`, on the emulator, giving its report.
 
     `kernel` is a `@triton.jit` function, to be compiled for `mcpu`, or an already compiled one.
-    `profile` and `steady` are those of `wavesmith.run`.
+    The keywords `profile` and `steady` are those of `wavesmith.run`, unless the kernel takes them.
     """
+    profile, steady = (
+        name not in getattr(kernel, "arg_names", ()) and keywords.pop(name, False)
+        for name in ("profile", "steady")
+    )
     if isinstance(kernel, CompiledKernel):
         target = kernel.metadata.target
         if target.backend != "hip" or mcpu not in ("", target.arch):
