@@ -1,9 +1,9 @@
 """Hold the timing model against `../shared/loops/pace.py`, which shares no code with it.
 
 For both compilers' code it prints how busy the main loop keeps the matrix unit, with the waves that
-fit. `pace.py` starts its waves together and gives them equal turns, so they can stay in step and
-stall at once for ever. The column `apart` is its figure if each starts when the one before has
-issued a round's matrix instructions.
+fit. `pace.py` starts its waves together and gives them equal turns, where hardware prefers the
+oldest. Two more columns give its figure without each of those assumptions: `apart`, if each wave
+starts a round's matrix instructions after the one before, and `by age`.
 """
 
 import argparse
@@ -30,6 +30,16 @@ def apart(pace: Any, assembly: str, target: str, lds: int) -> float:
         return float(pace.judge(assembly, target, 4, lds)["busy"])
 
 
+def by_age(pace: Any, assembly: str, target: str, lds: int) -> float:
+    """It chooses a wave by the earliest issue and then by the longest wait, which is left out."""
+
+    def first(*choices: Any, key: Any = None) -> Any:
+        return min(*choices, key=key and (lambda wave: key(wave)[0]))
+
+    with patch.object(pace, "min", first, create=True):
+        return float(pace.judge(assembly, target, 4, lds)["busy"])
+
+
 def compare(pace: Any, target: str, name: str, theirs: str) -> list[float]:
     (case,) = archived(name, target)
     ours, lds = wavesmith.compile(case.ir, target, **case.options), case.launch.lds_bytes
@@ -45,11 +55,12 @@ def compare(pace: Any, target: str, name: str, theirs: str) -> list[float]:
         loop, rows = profile.loop, profile.instructions
         conflicts = sum(rows[each].cycles.get("bank conflict", 0) for each in loop.addresses)
         conflicts /= sum(sum(rows[each].cycles.values()) for each in loop.addresses)
-        shares = loop.busy("matrix"), paced["busy"], apart(pace, assembly, target, lds)
+        variants = [variant(pace, assembly, target, lds) for variant in (apart, by_age)]
+        shares = loop.busy("matrix"), paced["busy"], *variants
         gaps.append(abs(shares[0] - shares[1]))
         print(
             f"{target:8}{name:19}{compiler:10}{loop.waves:6}",
-            *[f"{each:9.1%}" for each in (*shares, loop.busy("L1"), conflicts)],
+            *[f"{each:9.1%}" for each in (*shares, conflicts)],
             flush=True,
         )
     return gaps
@@ -61,7 +72,7 @@ def main() -> None:
     targets = parser.parse_args().targets
     sys.path.append(str(SHARED / "loops"))
     pace, gaps = import_module("pace"), []
-    titles = "model", "pace.py", "apart", "L1 busy", "conflicts"
+    titles = "model", "pace.py", "apart", "by age", "conflicts"
     print(f"{'waves':>43}", *[f"{title:>9}" for title in titles])
     with tarfile.open(SHARED / "loops/kernels.tar.xz") as archive:
         for path in sorted(map(PurePath, archive.getnames())):

@@ -171,3 +171,9 @@ def test_a_launch_gives_the_profile_for_its_kernel(ours, kernels):
     assert "tl.dot" in max(profile.lines, key=lambda row: row.share).text
     assert profile.share == 1
     assert ours.launch(kernel, (1,), *arguments, profile=True, steady=True).profile.share > 1
+
+
+def test_a_kernel_keeps_a_parameter_that_is_named_like_an_option_of_launch(ours, kernels):
+    out = np.zeros(1, np.int32)
+    assert ours.launch(kernels.stores_profile, (1,), out, profile=7, mcpu="gfx942").profile is None
+    assert out[0] == 7

@@ -27,3 +27,8 @@ def unknown(x, BLOCK: tl.constexpr):
 def tuned(kernel, *configurations):
     configs = [triton.Config(each, num_warps=1) for each in configurations]
     return triton.autotune(configs, key=[])(kernel)
+
+
+@triton.jit
+def stores_profile(out, profile):
+    tl.store(out, profile)

@@ -82,13 +82,8 @@ def _spans(visit: Visit) -> Iterator[Span]:
         start, held = start + cycles, ("", 0)
 
 
-def _timeline(visits: list[Visit], header: int) -> tuple[Span, ...]:
+def _timeline(visits: list[Visit], times: list[int]) -> tuple[Span, ...]:
     """What was issued before the round and is not yet complete has a span of no length."""
-    starts = defaultdict(list)
-    for visit in visits:
-        if visit.bundle.address == header and not visit.cause:
-            starts[visit.wave].append(visit.start)
-    times = next(each for each in starts.values() if len(each) > 1)
     middle = (len(times) - 1) // 2
     first, last = times[middle : middle + 2]
     near = [v for v in visits if v.start < last and max(v.end + v.bundle.matrix, v.done) > first]
@@ -122,7 +117,13 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     if (found := _find(visits)) is None:
         return None
     header, body = found
-    inside = [visit for visit in visits if visit.bundle.address in body]
+    starts = defaultdict(list)  # of each wave's rounds
+    for visit in visits:
+        if visit.bundle.address == header and not visit.cause:
+            starts[visit.wave].append(visit.start)
+    # A wave's first round finds the caches cold, and waits for what the prologue loads.
+    warm = {wave: times[len(times) > 2] for wave, times in starts.items()}
+    inside = [v for v in visits if v.bundle.address in body and v.start >= warm.get(v.wave, 0)]
     issues = [visit for visit in inside if not visit.cause]
     rounds = sum(visit.bundle.address == header for visit in issues)
     demand: Counter[str] = Counter()
@@ -133,7 +134,8 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     bounds = {name: demand[name] * sharing.get(name, 1) / rounds for name in UNITS}
     bounds["issue"] = demand["issue"] / waves / rounds
     pace = cycles * len(issues) / max(len(settled), 1) / rounds
-    bundles = {visit.bundle for visit in issues}
+    bundles = {visit.bundle for visit in visits if visit.bundle.address in body}
     addresses = sorted({part.address - CODE_BASE for bundle in bundles for part in bundle.parts})
-    timeline = _timeline(visits, header)
-    return Loop(header - CODE_BASE, tuple(addresses), rounds, waves, pace, bounds, timeline)
+    timeline = _timeline(visits, next(times for times in starts.values() if len(times) > 1))
+    total = sum(map(len, starts.values()))
+    return Loop(header - CODE_BASE, tuple(addresses), total, waves, pace, bounds, timeline)
