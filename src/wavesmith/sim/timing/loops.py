@@ -121,9 +121,9 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     for visit in visits:
         if visit.bundle.address == header and not visit.cause:
             starts[visit.wave].append(visit.start)
-    # A wave's first round finds the caches cold, and waits for what the prologue loads.
-    warm = {wave: times[len(times) > 2] for wave, times in starts.items()}
-    inside = [v for v in visits if v.bundle.address in body and v.start >= warm.get(v.wave, 0)]
+    times = next(each for each in starts.values() if len(each) > 1)
+    warm = times[len(times) > 2]  # the first round waits for what the prologue loads
+    inside = [visit for visit in visits if visit.bundle.address in body and visit.start >= warm]
     issues = [visit for visit in inside if not visit.cause]
     rounds = sum(visit.bundle.address == header for visit in issues)
     demand: Counter[str] = Counter()
@@ -136,6 +136,6 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     pace = cycles * len(issues) / max(len(settled), 1) / rounds
     bundles = {visit.bundle for visit in visits if visit.bundle.address in body}
     addresses = sorted({part.address - CODE_BASE for bundle in bundles for part in bundle.parts})
-    timeline = _timeline(visits, next(times for times in starts.values() if len(times) > 1))
+    timeline = _timeline(visits, times)
     total = sum(map(len, starts.values()))
     return Loop(header - CODE_BASE, tuple(addresses), total, waves, pace, bounds, timeline)
