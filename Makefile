@@ -10,7 +10,7 @@ FAST := .venv/fast/bin
 PACKAGING := pyproject.toml setup.py
 SOURCES := $(shell find src/wavesmith -type f -not -name '*.pyc')
 
-.PHONY: help demo test lint fast test-fast released bench sample sweep suites clean
+.PHONY: help demo test lint fast test-fast released bench sample sweep field suites clean
 
 help: ## list these
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\t\2/p' Makefile | expand -t 12
@@ -49,6 +49,10 @@ sample: fast ## check a sample of the corpus against stated answers and LLVM
 
 sweep: fast ## check all of it
 	$(FAST)/python -m benchmarks.sweep
+
+field: fast ## compare with LLVM on kernels that people ship; OPTIONS picks some
+	$(FAST)/pip install -q --disable-pip-version-check torch==2.13.0 'triton==3.9.*'
+	$(FAST)/python -m benchmarks.field gfx942 gfx950 gfx1100 gfx1201 $(OPTIONS)
 
 suites: fast ## run liger-kernel's own tests on the emulator; OPTIONS picks some
 	$(FAST)/pip install -q --disable-pip-version-check torch==2.13.0 triton 'transformers>=5,<6'

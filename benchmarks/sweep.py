@@ -21,6 +21,7 @@ CHECKS = [
     ("conform {} --llc wavesmith-llc", COMPILED, COMPILED, "--every 31"),
     ("conform {} --llc llc-22", COMPILED, COMPILED, "--every 13"),
     ("launches {}", COMPILED, COMPILED, "--only 'triton/*' --compiler wavesmith"),
+    ("field {} --only 'loops/*'", "gfx942 gfx950", "gfx950", "--only 'loops/[sg]*'"),
     ("score {} clblast --repeats 1", COMPILED, COMPILED, "--every 5"),
     (
         "contracts {} hip triton tinygrad clblast piglit llvm-tests",

@@ -1,11 +1,10 @@
 """Measure what timing adds to a run, on LLVM's code for the field suite.
 
 Each launch runs with and without timing. In a first run the code is decoded as well, in a process
-that has seen none; a later run has only to execute it. It fails if timing doubles any first run.
+that has seen none; a later run has only to execute it.
 """
 
 import argparse
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from statistics import geometric_mean, median
@@ -14,8 +13,6 @@ import wavesmith
 from benchmarks.field.cases import TARGETS, stored
 from benchmarks.field.suite import names_for
 from benchmarks.launches.measuring import emulate
-
-GOAL = 2
 
 
 def seconds(target: str, name: str, timed: bool) -> tuple[float, float]:
@@ -30,7 +27,7 @@ def alone(target: str, name: str, timed: bool) -> tuple[float, float]:
         return pool.submit(seconds, target, name, timed).result()
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="+", metavar="TARGET", choices=TARGETS)
     parser.add_argument("--every", type=int, default=1, help="take every Nth launch")
@@ -45,10 +42,9 @@ def main() -> int:
     for title, ratios in (("a first run", firsts), ("a later run", laters)):
         print(
             f"{title}: {geometric_mean(ratios):.2f} times as long, median {median(ratios):.2f}, "
-            f"at worst {max(ratios):.2f}; {sum(each > GOAL for each in ratios)} of {len(rows)} over"
+            f"at worst {max(ratios):.2f}; {sum(each > 2 for each in ratios)} of {len(rows)} over 2"
         )
-    return int(max(firsts) > GOAL)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

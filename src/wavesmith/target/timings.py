@@ -1,14 +1,14 @@
 """How long things take on each processor, in cycles. Each row ends with its sources.
 
-manuals   AMD's ISA manuals, architecture white papers and product specifications
+manuals   AMD's ISA manuals, CDNA white papers, and ROCm's table of specifications
 matrix    ROCm/amd_matrix_instruction_calculator
 gluon     ROCm/gfx950-gluon-tutorials: AMD's measurements of LDS, memory and attention loops
 phases    published measurements of LDS bank conflicts on MI300X, MI350X, W7900 and RX 9070 XT
 benches   the pointer chases of RRZE-HPC/gpu-benches, on MI100, MI210, MI300X and RX 6900 XT
 clrx      the GCN timings that the CLRX assembler's authors measured
 traces    tinygrad's thread traces: on RDNA 3 all but the matrix products, and all on RDNA 4
-llvm      LLVM's scheduling models
-estimate  no measurement is known
+llvm      LLVM's scheduling models, and its pass that inserts s_delay_alu
+estimate  not checked against any source
 
 A processor that no source covers has the value of the nearest one that does.
 """
@@ -42,30 +42,30 @@ class Timings:
         # Issue.
         self.turn = since(gfx6=4, gfx10=1)  # between a wave's instructions; manuals
         self.simd_lanes = since(gfx6=16, gfx10=32)  # manuals
-        self.branch_taken = since(gfx6=20, gfx10=10)  # clrx, traces
+        self.branch_taken = since(gfx6=20, gfx10=10)  # estimate, traces
         self.branch_not_taken = since(gfx6=4, gfx10=3)  # clrx, traces
         self.barrier = since(gfx6=4, gfx10=14)  # from the last arrival; estimate, traces
         self.sleep = 64  # for each count of s_sleep; manuals, traces
 
         # How many times longer than v_add_f32 an instruction holds its unit.
-        self.transcendental_slowdown = since(gfx6=4, gfx950=2, gfx10=4)  # manuals, gluon
+        self.transcendental_slowdown = since(gfx6=4, gfx950=2, gfx10=4)  # llvm, gluon
         self.multiply_slowdown = since(gfx6=4, gfx90a=1, gfx10=4)  # 32-bit integers; llvm, traces
         self.shift_slowdown = since(gfx6=2, gfx90a=1, gfx10=2)  # 64-bit integers; llvm, traces
-        self.double_slowdown = since(gfx6=4, gfx90a=1, gfx10=16, gfx11=32)  # manuals
-        self.transcendental_units = since(gfx6=0, gfx10=1)  # beside the vector unit; manuals
+        self.double_slowdown = since(gfx6=4, gfx90a=1, gfx10=16, gfx11=32)  # llvm
+        self.transcendental_units = since(gfx6=0, gfx10=1)  # beside the vector unit; llvm
         self.wmma = since(gfx11=32, gfx12=16)  # for 16-bit factors; matrix
 
         # From an instruction's issue to that of one that needs its result.
-        self.vector_latency = since(gfx6=4, gfx10=5)  # manuals, traces
+        self.vector_latency = since(gfx6=4, gfx10=5)  # llvm, traces
         self.transcendental_latency = since(gfx6=4, gfx10=10)  # llvm
         self.scalar_latency = since(gfx6=4, gfx10=2)  # llvm
         self.vector_to_scalar = since(gfx6=16, gfx10=17)  # clrx, traces
-        self.scalar_to_other = since(gfx6=4, gfx10=9)  # also to a branch; manuals, traces
+        self.scalar_to_other = since(gfx6=4, gfx10=9)  # also to a branch; clrx, traces
         self.vector_drain = since(gfx6=0, gfx10=17)  # to any LDS or vector access; llvm, traces
 
         # LDS. A phase is the lanes that the banks serve in one cycle, if they do not conflict.
         self.lds_read_banks = since(gfx6=32, gfx950=64, gfx10=32)  # phases
-        self.lds_write_banks = 32  # manuals
+        self.lds_write_banks = 32  # phases; for gfx950 an estimate
         self.lds_bus_bytes = since(gfx6=64, gfx950=128)  # a cycle, for two SIMDs; estimate, gluon
         self.lds_queue = 8  # requests of one SIMD; gluon
         self.lds_latency = since(gfx6=60, gfx10=30)  # after its last phase; gluon, traces
@@ -79,7 +79,7 @@ class Timings:
         self.bytes_in_flight = 32 << 10  # gluon
         self.line_bytes = since(gfx6=64, gfx9_4=128)  # manuals
         self.l1_bytes = since(gfx6=16, gfx9_4=32, gfx10=16, gfx11=32) << 10  # manuals
-        self.l1_rate = since(gfx6=64, gfx10=128)  # bytes a cycle; gluon, manuals
+        self.l1_rate = since(gfx6=64, gfx10=128)  # bytes a cycle; gluon, estimate
         self.l1_latency = since(gfx6=130, gfx9_4=116, gfx10=72)  # benches
         self.l2_bytes = since(gfx6=1, gfx9=4, gfx908=8, gfx9_4=4, gfx11=6, gfx12=8) << 20  # manuals
         self.l2_rate = 64  # bytes a cycle, to one compute unit; manuals
@@ -88,9 +88,10 @@ class Timings:
         # As far as the Infinity Cache, where there is one.
         self.memory_latency = since(gfx6=560, gfx9_4=455, gfx10=590)  # benches, traces
         self.first_latency = since(gfx6=880, gfx10=860)  # in an untouched buffer; benches, traces
-        # Bytes a cycle from there to each compute unit, while all of them draw; gluon, manuals
+        # Bytes a cycle from there to each compute unit, while all of them draw; gluon, estimate
         self.loaded_rate = since(gfx6=44, gfx10=24)
-        # Bytes a cycle for the whole of the largest product, at its peak clock; manuals
+        # Bytes a cycle for the whole of the largest product, at its peak clock; manuals for CDNA,
+        # and else an estimate
         self.dram_rate = since(
             gfx6=270, gfx8=490, gfx9=310, gfx906=570, gfx908=820, gfx90a=960, gfx9_4=2520,
             gfx950=3330, gfx10=230, gfx11=380, gfx11_5=88, gfx12=215,

@@ -14,12 +14,11 @@ from wavesmith.sim.timing.work import Footprint
 from wavesmith.target.instructions import Flag
 from wavesmith.target.timings import BANK_BYTES, Timings
 
-ABSENT = np.iinfo(np.int64).min
-_WIDEST = 16
+ABSENT = -(1 << 31)
 
 
 class Pattern(NamedTuple):
-    addresses: bytes  # of that matrix
+    addresses: bytes  # of that matrix: int32 for LDS, and else int64
     width: int
     is_lds: bool
 
@@ -30,8 +29,8 @@ def _in_lds(phases: int, conflicts: int) -> Footprint:
 
 
 @lru_cache(maxsize=64)
-def _row_starts(rows: int, columns: int) -> Array:
-    return np.arange(rows)[:, None] * columns
+def _phase_numbers(phases: int, lanes: int) -> Array:
+    return np.arange(phases).repeat(lanes)
 
 
 def _firsts(ordered: Array) -> Array:
@@ -53,19 +52,23 @@ def _in_banks(timings: Timings, addresses: Array, width: int, flags: int) -> tup
 
     In a cycle a bank serves one address: to all lanes of a phase, unless they update it.
     """
-    size = max(1 << (width - 1).bit_length(), BANK_BYTES)
+    shift = (max(width, BANK_BYTES) - 1).bit_length()
     banks = timings.lds_write_banks if flags & Flag.STORES else timings.lds_read_banks
-    columns, (waves, wave_size) = banks * BANK_BYTES // size, addresses.shape
-    if size == _WIDEST and not flags & Flag.STORES:
+    columns, (waves, wave_size) = banks * BANK_BYTES >> shift, addresses.shape
+    if width > 8 and not flags & Flag.STORES:
         addresses = addresses[:, _wide_read_order(timings.wide_read_phases, wave_size)]
-    slots = addresses.reshape(-1, min(columns, wave_size)) // size
+    slots = addresses.reshape(-1, min(columns, wave_size)) >> shift
     slots.sort()
-    counted = slots != ABSENT // size
+    phases, flat = len(slots), slots.ravel()
+    counted = flat != ABSENT >> shift
     if not flags & Flag.ATOMIC:
-        counted[:, 1:] &= slots[:, 1:] != slots[:, :-1]
-    places = (slots & columns - 1) + _row_starts(len(slots), columns)
-    turns = np.bincount(places[counted], minlength=len(slots) * columns)
-    return len(slots) // waves, turns.reshape(waves, -1, columns).max(2, initial=1).sum(1)
+        is_new = np.concatenate(([True], flat[1:] != flat[:-1]))
+        is_new[:: slots.shape[1]] = True
+        counted &= is_new
+    # A row for each bank, since NumPy is slow to reduce many short rows.
+    places = (flat & columns - 1) * phases + _phase_numbers(*slots.shape)
+    turns = np.bincount(places, counted, columns * phases).reshape(columns, phases)
+    return phases // waves, turns.max(0, initial=1).reshape(waves, -1).sum(1, int)
 
 
 def _in_lines(
@@ -94,7 +97,7 @@ def footprints_of(
     """Of an instruction with these flags, which makes all these accesses."""
     phases, turns, in_memory = 0, np.zeros(waves, int), []
     for data, width, is_lds in parts:
-        addresses = np.frombuffer(data, np.int64).reshape(waves, -1)
+        addresses = np.frombuffer(data, np.int32 if is_lds else np.int64).reshape(waves, -1)
         if is_lds:
             own_phases, own_turns = _in_banks(timings, addresses, width, flags)
             phases, turns = phases + own_phases, turns + own_turns

@@ -18,7 +18,9 @@ from wavesmith.sim.timing.work import Bundle, Footprint, Path
 from wavesmith.target.instructions import Flag
 from wavesmith.target.timings import SCALAR_LINE_BYTES, Timings
 
-_LONGEST_RECORD = 50_000  # branches and accesses of one wave
+# Branches and accesses: of one wave, and of all. These bound the time and memory of a replay.
+_LONGEST_RECORD = 50_000
+_MOST_RECORDED = 1_000_000
 _MOST_PATTERNS = 1024
 _LDS_PERIOD = 16  # moving all addresses by a multiple of this changes no conflict
 _ONE_LINE = Footprint(0, 0, [0], 0)
@@ -27,10 +29,10 @@ _ONE_LINE = Footprint(0, 0, [0], 0)
 class _Trail:
     """For each access it has a base line, and a footprint for each wave at `positions`."""
 
-    def __init__(self, positions: list[int], records: "list[_Record]") -> None:
+    def __init__(self, positions: list[int], records: "list[_Record]", longest: int) -> None:
         self.positions = positions  # of the recorded waves in their set
         self.records = records
-        self.room = _LONGEST_RECORD - max([each.length for each in records], default=0)
+        self.room = longest - max([each.length for each in records], default=0)
         self.targets: list[int] = []
         self.bases: list[int] = []
         self.footprints: list[list[Footprint]] = []
@@ -82,7 +84,9 @@ class Recorder:
                     record.length += sum(
                         len(t.targets) + len(t.bases) for t, _ in record.trails[-1:]
                     )
-        trail = waves.trail = _Trail(list(chosen), list(chosen.values()))
+        recorded = max(len(self.records), 1) * residents.waves_per_group
+        longest = min(_LONGEST_RECORD, _MOST_RECORDED // recorded)
+        trail = waves.trail = _Trail(list(chosen), list(chosen.values()), longest)
         for column, record in enumerate(trail.records):
             record.trails.append((trail, column))
         return trail
@@ -116,7 +120,8 @@ class Recorder:
                         base = (origin + offsets.item(0)) // timings.line_bytes
                     origin -= base * timings.line_bytes
                 addresses = _by_wave(waves, positions, offsets + origin, piece.lanes)
-                parts.append(Pattern(addresses.tobytes(), width, is_lds))
+                data = (addresses.astype(np.int32) if is_lds else addresses).tobytes()
+                parts.append(Pattern(data, width, is_lds))
         key = (flags, len(positions), *parts)
         if (footprints := self.patterns.get(key)) is None:
             if len(self.patterns) >= _MOST_PATTERNS:
