@@ -236,6 +236,11 @@ def test_steady_cycles_leave_out_the_idle_simds_of_a_small_launch():
     assert report(ADD * 400, steady=True).cycles == pytest.approx(400, rel=0.02)
 
 
+def test_timing_can_be_turned_off_unless_a_profile_is_wanted():
+    assert report(ADD, timed=False).cycles == 0
+    assert report(ADD, timed=False, profile=True).cycles == report(ADD).cycles
+
+
 def test_a_very_long_wave_is_recorded_in_part(monkeypatch):
     whole = report(loop(ADD * 8, 2000)).cycles
     monkeypatch.setattr("wavesmith.sim.timing.recorder._LONGEST_RECORD", 1500)
@@ -265,6 +270,15 @@ def test_the_main_loop_has_a_pace_a_bound_and_a_timeline():
     assert found.cycles == pytest.approx(3 * 32 + 8 + 40 + 28, abs=1)
     assert found.timeline[-1].end - found.timeline[0].start == 172
     assert [span.until - span.start for span in found.timeline if span.holds] == [32] * 4
+
+
+def test_the_pace_of_a_loop_is_not_that_of_a_moment_in_which_waves_overlap():
+    """Wave 4 shares the first SIMD. It starts late, and runs two rounds to the others' sixty."""
+    count = "v_readfirstlane_b32 s4, v0; s_cmp_lt_u32 s4, 256; s_cselect_b32 s5, 60, 2"
+    body = f"{count}; s_cbranch_scc1 go; s_sleep 20; go: {loop(ADD * 4, 's5')}"
+    found = report(body, waves=8, profile=True).profile.loop
+    assert found.waves == 2
+    assert found.bound <= found.cycles == pytest.approx(44, rel=0.05)
 
 
 def test_a_function_that_is_called_twice_is_no_loop():

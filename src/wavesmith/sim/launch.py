@@ -84,7 +84,7 @@ def run(
     share of the waves has ended.
 
     With `profile`, the report says where the cycles go. With `steady`, they are those that the
-    launch would take as a part of a far larger one. Unless `timed`, they are 0, which saves time.
+    launch would take as a part of a far larger one. Without `timed` or `profile`, they are 0.
     """
     if not isinstance(code, CodeObject) or not isinstance(kernel, str):
         raise Error("run takes a code object from compile, load or assemble, then a kernel's name")
@@ -95,7 +95,7 @@ def run(
     dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds, reachable)
     observer = partial(write_trace, trace) if trace else None
     spans = [range(grid.groups)] if groups is None else _spans(groups, grid.groups)
-    timing = Timing(program, dispatch, spans if timed else [], steady)
+    timing = Timing(program, dispatch, spans if timed or profile else [], steady)
     dispatcher = Dispatcher(
         program, dispatch, spans, find_races, step_limit, timing.recorder, observer
     )

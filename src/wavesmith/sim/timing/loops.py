@@ -16,6 +16,7 @@ from wavesmith.sim.timing import work
 from wavesmith.sim.timing.profile import UNITS, Loop, Span
 from wavesmith.sim.timing.work import Bundle
 
+_FAIR_PART = 0.25
 _HELD = {
     work.MATRIX: "matrix",
     work.LDS: "LDS",
@@ -96,9 +97,10 @@ def _timeline(visits: list[Visit], times: list[int]) -> tuple[Span, ...]:
 
 
 def _settled(inside: list[Visit]) -> tuple[list[Visit], int, int]:
-    """The issues while the most waves are in the loop, how long that lasts, and how many they are.
+    """The issues while many waves are in the loop, how long that lasts, and how many they are.
 
-    A wave's visits follow each other without a gap for as long as it stays in the loop.
+    That is the largest crowd that sees a fair part of the work. A wave's visits follow each other
+    without a gap for as long as it stays in the loop.
     """
     changes: Counter[int] = Counter()
     for visit in inside:
@@ -106,10 +108,10 @@ def _settled(inside: list[Visit]) -> tuple[list[Visit], int, int]:
         changes[visit.end] -= 1
     times = sorted(time for time, change in changes.items() if change)
     crowds = list(accumulate(changes[time] for time in times))
-    most = max(crowds)
-    cycles = sum(b - a for (a, b), n in zip(pairwise(times), crowds, strict=False) if n == most)
-    issues = [v for v in inside if not v.cause and crowds[bisect(times, v.start) - 1] == most]
-    return issues, cycles, most
+    seen = [(visit, crowds[bisect(times, visit.start) - 1]) for visit in inside if not visit.cause]
+    least = sorted((crowd for _, crowd in seen), reverse=True)[int(len(seen) * _FAIR_PART)]
+    cycles = sum(b - a for (a, b), n in zip(pairwise(times), crowds, strict=False) if n >= least)
+    return [visit for visit, crowd in seen if crowd >= least], cycles, max(crowds)
 
 
 def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
@@ -125,15 +127,17 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     warm = times[len(times) > 2]  # the first round waits for what the prologue loads
     inside = [visit for visit in visits if visit.bundle.address in body and visit.start >= warm]
     issues = [visit for visit in inside if not visit.cause]
-    rounds = sum(visit.bundle.address == header for visit in issues)
+    settled, cycles, waves = _settled(inside)
+    rounds = sum(visit.bundle.address == header for visit in issues) * len(settled) / len(issues)
     demand: Counter[str] = Counter()
-    for visit in issues:
+    for visit in settled:
         demand.update(visit.bundle.demand())
         demand.update(visit.demand)
-    settled, cycles, waves = _settled(inside)
-    bounds = {name: demand[name] * sharing.get(name, 1) / rounds for name in UNITS}
-    bounds["issue"] = demand["issue"] / waves / rounds
-    pace = cycles * len(issues) / max(len(settled), 1) / rounds
+    needs = {name: demand[name] * sharing.get(name, 1) for name in UNITS}
+    needs["issue"] = demand["issue"] / waves
+    # More than all the time would mean that the other SIMDs were not doing the same.
+    bounds = {name: min(need, cycles) / rounds for name, need in needs.items()}
+    pace = cycles / rounds
     bundles = {visit.bundle for visit in visits if visit.bundle.address in body}
     addresses = sorted({part.address - CODE_BASE for bundle in bundles for part in bundle.parts})
     timeline = _timeline(visits, times)

@@ -55,7 +55,7 @@ class Loop:
     addresses: tuple[int, ...]
     rounds: int  # summed over that SIMD's waves
     waves: int  # of those, the most that are in it at once
-    cycles: float  # the SIMD's time for each round, while that many are in the loop
+    cycles: float  # the SIMD's time for each round, once the loop is warm and crowded
     bounds: dict[str, float]  # the least that `cycles` could be: by each unit, and by "issue"
     timeline: tuple[Span, ...]  # of the SIMD's waves, during a middle round of the first
 
