@@ -8,14 +8,13 @@ With `--compiler wavesmith`, the object that the compiler writes directly must b
 
 import argparse
 import sys
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import wavesmith
 from benchmarks.corpus.build import add_selection, for_llvm, suite_files
-from benchmarks.tools import output
+from benchmarks.tools import linked_by_lld, output
 from wavesmith.assembler.assemble import assemble_object
 from wavesmith.codeobject.elf import ObjectFile, SectionFlag
 from wavesmith.codeobject.elf_reader import read_elf
@@ -76,9 +75,7 @@ def check(path: Path, target: str, compiler: str) -> str:
 
         linked = wavesmith.load(link([ours]))
         require_same("disassembled", wavesmith.assemble(linked.assembly).file, linked.file)
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "k.o").write_bytes(reference)
-            theirs = wavesmith.load(output(["ld.lld-22", "-shared", f"{scratch}/k.o", "-o", "-"]))
+        theirs = wavesmith.load(linked_by_lld(reference))
         again = wavesmith.load(wavesmith.assemble(theirs.assembly).elf)
         if instructions(again) != instructions(theirs) or again.metadata != theirs.metadata:
             raise RuntimeError("ld.lld's code object does not come back the same")

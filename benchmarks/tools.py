@@ -8,3 +8,12 @@ def output(command: list[str], stdin: bytes = b"") -> bytes:
     if done.returncode:
         raise RuntimeError(f"{command[0]}: {done.stderr.decode(errors='replace').strip()[:300]}")
     return done.stdout
+
+
+def linked_by_lld(relocatable: bytes) -> bytes:
+    return output(["ld.lld-22", "-shared", "/dev/stdin", "-o", "-"], relocatable)
+
+
+def compiled_by_llc(module: bytes, *flags: str) -> bytes:
+    """The linked code object."""
+    return linked_by_lld(output(["llc-22", "-O3", "-filetype=obj", *flags], module))

@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.corpus import clblast, opencl, piglit
+from benchmarks.packages import CACHE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
-CACHE = Path(os.environ.get("WAVESMITH_CORPUS", Path.home() / ".cache/wavesmith-corpus"))
 
 
 def build(target: str) -> Path:
@@ -26,11 +26,11 @@ def build(target: str) -> Path:
         return folder
     if not all(map(shutil.which, ("clang-22", "llc-22", "ld.lld-22", "apt-get"))):
         sys.exit("this needs Debian's packages llvm-22, clang-22, lld-22 and libclc-22")
-    tests = piglit.sources(CACHE)
+    tests = piglit.sources()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         convert = partial(piglit.convert, target=target, folder=folder / "piglit")
         left_out = dict(zip((t.name for t in tests), pool.map(convert, tests), strict=True))
-    for name, source, options in clblast.programs(CACHE):
+    for name, source, options in clblast.programs():
         left_out[name] = opencl.to_ir(source, target, folder / "clblast" / f"{name}.ll", options)
     for name, reason in left_out.items():
         if reason:

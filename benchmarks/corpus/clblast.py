@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from benchmarks.corpus import opencl
+from benchmarks.packages import from_debian
 
 # One kernel that marks each program, and settings of the kind that CLBlast's tuner picks.
 PROGRAMS = {
@@ -26,9 +25,9 @@ INLINE_HELPERS = ["USE_INLINE_KEYWORD", "inline=__attribute__((always_inline))"]
 PRECISIONS = {"f16": 16, "f32": 32, "f64": 64}
 
 
-def programs(cache: Path) -> Iterator[tuple[str, str, list[str]]]:
+def programs() -> Iterator[tuple[str, str, list[str]]]:
     """Yield each program's name, source and options."""
-    root = opencl.unpack("libclblast1", ["*/libclblast.so.*"], cache)
+    root = from_debian("libclblast1", "*/libclblast.so.*")
     library = next(p for p in root.rglob("libclblast.so.*") if not p.is_symlink())
     strings = [s.decode() for s in re.findall(rb"[\t\n\r -~]{300,}", library.read_bytes())]
     common = next(s for s in strings if "typedef half real" in s)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.corpus import opencl
+from benchmarks.packages import from_debian
 
 DTYPES = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
@@ -19,9 +20,9 @@ ARGUMENT = re.compile(r"(\d+)\s+(buffer\s+)?([a-z]+)(\d*)(?:\[(\d+)\])?\s+(.*)",
 Section = list[tuple[str, str]]
 
 
-def sources(cache: Path) -> list[Path]:
+def sources() -> list[Path]:
     """Every execution test of the package."""
-    root = opencl.unpack("piglit", ["*/tests/cl/program/execute", "*/generated_tests/cl"], cache)
+    root = from_debian("piglit", "*/tests/cl/program/execute", "*/generated_tests/cl")
     return sorted(p for p in root.rglob("*") if p.suffix in (".cl", ".program_test"))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.corpus.build import CACHE
 from benchmarks.launches.launch import Launch
+from benchmarks.packages import CACHE
 
 TARGETS = ("gfx942", "gfx950", "gfx1100", "gfx1201")
 STORE = CACHE / "field"

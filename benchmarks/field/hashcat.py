@@ -21,8 +21,8 @@ from benchmarks.field import ciphers
 from benchmarks.field.cases import Case, Recipe
 from benchmarks.field.filling import groups_to_fill
 from benchmarks.field.hip import ir_and_peer
-from benchmarks.field.packages import from_debian
 from benchmarks.launches.launch import Array, Launch
+from benchmarks.packages import from_debian
 from wavesmith.target.processors import get_target
 
 # What hashcat 6.2.6 defines for a GPU under ROCm's OpenCL, of the macros that these kernels read.

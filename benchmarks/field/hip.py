@@ -12,9 +12,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.corpus.build import CACHE
-from benchmarks.field.packages import from_pypi
-from benchmarks.tools import output
+from benchmarks.packages import CACHE, from_pypi
+from benchmarks.tools import compiled_by_llc, output
 from wavesmith.target.processors import get_target
 
 _TRIPLE = "amdgcn-amd-amdhsa"
@@ -93,6 +92,4 @@ def ir_and_peer(module: str, target: str, name: str = "") -> tuple[str, bytes]:
         raise LookupError(f"{len(symbols)} kernels match {name!r} among:\n" + "\n".join(known))
     alone = ["-passes=internalize,globaldce", f"-internalize-public-api-list={symbols[0]}"]
     ir = output(["opt-22", "-S", *alone], module.encode())
-    with tempfile.TemporaryDirectory() as folder:
-        output(["llc-22", "-O3", "-filetype=obj", f"-mcpu={target}", "-o", f"{folder}/k.o"], ir)
-        return ir.decode(), output(["ld.lld-22", "-shared", f"{folder}/k.o", "-o", "-"])
+    return ir.decode(), compiled_by_llc(ir, f"-mcpu={target}")

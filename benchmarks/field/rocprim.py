@@ -16,8 +16,8 @@ import numpy as np
 from benchmarks.field.cases import Case, Recipe
 from benchmarks.field.filling import groups_to_fill
 from benchmarks.field.hip import device_ir, ir_and_peer, kernels
-from benchmarks.field.packages import from_debian
 from benchmarks.launches.launch import Array, Launch, output_like, wide
+from benchmarks.packages import from_debian
 from wavesmith.target.processors import get_target
 
 # Release 5.3 is older than these processors, so they get the settings of gfx90a and of gfx1030.

@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from benchmarks.corpus.build import CACHE, build
+from benchmarks.corpus.build import build
 from benchmarks.launches import kernels
 from benchmarks.launches.launch import Inputs
 from benchmarks.launches.measuring import (
@@ -24,6 +24,7 @@ from benchmarks.launches.measuring import (
     source_of,
 )
 from benchmarks.launches.summary import Pairs, by_suite, plot, summarise
+from benchmarks.packages import CACHE
 from wavesmith.errors import Error
 
 

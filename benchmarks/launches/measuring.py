@@ -1,15 +1,15 @@
 """Compiling a launch's kernel with either compiler, running it, and checking its answer."""
 
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import wavesmith
-from benchmarks.corpus.build import CACHE, for_llvm
+from benchmarks.corpus.build import for_llvm
 from benchmarks.launches import clblast, hip, kernels, tinygrad, triton
 from benchmarks.launches.launch import Launch, Recipe
-from benchmarks.tools import output
+from benchmarks.packages import CACHE
+from benchmarks.tools import compiled_by_llc, output
 from wavesmith.codeobject.code import CodeObject, Kernel, load
 from wavesmith.codeobject.elf import SymbolType
 from wavesmith.codeobject.elf_reader import read_elf
@@ -51,9 +51,7 @@ def compile_with_llvm(source: Path, target: str) -> CodeObject:
     module = for_llvm(source).read_bytes()
     if source.parent.name == "tinygrad":
         module = output(["opt-22", "-O2", *flags], module)
-    with tempfile.TemporaryDirectory() as folder:
-        output(["llc-22", "-O3", "-filetype=obj", *flags, "-o", f"{folder}/k.o"], module)
-        return load(output(["ld.lld-22", "-shared", f"{folder}/k.o", "-o", "-"]))
+    return load(compiled_by_llc(module, *flags))
 
 
 def compile_with_wavesmith(source: Path, target: str) -> CodeObject:

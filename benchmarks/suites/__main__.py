@@ -16,7 +16,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from benchmarks.field.packages import from_pypi
+from benchmarks.packages import from_pypi
 from benchmarks.suites.recorder import STARTED, read_records
 
 # As in its own Makefile: the others train whole models, or are for NVIDIA's languages.

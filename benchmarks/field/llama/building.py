@@ -6,9 +6,8 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from benchmarks.corpus.build import CACHE
 from benchmarks.field import hip
-from benchmarks.field.packages import from_pypi
+from benchmarks.packages import CACHE, from_pypi
 from benchmarks.tools import output
 from wavesmith.target.processors import get_target
 

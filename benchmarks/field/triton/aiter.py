@@ -10,8 +10,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from benchmarks.field.packages import from_pypi
 from benchmarks.field.triton.libraries import CDNA, Operation, Tensor, Tensors, recipes, rms_normed
+from benchmarks.packages import from_pypi
 
 _ROUNDS = 8
 _HIDDEN, _HEAD, _PAGE = 4096, 128, 16

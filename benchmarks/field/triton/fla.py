@@ -3,8 +3,8 @@
 import sys
 from functools import partial
 
-from benchmarks.field.packages import from_pypi
 from benchmarks.field.triton.libraries import Operation, Run, Tensor, Tensors, recipes, rms_normed
+from benchmarks.packages import from_pypi
 
 _HEAD, _CHUNK = 128, 64
 _ROUNDS = 8

@@ -2,8 +2,8 @@
 
 import sys
 
-from benchmarks.field.packages import from_pypi
 from benchmarks.field.triton.libraries import Operation, Run, Tensor, Tensors, recipes, rms_normed
+from benchmarks.packages import from_pypi
 
 _HIDDEN, _INTERMEDIATE, _VOCABULARY = 4096, 14336, 128256
 _EPSILON = 1e-5

@@ -18,7 +18,7 @@ from benchmarks.field.cases import TARGETS, Case, Recipe
 from benchmarks.field.triton.compiled import Compiled
 from benchmarks.field.triton.libraries import CDNA, ITEMS
 from benchmarks.launches.launch import Array, Inputs, Launch, output_like, softmax, wide
-from benchmarks.tools import output
+from benchmarks.tools import linked_by_lld, output
 from wavesmith.target.processors import get_target
 
 _ROUNDS = 12
@@ -84,8 +84,7 @@ def _from_archive(name: str, target: str) -> Compiled:
     # llvm-mc-22 does not know Triton's newer spelling of the triple.
     assembly = re.sub(rb"amdgpu[\d.]+-amd-amdhsa-unknown", b"amdgcn-amd-amdhsa-", assembly)
     flags = ["-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
-    relocatable = output(["llvm-mc-22", *flags], assembly)
-    peer = output(["ld.lld-22", "-shared", "/dev/stdin", "-o", "-"], relocatable)
+    peer = linked_by_lld(output(["llvm-mc-22", *flags], assembly))
     return Compiled(ir.decode(), peer, 64 * waves, {"fp_contract": "fast", "dynamic_lds": lds})
 
 

@@ -1,5 +1,6 @@
 """Packages from PyPI and Debian, unpacked into the cache but never installed."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.corpus.build import CACHE
+CACHE = Path(os.environ.get("WAVESMITH_CORPUS", Path.home() / ".cache/wavesmith-corpus"))
 
 
 def _once(name: str, unpack: Callable[[Path, Path], object]) -> Path:
@@ -39,11 +40,15 @@ def from_pypi(name: str, version: str, source: bool = False) -> Path:
     return _once(f"{name}-{version}{'' if source else '-wheel'}", unpack)
 
 
-def from_debian(name: str) -> Path:
-    """The root under which the package's files lie."""
+def from_debian(name: str, *members: str) -> Path:
+    """The root under which the package's files lie: all, or those that match `members`."""
 
     def unpack(scratch: Path, folder: Path) -> None:
         subprocess.run(["apt-get", "-qq", "download", name], cwd=scratch, check=True)
-        subprocess.run(["dpkg-deb", "-x", *scratch.iterdir(), folder], check=True)
+        (deb,) = scratch.iterdir()
+        folder.mkdir()
+        with subprocess.Popen(["dpkg-deb", "--fsys-tarfile", deb], stdout=subprocess.PIPE) as tar:
+            extract = ["tar", "-x", "-C", str(folder), "--wildcards", *members]
+            subprocess.run(extract, stdin=tar.stdout, check=True)
 
     return _once(name, unpack)
