@@ -27,6 +27,7 @@ PLAIN = (
     "assembler/kernels.py",
     "assembler/lines.py",
     "assembler/symbols.py",
+    "passes/select/float_rules.py",
     "passes/select/rules.py",
     "codeobject/code.py",
     "codeobject/disassembler.py",

@@ -19,9 +19,9 @@ from semantics import holds_always, unknown_expressions, vector_of
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, I64, INTEGER
 from wavesmith.machine.code import SCALAR, VECTOR
-from wavesmith.passes.select.matcher import spelling
+from wavesmith.passes.select.matcher import all_rules, spelling
 from wavesmith.passes.select.permutes import Permutation
-from wavesmith.passes.select.rules import FIELDS, RULES
+from wavesmith.passes.select.rules import FIELDS
 from wavesmith.rewrite import terms
 from wavesmith.rewrite.terms import Rule, at_most, c, emit, p, x, y, z
 from wavesmith.target.processors import get_target
@@ -37,7 +37,7 @@ def cases(integers):
     """Those that no processor has the instructions for never apply."""
     return [
         pytest.param(rule, type, bank, id=f"{rule.name} {'sv'[bank]} {type}")
-        for bank, rules in ((SCALAR, RULES[SCALAR]), (VECTOR, RULES[VECTOR] + FIELDS))
+        for bank, rules in ((SCALAR, all_rules(SCALAR)), (VECTOR, all_rules(VECTOR) + FIELDS))
         for rule in rules
         for type in rule.types
         if (type.kind == INTEGER) == integers and all(map(meanings.find, names_of(rule, type)))

@@ -8,6 +8,7 @@ from wavesmith.ir.types import I1, I32, I64, Type, integer
 from wavesmith.ir.values import Value, constant
 from wavesmith.machine.code import SCALAR, VECTOR, Operand, Operation
 from wavesmith.passes.select import dwords as dw
+from wavesmith.passes.select.float_rules import FLOAT_RULES
 from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.rules import RULES
 from wavesmith.passes.select.values import Values
@@ -17,10 +18,15 @@ from wavesmith.rewrite.terms import Rule, Term
 from wavesmith.target.processors import Target
 
 
+def all_rules(bank: int) -> list[Rule]:
+    """In order of preference."""
+    return sorted(RULES[bank] + FLOAT_RULES[bank], key=lambda rule: -rule.pattern.size)
+
+
 @cache
 def rules_for(target: Target) -> list[RuleSet]:
     """By bank: scalar, then vector."""
-    return [RuleSet(rules, partial(_is_available, target)) for rules in RULES]
+    return [RuleSet(all_rules(bank), partial(_is_available, target)) for bank in (SCALAR, VECTOR)]
 
 
 def _is_available(target: Target, rule: Rule, type: Type) -> bool:

@@ -1,4 +1,4 @@
-"""The selection rules, in the language of rewrite/terms.py.
+"""The selection rules for integers, in the language of rewrite/terms.py.
 
 The largest pattern that matches wins; among equals, the first. A rule is left out on a processor
 that lacks one of its instructions. The parts of a result are emitted in order, so one may take a
@@ -9,7 +9,7 @@ from functools import partial
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.types import DOUBLE, FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I1, I32, I64, Type
+from wavesmith.ir.types import I1, I32, I64, Type
 from wavesmith.machine.code import SCALAR, VECTOR
 from wavesmith.rewrite.terms import (
     UNDEF,
@@ -28,11 +28,9 @@ from wavesmith.rewrite.terms import (
     is_power,
     lo,
     log2,
-    made_by,
     none,
     once,
     p,
-    pack,
     pair,
     same,
     select,
@@ -51,11 +49,10 @@ from wavesmith.target.features import Feature
 RULES: list[list[Rule]] = [[], []]  # by bank
 FIELDS: list[Rule] = []  # the bytes and halves that an SDWA source can read in place
 BOOLEAN, PAIR, NUMBERS, ANY = (I1,), (I64,), (I32, I64), (I1, I32, I64)
-FLOATS, FLOAT_PAIRS = (HALF, FLOAT, DOUBLE), (HALF_PAIR, FLOAT_PAIR)
 
 
 def rule(
-    bank: int,
+    rules: list[Rule],
     name: str,
     pattern: Term,
     result: Term,
@@ -63,10 +60,10 @@ def rule(
     types: tuple[Type, ...] = (I32,),
     needs: int = -1,
 ) -> None:
-    RULES[bank].append(Rule(name, pattern, result, when, types, needs))
+    rules.append(Rule(name, pattern, result, when, types, needs))
 
 
-scalar, vector = partial(rule, SCALAR), partial(rule, VECTOR)
+scalar, vector = partial(rule, RULES[SCALAR]), partial(rule, RULES[VECTOR])
 wide_scalar, wide_vector = partial(scalar, types=PAIR), partial(vector, types=PAIR)
 
 
@@ -84,11 +81,6 @@ def _on_dword(result: Term, index: int) -> Term:
 
 def varying(variable: Term) -> Term:
     return none(uniform(variable))
-
-
-def plain(variable: Term) -> Term:
-    """It needs no source modifier."""
-    return none(made_by(variable, op.FNEG) | made_by(variable, op.FABS))
 
 
 # Logic. Lane masks are scalar registers, so divergent booleans use the scalar unit too.
@@ -238,20 +230,6 @@ for opcode, on_vector, on_scalar in (
     vector(op.NAMES[opcode], term(opcode, x), emit(on_vector, x))
     scalar(op.NAMES[opcode], term(opcode, x), emit(on_scalar, x))
 
-# Pairs of 16 bits. To v_perm_b32, bytes 0 to 3 are its second source's, and 4 to 7 its first's.
-vector("pack clean", pack(x, y), emit("v_lshl_or_b32", y, 16, x), unsigned(x, 16))
-for name, packed, selector in (
-    ("ll", pack(x, y), 0x05040100),
-    ("lh", pack(x, y >> 16), 0x07060100),
-    ("hl", pack(x >> 16, y), 0x05040302),
-    ("hh", pack(x >> 16, y >> 16), 0x07060302),
-):
-    vector(f"pack {name}", packed, emit("v_perm_b32", y, x, selector))
-    scalar(f"pack {name}", packed, emit(f"s_pack_{name}_b32_b16", x, y))
-vector("pack by shifts", pack(x, y), emit("v_alignbit_b32", y, emit("v_lshlrev_b32", 16, x), 16))
-lower, upper = emit("s_and_b32", x, 0xFFFF), emit("s_lshl_b32", y, 16)
-scalar("pack by shifts", pack(x, y), emit("s_or_b32", lower, upper))
-
 for name, sign, opcode in (
     ("min", "i", op.SMIN),
     ("max", "i", op.SMAX),
@@ -271,41 +249,3 @@ for name, predicate in op.INTEGER_PREDICATES.items():
     )
     scalar(name, compare, emit(f"s_cmp_{test.replace('ne', 'lg')}", x, y), types=NUMBERS)
     vector(name, compare, emit(f"v_cmp_{test}", x, y), types=NUMBERS)
-_FLOAT_TESTS = "eq gt ge lt le lg o u nlg nle nlt nge ngt neq"
-for predicate, name in enumerate(_FLOAT_TESTS.split(), start=1):
-    compare = term(op.FCMP, x, y, imm=predicate)
-    vector(f"compare {name}", compare, emit(f"v_cmp_{name}_f{{}}", x, y), types=FLOATS)
-
-# Floats. Signs and magnitudes are normally source modifiers; these rules serve other uses.
-for bank, unit in ((SCALAR, "s"), (VECTOR, "v")):
-    for name, signing, stem, flip in (
-        ("negate", term(op.FNEG, x), f"{unit}_xor_b32", 0),
-        ("magnitude", term(op.FABS, x), f"{unit}_and_b32", -1),
-    ):
-        for type, signs in ((HALF, 0x8000), (FLOAT, 1 << 31), (HALF_PAIR, 0x80008000)):
-            rule(bank, name, signing, emit(stem, signs ^ flip, x), types=(type,))
-        lower, upper = emit(stem, 1 << 31 ^ flip, lo(x)), emit(stem, 1 << 31 ^ flip, hi(x))
-        rule(bank, name, signing, pair(lo(x), upper), types=(DOUBLE,))
-        rule(bank, name, signing, pair(lower, upper), types=(FLOAT_PAIR,))
-for name, opcode in (("add", op.FADD), ("mul", op.FMUL), ("min", op.FMIN), ("max", op.FMAX)):
-    two = term(opcode, x, y)
-    vector(f"f{name}", two, emit(f"v_{name}_f{{}}", x, y), types=FLOATS)
-    vector(f"f{name} pair", two, emit(f"v_pk_{name}_f{{}}", x, y), types=FLOAT_PAIRS)
-    if opcode in (op.FMIN, op.FMAX):
-        three = term(opcode, once(two), z)
-        vector(f"f{name}3", three, emit(f"v_{name}3_f{{}}", x, y, z), types=(HALF, FLOAT))
-difference, fma = term(op.FSUB, x, y), term(op.FMA, x, y, z)
-vector("fsub", difference, emit("v_sub_f{}", x, y), types=(HALF, FLOAT))
-vector("fsub", difference, emit("v_add_f64", x, y, neg=2), types=(DOUBLE,))
-vector("fsub pair", difference, emit("v_pk_add_f{}", x, y, neg=2, neg_hi=2), types=FLOAT_PAIRS)
-vector("fma", fma, emit("v_fma_f{}", x, y, z), types=FLOATS)
-vector("fma pair", fma, emit("v_pk_fma_f{}", x, y, z), types=FLOAT_PAIRS)
-# Zero and the signed powers of two from 0.5 to 4 are inline constants, and need no literal.
-exponent = c >> 23 & 255
-is_inline = none(c) | both(none(c & 0x7FFFFF), at_most(126, exponent) & at_most(exponent, 129))
-guard = both(none(is_inline), both(plain(x), plain(y)))
-vector("fma literal addend", term(op.FMA, x, y, c), emit("v_fmaak_f32", x, y, c), guard, (FLOAT,))
-vector("fma literal factor", term(op.FMA, x, c, y), emit("v_fmamk_f32", x, c, y), guard, (FLOAT,))
-
-for rules in RULES:
-    rules.sort(key=lambda rule: -rule.pattern.size)
