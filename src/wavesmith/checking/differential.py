@@ -179,7 +179,11 @@ def _require_time_limit(seconds: float | None) -> None:
 
 
 class Checker:
-    """`time_limit` is in seconds, for each call of `check_kernel` or `check_launch`."""
+    """`time_limit` is in seconds, for each call of `check_kernel` or `check_launch`.
+
+    The emulator keeps waves in step, which hides an access on the wrong side of a barrier. With
+    `find_races`, a race in the code is a difference too, since the IR has none.
+    """
 
     def __init__(
         self,
@@ -187,12 +191,14 @@ class Checker:
         code: CodeObject,
         fp_contract: str = "on",
         time_limit: float | None = None,
+        find_races: bool = False,
     ) -> None:
         _require_time_limit(time_limit)
         self.module = module
         self.code = code
         self.fp_contract = fp_contract
         self.time_limit = time_limit or math.inf
+        self.find_races = find_races
         self.steps = 0  # of all the launches that the interpreter has finished
 
     def check_kernel(
@@ -292,7 +298,7 @@ class Checker:
         try:
             # No operation takes a wave 200 instructions, on average.
             limit = 100_000 + 200 * launch.steps * launch.grid.group_items // launch.wave_size
-            run(
+            report = run(
                 self.code,
                 name,
                 [_with_copies(argument, copies) for argument in inputs.arguments],
@@ -302,6 +308,7 @@ class Checker:
                 dynamic_lds=inputs.dynamic_lds,
                 reachable=[_with_copies(pointer, copies) for pointer in inputs.reachable],
                 step_limit=limit,
+                find_races=self.find_races,
                 timed=False,
                 groups=launch.finished if len(launch.finished) < launch.grid.groups else None,
             )
@@ -312,6 +319,8 @@ class Checker:
                 why = f"it loads from an address that the IR leaves open: {fault}"
                 return KernelCheck(name, Verdict.UNDEFINED, why)
             return replace(differs, message=f"the IR is defined, but the code faults: {fault}")
+        if self.find_races and report.findings:
+            return replace(differs, message=f"the code races: {report.findings[0].message}")
         tally, difference = compare_buffers(launch, copies.values())
         if difference:
             self._open_addresses(launch, inputs)

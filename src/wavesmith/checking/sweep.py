@@ -15,14 +15,19 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 from wavesmith import api
 from wavesmith.checking.differential import Checker, Verdict
 from wavesmith.checking.generator.kernels import ALL_FEATURES, generate
-from wavesmith.checking.inputs import WILD, Inputs, Maker, shapes
+from wavesmith.checking.generator.matrix_loops import SMALL_NUMBERS
+from wavesmith.checking.generator.products import products_of
+from wavesmith.checking.inputs import WILD, Inputs, Maker, Recipe, shapes
+from wavesmith.checking.lint.findings import lint
 from wavesmith.checking.reduce import reduce
 from wavesmith.codeobject.code import CodeObject
+from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.errors import Error
 from wavesmith.ir.reader import read_module
 from wavesmith.target.features import Feature
@@ -36,6 +41,7 @@ GENERATIONS = (
     "gfx1151,gfx1201,gfx1030/+wavefrontsize64,gfx1100/+wavefrontsize64,gfx1200/+wavefrontsize64"
 )
 OBJECTS_BETWEEN_COLLECTIONS = 200_000  # by default, the collector takes a fifth of the time
+_MATRIX_SHARE = 1 / 8  # of the kernels for a processor that has matrix instructions
 _REDUCING_STEP_LIMIT = 30_000  # an edit may make a loop endless
 
 
@@ -47,10 +53,10 @@ class Failure(NamedTuple):
 _read = lru_cache(maxsize=1)(read_module)  # nothing here changes a module
 
 
-def launch_for(ir: str, seed: int) -> Inputs:
+def launch_for(ir: str, seed: int, recipe: Recipe = WILD) -> Inputs:
     module = _read(ir)
     kernel = module.functions[KERNEL]
-    return Maker(module, kernel, WILD, [seed]).inputs(next(shapes(kernel)))
+    return Maker(module, kernel, recipe, [seed]).inputs(next(shapes(kernel)))
 
 
 def find_failure(ir: str, inputs: Inputs, compiler: Compiler) -> Failure | None:
@@ -64,9 +70,13 @@ def find_failure(ir: str, inputs: Inputs, compiler: Compiler) -> Failure | None:
         kind = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
         return Failure(kind, f"{kind}: {error}")
     module = _read(ir)
-    checked = Checker(module, code).check_launch(module.functions[KERNEL], inputs)
+    # Matrix loops are where the order of instructions changes most, so they get every check.
+    multiplies = "@llvm.amdgcn.mfma" in ir or "@llvm.amdgcn.wmma" in ir
+    checker = Checker(module, code, find_races=multiplies)
+    checked = checker.check_launch(module.functions[KERNEL], inputs)
     if checked.verdict is Verdict.AGREES:
-        return None
+        problems = lint(read_elf(code.elf, "code"), code.target).findings if multiplies else []
+        return Failure("lint", str(problems[0])) if problems else None
     return Failure(checked.verdict.value + " fault" * ("faults" in checked.message), str(checked))
 
 
@@ -87,8 +97,10 @@ def _try_seed(options: argparse.Namespace, seed: int) -> str:
     level = 0 if seed // len(processors) % 4 == 3 else 2
     compiler = partial(api.compile, mcpu=mcpu, mattr=mattr, opt_level=level, verify=True)
     allowed = tuple(name for name in ALL_FEATURES if name not in options.without)
-    ir = generate(seed, allowed, get_target(mcpu, mattr).has(Feature.FLAT))
-    inputs = launch_for(ir, seed)
+    target = get_target(mcpu, mattr)
+    multiplies = products_of(target) and Random(f"matrix {seed}").random() < options.matrix_share
+    ir = generate(seed, allowed, target.has(Feature.FLAT), target if multiplies else None)
+    inputs = launch_for(ir, seed, SMALL_NUMBERS if multiplies else WILD)
     failure = find_failure(ir, inputs, compiler)
     if failure is None:
         return ""
@@ -123,14 +135,25 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--jobs", "-j", type=int, default=1, help="0 for one on each core")
     parser.add_argument("--without", nargs="*", default=[], choices=ALL_FEATURES, metavar="FEATURE")
+    parser.add_argument(
+        "--matrix-loops",
+        dest="matrix_share",
+        action="store_const",
+        const=1,
+        default=_MATRIX_SHARE,
+        help="make only matrix loops, for those of the processors that have the instructions",
+    )
     parser.add_argument("--reduce", action="store_true", help="shrink each kernel that fails")
     parser.add_argument("--keep", type=Path, help="a folder for the kernels that fail")
     options = parser.parse_args(arguments)
     try:
-        for processor in options.mcpu.split(","):
-            get_target(*processor.split("/", 1))
+        targets = [(name, get_target(*name.split("/", 1))) for name in options.mcpu.split(",")]
     except Error as error:
         parser.error(error.message)
+    if options.matrix_share == 1:
+        options.mcpu = ",".join([name for name, target in targets if products_of(target)])
+        if not options.mcpu:
+            parser.error("none of these processors has matrix instructions")
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     failed = 0

@@ -5,10 +5,12 @@ and what it finds is easier to read. Most kernels are small, for the same reason
 A kernel ends by storing all of its variables.
 """
 
+from functools import partial
 from random import Random
 
 from wavesmith.checking.generator import statements
 from wavesmith.checking.generator.expressions import INPUT_BYTES, Term, literal, memory_type
+from wavesmith.checking.generator.matrix_loops import MatrixLoop
 from wavesmith.checking.generator.rarities import RARITIES
 from wavesmith.checking.generator.statements import SHARED_OPERATIONS, SLOT_BYTES, Helper
 from wavesmith.checking.inputs import GROUPS
@@ -17,6 +19,7 @@ from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.types import DOUBLE, FLOAT, HALF, I1, I8, I16, I32, I64, Type, integer, vector
 from wavesmith.passes.optimise.sroa import promote_allocas
+from wavesmith.target.processors import Target
 
 _TYPE_FEATURES: dict[str, list[Type]] = {
     "narrow": [I8, I16],
@@ -45,18 +48,23 @@ _STATEMENTS = {3: 35, 6: 35, 10: 19, 16: 8, 30: 3}  # in a kernel's body, and in
 
 _GLOBAL = types.pointer(types.GLOBAL)
 _LOCAL = types.pointer(types.LOCAL)
-_BARRIER = (
-    'fence syncscope("workgroup") release',
-    "call void @llvm.amdgcn.s.barrier()",
-    'fence syncscope("workgroup") acquire',
-)
 
 
-def generate(seed: int, allowed: tuple[str, ...] = ALL_FEATURES, flat: bool = True) -> str:
-    """The IR of a kernel named "generated". Its signature says how to launch it."""
+def generate(
+    seed: int,
+    allowed: tuple[str, ...] = ALL_FEATURES,
+    flat: bool = True,
+    matrices: Target | None = None,
+) -> str:
+    """The IR of a kernel named "generated". Its signature says how to launch it.
+
+    With `matrices`, it is built around a loop of that processor's matrix products.
+    """
     random = Random(seed)
     drawn = [name for name in ALL_FEATURES if random.random() < _RARE.get(name, 0.55)]
     features = [name for name in drawn if name in allowed and (flat or name != "calls")]
+    if matrices is not None:  # the loop has its own barriers, and its own demand for registers
+        features = [name for name in features if name not in ("barriers", "pressure", "allocas")]
     palette = [I32, I32, I1]
     for name, choices in _TYPE_FEATURES.items():
         palette += random.sample(choices, 2) if name in features else []
@@ -70,7 +78,7 @@ def generate(seed: int, allowed: tuple[str, ...] = ALL_FEATURES, flat: bool = Tr
         helpers = [*helpers, helper]
     kernel = _Function(random, palette, features, helpers)
     kernel.has_flat = flat
-    parts.append(kernel.kernel())
+    parts.append(kernel.kernel(None if matrices is None else MatrixLoop(kernel, matrices)))
     module = read_module("\n".join(parts), f"<seed {seed}>")
     if "allocas" not in features:
         for function in module.functions.values():
@@ -113,9 +121,9 @@ class _Function(statements.Statements):
         attributes = "noinline" if self.chance(0.7) else ""
         return self._text(f"define internal {helper.result} {helper.name}({listed}) {attributes}")
 
-    def kernel(self) -> str:
+    def kernel(self, loop: MatrixLoop | None) -> str:
         random, features = self.random, self.module_features
-        items = random.choice([24, 40, 64, 64, 100, 128])
+        items = loop.items if loop else random.choice([24, 40, 64, 64, 100, 128])
         item = self.call(I32, "@llvm.amdgcn.workitem.id.x")
         group = self.call(I32, "@llvm.amdgcn.workgroup.id.x")
         number = self.binary("add", self.binary("mul", group, items), item)
@@ -124,7 +132,9 @@ class _Function(statements.Statements):
         ]
         scalars = [scalar for scalar in scalars if scalar.type.bits in (8, 16, 32, 64, 128)]
         self._declare_variables(number, group, scalars)
-        self._make_slots(item, number)
+        self._make_slots(item, number, loop is not None)
+        if loop:
+            loop.write(item, group, partial(self._exchange, item, group, items))
         for _ in range(random.choice([1, 1, 2]) if "barriers" in features else 0):
             self._phase(random.choice([1, 1, 2, 3, 8]), self.fresh("meet"))
             self._exchange(item, group, items)
@@ -136,7 +146,8 @@ class _Function(statements.Statements):
             self.start("%early")
             self.do("ret void")
             self.start("%go")
-        self._phase(random.choices([*_STATEMENTS], [*_STATEMENTS.values()])[0], "%finish")
+        size = 1 if loop else random.choices([*_STATEMENTS], [*_STATEMENTS.values()])[0]
+        self._phase(size, "%finish")
         results = self._store_variables(number)
         self.do("ret void")
         sizes = {
@@ -144,16 +155,17 @@ class _Function(statements.Statements):
             "%in": INPUT_BYTES,
             "%work": SLOT_BYTES * items * GROUPS,
             "%shared": 4 * (len(SHARED_OPERATIONS) + items * GROUPS),
+            **(loop.parameters() if loop else {}),
         }
         alias = random.choice(["", "noalias"])
         buffers = [
             f"{_GLOBAL} {alias} dereferenceable({size}) {name}" for name, size in sizes.items()
         ]
         listed = ", ".join(buffers + [str(scalar) for scalar in scalars])
-        header = (
+        header = (loop.globals() if loop else "") + (
             f"@slots = internal addrspace(3) global [{SLOT_BYTES * items} x i8] poison, align 16\n"
             f"@board = internal addrspace(3) global [{items} x i32] poison, align 4\n"
-            f"define amdgpu_kernel void @generated({listed}) {self._budget(items)} "
+            f"define amdgpu_kernel void @generated({listed}) {self._budget(items, loop)} "
             f"!reqd_work_group_size !{{i32 {items}, i32 1, i32 1}}"
         )
         return self._text(header)
@@ -177,14 +189,15 @@ class _Function(statements.Statements):
             self.declare(self.load(self.input, INPUT_BYTES, type, index), uniform)
             dwords -= type.dwords
 
-    def _make_slots(self, item: Term, number: Term) -> None:
+    def _make_slots(self, item: Term, number: Term, needs_lds: bool) -> None:
         self.slots = [self.offset(Term(_GLOBAL, "%work"), self.binary("mul", number, SLOT_BYTES))]
         self.sums = Term(_GLOBAL, "%shared")
-        if "memory" not in self.features:
+        if "memory" not in self.features and not needs_lds:
             return
         local = self.offset(Term(_LOCAL, "@slots"), self.binary("mul", item, SLOT_BYTES))
         private = self.allocate(types.array(I32, SLOT_BYTES // 4), 16)
-        for slot in self.random.sample([local, private], self.random.randint(0, 2)):
+        others = self.random.sample([local, private], self.random.randint(0, 2))
+        for slot in [local] if needs_lds and others else others:
             name = f"@llvm.memcpy.p{slot.type.space}.p1.i32"
             operands = [f"{each.type} align 16 {each.name}" for each in (slot, self.slots[0])]
             self.do(f"call void {name}({', '.join(operands)}, i32 {SLOT_BYTES}, i1 false)")
@@ -198,10 +211,10 @@ class _Function(statements.Statements):
             board = self.offset(Term(_GLOBAL, "%shared"), self.binary("shl", start, 2))
         mine = self.offset(board, self.binary("shl", item, 2))
         self.do(f"store {self.expression(I32, False)}, {mine}")
-        self.lines += _BARRIER
+        self.barrier()
         other = self.binary("urem", self.expression(I32, self.chance(0.5), 1), items)
         self.mix(self.emit(I32, f"load i32, {self.offset(board, self.binary('shl', other, 2))}"))
-        self.lines += _BARRIER
+        self.barrier()
 
     def _store_variables(self, number: Term) -> int:
         """Returns the bytes that each work-item needs."""
@@ -218,8 +231,10 @@ class _Function(statements.Statements):
             self.do(f"store {value}, {pointer}, align {min(value.type.align, 16)}")
         return end
 
-    def _budget(self, items: int) -> str:
+    def _budget(self, items: int, loop: MatrixLoop | None) -> str:
         words = [f'"amdgpu-flat-work-group-size"="{items},{items}"']
+        if loop and loop.most_vgprs and not self.helpers:
+            words.append(f'"amdgpu-num-vgpr"="{loop.most_vgprs}"')
         if "pressure" in self.module_features and not self.helpers:
             if self.chance(0.7):
                 words.append(f'"amdgpu-num-vgpr"="{self.random.choice([32, 40, 64])}"')

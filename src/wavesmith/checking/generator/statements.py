@@ -82,6 +82,11 @@ class Statements(expressions.Expressions):
     def branch(self, condition: Term, if_true: str, if_false: str) -> None:
         self.do(f"br {condition}, label {if_true}, label {if_false}")
 
+    def barrier(self) -> None:
+        self.do('fence syncscope("workgroup") release')
+        self.do("call void @llvm.amdgcn.s.barrier()")
+        self.do('fence syncscope("workgroup") acquire')
+
     def statements(self, size: int) -> None:
         compound: dict[str, Callable[[int], None]] = {
             "": self._if, "loops": self._loop, "switches": self._switch, "tangles": self._tangle,

@@ -1,4 +1,4 @@
-"""What inline assembly does, where it is one instruction that an intrinsic stands for."""
+"""What inline assembly does, where it is empty, or one instruction that an intrinsic stands for."""
 
 import re
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Value
-from wavesmith.sim.interpreter.lanes import OPEN, Lanes, filled
+from wavesmith.sim.interpreter.lanes import OPEN, Lanes, aggregate, filled
 from wavesmith.sim.interpreter.steps import MEANINGS, Step, meaning
 
 # Each takes floats, but for the first. With the number of its sources.
@@ -21,11 +21,29 @@ _INTRINSICS = {
 _WAIT = r"s_waitcnt( +(vm|lgkm|exp)cnt\(\d+\))+"
 
 
+def _pass_through(step: Step, constraints: list[str]) -> Lanes | None:
+    """Each output is the input that is tied to it. An SGPR would hold just one lane's."""
+    outputs = [each for each in constraints if each.startswith("=")]
+    inputs = [each for each in constraints if each and not each.startswith(("=", "~"))]
+    if any(each.lstrip("=&") not in ("v", "a") for each in outputs) or len(inputs) != len(
+        step.args
+    ):
+        raise step.unsupported("this inline assembly")
+    tied = dict(zip(inputs, step.args, strict=True))
+    wanted = step.type.members if len(outputs) > 1 else [step.type][: len(outputs)]
+    results = [tied[str(n)] for n in range(len(outputs)) if str(n) in tied]
+    if [each.type for each in results] != list(wanted):
+        raise step.unsupported("this inline assembly")
+    return aggregate(step.type, results) if len(results) > 1 else next(iter(results), None)
+
+
 @meaning(op.ASM)
 def _assembly(step: Step) -> Lanes | None:
     text, site = step.value.symbol.strip(), step.value.site
     if step.type is types.VOID and re.fullmatch(_WAIT, text):
         return None
+    if not text and site is not None:
+        return _pass_through(step, site.constraints.split(","))
     if re.fullmatch(r"s_trap +2", text):
         return MEANINGS["trap"](step)
     mnemonic, _, operands = text.partition(" ")

@@ -60,6 +60,8 @@ class _Layout:
         at_once = -(-lanes * height // (size * size))  # blocks
         tiers = lanes // at_once // size
         lane = column + size * (row // height % tiers + tiers * (block % at_once))
+        if wmma and tiers == 4 and height > 1:  # the upper 32 lanes take over half of each run
+            lane = column + size * (row // 8 + 2 * (row // height % 2))
         groups = size // (height * tiers)
         item = row % height + height * (row // (height * tiers) + groups * (block // at_once))
         self.results = np.argsort(lane * self.sums + item, axis=None)

@@ -192,10 +192,17 @@ def _write_lane(step: Step) -> Lanes:
     return choose(chosen[:, None], step.args[0], step.args[2])
 
 
+def _partners(step: Step, address: Lanes) -> Array:
+    """On some processors, a permutation stays within each half of a wave of 64."""
+    launch = step.group.launch
+    reach = min(launch.wave_size, 64 if launch.target is None else launch.target.permute_lanes)
+    return np.asarray(lane_numbers(step) & -reach | (address.bits[:, 0] >> 2).astype(int) % reach)
+
+
 @meaning("amdgcn.ds.bpermute")
 def _backward_permute(step: Step) -> Lanes:
     address, value = step.args
-    return _read_lanes(step, value, address.bits >> 2).tainted(address.taint())
+    return _read_lanes(step, value, _partners(step, address)).tainted(address.taint())
 
 
 @meaning("amdgcn.ds.permute")
@@ -204,7 +211,7 @@ def _forward_permute(step: Step) -> Lanes:
     address, value = step.args
     size, count = step.group.launch.wave_size, len(step.active)
     senders = np.flatnonzero(step.active)
-    targets = senders // size * size + (address.bits[senders, 0] >> 2).astype(int) % size
+    targets = senders // size * size + _partners(step, address)[senders]
     sources, received = np.arange(count), np.bincount(targets, minlength=count)[:, None]
     sources[targets] = senders
     found = choose(
