@@ -9,9 +9,11 @@ from wavesmith.passes.cfg.lcssa import form_lcssa
 from wavesmith.passes.cfg.shape import shape_cfg
 from wavesmith.passes.cfg.waterfall import add_waterfalls
 from wavesmith.passes.combine.merge_accesses import merge_accesses
+from wavesmith.passes.combine.pack_conversions import pack_conversions
 from wavesmith.passes.combine.pair_operations import pair_operations
 from wavesmith.passes.combine.reduce_strength import reduce_strength
 from wavesmith.passes.combine.sink import rematerialise, sink
+from wavesmith.passes.combine.split_pairs import split_pairs
 from wavesmith.passes.contract import Form, ModulePass, Pass, Pipeline, Retry
 from wavesmith.passes.finish.expand.branches import relax_branches
 from wavesmith.passes.finish.expand.copies import lower_copies
@@ -85,6 +87,8 @@ PIPELINE = Pipeline(
     # Combine.
     Pass("reduce-strength", reduce_strength, LEGAL, optional=True),
     Pass("merge-accesses", merge_accesses, LEGAL, needs=[Target]),
+    Pass("pack-conversions", pack_conversions, LEGAL, needs=[Target], optional=True),
+    Pass("split-pairs", split_pairs, LEGAL, needs=[Target], optional=True),
     Pass("pair", pair_operations, LEGAL, needs=[Target], optional=True),
     # Shape the CFG for divergence.
     Pass("shape", shape_cfg, LEGAL, SHAPED),
@@ -138,6 +142,8 @@ before("inline", "mark-invariant-loads", "a kernel may be inlined into one that 
 before("tidy", "lay-out-lds", "functions that nothing calls must take no LDS")
 before("lay-out-lds", "check-limits", "a kernel's LDS is one of the limits")
 before("reduce-strength", "merge-accesses", "it shows addresses to be a constant apart")
+before("merge-accesses", "pack-conversions", "merged stores pack what they store")
+before("split-pairs", "pair", "the parts may find better partners")
 before("merge-accesses", "pair", "operands that are side by side make pairing pay")
 before("lcssa", "waterfall", "a value that leaves a loop is divergent only as its copy")
 before("spill-everywhere", "schedule", "live sets cost blocks times values until it has run")

@@ -16,8 +16,8 @@ def bits_of(type):
     return FLOAT_BITS.get(type) or int(type[1:])
 
 
-def evaluate(mcpu, types, expressions, rows, uniform=False, attributes="", **options):
-    """The bits of each expression, for each row.
+def compile_expressions(mcpu, types, expressions, uniform=False, attributes="", **options):
+    """A kernel that stores each expression.
 
     Operands are %a, %b and %c. They are cut from wider loads, so the rest of their registers holds
     whatever the row has there. An expression is a type and instructions parted by ";", in which $
@@ -49,7 +49,12 @@ def evaluate(mcpu, types, expressions, rows, uniform=False, attributes="", **opt
         + "\n".join(lines)
         + "\nret void\n}\n!0 = !{float 2.5}\n!1 = !{float 1.0}\n"
     )
-    code = wavesmith.compile(ir, mcpu=mcpu, verify=True, **options)
+    return wavesmith.compile(ir, mcpu=mcpu, verify=True, **options)
+
+
+def evaluate(mcpu, types, expressions, rows, uniform=False, attributes="", **options):
+    """The bits of each expression, for each row."""
+    code = compile_expressions(mcpu, types, expressions, uniform, attributes, **options)
     results = []
     for start in range(0, len(rows), 1024):
         results += _launch(code, rows[start : start + 1024], len(expressions), uniform)

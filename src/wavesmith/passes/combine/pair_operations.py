@@ -14,6 +14,7 @@ from typing import Final, final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I32, Type
 from wavesmith.ir.values import Block, Function, Value, resolve
+from wavesmith.passes.combine.dpp import is_foldable_move
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -141,6 +142,7 @@ class _Chooser:
         for element in (low, high):
             # These are free in an operation of their own, or are tied to another register.
             is_folded = element.op == op.FABS or element.symbol == "v_cvt_f32_f16"
+            is_folded = is_folded or is_foldable_move(element)
             is_tied = element.op in (op.EXTRACT, op.CONST) or element in self.partners
             cost += _INSTRUCTION * (is_folded or (type is FLOAT and is_tied))
         return cost * max(_weight(low.block), _weight(high.block))

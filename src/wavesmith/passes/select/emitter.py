@@ -29,6 +29,12 @@ from wavesmith.target.registers import EXEC, LITERAL, M0, NO_CODE, NULL, OFF, SC
 _KEEP_OLD_LANES: Final = (Variant.DPP, Variant.DPP8)  # where the lane to be read does not exist
 
 
+def _writes_part(form: Form, modifiers: dict[str, int]) -> bool:
+    """Whether it may leave some lanes, or some bytes, of its result as they were."""
+    is_upper = modifiers.get("op_sel", 0) & 8 != 0
+    return form.variant in _KEEP_OLD_LANES or "dst_sel" in modifiers or is_upper
+
+
 @final
 class _Scope:
     """A block that takes copies, and the copies that it has."""
@@ -150,7 +156,7 @@ class Emitter:
         operation.modifiers = modifiers
         operation.flags |= flags & Flag.READS_M0
         for index in range(first):
-            if slots[index].tied or (form.variant in _KEEP_OLD_LANES and len(sources) > count):
+            if slots[index].tied or (len(sources) > count and _writes_part(form, modifiers)):
                 self._tie(operation, sources[len(operands) :])
         if flags & Flag.READS_VCC:
             operands.append(code.virtual(self.to_bank(sources[-1], SCALAR), SCALAR, VCC))

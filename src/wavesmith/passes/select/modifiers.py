@@ -10,6 +10,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
 from wavesmith.ir.types import FLOAT, HALF, I32, VECTOR, Type
 from wavesmith.ir.values import Value, constant
+from wavesmith.passes.combine.dpp import is_foldable_move
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.rules import FIELDS
 from wavesmith.passes.select.values import Values
@@ -21,7 +22,6 @@ from wavesmith.target.registers import NO_CODE, Bank
 
 _FIELDS: Final = RuleSet(FIELDS)
 _WORD_0: Final = 4  # SDWA numbers the bytes 0 to 3, and the halves 4 and 5
-_ALL_ROWS: Final = 15
 _ONE: Final = constant(HALF, 0x3C00)
 _ZERO: Final = constant(HALF, 0)
 _FOLDABLE: Final = (op.LSHR, op.ASHR, op.AND, op.SEXT_IN, op.MACHINE)
@@ -130,16 +130,6 @@ def _mixed(values: Values, form: Form, args: list[Value], modifiers: dict[str, i
     return mixed.general
 
 
-def reads_every_lane(modifiers: dict[str, int]) -> bool:
-    """Whether a DPP move writes all active lanes, so that its old value does not matter."""
-    return (
-        "dpp_ctrl" in modifiers
-        and modifiers.get("bound_ctrl", 0) == 1
-        and modifiers.get("row_mask", _ALL_ROWS) & modifiers.get("bank_mask", _ALL_ROWS)
-        == _ALL_ROWS
-    )
-
-
 def _across_lanes(
     values: Values, root: Value, form: Form, args: list[Value], modifiers: dict[str, int]
 ) -> Form | None:
@@ -149,13 +139,11 @@ def _across_lanes(
     last = len(args) - 1 if form.instruction.flags & Flag.COMMUTATIVE else 0
     for index in range(last + 1):
         move = args[index]
-        is_move = move.op == op.MACHINE and move.symbol == "v_mov_b32" and move.uses == 1
-        if is_move and move.block is root.block and not values.has_whole_wave:
-            if move.modifiers is not None and reads_every_lane(move.modifiers):
-                modifiers.update(move.modifiers)
-                args[index] = args[0]
-                args[0] = move.args[0]
-                return shuffled
+        if is_foldable_move(move) and move.block is root.block and not values.has_whole_wave:
+            modifiers.update(move.modifiers or {})
+            args[index] = args[0]
+            args[0] = move.args[0]
+            return shuffled
     return None
 
 

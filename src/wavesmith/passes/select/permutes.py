@@ -42,7 +42,7 @@ class Permutation:
             return _ONES
         is_own = value is self._root or (value.uses == 1 and value.block is self._root.block)
         step = _step(value, byte) if depth and is_own and value.type is I32 else None
-        if step is not None and value.args[-1] not in self._fused_loads:
+        if step is not None and self._fused_loads.isdisjoint(value.args):
             self._absorbed.add(value)
             return self._trace(step[0], step[1], depth - 1)
         if value not in self.sources:

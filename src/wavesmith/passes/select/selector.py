@@ -9,28 +9,29 @@ from typing import final
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import GLOBAL, I32, STRUCT
+from wavesmith.ir.types import I32, STRUCT
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
 from wavesmith.machine.forms import form_of
 from wavesmith.options import Options
+from wavesmith.passes.combine.dpp import reads_every_lane
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.accumulators import accumulates_in_agprs
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
 from wavesmith.passes.select.boundary import Boundary
 from wavesmith.passes.select.dead_code import remove_dead_code
 from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.halves import Halves
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
 from wavesmith.passes.select.inline_assembly import Statement
 from wavesmith.passes.select.mask import Masks
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.memory import Memory, access_of
-from wavesmith.passes.select.modifiers import fold_sources, reads_every_lane
+from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.permutes import Permutation
 from wavesmith.passes.select.values import Values
 from wavesmith.passes.select.whole_wave import WholeWave
-from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
 
@@ -73,7 +74,7 @@ class _Selector:
         self.values.has_whole_wave = bool(self.whole_wave.marked)
         self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
         self.fused_loads: set[Value] = set()  # they have done the work of their only user
-        self.loaded: set[int] = set()  # the ids of the vector loads so far
+        self.halves = Halves(self.values, uniformity)
         for value, dwords in self.boundary.start().items():
             self.values.dwords[value.id] = dwords
 
@@ -147,9 +148,10 @@ class _Selector:
         return dwords
 
     def _compute(self, value: Value) -> list[int]:
-        if (value.op == op.SEXT_IN or value.op == op.PACK) and value.args[-1] in self.fused_loads:
-            return self.values.of(value.args[-1])
-        return self._by_permuting(value) or self.rules.select(value)
+        if value.op == op.SEXT_IN and value.args[0] in self.fused_loads:
+            return self.values.of(value.args[0])
+        packed = self.halves.pack(value) if value.op == op.PACK else []
+        return packed or self._by_permuting(value) or self.rules.select(value)
 
     def _by_permuting(self, value: Value) -> list[int]:
         if (value.op != op.PACK and value.op != op.OR) or value.type is not I32:
@@ -164,12 +166,22 @@ class _Selector:
 
     def _machine(self, value: Value) -> list[list[int]]:
         modifiers = dict(value.modifiers or {})
-        form = form_of(self.emitter.find(value.symbol), value)
         args = value.args[:1] if reads_every_lane(modifiers) else value.args.copy()
+        name = value.symbol
+        old: list[int] = []
+        if name.startswith("buffer_"):
+            name = self.memory.fold_into_buffer_access(name, args, modifiers)
+            suffix, old = self.halves.suffix_for(value) if name.endswith("ushort") else ("", old)
+            if suffix:
+                self.fused_loads.add(value)
+                name = f"buffer_load_short{suffix}"
+        form = form_of(self.emitter.find(name), value)
         if form.variant == Variant.GENERAL and not ("neg" in modifiers or "abs" in modifiers):
             form, sources = fold_sources(self.values, value, form, args, modifiers)
         else:
             sources = [self.values.of(arg) for arg in args]
+        if old:
+            sources.append(old)
         if value in self.whole_wave.readers:
             sources[0] = self.whole_wave.kept_for(value)
         ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
@@ -212,20 +224,12 @@ class _Selector:
         signed = len(users) == 1 and users[0].op == op.SEXT_IN and users[0].imm == value.access.bits
         if signed:
             self.fused_loads.add(value)
-        elif len(users) == 1 and self._completes_pair(value, users[0]):
-            self.fused_loads.add(value)
-            return self.memory.load_upper_half(value, self.values.of(users[0].args[0]))
-        if self.values.is_vector(value):
-            self.loaded.add(value.id)
+        elif value.access.bits == 16:
+            suffix, old = self.halves.suffix_for(value)
+            if suffix:
+                self.fused_loads.add(value)
+                return self.memory.load_half(value, suffix, old)
         return self.memory.load(value, signed)
-
-    def _completes_pair(self, load: Value, user: Value) -> bool:
-        """Whether it can go straight to the upper half of the register that `user` packs."""
-        if user.op != op.PACK or not self.emitter.target.has(Feature.ORDERED_HALF_LOADS):
-            return False
-        low, access = user.args[0], access_of(load)
-        is_ready = low.block is load.block and low.uses == 1 and low.id in self.loaded
-        return is_ready and access.bits == 16 and access.space == GLOBAL and not access.ordering
 
     def _each_in(self, dwords: list[int], bank: int) -> list[int]:
         return [d if d < 0 else self.emitter.to_bank([d], bank)[0] for d in dwords]

@@ -196,16 +196,20 @@ class _Tracker:
         for queue in self.queues:
             if not queue.numbers:
                 continue
-            if queue is self.loads and operation.ties and self._keeps_other_half(operation):
+            if operation.ties and self._keeps_other_half(operation, queue):
                 self._need(queue, queue.newest(operation.sources[: operation.ties[0]]))
-            elif queue.blocks_reads:
+                continue
+            if queue.blocks_reads:
                 self._need(queue, queue.newest(operation.sources))
             if not (queue is self.loads and self._overwrites_in_order(operation)):
                 self._need(queue, queue.newest(operation.results))
 
-    def _keeps_other_half(self, operation: Operation) -> bool:
-        is_half_load = operation.name == "global_load_short_d16_hi"
-        return is_half_load and self.target.has(Feature.ORDERED_HALF_LOADS)
+    def _keeps_other_half(self, operation: Operation, queue: _Queue) -> bool:
+        """Whether it loads half a register, and writes after all that is in this queue."""
+        if operation.name.startswith("ds_read_u16_d16"):
+            return queue is self.lds
+        is_half_load = operation.name.startswith(("global_load_short_d16", "buffer_load_short_d16"))
+        return is_half_load and queue is self.loads and self.target.has(Feature.ORDERED_HALF_LOADS)
 
     def _overwrites_in_order(self, operation: Operation) -> bool:
         """Until GFX12, loads write their registers in the order in which they were issued."""

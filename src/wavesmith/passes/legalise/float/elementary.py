@@ -79,7 +79,18 @@ def _exp2(context: Context, value: Value, bare: bool) -> Value:
     is_tiny = context.machine("v_fma_f32", [value, slope, height], modifiers={"clamp": 1})
     raised = floats.fma(context, is_tiny, context.single(24.0), value)
     scale = floats.fma(context, is_tiny, context.single(2.0**-24 - 1), context.single(1.0))
-    return floats.multiply(context, context.machine("v_exp_f32", [raised]), scale)
+    made = floats.multiply(context, context.machine("v_exp_f32", [raised]), scale)
+    context.powers_of_two[made] = value
+    return made
+
+
+def as_addend(context: Context, value: Value, other: Value) -> Value:
+    """A float that gives the same sum with `other`. Beside most constants, a denormal is as 0."""
+    power = context.powers_of_two.get(value)
+    if power is None or other.op != op.CONST:
+        return value
+    is_large = abs(formats.to_number(FLOAT, other.imm)) >= 2.0**-100
+    return _exp2(context, power, True) if is_large else value
 
 
 def _log2(context: Context, value: Value, bare: bool) -> Value:
@@ -110,17 +121,23 @@ def _scaled_logarithm(context: Context, log2: Value, factor: float, rough: bool)
 
 
 def _exponential(context: Context, value: Value, factor: float) -> Value:
-    """The whole part of the power goes to ldexp, so the fraction keeps all its bits."""
-    build = context.build
-    product, rest = _long_product(context, value, factor)
-    whole = context.machine("v_rndne_f32", [product])
-    fraction = floats.add(context, floats.subtract(context, product, whole), rest)
+    """The whole part of the power goes to ldexp, so the fraction keeps all its bits.
+
+    The factor is held in two positive floats. Only the larger one's product is bounded, to where
+    the result is 0 or infinite anyway. The other lets a NaN through, and infinities do no harm.
+    """
+    leading = context.single(factor)
+    if formats.to_number(FLOAT, leading.imm) > factor:
+        leading = context.build.const(leading.imm - 1)
+    trailing = context.single(factor - formats.to_number(FLOAT, leading.imm))
+    limit = context.single(128.0)
+    below = context.build.pure(op.FNEG, FLOAT, [limit])  # a modifier, and so one constant for both
+    bounded = context.machine("v_med3_f32", [value, below, limit])
+    whole = context.machine("v_rndne_f32", [floats.multiply(context, bounded, leading)])
+    fraction = floats.fma(context, bounded, leading, floats.negate(context, FLOAT, whole))
+    fraction = floats.fma(context, value, trailing, fraction)
     power = context.machine("v_cvt_i32_f32", [whole])
-    made = context.machine("v_ldexp_f32", [context.machine("v_exp_f32", [fraction]), power])
-    # Far out, the rest is no longer small, or is a NaN.
-    vanishes = floats.compare(context, op.LESS, FLOAT, product, context.single(-160.0))
-    overflows = floats.compare(context, op.GREATER, FLOAT, product, context.single(160.0))
-    return build.select(overflows, formats.infinity(FLOAT), build.select(vanishes, 0, made))
+    return context.machine("v_ldexp_f32", [context.machine("v_exp_f32", [fraction]), power])
 
 
 def _power(context: Context, base: Value, power: Value, bare: bool) -> Value:

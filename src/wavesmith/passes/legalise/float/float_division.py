@@ -3,21 +3,26 @@
 The hardware's reciprocal and square root of a float are good to one unit in the last place, but
 neither takes or gives a denormal. So there are three grades: the bare instruction where flags or
 the denormal mode allow it; the instruction with scaling where `!fpmath` allows its error; and
-scaling with Newton steps, which rounds correctly.
+scaling with Newton steps, which rounds correctly. Where doubles are as quick as floats, they spare
+an inverse its scaling, and let many divisions by one number share most of the work.
 """
+
+import math
 
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, HALF, I1, Type, integer, struct
 from wavesmith.ir.values import Value
-from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.context import Context, divisor_of
 from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
+from wavesmith.target.timings import timings_of
 
 
 def lower_float_division(context: Context, source: Value, args: list[Value]) -> Value:
-    return divide(context, source.type.scalar, args[0], args[1], source.flags, source.ulps)
+    type, is_shared = source.type.scalar, context.divisions.get(divisor_of(source), 0) > 1
+    return divide(context, type, args[0], args[1], source.flags, source.ulps, is_shared)
 
 
 def lower_fast_division(context: Context, source: Value, args: list[Value]) -> Value:
@@ -25,8 +30,15 @@ def lower_fast_division(context: Context, source: Value, args: list[Value]) -> V
 
 
 def divide(
-    context: Context, type: Type, top: Value, bottom: Value, flags: int, ulps: float
+    context: Context,
+    type: Type,
+    top: Value,
+    bottom: Value,
+    flags: int,
+    ulps: float,
+    is_shared: bool = False,
 ) -> Value:
+    """`is_shared` says that other numbers are divided by the same one."""
     inverse = _constant_inverse(context, type, bottom, flags)
     if inverse is not None:
         return floats.arithmetic(context, op.FMUL, type, [top, inverse], flags & op.FAST)
@@ -47,6 +59,11 @@ def divide(
         return floats.arithmetic(context, op.FMUL, type, [top, inverse], flags & op.FAST)
     if ulps >= 2.5:
         return _divide_mantissas(context, top, bottom, False)
+    if context.keeps_denormals and timings_of(context.target).double_slowdown == 1:
+        if is_unit:
+            return _inverse_in_double(context, top, bottom)
+        if is_shared or bottom.op == op.CONST:
+            return _times_inverse(context, top, bottom)
     if context.keeps_denormals:
         return _scaled(context, type, top, bottom)
     if context.flushes_denormals:
@@ -55,6 +72,56 @@ def divide(
     wide = [conversions.between_floats(context, arg, FLOAT, DOUBLE) for arg in (top, bottom)]
     quotient = _scaled(context, DOUBLE, wide[0], wide[1])
     return conversions.between_floats(context, quotient, DOUBLE, FLOAT)
+
+
+def _inverse_in_double(context: Context, unit: Value, bottom: Value) -> Value:
+    """The instruction gives 23 bits, and a step of the third order all that a double holds.
+
+    That rounds to the right float, as an inverse is never within 2^-49 of a tie, let alone on one.
+    """
+    wide = conversions.between_floats(context, bottom, FLOAT, DOUBLE)
+    seed = floats.instruction(context, "rcp", DOUBLE, [wide])
+    error = floats.residual(context, wide, seed, context.number(DOUBLE, 1.0), DOUBLE)
+    series = floats.fma(context, error, error, error, DOUBLE)
+    inverse = floats.fma(context, seed, series, seed, DOUBLE)
+    size = conversions.between_floats(context, inverse, DOUBLE, FLOAT)
+    return context.machine("v_div_fixup_f32", [size, bottom, unit])
+
+
+def _times_inverse(context: Context, top: Value, bottom: Value) -> Value:
+    """Correctly rounded, in four instructions once the divisor's inverse is at hand.
+
+    The inverse is held to about 64 bits, as two doubles. So the product is the double nearest the
+    quotient or all but that, and exact if the quotient is a tie between two denormal floats.
+    """
+    large, small = _inverse_in_parts(context, bottom)
+    wide = conversions.between_floats(context, top, FLOAT, DOUBLE)
+    rest = floats.multiply(context, wide, small, DOUBLE)
+    quotient = floats.fma(context, wide, large, rest, DOUBLE)
+    return conversions.between_floats(context, quotient, DOUBLE, FLOAT)
+
+
+def _inverse_in_parts(context: Context, bottom: Value) -> tuple[Value, Value]:
+    """Both have the inverse's sign, and both are 0, infinite or a NaN if it is."""
+    shortfall = 1 - 2.0**-20
+    number = formats.to_number(FLOAT, bottom.imm) if bottom.op == op.CONST else 0.0
+    if 0 < abs(number) < math.inf:
+        # With 24 bits, its product with the divisor is exact.
+        fraction, power = math.frexp(shortfall / number)
+        leading = math.ldexp(round(fraction * 2**24), power - 24)
+        trailing = (1 - leading * number) / number
+        return context.number(DOUBLE, leading), context.number(DOUBLE, trailing)
+    wide = conversions.between_floats(context, bottom, FLOAT, DOUBLE)
+    one = context.number(DOUBLE, 1.0)
+    seed = floats.instruction(context, "rcp", DOUBLE, [wide])
+    inverse = _corrected(context, DOUBLE, one, wide, seed, seed)
+    large = floats.multiply(context, inverse, context.number(DOUBLE, shortfall), DOUBLE)
+    error = floats.residual(context, wide, large, one, DOUBLE)
+    small = floats.multiply(context, error, inverse, DOUBLE)
+    return (
+        floats.instruction(context, "div_fixup", DOUBLE, [large, wide, one]),
+        floats.instruction(context, "div_fixup", DOUBLE, [small, wide, one]),
+    )
 
 
 def _constant_inverse(context: Context, type: Type, bottom: Value, flags: int) -> Value | None:

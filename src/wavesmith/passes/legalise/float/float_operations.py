@@ -9,7 +9,7 @@ from wavesmith.ir.types import FLOAT, Type
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
-from wavesmith.passes.legalise.float import floats
+from wavesmith.passes.legalise.float import elementary, floats
 
 # Operations beyond the opcodes.
 _MULTIPLY_ADD: Final = op.COUNT
@@ -31,6 +31,8 @@ _NEVER_SIGNALLING: Final = (op.FADD, op.FSUB, op.FMUL, op.FMA, op.FMIN, op.FMAX)
 def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     opcode = INTRINSICS[source.symbol] if source.op == op.CALL else source.op
     element, count = source.type.scalar, source.type.count
+    if (opcode == op.FADD or opcode == op.FSUB) and element is FLOAT and context.powers_of_two:
+        args = [_addends(context, source, args, side) for side in range(2)]
     if count == 1:
         return [_counted(context, source, opcode, element, [arg[0] for arg in args])]
     build = context.build
@@ -45,6 +47,13 @@ def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -
     for at in range(len(made), count):
         made.append(_apply(context, source, opcode, element, [arg[at] for arg in args]))
     return made
+
+
+def _addends(context: Context, source: Value, args: list[list[Value]], side: int) -> list[Value]:
+    if source.args[side].uses != 1:
+        return args[side]
+    pairs = zip(args[side], args[1 - side], strict=True)
+    return [elementary.as_addend(context, value, other) for value, other in pairs]
 
 
 def _counted(context: Context, source: Value, opcode: int, type: Type, args: list[Value]) -> Value:

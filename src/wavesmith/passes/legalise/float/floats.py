@@ -4,6 +4,8 @@ A type that the processor cannot compute in (bfloat, and half before 16-bit inst
 computed in `float`. That has over twice the precision, so rounding twice is as good as once.
 """
 
+import math
+
 from wavesmith.analysis.known_bits import declare
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
@@ -48,7 +50,7 @@ def narrow(context: Context, type: Type, value: Value) -> Value:
         return context.machine("v_cvt_pk_bf16_f32", [value, value])
     rounded = build.add(build.add(value, build.and_(build.lshr(value, 16), 1)), 0x7FFF)
     is_nan = compare(context, op.UNORDERED, FLOAT, value, value)
-    return build.lshr(build.select(is_nan, build.or_(value, 1 << 22), rounded), 16)
+    return build.lshr(build.select(is_nan, context.single(math.nan), rounded), 16)
 
 
 def narrow_double(context: Context, value: Value) -> Value:

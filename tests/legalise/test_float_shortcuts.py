@@ -1,0 +1,312 @@
+"""The shorter code for common uses of floats: that it is chosen, and gives the same bits."""
+
+import random
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+from lowering_support import compile_expressions, evaluate
+
+import wavesmith
+
+FLUSH = '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
+PAIR = "<2 x float>"
+EDGES = [
+    0, 1, 0x7FFF, 0x8000, 0x8001, 0x18000, 0x7FFFFF, 0x800000, 0x3F800000, 0x3F808000, 0x3F818000,
+    0x33000000, 0x387FE000, 0x477FF000, 0x7F7F7FFF, 0x7F7F8000, 0x7F7FFFFF, 0x7F800000, 0x7F800001,
+    0x7FBFFFFF, 0x7FC00000, 0x7FFF8000, 0x7FFFFFFF,
+]  # fmt: skip
+
+
+def singles(seed, count):
+    generator = np.random.default_rng(seed)
+    edges = [bits | sign for bits in EDGES for sign in (0, 1 << 31)]
+    some = np.concatenate([np.repeat(edges, 4), generator.integers(0, 2**32, count)])
+    return generator.permutation(some).astype(np.uint32).view(np.float32)
+
+
+def rows_of(*operands):
+    """Each operand is a list of columns, the elements of a vector."""
+    wholes = [np.stack(columns, axis=1) for columns in operands]
+    return [
+        [int.from_bytes(n.tobytes(), "little") for n in row] for row in zip(*wholes, strict=True)
+    ]
+
+
+def elements(column, dtype, count):
+    size = np.dtype(dtype).itemsize * count
+    return np.frombuffer(b"".join(n.to_bytes(size, "little") for n in column), dtype).reshape(
+        -1, count
+    )
+
+
+def assert_same(got, wanted):
+    """Any NaN is as good as another, but zeros have signs."""
+    got, wanted = got.astype(np.float32), wanted.astype(np.float32)
+    np.testing.assert_array_equal(got, wanted)
+    assert (np.signbit(got) == np.signbit(wanted))[~np.isnan(wanted)].all()
+
+
+def opcodes(mcpu, types, expression, **options):
+    assembly = compile_expressions(mcpu, types, [expression], **options).assembly
+    return re.findall(r"(?m)^\s+(v_\w+?)(?:_e32|_e64|_sdwa)?\s", assembly)
+
+
+@pytest.fixture(autouse=True)
+def _no_warnings():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def rounding(of, nan=0x7FFF):
+    """As Triton writes it."""
+    return (
+        f"$i = bitcast {PAIR} {of} to <2 x i32>; $nan = fcmp uno {PAIR} {of}, zeroinitializer;"
+        "$h = lshr <2 x i32> $i, splat (i32 16); $odd = and <2 x i32> $h, splat (i32 1);"
+        "$b = add <2 x i32> $i, splat (i32 32767); $s = add <2 x i32> $b, $odd;"
+        "$t = lshr <2 x i32> $s, splat (i32 16); $n = trunc <2 x i32> $t to <2 x i16>;"
+        f"$r = select <2 x i1> $nan, <2 x i16> splat (i16 {nan}), <2 x i16> $n;"
+    )
+
+
+def rounded_bits(numbers, nan):
+    bits = numbers.view(np.uint32)
+    return np.where(np.isnan(numbers), nan, bits + 0x7FFF + (bits >> 16 & 1) >> 16)
+
+
+PRODUCT = f"$p = fmul {PAIR} %a, %b;"
+KEPT = "bitcast <2 x i16> $r to i32"
+WIDENED = (
+    "$z = zext <2 x i16> $r to <2 x i32>; $w = shl <2 x i32> $z, splat (i32 16);"
+    f"$f = bitcast <2 x i32> $w to {PAIR};"
+)
+
+
+@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("nan", [0x7FFF, 0x7FC0, 0x7F81])
+def test_rounding_to_bfloat_in_integers_keeps_its_nan(mcpu, nan):
+    a = np.stack([singles(1, 200), singles(2, 200)], axis=1)
+    rows = rows_of(a.T, np.ones_like(a).T)
+    for prefix, of in (("", "%a"), (PRODUCT, "$p")):
+        start = prefix + rounding(of, nan)
+        cases = [("i32", start + KEPT), (PAIR, f"{start}{WIDENED}fneg {PAIR} $f")]
+        cases.append((PAIR, f"{start}{WIDENED}fmul {PAIR} $f, %b"))
+        packed, negated, used = [evaluate(mcpu, [PAIR] * 2, [case], rows)[0] for case in cases]
+        wanted = rounded_bits(a, nan).astype(np.uint32)
+        np.testing.assert_array_equal(elements(packed, np.uint16, 2), wanted)
+        np.testing.assert_array_equal(elements(negated, np.uint32, 2), wanted << 16 ^ 1 << 31)
+        assert_same(elements(used, np.float32, 2), (wanted << 16).view(np.float32))
+
+
+def test_rounding_in_integers_keeps_denormals_in_a_mode_that_flushes():
+    a = np.stack([singles(1, 20), singles(2, 20)], axis=1)
+    case = ("i32", rounding("%a") + KEPT)
+    [packed] = evaluate("gfx950", [PAIR], [case], rows_of(a.T), attributes=FLUSH)
+    np.testing.assert_array_equal(elements(packed, np.uint16, 2), rounded_bits(a, 0x7FFF))
+
+
+@pytest.mark.parametrize(
+    ("mcpu", "expression", "wanted", "unwanted"),
+    [
+        ("gfx942", ("i32", PRODUCT + rounding("$p") + KEPT), "v_max3_f32", "v_cndmask_b32"),
+        ("gfx942", ("i32", rounding("%a") + KEPT), "v_cndmask_b32", "v_max3_f32"),
+        ("gfx950", ("i32", rounding("%a") + KEPT), "v_cvt_pk_bf16_f32", "v_cndmask_b32"),
+        (
+            "gfx950",
+            ("<2 x half>", f"fptrunc {PAIR} %a to <2 x half>"),
+            "v_cvt_pk_f16_f32",
+            "v_perm_b32",
+        ),
+        (
+            "gfx942",
+            ("<2 x half>", f"fptrunc {PAIR} %a to <2 x half>"),
+            "v_cvt_f16_f32",
+            "v_perm_b32",
+        ),
+        (
+            "gfx1100",
+            ("<2 x half>", f"fptrunc {PAIR} %a to <2 x half>"),
+            "v_cvt_f16_f32",
+            "v_perm_b32",
+        ),
+        (
+            "gfx1201",
+            ("<2 x half>", f"fptrunc {PAIR} %a to <2 x half>"),
+            "v_fma_mixhi_f16",
+            "v_perm_b32",
+        ),
+    ],
+)
+def test_the_short_conversion_is_chosen(mcpu, expression, wanted, unwanted):
+    found = opcodes(mcpu, [PAIR] * 2, expression)
+    assert wanted in found and unwanted not in found
+
+
+@pytest.mark.parametrize(
+    "mcpu", ["gfx803", "gfx900", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
+)
+@pytest.mark.parametrize(("type", "dtype"), [("half", np.float16), ("bfloat", ml_dtypes.bfloat16)])
+def test_pairs_are_narrowed_as_singles_are(mcpu, type, dtype):
+    a = np.stack([singles(3, 100), singles(4, 100)], axis=1)
+    short = f"<2 x {type}>"
+    cases = [
+        (short, f"fptrunc {PAIR} %a to {short}"),
+        (
+            short,
+            f"$m = call {PAIR} @llvm.fabs({PAIR} %b); $n = fneg {PAIR} $m;"
+            f"fptrunc {PAIR} $n to {short}",
+        ),
+        (
+            PAIR,
+            f"$p = fadd {PAIR} %c, %c; $n = fptrunc {PAIR} $p to {short};"
+            f"fpext {short} $n to {PAIR}",
+        ),
+    ]
+    plain, negative, again = evaluate(mcpu, [PAIR] * 3, cases, rows_of(a.T, a.T, a.T))
+    assert_same(elements(plain, dtype, 2), a.astype(dtype))
+    assert_same(elements(negative, dtype, 2), (-abs(a)).astype(dtype))
+    assert_same(elements(again, np.float32, 2), (a + a).astype(dtype))
+
+
+@pytest.mark.parametrize("mcpu", ["gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    ("mask", "bias"), [(15, -8), (15, 0), (1023, -1024), (255, -128), (2047, -8), (63, -2000)]
+)
+def test_small_integers_become_halves(mcpu, mask, bias):
+    a = np.random.default_rng(5).integers(0, 2**31, (64, 2)).astype(np.int32)
+    a[0] = [-bias, mask]
+    case = (
+        "<2 x half>",
+        f"$m = and <2 x i32> %a, splat (i32 {mask}); $s = add <2 x i32> $m, splat (i32 {bias});"
+        "sitofp <2 x i32> $s to <2 x half>",
+    )
+    [got] = evaluate(mcpu, ["<2 x i32>"], [case], rows_of(a.T))
+    assert_same(elements(got, np.float16, 2), ((a & mask) + bias).astype(np.float16))
+    assert ("v_pk_add_f16" in opcodes(mcpu, ["<2 x i32>"], case)) == (mask < 1024 and bias > -2000)
+
+
+SHARED = (
+    PAIR,
+    f"$one = insertelement {PAIR} poison, float %b, i32 0;"
+    f"$all = shufflevector {PAIR} $one, {PAIR} poison, <2 x i32> zeroinitializer;"
+    f"fdiv {PAIR} %a, $all",
+)
+
+
+def hard_quotients(count):
+    """Dividends whose quotient is a tie between denormals, or as near a tie as can be."""
+    generator, pairs = random.Random(6), []
+    for _ in range(count):
+        odd, halves = generator.randrange(1, 2000) | 1, generator.randrange(2000) | 1
+        pairs.append((odd * halves * 2.0**-140, odd * 2.0**10))
+        divisor = generator.randrange(2**23, 2**24) | 1
+        rest = generator.choice([1, -1])
+        tie = rest * pow(divisor, -1, 2**25) % 2**25
+        pairs.append(((tie * divisor - rest) // 2**25, divisor))
+    return np.array(pairs, np.float32).T
+
+
+def test_divisions_by_one_number_are_correctly_rounded():
+    edges = np.array(EDGES, np.uint32).view(np.float32)
+    top, bottom = hard_quotients(300)
+    a = np.concatenate([singles(7, 300), top, np.repeat(edges, len(edges))])
+    b = np.concatenate([singles(8, 300), bottom, np.tile(edges, len(edges))])
+    [got] = evaluate("gfx942", [PAIR, "float"], [SHARED], rows_of([a, -a], [b]))
+    assert_same(elements(got, np.float32, 2), np.stack([a / b, -a / b], axis=1))
+    assert opcodes("gfx942", [PAIR, "float"], SHARED).count("v_rcp_f64") == 1
+    assert "v_rcp_f64" not in opcodes("gfx1100", [PAIR, "float"], SHARED)
+
+
+def test_inverses_and_divisions_by_constants_are_correctly_rounded():
+    ties = np.arange(1, 400, dtype=np.float32) * np.float32(49 * 2.0**-149)
+    a = np.concatenate([singles(9, 600), ties, hard_quotients(100)[1]])
+    divisors = [98.0, -3.0, 448.0, 0.0, 2.0**127]
+    cases = [("float", f"fdiv float {unit}, %a") for unit in (1.0, -1.0)]
+    cases += [("float", f"fdiv float %a, {divisor:.17e}") for divisor in divisors]
+    wanted = [1 / a, -1 / a, *[a / np.float32(divisor) for divisor in divisors]]
+    for got, each in zip(evaluate("gfx942", ["float"], cases, rows_of([a])), wanted, strict=True):
+        assert_same(elements(got, np.float32, 1)[:, 0], each)
+    assert "v_div_scale_f32" not in opcodes("gfx942", ["float"], cases[0]) + opcodes(
+        "gfx942", ["float"], cases[2]
+    )
+
+
+@pytest.mark.parametrize(("addend", "is_bare"), [(1.0, True), (2.0**-120, False), (0.0, False)])
+def test_a_power_of_two_is_scaled_only_if_a_denormal_would_show(addend, is_bare):
+    case = ("float", f"$e = call float @llvm.exp2.f32(float %a); fadd float $e, {addend:.17e}")
+    a = np.arange(-160, 20, dtype=np.float32)
+    [got] = evaluate("gfx942", ["float"], [case], rows_of([a]))
+    assert_same(elements(got, np.float32, 1)[:, 0], np.exp2(a) + np.float32(addend))
+    assert ("v_fma_f32" not in opcodes("gfx942", ["float"], case)) == is_bare
+
+
+def test_a_pair_from_odd_places_is_split():
+    quad = "<4 x float>"
+
+    def product(first):
+        pick = f"shufflevector {quad} %a, {quad} poison, <2 x i32> <i32 {first}, i32 {first + 1}>"
+        return (PAIR, f"$p = {pick}; fsub {PAIR} %b, $p")
+
+    assert "v_pk_add_f32" in opcodes("gfx942", [quad, PAIR], product(2))
+    assert opcodes("gfx942", [quad, PAIR], product(1)).count("v_sub_f32") == 2
+    a = [singles(seed, 10) for seed in range(6)]
+    [got] = evaluate("gfx942", [quad, PAIR], [product(1)], rows_of(a[:4], a[4:]))
+    assert_same(elements(got, np.float32, 2), np.stack([a[4] - a[1], a[5] - a[2]], axis=1))
+
+
+HALF_LOADS = """
+@lds = addrspace(3) global [256 x i16] poison
+define amdgpu_kernel void @test(ptr addrspace(1) noalias %out, ptr addrspace(1) noalias %in) {
+  %id = call i32 @llvm.amdgcn.workitem.id.x()
+  %from = getelementptr <4 x i16>, ptr addrspace(1) %in, i32 %id
+  %four = load <4 x i16>, ptr addrspace(1) %from
+  %to = getelementptr <4 x i16>, ptr addrspace(3) @lds, i32 %id
+  store <4 x i16> %four, ptr addrspace(3) %to
+  fence syncscope("workgroup") release
+  call void @llvm.amdgcn.s.barrier()
+  fence syncscope("workgroup") acquire
+  %rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(
+    ptr addrspace(1) %in, i16 0, i64 512, i32 822243328)
+  %far = add i32 %id, 100
+  LOADS
+  %low = insertelement <2 x i16> poison, i16 %LOW, i32 0
+  %both = insertelement <2 x i16> %low, i16 %HIGH, i32 1
+  %place = getelementptr i32, ptr addrspace(1) %out, i32 %id
+  store <2 x i16> %both, ptr addrspace(1) %place
+  ret void
+}
+"""
+LOADS = {
+    "lds": "%N.at = getelementptr i16, ptr addrspace(3) @lds, i32 %I\n"
+    "%N = load i16, ptr addrspace(3) %N.at",
+    "global": "%N.at = getelementptr i16, ptr addrspace(1) %in, i32 %I\n"
+    "%N = load i16, ptr addrspace(1) %N.at",
+    "buffer": "%N.at = shl i32 %I, 1\n%N = call i16 @llvm.amdgcn.raw.ptr.buffer.load.i16("
+    "ptr addrspace(8) %rsrc, i32 %N.at, i32 0, i32 0)",
+}
+
+
+@pytest.mark.parametrize("mcpu", ["gfx900", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("space", LOADS)
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_loads_fill_the_halves_of_a_register(mcpu, space, order):
+    loads = [
+        LOADS[space].replace("%N", n).replace("%I", i) for n, i in (("%a", "%id"), ("%b", "%far"))
+    ]
+    ir = (
+        HALF_LOADS.replace("LOADS", "\n".join(loads))
+        .replace("LOW", order[0])
+        .replace("HIGH", order[1])
+    )
+    if mcpu.startswith("gfx9"):
+        ir = ir.replace("822243328", "159744")
+    code = wavesmith.compile(ir, mcpu, verify=True)
+    given, out = np.arange(1000, 1256, dtype=np.uint16), np.zeros((64, 2), np.uint16)
+    wavesmith.run(code, "test", [out, given], global_size=(64,), local_size=(64,))
+    columns = {"a": given[:64], "b": given[100:164]}
+    np.testing.assert_array_equal(out, np.stack([columns[name] for name in order], axis=1))
+    fills = mcpu == "gfx1100" or (space == "lds" and mcpu != "gfx942")
+    assert ("d16_hi" in code.assembly) == fills
+    if fills:
+        assert not re.search(r"(16|short)\S* v.*\n\s+s_wait.*\n.*_d16", code.assembly)
