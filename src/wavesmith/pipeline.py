@@ -12,6 +12,7 @@ from wavesmith.passes.combine.merge_accesses import merge_accesses
 from wavesmith.passes.combine.pack_conversions import pack_conversions
 from wavesmith.passes.combine.pair_operations import pair_operations
 from wavesmith.passes.combine.reduce_strength import reduce_strength
+from wavesmith.passes.combine.shuffles import simplify_shuffles
 from wavesmith.passes.combine.sink import rematerialise, sink
 from wavesmith.passes.combine.split_pairs import split_pairs
 from wavesmith.passes.contract import Form, ModulePass, Pass, Pipeline, Retry
@@ -35,6 +36,7 @@ from wavesmith.passes.legalise.legalise import legalise
 from wavesmith.passes.legalise.memory.lds import lay_out_lds
 from wavesmith.passes.optimise.accumulate import accumulate_in_registers
 from wavesmith.passes.optimise.allocas import normalise_allocas
+from wavesmith.passes.optimise.ballots import fold_ballots
 from wavesmith.passes.optimise.fold import fold_constants
 from wavesmith.passes.optimise.forward import forward_memory
 from wavesmith.passes.optimise.infer_spaces import infer_address_spaces
@@ -68,6 +70,7 @@ PIPELINE = Pipeline(
     Pass("fold-constants", fold_constants, SOURCE, optional=True),
     Pass("simplify-cfg", simplify_cfg, SOURCE, optional=True, then=["fold-constants"]),
     ModulePass("inline", inline_calls, SOURCE, needs=[Options], then=["sroa", *CLEAN_UP]),
+    Pass("fold-ballots", fold_ballots, SOURCE, needs=[Target], optional=True, then=CLEAN_UP),
     Pass("infer-address-spaces", infer_address_spaces, SOURCE, optional=True, then=CLEAN_UP),
     Pass("rotate-loops", rotate_loops, SOURCE, optional=True, then=CLEAN_UP),
     Pass("unroll-loops", unroll_loops, SOURCE, optional=True, then=CLEAN_UP, rounds=6),
@@ -85,6 +88,7 @@ PIPELINE = Pipeline(
     Pass("expand-loops", expand_loops, SOURCE, EXPANDED, needs=[Target]),
     Pass("legalise", legalise, EXPANDED, LEGAL, needs=[Module, Options]),
     # Combine.
+    Pass("shuffles", simplify_shuffles, LEGAL, needs=[Target], optional=True),
     Pass("reduce-strength", reduce_strength, LEGAL, optional=True),
     Pass("merge-accesses", merge_accesses, LEGAL, needs=[Target]),
     Pass("pack-conversions", pack_conversions, LEGAL, needs=[Target], optional=True),
