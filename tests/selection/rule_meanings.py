@@ -121,7 +121,12 @@ MEANINGS = {
     r"s_sext_i32_i(\d+)": lambda bits, a: resized(resized(a, int(bits)), 32, True),
     "v_alignbit_b32": lambda a, b, c: lower(lshr(z3.Concat(a, b), c & 31)),
     "v_bcnt_u32_b32": lambda a, b: count_ones(a) + b,
-    "s_bcnt1_i32_b32": count_ones,
+    r"s_bcnt1_i32_b\d+": lambda a: resized(count_ones(a), 32),
+    "s_bfm_b32": lambda a, b: shl(shl(z3.BitVecVal(1, 32), a) - 1, b),
+    r"s_bitcmp(\d)_b32": lambda state, a, b: bit(lshr(a, b) & 1 == int(state)),
+    "v_med3_([iu])32": lambda s, a, b, c: extreme("max", s)(
+        extreme("min", s)(a, b), extreme("min", s)(extreme("max", s)(a, b), c)
+    ),
     "v_ffbh_u32|s_flbit_i32_b32": lambda a: first_one(bits_of(a)[::-1]),
     "v_ffbl_b32|s_ff1_i32_b32": lambda a: first_one(bits_of(a)),
     "v_bfrev_b32|s_brev_b32": lambda a: z3.Concat(*bits_of(a)),

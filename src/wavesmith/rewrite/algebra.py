@@ -98,6 +98,10 @@ rule("add-constants", (x + c) + d, x + (c + d))
 rule("add-to-difference", (c - x) + d, (c + d) - x)
 rule("add-negation", x + -y, x - y)
 rule("add-back", (x - y) + y, x)
+# The compare is likely to be there already, and its mask needs no extending.
+is_bit = both(is_power(c), same(log2(c), d))
+rule("bit-less-one", ((x & c) >> d) + -1, select(icmp(op.NE, x & c, 0), 0, -1), is_bit, DWORD)
+rule("low-bit-less-one", (x & 1) + -1, select(icmp(op.NE, x & 1, 0), 0, -1), types=DWORD)
 rule("subtract-constant", x - c, x + -c)
 rule("subtract-self", x - x, 0)
 rule("subtract-negation", x - -y, x + y)
@@ -167,6 +171,13 @@ rule("lshr-back", (x << c) >> c, x & (MASK >> c))
 rule("lshr-past-or", (x | y) >> c, x >> c, none(possible(y) >> c))
 rule("lshr-past-mask", (x & c) >> d, x >> d, none((MASK & ~c) >> d))
 rule("lshr-pack", pack(x, y) >> 16, y & 0xFFFF, types=DWORD)
+rule(
+    "lshr-of-ashr",
+    (ashr(x, c) >> d) & e,
+    (x >> (c + d)) & e,
+    both(at_most(c + d, 31), at_most(e, MASK >> (c + d))),
+    DWORD,
+)
 rule("ashr-positive", ashr(x, y), x >> y, non_negative(x))
 rule("ashr-all-sign", ashr(x, y), x, same(sign_bits(x), WIDTH))
 rule("ashr-back", ashr(x << c, c), x, at_most(c + 1, sign_bits(x)))

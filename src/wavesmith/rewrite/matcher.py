@@ -120,6 +120,7 @@ class Match:
     def __init__(self, type: Type) -> None:
         self.type = type
         self.bound = _UNBOUND.copy()
+        self.absorbed = 0  # of the rule that is being tried
         self._seen = 0  # a bit for each slot that is bound
 
     def absorbs(self, operation: Value) -> bool:
@@ -134,7 +135,7 @@ class Match:
 
     def first(self, rules: RuleSet, opcode: int, imm: int, args: list[Value]) -> Rule | None:
         for rule in rules.candidates(opcode, imm, self.type, args):
-            self._seen = 0
+            self._seen, self.absorbed = 0, rule.absorbed
             if self._match(rule.pattern.args, args):
                 if rule.guard is None or self.evaluate(rule.guard) != 0:
                     if rules.admits(rule, self.type):

@@ -126,6 +126,7 @@ class Rule:
         self.guard = guard
         self.types = types
         self.needs = needs
+        self.absorbed = sum([each.once for each in pattern.walk()])  # operations that it saves
 
 
 def as_term(operand: Term | int) -> Term:

@@ -62,8 +62,9 @@ def covers(rules: RuleSet, value: Value) -> bool:
 
 @final
 class Selection(Match):
-    def __init__(self, root: Value, banks: list[int]) -> None:
+    def __init__(self, root: Value, banks: list[int], fused: set[Value]) -> None:
         super().__init__(rule_type(root))
+        self.fused = fused
         self.root = root
         self.banks = banks
         self.results: list[Operand] = []  # of the latest instruction that its rule has emitted
@@ -72,6 +73,8 @@ class Selection(Match):
         """A scalar operation may become part of a vector one if that reads no more SGPRs for it."""
         if operation.uses != 1 or operation.block is not self.root.block:
             return False
+        if self.absorbed == 1 and operation in self.fused:
+            return False  # its own operand would need an instruction instead
         if self.banks[operation.id] == self.banks[self.root.id] or operation.type is I1:
             return True
         return operation.op == op.SHL and operation.type is I32 and operation.args[1].op == op.CONST
@@ -131,12 +134,14 @@ class RuleSelector:
         self.scc_writer = self.emitter.scc_writer
 
     def _by_rule(self, value: Value) -> list[int]:
-        match = Selection(value, self.banks)
+        match = Selection(value, self.banks, self.values.fused)
         rules = self.rules[SCALAR if self.banks[value.id] == SCALAR else VECTOR]
         rule = match.find(rules, value)
         if rule is None:
             what = f"{op.NAMES[value.op]} of {value.type.text} on {self.emitter.target.name}"
             raise self.values.function.error(f"unsupported: {what}", value)
+        if rule.absorbed and op.is_integer_binary(value.op):
+            self.values.fused.add(value)
         return self._build(rule.result, match, self.values.size_of(value))
 
     def _build(self, term: Term, match: Selection, size: int) -> list[int]:

@@ -20,6 +20,7 @@ class Regions:
     def __init__(self, function: Function, uniformity: Uniformity, banks: list[int]) -> None:
         self.function = function
         self.uniformity = uniformity
+        self.banks = banks
         # By block: the later blocks where exactly the lanes that leave it are together again.
         self.joins: list[list[int]] = [[] for _ in function.blocks]
         self._reconverges = [False] * len(function.blocks)
@@ -46,6 +47,18 @@ class Regions:
         if not self.function.is_kernel:
             return True  # its caller's
         return any(not self.ends_kernel(self.function.blocks[index]) for index in waiting)
+
+    def is_ballot(self, mask: Value, user: Value, depth: int = 3) -> bool:
+        """Whether a boolean is 0 in the lanes that are off at `user`, as a compare leaves them."""
+        home, place, waiting = mask.block, user.block, self.uniformity.waiting
+        if home is None or place is None or self.banks[mask.id] == SCALAR:
+            return False
+        if mask.op == op.ICMP or mask.op == op.FCMP:
+            return home is place or not waiting[place.index]
+        if not depth or not op.AND <= mask.op <= op.XOR:
+            return False
+        found = [self.is_ballot(arg, user, depth - 1) for arg in mask.args]
+        return any(found) if mask.op == op.AND else all(found)
 
     def is_else(self, block: Block) -> bool:
         """Whether its lanes are those that the later side of one divergent branch takes."""

@@ -117,6 +117,12 @@ bitwise("xnor of not", x ^ once(~y), emit("v_xnor_b32", x, y))
 bitwise("blend", once(~z & y) | once(z & x), emit("v_bfi_b32", z, x, y))
 vector("fixed blend", once(x & c) | (y & d), emit("v_bfi_b32", c, x, y), same(c ^ d, ones(32)))
 bitwise("xor blend", y ^ once(once(x ^ y) & z), emit("v_bfi_b32", z, x, y))
+for name, pattern in (
+    ("or", once(x & y) | once(once(x | y) & z)),
+    ("xor", once(x & y) | once((x ^ y) & z)),
+    ("sum", once(x & y) ^ once((x ^ y) & z)),
+):
+    bitwise(f"majority by {name}", pattern, emit("v_bfi_b32", emit("v_xor_b32", x, y), z, y))
 bitwise("select", select(p, x, y), emit("v_cndmask_b32", y, x, p))
 
 # An index that is extended, scaled and added to a pointer.
@@ -178,6 +184,7 @@ vector("shift add", once(x << y) + z, emit("v_lshl_add_u32", x, y, z))
 vector("add3", once(x + y) + z, emit("v_add3_u32", x, y, z))
 vector("xor add", once(x ^ y) + z, emit("v_xad_u32", x, y, z))
 vector("count add", once(term(op.CTPOP, x)) + y, emit("v_bcnt_u32_b32", x, y))
+vector("add alike shifted", once(x << c) + once(y << c), emit("v_add_lshl_u32", x, y, c))
 vector("add shift", once(x + y) << z, emit("v_add_lshl_u32", x, y, z))
 vector("shift or", once(x << y) | z, emit("v_lshl_or_b32", x, y, z))
 
@@ -191,9 +198,17 @@ for name, kind, shifted in (
     vector(name, shifted, emit(f"v_{name}rev_{kind}{{}}", y, x), types=NUMBERS)
     wide_vector(f"{name} forwards", shifted, emit(f"v_{name}_{kind}64", x, y))
 is_count, size = at_most(c, 31), log2(d + 1)
-is_field = both(both(is_count, is_power(d + 1)), both(at_most(1, size), at_most(size, 31)))
-vector("field", once(x >> c) & d, emit("v_bfe_u32", x, c, size), is_field)
+is_low = both(is_power(d + 1), both(at_most(1, size), at_most(size, 31)))
+is_field = both(is_count, is_low)
 scalar("field", once(x >> c) & d, emit("s_bfe_u32", x, c | size << 16), is_field)
+vector("field", once(x >> y) & d, emit("v_bfe_u32", x, y, size), is_low)
+vector("variable field", once(x >> y) & ~term(op.SHL, -1, z), emit("v_bfe_u32", x, y, z))
+vector("low bits", x & once(~once(term(op.SHL, -1, z))), emit("v_bfe_u32", x, 0, z))
+scalar("low mask", ~once(term(op.SHL, -1, x)), emit("s_bfm_b32", x, 0))
+vector("signed bit", sext_in(once(x >> y), 1), emit("v_bfe_i32", x, y, 1))
+for state, predicate in ((0, op.EQ), (1, op.NE)):
+    tested = emit(f"s_bitcmp{state}_b32", x, log2(c))
+    scalar(f"bit is {state}", icmp(predicate, once(x & c), 0), tested, is_power(c))
 for bits in (8, 16):
     field, fits = sext_in(once(x >> c), bits), at_most(c, 32 - bits)
     vector(f"signed field {bits}", field, emit("v_bfe_i32", x, c, bits), fits)
@@ -222,6 +237,8 @@ scalar(
 )
 vector("count", term(op.CTPOP, x), emit("v_bcnt_u32_b32", x, 0))
 scalar("count", term(op.CTPOP, x), emit("s_bcnt1_i32_b32", x))
+halves = once(term(op.CTPOP, lo(x))) + once(term(op.CTPOP, hi(x)))
+scalar("count pair", halves, emit("s_bcnt1_i32_b64", pair(lo(x), hi(x))))
 for opcode, on_vector, on_scalar in (
     (op.FFBH, "v_ffbh_u32", "s_flbit_i32_b32"),
     (op.FFBL, "v_ffbl_b32", "s_ff1_i32_b32"),
@@ -240,6 +257,11 @@ for name, sign, opcode in (
     scalar(f"{name} {sign}", two, emit(f"s_{name}_{sign}32", x, y))
     vector(f"{name} {sign}", two, emit(f"v_{name}_{sign}32", x, y))
     vector(f"{name}3 {sign}", term(opcode, once(two), z), emit(f"v_{name}3_{sign}32", x, y, z))
+
+for sign, least, most, bias in (("i", op.SMIN, op.SMAX, 1 << 31), ("u", op.UMIN, op.UMAX, 0)):
+    median, is_range = emit(f"v_med3_{sign}32", x, c, d), at_most(c ^ bias, d ^ bias)
+    vector(f"clamp {sign}", term(least, once(term(most, x, c)), d), median, is_range)
+    vector(f"clamp {sign} down", term(most, once(term(least, x, d)), c), median, is_range)
 
 # Comparing. A scalar compare leaves its answer in scc.
 for name, predicate in op.INTEGER_PREDICATES.items():

@@ -25,6 +25,7 @@ from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.halves import Halves
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
 from wavesmith.passes.select.inline_assembly import Statement
+from wavesmith.passes.select.logic import Logic
 from wavesmith.passes.select.mask import Masks
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.memory import Memory, access_of
@@ -67,6 +68,7 @@ class _Selector:
             move_to_accumulators(function, options.target, self.banks)
         self.values = Values(function, self.emitter, self.banks, self._address)
         self.rules = RuleSelector(self.values)
+        self.logic = Logic(self.values, uniformity.users)
         self.boundary = Boundary(self.rules, module, options)
         self.memory = Memory(self.rules, self.boundary.stack)
         self.masks = Masks(function, uniformity, self.rules)
@@ -151,7 +153,8 @@ class _Selector:
         if value.op == op.SEXT_IN and value.args[0] in self.fused_loads:
             return self.values.of(value.args[0])
         packed = self.halves.pack(value) if value.op == op.PACK else []
-        return packed or self._by_permuting(value) or self.rules.select(value)
+        made = packed or self._by_permuting(value) or self.logic.select(value)
+        return made or self.rules.select(value)
 
     def _by_permuting(self, value: Value) -> list[int]:
         if (value.op != op.PACK and value.op != op.OR) or value.type is not I32:
@@ -244,7 +247,9 @@ class _Selector:
     def _call(self, value: Value, args: list[list[int]]) -> list[int]:
         emitter, symbol = self.emitter, value.symbol
         if symbol == "llvm.amdgcn.ballot":
-            lanes = emitter.on_masks("s_and", args[0], emitter.exec)
+            lanes = args[0]
+            if self.values.has_whole_wave or not self.masks.regions.is_ballot(value.args[0], value):
+                lanes = emitter.on_masks("s_and", lanes, emitter.exec)
             return (lanes + dw.constant(0))[: value.type.dwords]
         if symbol == "llvm.amdgcn.inverse.ballot":
             return self._each_in((args[0] + dw.constant(0))[: emitter.mask_dwords], SCALAR)

@@ -27,6 +27,7 @@ class Values:
         self.address = address  # makes that of a symbol
         self.banks = banks
         self.has_whole_wave = False
+        self.fused: set[Value] = set()  # their instruction does an operand's work too
         self.dwords = [_NOT_YET] * len(banks)
 
     def add(self, value: Value, bank: int, dwords: list[int]) -> Value:
