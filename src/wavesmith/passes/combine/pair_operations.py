@@ -11,10 +11,10 @@ the second is reached. If something that cannot wait needs it before that, the p
 
 from typing import Final, final
 
+from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I32, Type
 from wavesmith.ir.values import Block, Function, Value, resolve
-from wavesmith.passes.combine.dpp import is_foldable_move
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target

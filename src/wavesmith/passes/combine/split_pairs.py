@@ -8,11 +8,11 @@ side for free. So each operation is judged alone, in order.
 
 from typing import Final, final
 
+from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR
 from wavesmith.ir.values import Function, Value, resolve
-from wavesmith.passes.combine.dpp import is_foldable_move
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target

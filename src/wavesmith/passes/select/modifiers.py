@@ -6,11 +6,11 @@ That is a sign or a magnitude; a byte or a half of a register (op_sel, SDWA); an
 
 from typing import Final
 
+from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
 from wavesmith.ir.types import FLOAT, HALF, I32, VECTOR, Type
 from wavesmith.ir.values import Value, constant
-from wavesmith.passes.combine.dpp import is_foldable_move
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.rules import FIELDS
 from wavesmith.passes.select.values import Values

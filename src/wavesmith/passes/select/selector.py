@@ -6,6 +6,7 @@ uses, and `remove_dead_code` takes them away.
 
 from typing import final
 
+from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
@@ -15,7 +16,6 @@ from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
 from wavesmith.machine.forms import form_of
 from wavesmith.options import Options
-from wavesmith.passes.combine.dpp import reads_every_lane
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.accumulators import accumulates_in_agprs
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
