@@ -27,6 +27,7 @@ from wavesmith.passes.legalise.intrinsics import (
     cross_lane,
     integer_intrinsics,
     matrices,
+    saturated_bytes,
     small_floats,
 )
 from wavesmith.passes.legalise.memory import addresses, atomics, memory, spaces
@@ -140,7 +141,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (integer_intrinsics.lower_absolute, "abs"),
     (integer_intrinsics.lower_three_way, "scmp ucmp"),
     (integer_intrinsics.lower_funnel_shift, "fshl fshr"),
-    (integer_intrinsics.lower_saturating, "sadd.sat uadd.sat ssub.sat usub.sat sshl.sat ushl.sat"),
+    (integer_intrinsics.lower_saturating, "sshl.sat ushl.sat"),
     (bit_counts.lower_zero_count, "ctlz cttz"),
     (bit_counts.lower_population, "ctpop"),
     (bit_counts.lower_reversal, "bitreverse bswap"),
@@ -184,6 +185,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
 
 _WHOLE_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (float_operations.lower_arithmetic, " ".join(float_operations.INTRINSICS)),
+    (saturated_bytes.lower_saturated_sum, "sadd.sat uadd.sat ssub.sat usub.sat"),
     (integer_intrinsics.lower_with_overflow, "sadd.with.overflow uadd.with.overflow"),
     (integer_intrinsics.lower_with_overflow, "ssub.with.overflow usub.with.overflow"),
     (integer_intrinsics.lower_with_overflow, "smul.with.overflow umul.with.overflow"),

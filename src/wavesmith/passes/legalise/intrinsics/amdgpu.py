@@ -129,7 +129,18 @@ def lower_dot(context: Context, source: Value, args: list[list[Value]]) -> list[
         operands = [operands[1], operands[3], operands[4]]
     elif not context.has(name) and context.has(name.replace("_i32_i", "_i32_iu")):
         name, modifiers["neg"] = name.replace("_i32_i", "_i32_iu"), 3
-    return emit_for(context, source, name, operands, modifiers)
+    made = emit_for(context, source, name, operands, modifiers)
+    if name.startswith("v_dot4_") and made[0].op == op.MACHINE:
+        made[0].sign_bits = max(made[0].sign_bits, _dot_sign_bits(made[0]))
+    return made
+
+
+def _dot_sign_bits(dot: Value) -> int:
+    """Four products of bytes are below 2^18, so a short chain of them suits a 24-bit multiply."""
+    most = 0
+    while dot.symbol.startswith("v_dot4_") and dot.op == op.MACHINE and most < 1 << 23:
+        dot, most = dot.args[2], most + (1 << 18)
+    return 32 - (most + (1 << 32 - dot.sign_bits)).bit_length()
 
 
 def lower_product_24(context: Context, source: Value, args: list[Value]) -> Value:
