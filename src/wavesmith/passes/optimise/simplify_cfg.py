@@ -11,6 +11,7 @@ from typing import Final
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value, constant, resolve, same_value
+from wavesmith.passes.optimise.merge_ifs import merge_ifs
 from wavesmith.rewrite.edit import finish, insert_before_end, is_speculatable, take_over_edges
 
 MAX_SPECULATED_COST: Final = 8  # about one for each machine instruction, selects included
@@ -45,7 +46,9 @@ def merge_blocks(function: Function) -> None:
 
 
 def _simplify_once(function: Function) -> bool:
-    changed = False
+    changed = merge_ifs(function)
+    if changed:
+        finish(function)
     for block in function.blocks:
         while _absorb_succ(block) or _select_instead(block) or _combine_tests(block):
             changed = True
