@@ -35,8 +35,16 @@ def _is_costly(value: Value, varying: dict[Value, bool]) -> bool:
         return not by_constant  # a zero-extended index is free in an address
     if opcode in (op.MUL, op.SMULWIDE, op.UMULWIDE) or (opcode == op.SHL and value.type is I64):
         return True
+    if opcode == op.SHL and by_constant and _only_counts(value.args[0]):
+        return True
     own = [arg for arg in value.args if arg.uses == 1 or (arg.type is I64 and arg.op != op.ADD)]
     return (opcode == op.SHL or not by_constant) and any(varying.get(arg) for arg in own)
+
+
+def _only_counts(phi: Value) -> bool:
+    """Whether it is a variable with one use besides its own step, and so can be scaled for free."""
+    steps = [arg for arg in phi.args if phi in arg.args and arg.uses == 1]
+    return phi.op == op.PHI and phi.uses == 2 and bool(steps)
 
 
 @final

@@ -13,12 +13,13 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32
 from wavesmith.ir.values import Function, Value, resolve
 from wavesmith.passes.combine.chain_addresses import chain_addresses
+from wavesmith.passes.combine.congruent_variables import merge_congruent_variables
 from wavesmith.passes.combine.recurrences import reduce_recurrences
 from wavesmith.rewrite.builder import Builder
 
 
 def reduce_strength(function: Function) -> None:
-    for step in (chain_addresses, _chain_indices, reduce_recurrences):
+    for step in (merge_congruent_variables, chain_addresses, _chain_indices, reduce_recurrences):
         if step(function):
             function.sweep()
 
