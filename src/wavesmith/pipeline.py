@@ -8,6 +8,8 @@ from wavesmith.options import Options
 from wavesmith.passes.cfg.lcssa import form_lcssa
 from wavesmith.passes.cfg.shape import shape_cfg
 from wavesmith.passes.cfg.waterfall import add_waterfalls
+from wavesmith.passes.combine.buffer_offsets import fold_buffer_offsets
+from wavesmith.passes.combine.delay_scalars import delay_scalars
 from wavesmith.passes.combine.merge_accesses import merge_accesses
 from wavesmith.passes.combine.pack_conversions import pack_conversions
 from wavesmith.passes.combine.pair_operations import pair_operations
@@ -48,6 +50,7 @@ from wavesmith.passes.optimise.simplify_cfg import simplify_cfg
 from wavesmith.passes.optimise.sroa import promote_allocas, promote_arrays
 from wavesmith.passes.optimise.unroll import unroll_loops
 from wavesmith.passes.optimise.unroll_partly import unroll_partly
+from wavesmith.passes.optimise.unroll_streams import unroll_streams
 from wavesmith.passes.regalloc.allocate import would_spill
 from wavesmith.passes.regalloc.budgets import allocate, fit_tightly
 from wavesmith.passes.regalloc.spill_everywhere import spill_everywhere
@@ -80,6 +83,7 @@ PIPELINE = Pipeline(
     Pass("licm", hoist_invariants, SOURCE, optional=True, then=CLEAN_UP),
     Pass("accumulate-in-registers", accumulate_in_registers, SOURCE, optional=True, then=CLEAN_UP),
     Pass("unroll-partly", unroll_partly, SOURCE, optional=True, then=CLEAN_UP),
+    Pass("unroll-streams", unroll_streams, SOURCE, optional=True, then=CLEAN_UP),
     Pass("mark-invariant-loads", mark_invariant_loads, SOURCE, optional=True),
     ModulePass("tidy", drop_unused_functions, SOURCE),
     # Legalise.
@@ -90,6 +94,7 @@ PIPELINE = Pipeline(
     # Combine.
     Pass("shuffles", simplify_shuffles, LEGAL, needs=[Target], optional=True),
     Pass("reduce-strength", reduce_strength, LEGAL, optional=True),
+    Pass("buffer-offsets", fold_buffer_offsets, LEGAL, needs=[Target], optional=True),
     Pass("merge-accesses", merge_accesses, LEGAL, needs=[Target]),
     Pass("pack-conversions", pack_conversions, LEGAL, needs=[Target], optional=True),
     Pass("split-pairs", split_pairs, LEGAL, needs=[Target], optional=True),
@@ -99,6 +104,7 @@ PIPELINE = Pipeline(
     Pass("lcssa", form_lcssa, SHAPED, needs=[Uniformity]),
     Pass("waterfall", add_waterfalls, SHAPED, needs=[Module, Uniformity, Target], then=["lcssa"]),
     Pass("sink", sink, SHAPED, needs=[Uniformity], keeps=[Uniformity], optional=True),
+    Pass("delay-scalars", delay_scalars, SHAPED, needs=[Uniformity, Target], optional=True),
     # Select and schedule, and do so again if registers turn out to be short.
     Pass("use-agprs", use_agprs, SHAPED, keeps=[Uniformity],
          retry=Retry(after="spill-everywhere", when=needs_agprs)),
@@ -148,8 +154,10 @@ before("lay-out-lds", "check-limits", "a kernel's LDS is one of the limits")
 before("reduce-strength", "merge-accesses", "it shows addresses to be a constant apart")
 before("merge-accesses", "pack-conversions", "merged stores pack what they store")
 before("split-pairs", "pair", "the parts may find better partners")
+before("reduce-strength", "buffer-offsets", "it shows offsets to be a constant apart")
 before("merge-accesses", "pair", "operands that are side by side make pairing pay")
 before("lcssa", "waterfall", "a value that leaves a loop is divergent only as its copy")
+before("sink", "delay-scalars", "a scalar can go no further down than its vector users")
 before("spill-everywhere", "schedule", "live sets cost blocks times values until it has run")
 before("schedule", "allocate", "a better order may make spilling needless")
 before("frame", "copies", "calls and spills expand into parallel copies")

@@ -34,7 +34,9 @@ def unroll_partly(function: Function) -> bool:
         if not counters or not any(map(is_plain_access, values)):
             continue
         loaded = sum([value.type.dwords for value in values if value.op == op.LOAD])
-        most = min(_MAX_SIZE // sum(map(_size, values)), _MAX_LOADED // max(loaded, 1), _MAX_FACTOR)
+        most = min(
+            _MAX_SIZE // sum(map(size_of, values)), _MAX_LOADED // max(loaded, 1), _MAX_FACTOR
+        )
         most = min(most, ones(counters[0].phi.type.bits - 1) // counters[0].step.imm)
         factors = [n for n in range(2, most + 1) if counters[0].trip_count() % n == 0]
         if factors:
@@ -47,7 +49,8 @@ def unroll_partly(function: Function) -> bool:
     return bool(plans)
 
 
-def _size(value: Value) -> int:
+def size_of(value: Value) -> int:
+    """In instructions, roughly."""
     if op.is_division(value.op) and value.args[1].op != op.CONST:
         return _MAX_SIZE  # it is so long that the loop's own cost is nothing beside it
     if value.symbol.startswith(_ELEMENTARY) or value.op == op.FDIV or op.is_division(value.op):
