@@ -129,9 +129,9 @@ PIPELINE = Pipeline(
     Pass("peepholes", apply_peepholes, PHYSICAL),
     Pass("shorten", shorten, PHYSICAL),
     Pass("workarounds", work_around_faults, PHYSICAL),
-    Pass("dual-issue", pair_instructions, PHYSICAL),
     Pass("memory-model", apply_memory_model, PHYSICAL),
     Pass("waits", insert_waits, PHYSICAL, FINISHED),
+    Pass("dual-issue", pair_instructions, FINISHED),
     Pass("hazards", avoid_hazards, FINISHED),
     Pass("hints", add_hints, FINISHED),
     Pass("branches", relax_branches, FINISHED),
@@ -164,7 +164,8 @@ before("frame", "copies", "calls and spills expand into parallel copies")
 before("copies", "exec-masks", "it must know which edges have no moves")
 before("copies", "layout", "a block is empty only once its phis have become moves")
 before("shorten", "dual-issue", "only the short forms can be paired")
-before("dual-issue", "waits", "pairing moves instructions that a wait would pin")
+before("waits", "dual-issue", "pairing must not make a wait any earlier")
+before("dual-issue", "hazards", "pairing changes the distances between instructions")
 before("memory-model", "waits", "its fences say which counters to drain")
 before("waits", "hazards", "a wait counts towards the wait states of a hazard")
 before("hazards", "hints", "a hint states a distance in instructions")

@@ -183,8 +183,8 @@ def test_verification_blames_the_pass_that_breaks_its_contract(name, fault, mess
 
 
 def test_a_pipeline_in_the_wrong_order_is_refused():
-    with pytest.raises(AssertionError, match="waits must come before dual-issue: why"):
-        PIPELINE.before("waits", "dual-issue", "why")
+    with pytest.raises(AssertionError, match="dual-issue must come before waits: why"):
+        PIPELINE.before("dual-issue", "waits", "why")
     with pytest.raises(AssertionError, match="b cannot follow a"):
         Pipeline(Pass("a", do_nothing, Form.SOURCE), Pass("b", do_nothing, Form.LEGAL))
 

@@ -13,6 +13,7 @@ from wavesmith.passes.finish.polish.shorten import shorten
 from wavesmith.passes.finish.protect.hazards import avoid_hazards
 from wavesmith.passes.finish.protect.waits import insert_waits
 from wavesmith.passes.finish.protect.workarounds import work_around_faults
+from wavesmith.target.registers import VCC
 
 
 def check(step, processor, case):
@@ -36,8 +37,15 @@ WAITS = {
         +s_waitcnt vmcnt(1); v_mov_b32 v1, 0"""),
     "close waits are joined": ("gfx942", """
         ds_read_b32 v0, v9; ds_read_b32 v1, v9; ds_read_b32 v2, v9
-        +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v0; v_mov_b32 v3, v1; ds_write_b32 v9, v3
-        +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v2"""),
+        +s_waitcnt lgkmcnt(0); v_mov_b32 v3, v0; v_mov_b32 v3, v1; ds_write_b32 v9, v3
+        v_mov_b32 v3, v2"""),
+    "but not with that for a much later load": ("gfx942", "ds_read_b32 v0, v9;" + "s_nop 0;" * 12 + """
+        ds_read_b32 v1, v9; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v0
+        +s_waitcnt lgkmcnt(0); v_mov_b32 v3, v1"""),
+    "one wait does for all that has long been there": ("gfx942", """
+        ds_read_b32 v0, v9; ds_read_b32 v1, v9;""" + "s_nop 0;" * 50 + """
+        ds_read_b32 v2, v9; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v0; ds_read_b32 v4, v9
+        v_mov_b32 v3, v1; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v2"""),
     "stores have their own counter": ("gfx1100", """
         global_load_b32 v0, v9, s[0:1]; global_store_b32 v9, v8, s[0:1]
         +s_waitcnt vmcnt(0); v_mov_b32 v2, v0"""),
@@ -153,6 +161,9 @@ HAZARDS = {
     "in the same formats": ("gfx950", """
         v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[0:7], v[8:15], a[0:3]
         +s_nop 9; v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[0:3], v[8:11], a[0:3] cbsz:4 blgp:4"""),
+    "narrow formats take half the passes": ("gfx950", """
+        v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[0:3], v[8:11], a[0:3] cbsz:4 blgp:4
+        +s_nop 7; v_accvgpr_read_b32 v4, a3"""),
     "VSKIP takes effect late": ("gfx900", """
         s_setreg_b32 hwreg(HW_REG_MODE, 4, 2), s0; v_mov_b32 v0, s0; v_mov_b32 v0, s0
         s_setreg_b32 hwreg(HW_REG_MODE), s0; +s_nop 1; v_mov_b32 v0, s0"""),
@@ -179,6 +190,8 @@ SHORT_FORMS = [
     ("gfx1100", "v_fma_f32 v0, 0x1234, v2, v3 => v_fmamk_f32 v0, v2, 0x1234, v3"),
     ("gfx1100", "v_add_f16_e64 v0, v1, v127 => v_add_f16_e32 v0, v1, v127"),
     ("gfx1100", "v_add_f16_e64 v0, v1, v128"),
+    ("gfx942", "v_dot4_i32_i8 v0, v1, v2, v0 => v_dot4c_i32_i8 v0, v1, v2"),
+    ("gfx942", "v_dot4_i32_i8 v0, v1, v2, 0; v_dot4_i32_i8 v0, v3, v4, v0"),
     ("gfx942", "s_add_i32 s0, -300, s0 => s_addk_i32 s0, 0xfed4"),
     ("gfx942", "s_add_i32 s0, s0, 0x8000"),
     ("gfx942", "s_cmp_eq_i32 s0, 0x8000 => s_cmpk_eq_u32 s0, 0x8000"),
@@ -188,7 +201,21 @@ SHORT_FORMS = [
 
 PAIRS = [
     """v_mul_f32 v0, v4, v5; s_mov_b32 s0, 0; v_add_f32 v1, v5, v6
-    => s_mov_b32 s0, 0; v_dual_mul_f32 v0, v4, v5 :: v_dual_add_f32 v1, v5, v6""",
+    => v_dual_mul_f32 v0, v4, v5 :: v_dual_add_f32 v1, v5, v6; s_mov_b32 s0, 0""",
+    # Nothing rises above a wait or a load, but it may sink below one that does not need it.
+    """v_mov_b32 v0, 0; global_load_b32 v4, v9, s[0:1]; s_waitcnt vmcnt(1); v_mov_b32 v1, v5
+    => global_load_b32 v4, v9, s[0:1]; s_waitcnt vmcnt(1)
+    v_dual_mov_b32 v0, 0 :: v_dual_mov_b32 v1, v5""",
+    "v_mov_b32 v0, 0; global_load_b32 v4, v0, s[0:1]; v_mov_b32 v1, v5",
+    "v_mov_b32 v0, v4; global_load_b32 v4, v9, s[0:1]; v_mov_b32 v1, v5",
+    # Other work goes between a pair and one that needs it.
+    """v_mul_f32 v0, v4, v5; v_add_f32 v2, v0, v0; v_not_b32 v8, v8
+    v_mul_f32 v1, v5, v6; v_add_f32 v3, v1, v1
+    => v_dual_mul_f32 v0, v4, v5 :: v_dual_mul_f32 v1, v5, v6; v_not_b32 v8, v8
+    v_dual_add_f32 v2, v0, v0 :: v_dual_add_f32 v3, v1, v1""",
+    """v_fma_f32 v0, v4, v5, 1.0; v_dot2_f32_bf16 v1, v5, v6, v1
+    => v_dual_fmaak_f32 v0, v4, v5, 0x3f800000 :: v_dual_dot2acc_f32_bf16 v1, v5, v6""",
+    "v_mov_b32 v0, 0; v_dot2_f32_bf16 v1, v5, v6, v3",
     """v_mul_f32 v0, v4, v5; v_sub_f32 v1, v8, v9
     => v_dual_mul_f32 v0, v4, v5 :: v_dual_subrev_f32 v1, v9, v8""",
     """v_mov_b32 v0, v4; v_mov_b32 v1, v8
@@ -211,6 +238,9 @@ HINTS = [
     v_not_b32 v2, v0; v_not_b32 v3, v2""",
     "global_store_b32 v9, v200, s[0:1]; +s_nop 0; +s_sendmsg sendmsg(MSG_DEALLOC_VGPRS); s_endpgm",
     "global_store_b32 v9, v8, s[0:1]; s_endpgm",
+    "v_exp_f32 v0, v1; s_waitcnt_depctr depctr_va_vdst(0); v_not_b32 v2, v0",
+    "v_mov_b32 v0, 0; v_mul_lo_u32 v1, v2, v3; v_not_b32 v2, v0",
+    "v_mov_b32 v0, 0; next:; +s_delay_alu instid0(VALU_DEP_1); v_not_b32 v2, v0",
     "scratch_store_b32 off, v200, s0; global_store_b32 v9, v8, s[0:1]; s_endpgm",
 ]
 
@@ -248,9 +278,11 @@ def test_gfx90a_shifts_by_no_amount_in_its_last_vgpr():
 
 
 def peepholes_with_dead_s0(function):
+    """And vcc dies in the last instruction."""
     for operation in function.blocks[0].operations:
+        is_last = operation is function.blocks[0].operations[-1]
         for operand in operation.results[1:] + operation.sources:
-            operand.dead = int(operand.place == 0)
+            operand.dead = int(operand.place == 0 or (is_last and operand.place == VCC))
     apply_peepholes(function)
 
 
@@ -266,6 +298,13 @@ def peepholes_with_dead_s0(function):
         "v_cmp_lt_u32_e64 s1, v0, v1; s_and_b32 exec_lo, exec_lo, s1",
         "v_add_co_u32 v0, s0, v1, v2 => v_add_co_u32 v0, null, v1, v2",
         "v_add_co_u32 v0, s1, v1, v2",
+        """v_add_co_ci_u32_e64 v0, s0, v1, v2, vcc_lo
+        => v_add_co_ci_u32_e64 v0, vcc_lo, v1, v2, vcc_lo""",
+        """v_cmp_lt_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, v3, 0, vcc_lo
+        => v_cmp_nlt_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, 0, v3, vcc_lo""",
+        """v_cmp_lt_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, v3, 0, vcc_lo
+        s_mov_b32 s1, vcc_lo""",
+        "v_cmp_class_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, v3, 0, vcc_lo",
     ],
 )
 def test_peepholes(case):

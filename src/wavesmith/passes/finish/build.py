@@ -61,10 +61,16 @@ def any_overlap(first: list[Operand], second: list[Operand]) -> bool:
     return False
 
 
+def is_declared(operation: Operation, kind: str) -> bool:
+    return operation.form is not None and kind in operation.form.instruction.hazard_kinds
+
+
 def is_boundary(operation: Operation) -> bool:
     """Whether nothing may move across it: its operands do not tell all that it does."""
     flags = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
     if operation.form is None or operation.flags & flags or operation.verbatim or operation.symbol:
+        return True
+    if operation.flags & Flag.SALU and not operation.sources:  # it reads the program counter
         return True
     is_indexed = operation.flags & Flag.READS_M0 and operation.flags & (Flag.VALU | Flag.SALU)
     return is_indexed != 0 or touches(operation.results, EXEC, 2)

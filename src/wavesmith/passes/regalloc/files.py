@@ -1,10 +1,13 @@
 """The places that one bank may use."""
 
-from typing import final
+from typing import Final, final
 
+from wavesmith.ir.types import align_up
 from wavesmith.machine.code import FIRST_PLACE, SCALAR, VECTOR, MachineFunction
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VCC, scalar_alignment
+
+_FREE_SGPRS: Final = 40  # with the special ones, they limit no processor's occupancy
 
 
 @final
@@ -13,8 +16,12 @@ class File:
 
     def __init__(self, function: MachineFunction, bank: int, limit: int, reserved: int) -> None:
         self.bank = bank
-        has_pairs = function.target.has(Feature.DUAL_ISSUE) and function.target.wave_size == 32
-        self.issues_in_pairs = bank == VECTOR and has_pairs
+        self.target = target = function.target
+        self.is_kernel = function.is_kernel
+        self.pair_banks = 0  # where instructions issue in pairs: the banks that tell sources apart
+        if bank == VECTOR and target.has(Feature.DUAL_ISSUE) and target.wave_size == 32:
+            self.pair_banks = 2 if target.has(Feature.DUAL_PARITY_BUG) else 4
+        self.has_wait_states = target.has(Feature.MFMA)
         self.first = FIRST_PLACE[bank]
         self.limit = limit
         reserved >>= self.first
@@ -24,6 +31,15 @@ class File:
             self.usable += [False] * (VCC - limit) + [True, has_pair]
         self.order = [place for place, usable in enumerate(self.usable) if usable]
         self._aligned = function.target.has(Feature.ALIGNED_VGPRS)
+
+    def paid_for(self, count: int) -> int:
+        """How many places cost no more than `count` do. A function's callers pay for each."""
+        target = self.target
+        if not self.is_kernel or (self.bank != SCALAR and self.bank != VECTOR):
+            return count
+        if self.bank == VECTOR:
+            return align_up(count, target.vgpr_granule)
+        return max(count, _FREE_SGPRS if target.has(Feature.ALLOCATED_SGPRS) else self.limit)
 
     def alignment(self, size: int) -> int:
         if self.bank == SCALAR:

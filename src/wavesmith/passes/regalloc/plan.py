@@ -3,26 +3,34 @@
 Registers that want to be in the same place, or side by side, are merged into *groups* where their
 live ranges allow: tuples, tied operands, phis and copies, inner loops first. The register file is
 one more group, so a fixed place is just a merge into it. Then the groups go into the file, widest
-first, each at the lowest place where it fits.
+first. Among the places that cost no occupancy, each takes the lowest that causes no wait (`reuse`)
+and spoils no dual-issue pair (`pairs`).
 
 The plan is only advice. Homes never conflict, but a register may be left without one, and
 `assign` makes whatever moves are needed.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from typing import Final, final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import SCALAR, UNASSIGNED, Operand, Operation
+from wavesmith.machine.code import SCALAR, UNASSIGNED, VECTOR, Operand, Operation
 from wavesmith.machine.liveness import tied_source
 from wavesmith.passes.regalloc.files import File
-from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps
-from wavesmith.target.instructions import Flag
+from wavesmith.passes.regalloc.pairs import Pairs, bank_of, unknown
+from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps, weight_of
+from wavesmith.passes.regalloc.reuse import Exposure, late_releases
+from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.registers import VCC
 
-_PAIRING_WINDOW: Final = 3
-_SHORT_MASK: Final = 40  # points; a mask that lives no longer may have vcc, for the short forms
+_WORTH: Final = 64  # points; a mask that holds vcc for so long must save twice as much
+# What a place costs: if it must be waited for, and for each dual-issue pair that it spoils. It costs
+# 1 if it was read within so many points, as `dual-issue` then cannot bring its next writer forward.
+_WAIT_COST: Final = 8
+_PAIR_COST: Final = 2
+_REST: Final = 10
 
 
 @final
@@ -36,13 +44,6 @@ class Group:
 
 
 _NO_GROUP: Final = Group([], 1)
-
-
-def _may_pair(operation: Operation) -> bool:
-    form = operation.form
-    if form is None:
-        return operation.kind == code.COPY and len(operation.results) == 1
-    return form.instruction.dual_opcode >= 0 or form.instruction.name == "v_fma_f32"
 
 
 def _by_width_and_start(group: Group) -> int:
@@ -66,13 +67,15 @@ class Plan:
         self.windows: dict[Operand, int] = {}
         for register in ranges.registers:
             self._alone(register)
-        self._masks: list[int] = []
-        # Two instructions issue together only if one result is even and the other odd.
-        self._partners: dict[int, int] = {}
         self._needed = needed
+        self._room = 0
+        self._releases = late_releases(ranges, file)
+        self._rest = _REST if file.target.has(Feature.DUAL_ISSUE) else 0
+        self._pairs: Pairs | None = None
+        self._exposure: Exposure | None = None
         self._coalesce()
-        if file.issues_in_pairs:
-            self._find_dual_partners()
+        if self.bank == SCALAR:
+            self._give_out_vcc()
         self._place_groups()
 
     def home(self, register: int) -> int:
@@ -124,22 +127,8 @@ class Plan:
                         self._merge_operands(result, source)
                 elif operation.partner >= 0:
                     self._merge_operands(operation.results[0], operation.sources[operation.partner])
-
-    def _find_dual_partners(self) -> None:
-        """For an instruction that has a dual form: the result of the last one that could pair."""
-        for operations in self.ranges.operations:
-            single: list[int] = []
-            for operation in operations:
-                if not _may_pair(operation):
-                    continue
-                read = [register for source in operation.sources for register in source.registers]
-                result = operation.results[0].registers[0]
-                free = [each for each in single[-_PAIRING_WINDOW:] if each not in read]
-                if free:
-                    self._partners[result], self._partners[free[-1]] = free[-1], result
-                    single = [each for each in single[-_PAIRING_WINDOW:] if each != free[-1]]
-                else:
-                    single.append(result)
+                elif operation.flags & Flag.DOT and len(operation.sources) == 3:
+                    self._merge_operands(operation.results[0], operation.sources[2])
 
     def _merge_results(self, operation: Operation, point: int) -> None:
         for result in operation.results:
@@ -149,9 +138,6 @@ class Plan:
                 window = self._new_window(result.size)
                 for offset, register in enumerate(result.registers):
                     self._merge(window, offset - self.offsets[register], self.groups[register])
-            if self.bank == SCALAR and operation.flags & Flag.VALU and not result.dead:
-                if operation.flags & Flag.COMPARE or result is not operation.results[0]:
-                    self._masks.append(result.registers[0])
         if operation.clobbers:
             fixed = [r for r in operation.results if r.bank == self.bank and r.place != UNASSIGNED]
             kept = {r.place - self.file.first + n for r in fixed for n in range(r.size)}
@@ -268,11 +254,24 @@ class Plan:
         large.align = max(large.align, small.align)
         return True
 
+    def _give_out_vcc(self) -> None:
+        """Only vcc allows the short forms. It goes first to the masks that save most for their time."""
+        savings: dict[Group, int] = {}
+        for block, operations in zip(self.ranges.blocks, self.ranges.operations, strict=True):
+            for operation in operations:
+                if operation.flags & Flag.VALU:
+                    for mask in _short_form_masks(operation):
+                        group = self.groups[mask.registers[0]]
+                        savings[group] = savings.get(group, 0) + weight_of(block)
+        groups = [group for group in savings if group is not self.whole]
+        worths = [
+            savings[group] * _WORTH**2 // (_WORTH + _length(group.slots[0])) for group in groups
+        ]
+        for index in sorted(range(len(groups)), key=[-worth for worth in worths].__getitem__):
+            self._merge(self.whole, VCC, groups[index])
+
     def _place_groups(self) -> None:
-        for register in self._masks:
-            lifetime = self.ranges.of[register]
-            if lifetime[-1] - lifetime[0] <= _SHORT_MASK:
-                self._merge(self.whole, VCC - self.offsets[register], self.groups[register])
+        """First with an eye to speed. If that takes more room, packing tightly may do better."""
         groups: list[Group] = []
         for register in self.ranges.registers:
             group = self.groups[register]
@@ -280,16 +279,48 @@ class Plan:
                 group.start = 1 + min([busy[0] for busy in group.slots if busy])
                 groups.append(group)
         groups.sort(key=_by_width_and_start)
+        before = _Snapshot(self)
+        self._place_all(groups, min(self.file.paid_for(self._needed), self.file.limit))
+        waste = self._waste()
+        if waste:
+            fast = _Snapshot(self)
+            before.restore(self)
+            self._place_all(groups, 0)
+            if waste <= self._waste():
+                fast.restore(self)
+
+    def _waste(self) -> int:
+        """The registers that have no home, and then the places that are used beyond the need."""
+        homeless = [each for each in self.ranges.registers if self.groups[each] is not self.whole]
+        used = [at + 1 for at in self.file.order if at < self.file.limit and self.whole.slots[at]]
+        paid_for = self.file.paid_for
+        excess = paid_for(max(used, default=0)) - paid_for(self._needed)
+        return len(homeless) * len(self.whole.slots) + max(excess, 0)
+
+    def _place_all(self, groups: list[Group], room: int) -> None:
+        """Below `room` a group takes the place that costs least, and else the lowest."""
+        self._room = room
+        self._pairs = self._exposure = None
+        if room and self.bank == SCALAR and self.file.target.has(Feature.SGPR_READ_HAZARD):
+            self._exposure = Exposure(self.ranges, self.file)
+            self._exposure.consider(self.whole.members, self.offsets, len(self.whole.slots))
+            self._exposure.note(0)
         # Single registers come last and in order, so a place can be passed over until it is free.
         busy_until = [0] * len(self.whole.slots)
         for group in groups:
-            if len(group.slots) == 1:
-                if not self._place_single(group, busy_until) and len(group.members) > 1:
-                    self._place_apart(group.members, busy_until)
+            if len(group.slots) > 1:
+                self._place_tuple(group)
                 continue
-            for base in range(0, len(self.whole.slots), group.align):
-                if self._merge(self.whole, base, group):
-                    break
+            if room and self.file.pair_banks and self._pairs is None:
+                self._pairs = Pairs(self.ranges, self.file.pair_banks, self._banks())
+            if not self._place_single(group, busy_until) and len(group.members) > 1:
+                self._place_apart(group.members, busy_until)
+
+    def _banks(self) -> list[int]:
+        return [
+            bank_of(offset) if group is self.whole else unknown((group.members or [0])[0] + offset)
+            for group, offset in zip(self.groups, self.offsets, strict=True)
+        ]
 
     def _place_apart(self, registers: list[int], busy_until: list[int]) -> None:
         """They share no place, which costs a copy here and there, but each may find one."""
@@ -302,24 +333,105 @@ class Plan:
         group.members.append(register)
         return group
 
-    def _place_single(self, group: Group, busy_until: list[int]) -> bool:
-        partner = self._partners.get(group.members[0], UNASSIGNED)
-        if partner != UNASSIGNED and self.groups[partner] is self.whole:
-            places = range(1 - self.offsets[partner] % 2, min(self._needed, len(busy_until)), 2)
-            if self._place_among(list(places), group, busy_until):
-                return True
-        return self._place_among(self.file.order, group, busy_until)
+    def _place_tuple(self, group: Group) -> None:
+        width, exposure = len(group.slots), self._exposure
+        if exposure is not None:
+            exposure.consider(group.members, self.offsets, width)
+        best, least = UNASSIGNED, FOREVER
+        for base in range(0, len(self.whole.slots), group.align):
+            if best != UNASSIGNED and (not least or base + width > self._room):
+                break
+            if self._fits(self.whole, base, group):
+                cost = 0 if exposure is None else exposure.cost(base)
+                for offset in range(width if self._room and self._releases else 0):
+                    cost += self._reuse_cost(group.slots[offset], base + offset, 0)
+                if cost < least:
+                    best, least = base, cost
+        if best != UNASSIGNED:
+            self._settle(group, best)
 
-    def _place_among(self, places: list[int], group: Group, busy_until: list[int]) -> bool:
-        start, end = group.slots[0][0], group.slots[0][1]
-        for place in places:
-            if busy_until[place] > start:
+    def _place_single(self, group: Group, busy_until: list[int]) -> bool:
+        exposure, lifetime = self._exposure, group.slots[0]
+        if exposure is not None:
+            exposure.consider(group.members, self.offsets, 1)
+        by_bank = [0] if self._pairs is None else self._pairs.costs(group.members[0])
+        best, least = UNASSIGNED, FOREVER
+        start, end = lifetime[0], lifetime[1]
+        for place in self.file.order:
+            if best != UNASSIGNED and (not least or place >= self._room):
+                break
+            cost = _PAIR_COST * by_bank[place % len(by_bank)]
+            if busy_until[place] > start or cost >= least:
                 continue
             busy = self.whole.slots[place]
             position = bisect_right(busy, start)
             if position & 1:
                 busy_until[place] = busy[position]
             elif position == len(busy) or busy[position] >= end:
-                if self._merge(self.whole, place, group):
-                    return True
-        return False
+                if exposure is not None:
+                    cost += exposure.cost(place)
+                if self._room:
+                    cost += self._reuse_cost(lifetime, place, self._rest)
+                if cost < least and not (len(lifetime) > 2 and overlaps(lifetime, busy)):
+                    best, least = place, cost
+        if best != UNASSIGNED:
+            self._settle(group, best)
+        return best != UNASSIGNED
+
+    def _reuse_cost(self, lifetime: list[int], place: int, rest: int) -> int:
+        """Of following what was in the place before, and of preceding what comes after."""
+        busy = self.whole.slots[place]
+        if not lifetime or not busy:
+            return 0
+        start, end = lifetime[0], lifetime[-1]
+        position = bisect_right(busy, start)
+        if position:
+            freed = busy[position - 1]
+            if start < self._releases.get(freed, 0):
+                return _WAIT_COST
+            if freed < start < freed + rest:
+                return 1
+        if end in self._releases:
+            position = bisect_left(busy, end)
+            if position < len(busy) and busy[position] < self._releases[end]:
+                return _WAIT_COST
+        return 0
+
+    def _settle(self, group: Group, base: int) -> None:
+        if self._exposure is not None:
+            self._exposure.note(base)
+        if self._pairs is not None:
+            self._pairs.note(group.members[0], base)
+        self._merge(self.whole, base, group)
+
+
+@final
+class _Snapshot:
+    """All that placing groups changes."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.groups = plan.groups.copy()
+        self.offsets = plan.offsets.copy()
+        self.slots = [busy.copy() for busy in plan.whole.slots]
+        self.members = plan.whole.members.copy()
+
+    def restore(self, plan: Plan) -> None:
+        plan.groups, plan.offsets = self.groups, self.offsets
+        plan.whole.slots, plan.whole.members = self.slots, self.members
+
+
+def _length(busy: list[int]) -> int:
+    return busy[-1] - busy[0] if busy else 0
+
+
+def _short_form_masks(operation: Operation) -> list[Operand]:
+    """The lane masks of a vector instruction that would be short if they were all vcc."""
+    form, sources = operation.form, operation.sources
+    if form is None or form.instruction.form(Variant.E32) is None or len(sources) < 2:
+        return []
+    if operation.modifiers or (sources[0].bank != VECTOR and sources[1].bank != VECTOR):
+        return []
+    masks = [each for each in operation.results if each.bank == SCALAR and not each.dead]
+    if "takes_mask" in form.instruction.hazard_kinds and sources[2].bank == SCALAR:
+        masks.append(sources[2])
+    return masks

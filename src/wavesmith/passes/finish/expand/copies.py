@@ -12,6 +12,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import is_boundary, make, shortest_form, swap
 from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import inline_value, literal_for
 from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, NO_CODE, OFF, VGPR0, Bank
 
@@ -23,6 +24,7 @@ def lower_copies(function: MachineFunction) -> None:
     for block in function.blocks:
         mover.output = []
         mover.values = {}
+        mover.gathers = not any(each.flags & Flag.MATRIX for each in block.operations)
         for operation in block.operations:
             if operation.kind == code.COPY:
                 mover.add(operation)
@@ -50,6 +52,7 @@ class _Mover:
         # Names for what registers are known to hold: a constant as a source is, or a serial number.
         self.values: dict[int, int] = {}
         self.serial = 0
+        self.gathers = False  # whether to pack any two moves; that cannot overlap a matrix product
         self.line = 0
         self.dword = shortest_form(self.target, "s_mov_b32").slots[1].type
 
@@ -185,9 +188,10 @@ class _Mover:
                 return True
         if destination < VGPR0 or not self.target.packs_fp32:
             return False
-        if low >= 0 and low ^ 1 == high and BANK_OF[low] & (Bank.SGPR | Bank.VGPR):
-            pair = code.physical(low & ~1, 2)
-            move = self._emit("v_pk_mov_b32", [result, pair, pair])
+        is_pair = low >= 0 and low ^ 1 == high and BANK_OF[low] & (Bank.SGPR | Bank.VGPR)
+        if is_pair or (self.gathers and low >= VGPR0 and VGPR0 <= high < AGPR0):
+            pairs = [code.physical(low & ~1, 2), code.physical(high & ~1, 2)]
+            move = self._emit("v_pk_mov_b32", [result, *pairs])
             move.modifiers = {"op_sel": low & 1 | (high & 1) << 1}
             return True
         # The manual reads its sources as 64-bit values, and only equal constants are in wide use.

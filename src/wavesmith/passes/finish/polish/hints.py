@@ -10,7 +10,8 @@ from typing import Final, final
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr
 from wavesmith.target.features import Feature
-from wavesmith.target.instructions import Flag
+from wavesmith.target.hazards import DEPENDENCE_FIELDS
+from wavesmith.target.instructions import Flag, Instruction
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import VGPR0
 from wavesmith.target.timings import timings_of
@@ -21,7 +22,6 @@ _LONGEST_CLAUSE: Final = 32
 # The codes of s_delay_alu, each for the nearest producer of its kind, and how far back they reach.
 _VALU_DEP: Final = 1
 _TRANS_DEP: Final = 5
-_SALU_CYCLE: Final = 9
 _VALU_REACH: Final = 4
 _TRANS_REACH: Final = 3
 _LONGEST_SKIP: Final = 5
@@ -31,15 +31,15 @@ _DEALLOCATE_VGPRS: Final = 3  # a message
 
 def add_hints(function: MachineFunction) -> None:
     target = function.target
+    if target.instruction("s_clause"):
+        for block in function.blocks:
+            block.operations = _with_clauses(target, block.operations)
     if target.instruction("s_delay_alu"):
         delays = _Delays(target)
         for block in function.blocks:
             block.operations = delays.added_to(block.operations)
     if function.is_kernel and target.has(Feature.EARLY_DEALLOCATION):
         _deallocate_early(function)
-    if target.instruction("s_clause"):
-        for block in function.blocks:
-            block.operations = _with_clauses(target, block.operations)
 
 
 def _clause_kind(target: Target, operation: Operation) -> int:
@@ -78,6 +78,11 @@ class _Producer:
 
 @final
 class _Delays:
+    """Follows a wave's clock, so as to hint only at results that can still be on their way.
+
+    A scalar result needs no hint: its reader waits before it enters the vector unit.
+    """
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.timings = timings_of(target)
@@ -85,60 +90,82 @@ class _Delays:
         self.vector: list[_Producer] = []  # the latest last
         self.transcendental: list[_Producer] = []
         self.scalar: list[_Producer] = []
+        self.masks_done = 0  # the cycle by which vector instructions have written their SGPRs
 
     def added_to(self, operations: list[Operation]) -> list[Operation]:
-        self.vector, self.transcendental, self.scalar = [], [], []
+        """Blocks come in order: a branch that is taken outlasts any result."""
         output: list[Operation] = []
         half_used: Operation | None = None  # a delay with room for a second dependence
         skipped = 0
         for operation in operations:
-            codes = self._dependences(operation)
-            if len(codes) == 1 and half_used is not None and skipped <= _LONGEST_SKIP:
-                half_used.sources[0].place |= skipped << 4 | codes[0] << 7
+            code = self._dependence(operation) if operation.flags & Flag.VALU else 0
+            if code and half_used is not None and skipped <= _LONGEST_SKIP:
+                half_used.sources[0].place |= skipped << 4 | code << 7
                 half_used = None
-            elif codes:
-                second = codes[1] << 7 if len(codes) > 1 else 0
-                output.append(control(self.target, "s_delay_alu", codes[0] | second))
-                half_used = None if second else output[-1]
+            elif code:
+                half_used = control(self.target, "s_delay_alu", code)
+                output.append(half_used)
                 skipped = 0
             output.append(operation)
-            if operation.flags & (Flag.VALU | Flag.SALU):
+            if operation.verbatim or operation.flags & (Flag.VMEM | Flag.SMEM):
+                half_used = None
+            if operation.form is not None:
                 skipped += 1
-                self._record(operation)
-            elif operation.form is not None:
-                # It waits for all vector results, and may get a clause.
-                self.vector, self.transcendental, half_used = [], [], None
-            self.cycle += 1
+                self._issue(operation, operation.form.instruction)
         return output
 
-    def _dependences(self, operation: Operation) -> list[int]:
-        codes: list[int] = []
-        if operation.flags & Flag.VALU and not operation.verbatim:
-            self._look(codes, operation, self.transcendental, _TRANS_DEP, _TRANS_REACH)
-            self._look(codes, operation, self.vector, _VALU_DEP, _VALU_REACH)
-            self._look(codes, operation, self.scalar, _SALU_CYCLE, 1)
-        return codes
+    def _dependence(self, user: Operation) -> int:
+        """The code for the last of its sources to arrive, or 0."""
+        for producer in self.scalar:
+            if any_overlap(producer.results, user.sources):
+                self.cycle = max(self.cycle, producer.ready)
+        code = self._look(user, self.transcendental, _TRANS_DEP, _TRANS_REACH)
+        code = self._look(user, self.vector, _VALU_DEP, _VALU_REACH) or code
+        return 0 if user.verbatim else code
 
-    def _look(
-        self, codes: list[int], user: Operation, producers: list[_Producer], first: int, reach: int
-    ) -> None:
+    def _look(self, user: Operation, producers: list[_Producer], first: int, reach: int) -> int:
+        code = 0
         for back in range(min(reach, len(producers))):
             producer = producers[len(producers) - 1 - back]
-            if producer.ready <= self.cycle:
-                return
-            if any_overlap(producer.results, user.sources):
-                codes.append(first + back)
-                self.cycle = producer.ready
-                return
+            if producer.ready > self.cycle and any_overlap(producer.results, user.sources):
+                code, self.cycle = first + back, producer.ready
+        return code
 
-    def _record(self, operation: Operation) -> None:
-        timings, cycle = self.timings, self.cycle
-        if operation.flags & Flag.TRANSCENDENTAL and operation.flags & Flag.VALU:
-            self.transcendental.append(_Producer(operation, cycle + timings.transcendental_latency))
-        elif operation.flags & Flag.VALU:
-            self.vector.append(_Producer(operation, cycle + timings.vector_latency))
-        elif operation.results:
-            self.scalar = [_Producer(operation, cycle + timings.scalar_latency)]
+    def _issue(self, operation: Operation, instruction: Instruction) -> None:
+        timings, cycle, flags = self.timings, self.cycle, operation.flags
+        self.cycle += 1
+        while self.scalar and self.scalar[0].ready <= self.cycle:
+            del self.scalar[0]
+        if flags & Flag.VALU:
+            producer = _Producer(operation, cycle + timings.result_latency(instruction))
+            if flags & Flag.TRANSCENDENTAL:
+                self.transcendental.append(producer)
+            else:
+                self.vector.append(producer)
+                self.cycle = cycle + timings.vector_cycles(instruction)
+            if flags & Flag.MATRIX:
+                self.cycle = cycle + timings.matrix_cycles(instruction, 0)
+                producer.ready = self.cycle
+            elif operation.results and operation.results[-1].size > 0:
+                if operation.results[-1].place < VGPR0:
+                    self.masks_done = cycle + timings.vector_to_scalar
+        elif flags & (Flag.VMEM | Flag.LDS):  # it waits for all vector results
+            self.vector, self.transcendental = [], []
+        elif flags & Flag.BRANCH:
+            self.cycle = cycle + timings.branch_not_taken
+        elif instruction.name == "s_waitcnt_depctr":
+            self.cycle = cycle
+            self._wait(operation.sources[0].place)
+        elif flags & Flag.SALU and operation.results:
+            self.scalar.append(_Producer(operation, cycle + timings.scalar_to_other))
+
+    def _wait(self, counts: int) -> None:
+        if not counts & DEPENDENCE_FIELDS["va_vdst"]:
+            self.vector, self.transcendental = [], []
+        if not (counts & DEPENDENCE_FIELDS["va_sdst"] and counts & DEPENDENCE_FIELDS["va_vcc"]):
+            self.cycle = max(self.cycle, self.masks_done)
+        if not counts & DEPENDENCE_FIELDS["sa_sdst"] and self.scalar:
+            self.cycle = max(self.cycle, self.scalar[-1].ready)
 
 
 def _deallocate_early(function: MachineFunction) -> None:

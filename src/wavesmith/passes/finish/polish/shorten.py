@@ -9,6 +9,7 @@ from typing import Final
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import change_form
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
@@ -29,18 +30,45 @@ _SCALAR_UPDATES: Final = {
     "s_add_u32": "s_addk_i32",
     "s_mul_i32": "s_mulk_i32",
 }
+_DOT_STATES: Final = 3  # before another opcode may read a dot product
 
 
 def shorten(function: MachineFunction) -> None:
     target = function.target
-    for operation in function.operations():
+    operations = function.operations()
+    kept = _long_dots(operations) if target.has(Feature.UNIFIED_VGPR_FILE) else set()
+    for operation in operations:
         form = operation.form
         if form is None or form.variant != Variant.GENERAL or operation.verbatim:
+            continue
+        if operation.flags & Flag.DOT and operation in kept:
             continue
         if operation.flags & Flag.VALU:
             _shorten_vector(target, operation, form.instruction)
         elif operation.flags & Flag.SALU and _has_literal(operation):
             _shorten_scalar(target, operation, form.instruction.name)
+
+
+def _long_dots(operations: list[Operation]) -> set[Operation]:
+    """On CDNA a sum passes at once only to the same opcode, so a close chain is all short or all long."""
+    links: list[tuple[Operation, Operation]] = []
+    kept: set[Operation] = set()
+    for position, dot in enumerate(operations):
+        if dot.flags & Flag.DOT and len(dot.sources) == 3:
+            first, second, addend = dot.sources
+            if (
+                dot.modifiers
+                or addend.place != dot.results[0].place
+                or max(first.place, second.place) < VGPR0
+            ):
+                kept.add(dot)
+            for other in operations[max(position - _DOT_STATES, 0) : position]:
+                if other.flags & Flag.DOT and other.results[0].place == addend.place:
+                    links.append((other, dot))
+    for earlier, later in links + links[::-1]:
+        if earlier in kept or later in kept:
+            kept.update((earlier, later))
+    return kept
 
 
 def _has_literal(operation: Operation) -> bool:

@@ -14,7 +14,8 @@ from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
-from wavesmith.passes.finish.build import can_cross, control, is_boundary, make
+from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
+from wavesmith.passes.finish.build import can_cross, control, is_boundary, is_declared, make
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
 from wavesmith.passes.finish.protect.kinds import (
@@ -22,12 +23,11 @@ from wavesmith.passes.finish.protect.kinds import (
     KINDS,
     NO_ROLE,
     ROLES,
-    is_declared,
     kinds_of,
     registers_in,
 )
 from wavesmith.target.hazards import DEPENDENCE_FIELDS, Hazard, hazards_of
-from wavesmith.target.instructions import Flag
+from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.names import names_of
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0, ZERO
@@ -261,7 +261,6 @@ class _HazardRecognizer:
 
     def _open_own(self, operation: Operation, rules: list[Rule]) -> None:
         assert operation.form is not None
-        instruction = operation.form.instruction
         role = NO_ROLE
         in_role = 0
         for rule in rules:
@@ -271,7 +270,7 @@ class _HazardRecognizer:
             registers = in_role & rule.first.file
             length = rule.length
             if rule.passes:
-                length = rule.passes[instruction.passes.bit_length() - 2]
+                length = rule.passes[_passes(operation, operation.form).bit_length() - 2]
             if length and (registers or role == NO_ROLE):
                 self._open(rule, registers, _opcode(operation) if rule.when else "", length)
 
@@ -283,6 +282,13 @@ class _HazardRecognizer:
                     return hazard
         self.open.append(_Open(rule, registers, opener, left))
         return self.open[-1]
+
+
+def _passes(product: Operation, form: Form) -> int:
+    """An f8f6f4 product takes half of them if neither factor has 8-bit elements."""
+    widest = max(product.sources[0].size, product.sources[1].size)
+    is_narrow = form.slots[1].variable and widest < MATRIX_FORMAT_DWORDS[0]
+    return form.instruction.passes // 2 if is_narrow else form.instruction.passes
 
 
 def _opcode(operation: Operation) -> str:

@@ -9,7 +9,7 @@ from wavesmith.abi.convention import ALL_AGPRS, ALL_VGPRS
 from wavesmith.machine.code import Operand, Operation
 from wavesmith.machine.places import register_set, span
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import any_overlap, loads_to_lds
+from wavesmith.passes.finish.build import any_overlap, is_declared, loads_to_lds
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag, Form, Variant
@@ -71,10 +71,6 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
         kinds |= KINDS["sets_vskip"]
     writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & _EXEC
     return kinds | KINDS["sets_exec"] if writes_exec else kinds
-
-
-def is_declared(operation: Operation, kind: str) -> bool:
-    return operation.form is not None and kind in operation.form.instruction.hazard_kinds
 
 
 def _form_kinds(form: Form) -> int:

@@ -17,13 +17,13 @@ from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import control, loads_to_lds, may_reach_lds
+from wavesmith.passes.finish.build import control, is_declared, loads_to_lds, may_reach_lds
 from wavesmith.passes.finish.counters import NO_WAIT, Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
-from wavesmith.passes.finish.protect.kinds import is_declared
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import OPERAND_COUNT, VGPR0
+from wavesmith.target.timings import timings_of
 
 # Stand-ins for registers: every operation writes the first, and a load to LDS the second. A scalar
 # load of global memory holds the third, as a later store goes another way and could overtake it.
@@ -41,6 +41,11 @@ _EVERY_COUNTER: Final = (1 << counters.COUNT) - 1
 # Joining waits delays the instructions between them: so many for each wait saved, and in all.
 _JOIN_STEP: Final = 4
 _JOIN_SPAN: Final = 12
+_JOIN_GAP: Final = (
+    8  # instructions; a result that is due later than this after a wait is not joined
+)
+_BUSY: Final = 3  # after so many times its latency, a result is there even if the memory is busy
+_UNKNOWN: Final = -(1 << 30)  # the time of an operation in another block
 _NOT_DELAYED: Final = (
     Flag.VMEM | Flag.SMEM | Flag.LOADS | Flag.MATRIX | Flag.SIDE_EFFECTS | Flag.BRANCH
 )
@@ -59,20 +64,29 @@ def insert_waits(function: MachineFunction) -> None:
 class _Queue:
     """Operations are numbered as they are issued, and those up to `done` have finished."""
 
-    def __init__(self, counter: int, in_order: bool, blocks_reads: bool = True) -> None:
+    def __init__(
+        self, counter: int, in_order: bool, latency: int, blocks_reads: bool = True
+    ) -> None:
         self.counter = counter
+        self.latency = latency
+        self.times: list[int] = []  # when each of this block's operations was issued
         self.in_order = in_order
         self.blocks_reads = blocks_reads  # else its operations read their registers late
         self.issued = 0
         self.done = 0
         self.numbers: dict[int, int] = {}  # by register: the last operation that holds it
 
-    def issue(self, operands: list[Operand]) -> None:
+    def issue(self, operands: list[Operand], time: int) -> None:
+        self.times.append(time)
         self.issued += 1
         self.numbers[_ANYTHING] = self.issued
         for operand in operands:
             for place in range(operand.place, operand.place + operand.size):
                 self.numbers[place] = self.issued
+
+    def time_of(self, number: int) -> int:
+        back = self.issued - number if self.in_order else 0
+        return self.times[-1 - back] if back < len(self.times) else _UNKNOWN
 
     def newest(self, operands: list[Operand]) -> int:
         found = 0
@@ -81,12 +95,25 @@ class _Queue:
                 found = max(found, self.numbers.get(place, 0))
         return found
 
-    def wait(self, count: int) -> None:
-        if count == 0:
-            self.done = self.issued
+    def wait(self, count: int, issued: int) -> None:
+        """The counter was down to `count` when so many operations had been issued."""
+        if count == 0 or (self.in_order and count != NO_WAIT):
+            self.done = max(self.done, issued - count)
+        if self.done == self.issued and self.numbers:
             self.numbers = {}
-        elif self.in_order:
-            self.done = max(self.done, self.issued - count)
+
+
+@final
+class _Wait:
+    """One that has been placed. It may still grow stronger, in place of a later one."""
+
+    def __init__(self, counts: list[int], issued: list[int], position: int, time: int) -> None:
+        self.counts = counts
+        self.issued = issued  # by queue, at that point
+        self.position = position  # of the operation that it precedes
+        self.time = time
+        self.ends = time  # when it is likely to be over
+        self.joined = 1  # how many it stands for
 
 
 @final
@@ -95,30 +122,31 @@ class _Tracker:
         self.blocks = function.blocks
         self.target = function.target
         self.counters = Counters(self.target)
-        self.loads = _Queue(counters.LOAD, True)
+        self.timings = timings = timings_of(self.target)
+        far, near = timings.l2_latency, timings.lds_latency
+        self.loads = _Queue(counters.LOAD, True, far)
         self.stores = self.loads
-        self.lds = _Queue(counters.LDS, True)
-        self.scalar = _Queue(self.counters.actual[counters.SCALAR], False)
+        self.lds = _Queue(counters.LDS, True, near)
+        self.scalar = _Queue(self.counters.actual[counters.SCALAR], False, far)
         # A flat access goes both ways, and the way that has nothing to do may answer early.
-        self.flat_memory = _Queue(counters.LOAD, False)
-        self.flat_lds = _Queue(counters.LDS, False)
-        self.store_data = _Queue(counters.EXPORT, True, False)
+        self.flat_memory = _Queue(counters.LOAD, False, far)
+        self.flat_lds = _Queue(counters.LDS, False, far)
+        self.store_data = _Queue(counters.EXPORT, True, near, False)
         self.queues = [self.loads, self.lds, self.scalar, self.flat_memory, self.flat_lds]
         if self.target.has(Feature.STORE_COUNTER):
-            self.stores = _Queue(counters.STORE, True)
+            self.stores = _Queue(counters.STORE, True, far)
             self.queues.append(self.stores)
         self.stores_read_late = self.target.has(Feature.LATE_STORE_DATA)
         if self.stores_read_late:
             self.queues.append(self.store_data)
         self.wait = [NO_WAIT] * counters.COUNT  # what the next instruction needs
-        self.must_wait = False
+        self.needs: list[tuple[_Queue, int]] = []  # and for which operations
         self.output: list[Operation] = []
-        # The latest wait, while another may still join it: where it is, and how many it stands for.
-        self.last_start = -1
-        self.last_end = 0
-        self.last_wait = self.wait
-        self.last_lds = 0
-        self.joined = 0
+        self.waits: list[_Wait] = []  # those of the block so far
+        self.clock = 0
+        # Since which position in the output a wait may: still grow; delay what follows it.
+        self.open_since = 0
+        self.delayable_since = 0
         self.loop_ends = [-1] * len(self.blocks)  # by a loop's first block
         self.loop_inputs: dict[int, list[Operand]] = {}  # likewise
         for block in self.blocks:
@@ -138,6 +166,7 @@ class _Tracker:
     def _load(self, state: dict[int, int]) -> None:
         for queue in self.queues:
             queue.numbers = {}
+            queue.times = []
             queue.done = 0
             queue.issued = NO_WAIT
         for key, later in state.items():
@@ -159,7 +188,8 @@ class _Tracker:
     ) -> tuple[list[Operation], dict[int, int]]:
         self._load(state)
         self.output = []
-        self.last_start = -1
+        self.waits = []
+        self.clock = self.open_since = self.delayable_since = 0
         enters_loop = self._enters_loop(block)
         for operation in block.operations:
             if operation.kind == code.FENCE:
@@ -183,14 +213,23 @@ class _Tracker:
         if enters_loop:
             self._need_loop_inputs(block.index + 1)
         self._flush()
-        return self.output, self.state()
+        return self._with_waits(), self.state()
+
+    def _with_waits(self) -> list[Operation]:
+        operations: list[Operation] = []
+        start = 0
+        for wait in self.waits:
+            operations += self.output[start : wait.position]
+            operations += self.counters.instructions(wait.counts)
+            start = wait.position
+        return operations + self.output[start:]
 
     def _need(self, queue: _Queue, number: int) -> None:
         if number > queue.done:
             counter = queue.counter
             later = queue.issued - number if queue.in_order else 0
             self.wait[counter] = min(self.wait[counter], later, self.counters.maximum[counter] - 1)
-            self.must_wait = True
+            self.needs.append((queue, number))
 
     def _need_registers(self, operation: Operation) -> None:
         for queue in self.queues:
@@ -236,37 +275,62 @@ class _Tracker:
                 numbers[place] = numbers[place - 1]
 
     def _flush(self) -> None:
-        """A wait takes an issue slot, so one that closely follows another is made part of it."""
-        if not self.must_wait:
+        """A wait takes an issue slot, so the one before does its work where that holds nothing up."""
+        if not self.needs:
             return
-        output = self.output
-        between = len(output) - self.last_end
-        start = end = len(output)
-        self._apply(self.wait)
-        if self.lds.issued != self.last_lds and self.wait[counters.LDS] != NO_WAIT:
-            self.last_start = -1  # the count would mean something else there
-        if self.last_start >= 0 and between <= min(_JOIN_STEP * self.joined, _JOIN_SPAN):
-            self.wait = [min(new, self.last_wait[index]) for index, new in enumerate(self.wait)]
-            start, end = self.last_start, self.last_end
-            self.joined += 1
+        due = max([queue.time_of(number) + queue.latency for queue, number in self.needs])
+        if self.waits and self._may_join(self.waits[-1], due):
+            wait = self.waits[-1]
+            wait.joined += 1
+            for queue, number in self.needs:
+                later = wait.issued[self.queues.index(queue)] - number if queue.in_order else 0
+                counter = queue.counter
+                wait.counts[counter] = min(wait.counts[counter], later, self.wait[counter])
         else:
-            self.joined, self.last_lds = 1, self.lds.issued
-        made = self.counters.instructions(self.wait)
-        output[start:end] = made
-        self.last_start, self.last_end, self.last_wait = start, start + len(made), self.wait
+            wait = _Wait(
+                self.wait, [each.issued for each in self.queues], len(self.output), self.clock
+            )
+            wait.ends = max(due, self.clock)
+            self.waits.append(wait)
+        for index, queue in enumerate(self.queues):
+            queue.wait(wait.counts[queue.counter], wait.issued[index])
         self.wait = [NO_WAIT] * counters.COUNT
-        self.must_wait = False
+        self.needs = []
+
+    def _may_join(self, wait: _Wait, due: int) -> bool:
+        """If the results have long been there, or come right after its own and are wanted soon."""
+        if wait.position < self.open_since:
+            return False
+        are_there = True
+        for queue, number in self.needs:
+            issued = wait.issued[self.queues.index(queue)]
+            if (number if queue.in_order else queue.issued) > issued:
+                return False
+            time = queue.time_of(number)
+            are_there = are_there and _UNKNOWN < time <= wait.time - _BUSY * queue.latency
+        between = len(self.output) - wait.position
+        if are_there or not between:
+            return True
+        return (
+            wait.position >= self.delayable_since
+            and between <= min(_JOIN_STEP * wait.joined, _JOIN_SPAN)
+            and due <= wait.ends + _JOIN_GAP * self.timings.turn
+        )
 
     def _apply(self, wait: list[int]) -> None:
         for queue in self.queues:
-            if wait[queue.counter] != NO_WAIT:
-                queue.wait(wait[queue.counter])
+            queue.wait(wait[queue.counter], queue.issued)
 
     def _emit(self, operation: Operation) -> None:
         self._flush()
         self.output.append(operation)
-        if operation.flags & _NOT_DELAYED or operation.form is None:
-            self.last_start = -1
+        form = operation.form
+        if operation.flags & _NOT_DELAYED or form is None:
+            self.delayable_since = len(self.output)
+        if form is not None and operation.flags & Flag.MATRIX:
+            self.clock += self.timings.matrix_cycles(form.instruction, 0)
+        else:
+            self.clock += self.timings.turn
 
     def _memory(self, operation: Operation) -> None:
         flags = operation.flags
@@ -280,27 +344,29 @@ class _Tracker:
         results = operation.results
         if flags & Flag.SMEM:
             held = [*results, code.physical(_GLOBAL_MEMORY)] if space == GLOBAL else results
-            self.scalar.issue(held)
+            self.scalar.issue(held, self.clock)
         elif flags & Flag.LDS:
-            self.lds.issue(results)
+            self.lds.issue(results, self.clock)
         elif is_flat:
-            self.flat_lds.issue(results)
+            self.flat_lds.issue(results, self.clock)
             has_own_counter = not results and self.stores is not self.loads
-            (self.stores if has_own_counter else self.flat_memory).issue(results)
+            (self.stores if has_own_counter else self.flat_memory).issue(results, self.clock)
         elif not results and loads_to_lds(operation.form):
             is_async = operation.access is not None and ASYNC in operation.access.notes
-            self.loads.issue([code.physical(_ASYNC_LOAD if is_async else _LDS_MEMORY)])
+            self.loads.issue([code.physical(_ASYNC_LOAD if is_async else _LDS_MEMORY)], self.clock)
         elif results:
-            self.loads.issue(results)
+            self.loads.issue(results, self.clock)
         elif operation.sources:
-            self.stores.issue(results)
+            self.stores.issue(results, self.clock)
             if self.stores_read_late:
-                self.store_data.issue(_stored_data(operation))
+                self.store_data.issue(_stored_data(operation), self.clock)
         elif not is_declared(operation, "invalidates"):
             # A write-back must be waited for, but may not keep its place among the accesses.
-            (self.flat_memory if self.stores is self.loads else self.stores).issue(results)
+            (self.flat_memory if self.stores is self.loads else self.stores).issue(
+                results, self.clock
+            )
         if self.stores_read_late and results and flags & Flag.VMEM and flags & Flag.ATOMIC:
-            self.store_data.issue(_stored_data(operation))
+            self.store_data.issue(_stored_data(operation), self.clock)
 
     def _control(self, operation: Operation) -> None:
         name = operation.name
@@ -311,10 +377,11 @@ class _Tracker:
         self._emit(operation)
         if is_declared(operation, "call"):
             self._load(self.state_after_call())
+            self.open_since = len(self.output)
         elif is_declared(operation, "wait"):
             self._apply(self.counters.read(operation))
         elif is_declared(operation, "message"):
-            self.scalar.issue(operation.results)
+            self.scalar.issue(operation.results, self.clock)
 
     def _enters_loop(self, block: Block) -> bool:
         first = block.index + 1
