@@ -77,6 +77,11 @@ def rounded_bits(numbers, nan):
 
 PRODUCT = f"$p = fmul {PAIR} %a, %b;"
 KEPT = "bitcast <2 x i16> $r to i32"
+MASKED = (
+    "$m = and <2 x i32> $s, splat (i32 -65536);"
+    f"$c = select <2 x i1> $nan, <2 x i32> splat (i32 NAN), <2 x i32> $m;"
+    f"bitcast <2 x i32> $c to {PAIR}"
+)
 WIDENED = (
     "$z = zext <2 x i16> $r to <2 x i32>; $w = shl <2 x i32> $z, splat (i32 16);"
     f"$f = bitcast <2 x i32> $w to {PAIR};"
@@ -92,10 +97,13 @@ def test_rounding_to_bfloat_in_integers_keeps_its_nan(mcpu, nan):
         start = prefix + rounding(of, nan)
         cases = [("i32", start + KEPT), (PAIR, f"{start}{WIDENED}fneg {PAIR} $f")]
         cases.append((PAIR, f"{start}{WIDENED}fmul {PAIR} $f, %b"))
-        packed, negated, used = [evaluate(mcpu, [PAIR] * 2, [case], rows)[0] for case in cases]
+        cases.append((PAIR, start + MASKED.replace("NAN", str(nan << 16))))
+        results = [evaluate(mcpu, [PAIR] * 2, [case], rows)[0] for case in cases]
+        packed, negated, used, masked = results
         wanted = rounded_bits(a, nan).astype(np.uint32)
         np.testing.assert_array_equal(elements(packed, np.uint16, 2), wanted)
         np.testing.assert_array_equal(elements(negated, np.uint32, 2), wanted << 16 ^ 1 << 31)
+        np.testing.assert_array_equal(elements(masked, np.uint32, 2), wanted << 16)
         assert_same(elements(used, np.float32, 2), (wanted << 16).view(np.float32))
 
 
@@ -184,6 +192,97 @@ def test_small_integers_become_halves(mcpu, mask, bias):
     [got] = evaluate(mcpu, ["<2 x i32>"], [case], rows_of(a.T))
     assert_same(elements(got, np.float16, 2), ((a & mask) + bias).astype(np.float16))
     assert ("v_pk_add_f16" in opcodes(mcpu, ["<2 x i32>"], case)) == (mask < 1024 and bias > -2000)
+
+
+@pytest.mark.parametrize("picks", [(0, 1), (3, 1), (2, 2)])
+def test_signed_bytes_become_halves(picks):
+    a = np.arange(-128, 128, dtype=np.int8).reshape(4, 64)
+    a = np.concatenate([np.roll(a, n, axis=0) for n in range(4)], axis=1)
+    mask = f"<2 x i32> <i32 {picks[0]}, i32 {picks[1]}>"
+    case = (
+        "<2 x half>",
+        f"$p = shufflevector <4 x i8> %a, <4 x i8> poison, {mask};"
+        "sitofp <2 x i8> $p to <2 x half>",
+    )
+    [got] = evaluate("gfx1100", ["<4 x i8>"], [case], rows_of(a))
+    assert_same(elements(got, np.float16, 2), a[list(picks)].T)
+    assert "v_pk_add_f16" in opcodes("gfx1100", ["<4 x i8>"], case)
+
+
+def test_the_magnitude_of_a_bfloat_is_a_source_modifier():
+    short = "<2 x bfloat>"
+    case = (
+        PAIR,
+        f"$m = call {short} @llvm.fabs({short} %a); $w = fpext {short} $m to {PAIR};"
+        f"fadd {PAIR} $w, %b",
+    )
+    a, b = np.stack([singles(1, 30), singles(2, 30)]).astype(ml_dtypes.bfloat16), singles(3, 30)
+    [got] = evaluate("gfx1100", [short, PAIR], [case], rows_of(a, [b, b]))
+    assert_same(elements(got, np.float32, 2), (abs(a).astype(np.float32) + b).T)
+    assert compile_expressions("gfx1100", [short, PAIR], [case]).assembly.count("|v") == 2
+
+
+@pytest.mark.parametrize("rows", [16, 32])
+def test_a_sum_across_swapped_rows_needs_no_select(rows):
+    both = "{i32, i32}"
+    start = (
+        "$i = bitcast float %a to i32;"
+        f"$s = call {both} @llvm.amdgcn.permlane{rows}.swap(i32 $i, i32 $i, i1 false, i1 false);"
+        f"$x = extractvalue {both} $s, 0; $y = extractvalue {both} $s, 1; $e = icmp eq i32 $x, $i;"
+        "$o = select i1 $e, i32 $y, i32 $x; $f = bitcast i32 $o to float;"
+    )
+    cases = [("float", f"{start}{name} float %a, $f") for name in ("fadd", "fsub")]
+    a = singles(4, 8)
+    sums, differences = evaluate("gfx950", ["float"], cases, rows_of([a]))
+    other = a[np.arange(len(a)) ^ rows]
+    assert_same(elements(sums, np.float32, 1)[:, 0], a + other)
+    assert_same(elements(differences, np.float32, 1)[:, 0], a - other)
+    assert "v_cndmask_b32" not in opcodes("gfx950", ["float"], cases[0])
+
+
+def wide(numbers, is_signed):
+    return (numbers.view(np.int16) if is_signed else numbers).astype(np.int64)
+
+
+SHORT_OPERATIONS = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "and": np.bitwise_and,
+    "xor": np.bitwise_xor,
+    "shl": lambda a, b: a << (b & 15),
+    "lshr": lambda a, b: a >> (b & 15),
+    "ashr": lambda a, b: wide(a, True) >> (b & 15),
+    "smin": lambda a, b: np.minimum(wide(a, True), wide(b, True)),
+    "smax": lambda a, b: np.maximum(wide(a, True), wide(b, True)),
+    "umin": np.minimum,
+    "umax": np.maximum,
+    "sadd.sat": lambda a, b: (wide(a, True) + wide(b, True)).clip(-32768, 32767),
+    "ssub.sat": lambda a, b: (wide(a, True) - wide(b, True)).clip(-32768, 32767),
+    "uadd.sat": lambda a, b: (wide(a, False) + b).clip(0, 65535),
+    "usub.sat": lambda a, b: (wide(a, False) - b).clip(0, 65535),
+}
+
+
+@pytest.mark.parametrize("mcpu", ["gfx900", "gfx942", "gfx1030", "gfx1201"])
+@pytest.mark.parametrize("constants", [None, (3, 3, 1, 0), (0, 8, -1, -1), (-2, 0, 15360, 15360)])
+def test_short_integers_go_in_pairs(mcpu, constants):
+    type = "<4 x i16>"
+    a, b = np.random.default_rng(7).integers(0, 65536, (2, 64, 4)).astype(np.uint16)
+    right = "%b"
+    if constants:
+        right, b[:] = f"<{', '.join(f'i16 {n}' for n in constants)}>", np.int16(constants)
+    cases = [
+        (type, f"call {type} @llvm.{name}({type} %a, {type} {right})")
+        if name[1:4] in ("min", "max", "add", "sub")
+        else (type, f"{name} {type} %a, {right}")
+        for name in SHORT_OPERATIONS
+    ]
+    columns = evaluate(mcpu, [type] * 2, cases, rows_of(a.T, b.T))
+    for column, (name, meaning) in zip(columns, SHORT_OPERATIONS.items(), strict=True):
+        wanted = meaning(a, b).astype(np.uint16)
+        np.testing.assert_array_equal(elements(column, np.uint16, 4), wanted, name)
+    assert opcodes(mcpu, [type] * 2, cases[2]).count("v_pk_mul_lo_u16") == 2
 
 
 SHARED = (

@@ -84,6 +84,7 @@ class Feature:
     KEEPS_HIGH_HALF: Final = on("gfx10+")  # before, most 16-bit results zero the other half
     SHORT_MAD_KEEPS_HIGH_HALF: Final = on("gfx9+")
     FP16_OVERFLOW: Final = on("gfx9+")  # a mode in which f16 results saturate
+    SIGNALLING_NAN_WINS: Final = on("gfx6..gfx11")  # in a minimum or a maximum, in IEEE mode
     DX10_CLAMP_MODE: Final = on("gfx6..gfx11")  # later, clamping a NaN always gives 0
     TRIG_REDUCED_RANGE: Final = on("gfx6..gfx8")  # v_sin and v_cos take at most 256 turns
     DIV_SCALE_BUG: Final = on("gfx6")  # v_div_scale_f64 sets its flag wrongly

@@ -36,6 +36,7 @@ _ORDERED: Final = op.EQUAL | op.NE
 _INFINITY: Final = 0x7F800000
 _QUIET_NAN: Final = 0x7FC00000
 _TOP_NAN: Final = 0x7FFF
+_UPPER: Final = 0xFFFF0000
 _BOTH: Final = 0x10001
 _UNIT_HALF: Final = 1024  # from this half to twice as much, the fraction counts in ones
 
@@ -48,10 +49,9 @@ def pack_conversions(function: Function, target: Target) -> None:
 
 def _has_conversion(body: list[Value]) -> bool:
     for value in body:
-        if value.op == op.MACHINE:
-            if value.symbol in _CONVERSIONS:
-                return True
-        elif value.op == op.SELECT and _rounding(value) is not None:
+        if value.op == op.MACHINE and value.symbol in _CONVERSIONS:
+            return True
+        if _rounding(value) is not None or _is_widened_magnitude(value):
             return True
     return False
 
@@ -70,6 +70,18 @@ def _is_constant(value: Value, number: int) -> bool:
     return value.op == op.CONST and value.imm == number
 
 
+def _is_upper_mask(value: Value) -> bool:
+    return value.op == op.AND and _is_constant(value.args[1], _UPPER)
+
+
+def _is_widened_magnitude(value: Value) -> bool:
+    """Whether it is the magnitude of a bfloat, as a float."""
+    if value.op != op.SHL or not _is_constant(value.args[1], 16) or value.args[0].op != op.AND:
+        return False
+    mask = value.args[0].args[1]
+    return mask.op == op.CONST and mask.imm & 0xFFFF == 0x7FFF and value.type is I32
+
+
 def _rounding(value: Value) -> _Narrowed | None:
     """The float whose rounding to bfloat is the upper half of this value, if there is one."""
     if value.op != op.SELECT or value.args[0].aux is not FLOAT:
@@ -82,6 +94,8 @@ def _rounding(value: Value) -> _Narrowed | None:
     single, other = test.args
     if test.op != op.FCMP or not (other is single or _is_constant(other, 0)):
         return None
+    if _is_upper_mask(total) and nan.imm & 0xFFFF == 0:
+        total = total.args[0]
     if nan.op != op.CONST or nan.imm & _QUIET_NAN != _QUIET_NAN or total.op != op.ADD:
         return None
     inner, last = total.args if total.args[0].op == op.ADD else total.args[::-1]
@@ -109,6 +123,24 @@ def _narrowed(value: Value) -> _Narrowed | None:
     if _is_instruction(value, _TO_BFLOATS):
         return _Narrowed(value.args[0], _TO_BFLOATS)
     return _rounding(value.args[0]) if is_upper_half(value) else None
+
+
+def _signed_byte(value: Value) -> tuple[Value, int]:
+    """The dword of which this value extends a byte, and the number of that byte or else -1."""
+    if value.op == op.ASHR and _is_constant(value.args[1], 24):
+        dword, start = value.args[0], 24
+    elif value.op == op.SEXT_IN and value.imm == 8:
+        dword, start = value.args[0], 0
+    else:
+        return value, -1
+    while (dword.op == op.LSHR or dword.op == op.AND) and dword.args[1].op == op.CONST:
+        number = dword.args[1].imm
+        if dword.op == op.LSHR and number % 8 == 0 and start + number < 32:
+            start += number
+        elif dword.op == op.LSHR or number >> start & 0xFF != 0xFF:
+            break
+        dword = dword.args[0]
+    return dword, start >> 3
 
 
 def _is_quiet(value: Value, depth: int) -> bool:
@@ -171,7 +203,7 @@ class _Packer:
         self.build = Builder(function.blocks[0])
         self.keeps_denormals = has_denormal_mode(function, "ieee")
         self.packing = [n for n in (_TO_HALVES, _TO_BFLOATS) if target.instruction(n) is not None]
-        self.readers = _Readers(function) if self.packing else None
+        self.readers = _Readers(function)
         self.unstored: Value | None = None  # a conversion that waits for a second to share with
 
     def run(self) -> None:
@@ -189,16 +221,19 @@ class _Packer:
         if self.unstored is not None and self.unstored in value.args:
             self.unstored = None
         if opcode == op.PACK:
-            return self._pack(value) or self._pack_small_integers(value)
+            return self._pack(value) or self._pack_bytes(value) or self._pack_small_integers(value)
         if opcode == op.MACHINE:
             return self._share_between_stores(value)
         if opcode == op.SHL and _is_constant(value.args[1], 16):
             if _is_instruction(value.args[0], _TO_BFLOATS):
                 return self._widened(value.args[0].args[0])
-        elif is_upper_half(value) or (opcode == op.AND and _is_constant(value.args[1], 0xFFFF0000)):
-            rounding = _rounding(value.args[0])
-            if rounding is not None and self.keeps_denormals:
-                return self._round(value, rounding)
+            if _is_widened_magnitude(value) and self.readers.as_floats[value.id] == value.uses:
+                single = self.build.shl(resolve(value.args[0].args[0]), 16)
+                return self.build.pure(op.FABS, FLOAT, [single])  # which is a source modifier
+        elif is_upper_half(value) or _is_upper_mask(value):
+            return self._round(value, _rounding(value.args[0]))
+        elif opcode == op.SELECT and possible(value) & 0xFFFF == 0:
+            return self._round(value, _rounding(value))
         return None
 
     def _machine(self, name: str, args: list[Value], clamps: bool = False) -> Value:
@@ -212,23 +247,25 @@ class _Packer:
         """A float, rounded to a bfloat and made a float again."""
         return self._machine(_TO_BFLOATS, [self.build.const(0), single])
 
-    def _round(self, user: Value, rounding: _Narrowed) -> Value | None:
+    def _round(self, user: Value, rounding: _Narrowed | None) -> Value | None:
         """The same user of a shorter rounding. Which NaN arithmetic is given does not matter."""
-        build, single = self.build, resolve(rounding.single)
-        if self.readers is not None and _TO_BFLOATS in self.packing and user.op == op.AND:
+        if rounding is None or not self.keeps_denormals:
+            return None
+        build, single, is_widened = self.build, resolve(rounding.single), not is_upper_half(user)
+        if _TO_BFLOATS in self.packing and is_widened:
             if self.readers.as_floats[user.id] == user.uses:
                 return self._widened(single)
-        if not _is_quiet(single, _DEEPEST):
+        if self.target.has(Feature.SIGNALLING_NAN_WINS) and not _is_quiet(single, _DEEPEST):
             return None
         # Of a number and a quiet NaN the maximum is the number, and of two NaNs it is the first or
         # the last, by generation. So this leaves numbers alone, and replaces NaNs with no compare.
         nan = build.const(rounding.nan << 16)
         single = self._machine("v_max3_f32", [nan, single, nan])
         total = build.add(build.add(single, 0x7FFF), build.and_(build.lshr(single, 16), 1))
-        return build.binary(user.op, total, user.args[1].imm)
+        return build.and_(total, _UPPER) if is_widened else build.binary(user.op, total, 16)
 
     def _pack(self, value: Value) -> Value | None:
-        if self.readers is None:
+        if not self.packing:
             return None
         low, high = _narrowed(value.args[0]), _narrowed(value.args[1])
         if low is None or high is None or low.instruction != high.instruction:
@@ -252,7 +289,7 @@ class _Packer:
 
     def _share_between_stores(self, value: Value) -> Value | None:
         """A store can take either half of a register."""
-        if self.readers is None or self.readers.as_stored[value.id] != value.uses:
+        if not self.packing or self.readers.as_stored[value.id] != value.uses:
             return None
         high = _narrowed(value)
         if high is None or high.instruction not in self.packing:
@@ -263,6 +300,24 @@ class _Packer:
         self.unstored = None
         first.replacement = self._machine(high.instruction, [first.args[0], high.single])
         return self.build.lshr(first.replacement, 16)
+
+    def _pack_bytes(self, value: Value) -> Value | None:
+        """Without SDWA, two signed bytes of a dword are best made small positive integers."""
+        if self.target.has(Feature.SDWA) or not self.target.has(Feature.PACKED_MATH):
+            return None
+        if not all(_is_instruction(half, _FROM_SHORTS[0]) for half in value.args):
+            return None
+        (dword, low), (other, high) = [_signed_byte(half.args[0]) for half in value.args]
+        if dword is not other or low < 0 or high < 0:
+            return None
+        build = self.build
+        unit = build.const(formats.from_number(HALF, _UNIT_HALF))
+        selector = build.const(low | high << 16 | 0x0500 * _BOTH)  # 5 is the unit's upper byte
+        raised = self._machine(
+            "v_perm_b32", [unit, build.xor(resolve(dword), 0x80808080), selector]
+        )
+        bias = build.const(formats.from_number(HALF, -128 - _UNIT_HALF) * _BOTH)
+        return build.pure(op.FADD, HALF_PAIR, [raised, bias])
 
     def _pack_small_integers(self, value: Value) -> Value | None:
         """Quantised weights: a small integer in the fraction of 1024 is 1024 more than itself."""

@@ -12,33 +12,13 @@ from wavesmith.ir.types import FLAT, FLOAT, I32, VOID, Type, integer
 from wavesmith.ir.values import Access, Function, Module, Value
 from wavesmith.machine.forms import shown_variant
 from wavesmith.options import Options
+from wavesmith.passes.legalise.survey import Survey
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import form_name
 
 ORDERED: Final = op.READS | op.WRITES
 _DISPATCH_PACKET_BYTES: Final = 64
-
-
-def divisor_of(division: Value) -> Value:
-    """In source form: the divisor, or the scalar that all its elements are."""
-    divisor = division.args[1]
-    if divisor.op == op.SHUFFLEVECTOR and divisor.args[2].op == op.CONST:  # a mask of zeros
-        vector = divisor.args[0]
-        if vector.op == op.INSERTELEMENT and vector.args[2].op == op.CONST:
-            return divisor if vector.args[2].imm else vector.args[1]
-    return divisor
-
-
-def count_divisions(function: Function) -> dict[Value, int]:
-    """How many floats are divided by each element of each divisor."""
-    counts: dict[Value, int] = {}
-    for block in function.blocks:
-        for value in block.body:
-            if value.op == op.FDIV:
-                divisor = divisor_of(value)
-                counts[divisor] = counts.get(divisor, 0) + value.type.count // divisor.type.count
-    return counts
 
 
 @final
@@ -59,7 +39,7 @@ class Context:
         self.readable = {"dispatch.ptr": _DISPATCH_PACKET_BYTES}
         self.has_frozen = False  # whether a computed integer has been frozen
         self.powers_of_two: dict[Value, Value] = {}  # that may be denormal, with their powers
-        self.divisions = count_divisions(function)
+        self.survey = Survey(function)
         self.has_halves = self.target.has(Feature.INSTS_16_BIT)
         # The mode of `float`. With a mixed or a dynamic one, neither holds.
         self.flushes_denormals = has_denormal_mode(function, "preserve-sign")

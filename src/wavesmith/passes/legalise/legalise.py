@@ -17,10 +17,10 @@ from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.type_rules import MAX_VALUE_BYTES, value_type_fault
-from wavesmith.ir.types import CONSTANT_32, I1, I32, I64, OPAQUE, VOID
+from wavesmith.ir.types import CONSTANT_32, I1, I16, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
 from wavesmith.options import Options
-from wavesmith.passes.legalise import arguments, calls, demand, operations, parts
+from wavesmith.passes.legalise import arguments, calls, demand, operations, parts, short_vectors
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
@@ -145,6 +145,10 @@ class _Walk:
             low = self._low_dword(source, args)
             if low is not None:
                 return [self.build.pair(low, self.build.undef())]
+        if source.type.count > 1 and source.type.scalar is I16:
+            paired = short_vectors.lower_in_pairs(self.context, source, args)
+            if paired:
+                return paired
         is_intrinsic = source.op == op.CALL and source.symbol.startswith("llvm.")
         key: int | str = source.symbol if is_intrinsic else source.op
         lower = operations.ELEMENTWISE.get(key)

@@ -236,6 +236,25 @@ class Emitter:
             scope.copies[key] = found
         return found
 
+    def as_pair(self, register: int) -> list[int]:
+        """Two registers of which the first holds this one's value, for all its readers to share.
+
+        A loop gets its own copy of an SGPR, which may have come at an odd place in a wide load.
+        """
+        bank = self.banks[register]
+        if bank != SCALAR and bank != VECTOR:
+            return [register, dw.ANYTHING]
+        scope = self._scope_for([register], bank) if bank == SCALAR else self._local
+        key = (bank, register, dw.ANYTHING)
+        found = scope.copies.get(key)
+        if found is None:
+            if scope is self._local:
+                found = [register, *self.copy([dw.ANYTHING], bank)]
+            else:
+                found = self._copy_in(scope.block, [register, register], bank)
+            scope.copies[key] = found
+        return found
+
     def copy(self, dwords: list[int], bank: int) -> list[int]:
         """New registers of `bank` that hold these dwords."""
         return self._copy_in(self.block, dwords, bank)

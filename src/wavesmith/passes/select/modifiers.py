@@ -240,6 +240,8 @@ def _packed_source(
             dwords = operands[0][0]
             upper = [operands[0][1], operands[1][1]]
             negated = [negated[0] != flips[0], negated[1] != flips[1]]
+    if len(dwords) == 2 and dwords[0] >= 0 and dwords[1] == dw.ANYTHING:
+        dwords = values.emitter.as_pair(dwords[0])
     if upper[0]:
         _set(modifiers, "op_sel", slot.source)
     if not upper[1]:

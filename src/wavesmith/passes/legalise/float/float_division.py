@@ -14,14 +14,14 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, HALF, I1, Type, integer, struct
 from wavesmith.ir.values import Value
-from wavesmith.passes.legalise.context import Context, divisor_of
+from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
 
 def lower_float_division(context: Context, source: Value, args: list[Value]) -> Value:
-    type, is_shared = source.type.scalar, context.divisions.get(divisor_of(source), 0) > 1
+    type, is_shared = source.type.scalar, context.survey.shares_divisor(source)
     return divide(context, type, args[0], args[1], source.flags, source.ulps, is_shared)
 
 

@@ -25,6 +25,7 @@ INTRINSICS: Final = {
     "llvm.maximumnum": op.FMAX,
     "llvm.canonicalize": _CANONICALISE,
 }
+_SWAPS: Final = ("v_permlane16_swap_b32", "v_permlane32_swap_b32")
 _NEVER_SIGNALLING: Final = (op.FADD, op.FSUB, op.FMUL, op.FMA, op.FMIN, op.FMAX)
 
 
@@ -34,6 +35,8 @@ def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -
     if (opcode == op.FADD or opcode == op.FSUB) and element is FLOAT and context.powers_of_two:
         args = [_addends(context, source, args, side) for side in range(2)]
     if count == 1:
+        if opcode in op.COMMUTATIVE and element is FLOAT:
+            args[0], args[1] = _both_rows(args[0][0], args[1][0])
         return [_counted(context, source, opcode, element, [arg[0] for arg in args])]
     build = context.build
     pair = floats.pair_type(context, element, opcode)
@@ -42,11 +45,42 @@ def lower_arithmetic(context: Context, source: Value, args: list[list[Value]]) -
     made: list[Value] = []
     while pair is not None and len(made) + 1 < count:
         at = len(made)
+        if element is FLOAT and _has_idle_half(context, opcode, args, at):
+            made += [
+                _counted(context, source, opcode, element, [arg[n] for arg in args])
+                for n in (at, at + 1)
+            ]
+            continue
         pairs = [parts.to_whole(build, pair, arg[at : at + 2]) for arg in args]
         made += parts.from_whole(build, pair, _counted(context, source, opcode, pair, pairs))
     for at in range(len(made), count):
         made.append(_apply(context, source, opcode, element, [arg[at] for arg in args]))
     return made
+
+
+def _has_idle_half(context: Context, opcode: int, args: list[list[Value]], at: int) -> bool:
+    """LLVM's vectoriser fills a pair up by multiplying by 1, or by adding -0."""
+    if opcode != op.FMUL and opcode != op.FADD:
+        return False
+    identity = context.single(1.0 if opcode == op.FMUL else -0.0)
+    return any(arg[at] is identity or arg[at + 1] is identity for arg in args)
+
+
+def _both_rows(left: Value, right: Value) -> tuple[list[Value], list[Value]]:
+    """The operands of a commutative operation, which may be a step of a reduction across lanes.
+
+    After a value's rows are swapped with its own, one result is the lane's own and one the other's.
+    A shuffle compares and selects to find the other's, but such an operation takes both anyway.
+    """
+    for own, other in ((left, right), (right, left)):
+        if other.op == op.SELECT and other.args[0].op == op.ICMP and other.args[0].imm == op.EQ:
+            test, second, first = other.args
+            if first.op == op.RESULT and second.op == op.RESULT and first.imm != second.imm:
+                swap = first.args[0]
+                is_swap = swap.symbol in _SWAPS and swap is second.args[0]
+                if is_swap and swap.args == [own, own] and test.args == [first, own]:
+                    return [first], [second]
+    return [left], [right]
 
 
 def _addends(context: Context, source: Value, args: list[list[Value]], side: int) -> list[Value]:
