@@ -201,8 +201,7 @@ def test_signed_bytes_become_halves(picks):
     mask = f"<2 x i32> <i32 {picks[0]}, i32 {picks[1]}>"
     case = (
         "<2 x half>",
-        f"$p = shufflevector <4 x i8> %a, <4 x i8> poison, {mask};"
-        "sitofp <2 x i8> $p to <2 x half>",
+        f"$p = shufflevector <4 x i8> %a, <4 x i8> poison, {mask};sitofp <2 x i8> $p to <2 x half>",
     )
     [got] = evaluate("gfx1100", ["<4 x i8>"], [case], rows_of(a))
     assert_same(elements(got, np.float16, 2), a[list(picks)].T)

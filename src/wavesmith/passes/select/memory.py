@@ -95,27 +95,6 @@ class Memory:
             name = (f"write_b{bits}" if _is_lds(access) else f"store_{_WIDTHS[bits]}") + suffix
             self._access(value, name, start, bits, [data[start // 4 :][: (bits + 31) // 32]])
 
-    def fold_into_buffer_access(
-        self, name: str, args: list[Value], modifiers: dict[str, int]
-    ) -> str:
-        """The instruction to use, with `args` and `modifiers` changed to suit.
-
-        Strength reduction leaves constants in offsets. Where the hardware's sum wraps as theirs
-        does, the instruction can add them. That of a load to LDS would move its destination too.
-        """
-        is_store = name.startswith("buffer_store_")
-        if modifiers.get("offen") and "idxen" not in modifiers and "lds" not in modifiers:
-            if self.target.has(Feature.BUFFER_OFFSET_WRAPS) and "_atomic_" not in name:
-                base, offset = _split_constant(args[is_store])
-                total = modifiers.get("offset", 0) + offset
-                if offset > 0 and total <= self.target.max_buffer_offset:
-                    args[is_store], modifiers["offset"] = base, total
-        if name == "buffer_store_short" or name == "buffer_store_byte":
-            if is_upper_half(args[0]) and self.target.has(Feature.D16_HI):
-                args[0] = args[0].args[0]
-                return f"{name}_d16_hi"
-        return name
-
     def atomic(self, value: Value) -> list[int]:
         bits = access_of(value).bits
         family = family_of(self.target, access_of(value).space)

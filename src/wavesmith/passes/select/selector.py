@@ -33,6 +33,8 @@ from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.permutes import Permutation
 from wavesmith.passes.select.values import Values
 from wavesmith.passes.select.whole_wave import WholeWave
+from wavesmith.rewrite.builder import is_upper_half
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
 
@@ -172,12 +174,14 @@ class _Selector:
         args = value.args[:1] if reads_every_lane(modifiers) else value.args.copy()
         name = value.symbol
         old: list[int] = []
-        if name.startswith("buffer_"):
-            name = self.memory.fold_into_buffer_access(name, args, modifiers)
-            suffix, old = self.halves.suffix_for(value) if name.endswith("ushort") else ("", old)
+        if name == "buffer_load_ushort":
+            suffix, old = self.halves.suffix_for(value)
             if suffix:
                 self.fused_loads.add(value)
                 name = f"buffer_load_short{suffix}"
+        elif name == "buffer_store_short" or name == "buffer_store_byte":
+            if is_upper_half(args[0]) and self.emitter.target.has(Feature.D16_HI):
+                name, args[0] = f"{name}_d16_hi", args[0].args[0]
         form = form_of(self.emitter.find(name), value)
         if form.variant == Variant.GENERAL and not ("neg" in modifiers or "abs" in modifiers):
             form, sources = fold_sources(self.values, value, form, args, modifiers)
