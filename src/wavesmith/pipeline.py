@@ -45,6 +45,7 @@ from wavesmith.passes.optimise.infer_spaces import infer_address_spaces
 from wavesmith.passes.optimise.inline import drop_unused_functions, inline_calls
 from wavesmith.passes.optimise.invariant import mark_invariant_loads
 from wavesmith.passes.optimise.licm import hoist_invariants
+from wavesmith.passes.optimise.narrow_fences import narrow_fences
 from wavesmith.passes.optimise.rotate import rotate_loops
 from wavesmith.passes.optimise.simplify_cfg import simplify_cfg
 from wavesmith.passes.optimise.sroa import promote_allocas, promote_arrays
@@ -85,6 +86,7 @@ PIPELINE = Pipeline(
     Pass("unroll-partly", unroll_partly, SOURCE, optional=True, then=CLEAN_UP),
     Pass("unroll-streams", unroll_streams, SOURCE, optional=True, then=CLEAN_UP),
     Pass("mark-invariant-loads", mark_invariant_loads, SOURCE, optional=True),
+    Pass("narrow-fences", narrow_fences, SOURCE, optional=True),
     ModulePass("tidy", drop_unused_functions, SOURCE),
     # Legalise.
     ModulePass("lay-out-lds", lay_out_lds, SOURCE),
@@ -149,6 +151,7 @@ before("infer-address-spaces", "forward-memory", "flat accesses may alias any ot
 before("licm", "accumulate-in-registers", "the address must be made outside the loop")
 before("licm", "unroll-partly", "or each copy of the body would have the invariants")
 before("inline", "mark-invariant-loads", "a kernel may be inlined into one that has written more")
+before("inline", "narrow-fences", "it must see all that a kernel does between barriers")
 before("tidy", "lay-out-lds", "functions that nothing calls must take no LDS")
 before("lay-out-lds", "check-limits", "a kernel's LDS is one of the limits")
 before("reduce-strength", "merge-accesses", "it shows addresses to be a constant apart")
