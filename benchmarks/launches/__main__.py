@@ -20,6 +20,7 @@ from benchmarks.launches.measuring import (
     LAUNCHES,
     MISCOMPILED,
     Figures,
+    compile_with_wavesmith,
     measure,
     source_of,
 )
@@ -32,7 +33,10 @@ def attempt(target: str, corpus: str, races: bool, job: tuple[str, str]) -> Figu
     compiler, name = job
     try:
         code = COMPILERS[compiler](source_of(name, corpus), target)
-        return measure(code, LAUNCHES[name](Inputs(code.target.wave_size)), find_races=races)
+        launch = LAUNCHES[name](Inputs(code.target.wave_size))
+        if launch.lds_bytes and compiler == "wavesmith":  # the launch depends on the wave size
+            code = compile_with_wavesmith(source_of(name, corpus), target, launch.lds_bytes)
+        return measure(code, launch, find_races=races)
     except (Error, RuntimeError) as error:
         return str(error)
 

@@ -54,8 +54,8 @@ def compile_with_llvm(source: Path, target: str) -> CodeObject:
     return load(compiled_by_llc(module, *flags))
 
 
-def compile_with_wavesmith(source: Path, target: str) -> CodeObject:
-    return wavesmith.compile(source.read_text(), mcpu=target)
+def compile_with_wavesmith(source: Path, target: str, dynamic_lds: int = 0) -> CodeObject:
+    return wavesmith.compile(source.read_text(), mcpu=target, dynamic_lds=dynamic_lds)
 
 
 COMPILERS = {"llc-22": compile_with_llvm, "wavesmith": compile_with_wavesmith}

@@ -162,3 +162,21 @@ def test_mistakes(ours, kernels):
     }.items():
         with pytest.raises(wavesmith.Error, match=message):
             mistake()
+
+
+def test_the_compiler_is_told_of_shared_memory(ours, kernels, monkeypatch, tmp_path):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    right, told = wavesmith.api.compile, []
+
+    def spy(ir, **options):
+        told.append(options["dynamic_lds"])
+        return right(ir, **options)
+
+    monkeypatch.setattr(wavesmith.api, "compile", spy)
+    x = np.ones(256, np.float32)
+    shared = [
+        ours.compile_for(kernels.total, x, x, mcpu="gfx942", num_warps=waves).metadata.shared
+        for waves in (2, 4)
+    ]
+    assert told == shared
+    assert 0 < shared[0] < shared[1]

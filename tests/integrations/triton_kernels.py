@@ -37,3 +37,8 @@ tuned = triton.autotune(
     key=["n"],
     restore_value=["y"],
 )(saxpy)
+
+
+@triton.jit
+def total(out, x):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, 256))))

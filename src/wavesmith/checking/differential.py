@@ -128,6 +128,8 @@ def check(
     if code is None:
         if mcpu is None:
             raise Error("check needs a processor to compile for, or a code object")
+        if inputs is not None:
+            options.setdefault("dynamic_lds", inputs.dynamic_lds)
         code = api.compile(ir, mcpu=mcpu, file=file, **options)
     checker = Checker(module, code, options.get("fp_contract", "on"), time_limit)
     recipes = _QUICK_RECIPES if quick else RECIPES * rounds

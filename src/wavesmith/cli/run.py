@@ -65,7 +65,9 @@ def load_for(mcpu: str, mattr: str, data: bytes, path: str) -> CodeObject:
     return code
 
 
-def _code_object(options: argparse.Namespace) -> tuple[CodeObject, "Explanation | None"]:
+def _code_object(
+    options: argparse.Namespace, dynamic_lds: int
+) -> tuple[CodeObject, "Explanation | None"]:
     """For a profile, what is compiled here is explained too, which gives its lines of IR."""
     path = options.input
     if path == tool.STANDARD_STREAM:
@@ -83,6 +85,7 @@ def _code_object(options: argparse.Namespace) -> tuple[CodeObject, "Explanation 
     flags = ["-gline-tables-only"] * options.profile
     text = read_source(path, get_target(options.mcpu, options.mattr), clang_flags=flags)
     keywords = {"mattr": options.mattr, "opt_level": options.opt_level, "file": path}
+    keywords["dynamic_lds"] = dynamic_lds
     if not options.profile:
         return api.compile(text, options.mcpu, **keywords), None
     from wavesmith.reports.explanation import explain
@@ -136,7 +139,7 @@ def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
 
 def main(options: argparse.Namespace) -> int:
     launch = read_launch(tool.read_text(options.launch), options.launch)
-    code, explanation = _code_object(options)
+    code, explanation = _code_object(options, launch.dynamic_lds)
     kernel = kernel_of(launch, code, options.launch)
     before = [buffer.array.tobytes() for buffer in launch.buffers]
     report = run_launch(
