@@ -35,11 +35,11 @@ def stages(ir: str, options: Options) -> Iterator[tuple[str, str]]:
 def breaches(ir: str, mcpu: str, **choices: int) -> dict[str, str]:
     """By pass, what is wrong. Raises the error of a module that cannot be compiled."""
     options = partial(Options, get_target(mcpu), **choices)
-    last, ended, found = PIPELINE.passes[-1].name, [], {}
+    last, ended, found = PIPELINE.passes[-1].name, {}, {}
 
     def observe(name: str, job: Job, run: Run) -> None:
         if name == last:
-            ended.append(run.printed(last, [job]))
+            ended[run.jobs().index(job)] = run.printed(last, [job])
 
     compile_module(ir, "in.ll", options(), observe)
     texts = stages(ir, options(verify=True, stop_after=last))
@@ -50,7 +50,7 @@ def breaches(ir: str, mcpu: str, **choices: int) -> dict[str, str]:
                 found[name] = _difference(after, alone)
     except Error as error:
         return found | {"verification": str(error)}
-    whole = "\n".join(ended) or after
+    whole = "\n".join(ended[number] for number in sorted(ended)) or after
     return found if whole == after else found | {"the whole compile": _difference(after, whole)}
 
 

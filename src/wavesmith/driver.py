@@ -2,17 +2,21 @@
 
 Each generic pass goes over the whole module before the next, because a caller must know which of
 the hardware's inputs its callees read. From the first retry on, each function is finished before
-the next is begun, so that its machine code can be freed.
+the next is begun, so that its machine code can be freed; callees first, so that a caller knows
+which registers they touch.
 """
 
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
 from wavesmith.abi.budget import options_for
+from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_unit
+from wavesmith.analysis.call_graph import callees_first
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error, MissedBudget
@@ -85,19 +89,22 @@ def _compile(text: str, run: "Run") -> Unit:
     options, observer = run.options, run.observer
     run.read(text)
     run.over_module(_PASSES[:_ONE_BY_ONE])
-    finished, pressures = [], {}
-    for number, job in enumerate(run.jobs()):
+    finished: dict[int, Finished] = {}
+    pressures = {}
+    jobs = {job.function: (number, job) for number, job in enumerate(run.jobs())}
+    for number, job in map(jobs.__getitem__, callees_first(run.module)):
         for step in _PASSES[_ONE_BY_ONE:]:
             run.advance(step, job)
-            run.show(step.name, [job], number > 0)
+            run.show(step.name, [job], bool(finished))
         assert job.machine is not None
-        finished.append(Finished(job.function, job.machine, number, run.module.locations))
+        finished[number] = Finished(job.function, job.machine, number, run.module.locations)
+        run.footprints.record(job.function, job.machine)
         pressures[job.function.name] = job.results["allocate"]
         if observer is None:  # an observer reads the code afterwards
             job.drop_machine_code()
             job.analyses, job.results = {}, {}
         run.note_time("emit")
-    unit = build_unit(run.module, finished, run.options)
+    unit = build_unit(run.module, [finished[n] for n in sorted(finished)], run.options)
     check_unit(unit, run.module)
     if options.has_budgets:
         check_budgets(unit, pressures, run.module, run.options)
@@ -136,6 +143,8 @@ class Run:
         self.options = options
         self.observer = observer
         self.module = Module(file)
+        self.footprints = Footprints()
+        self._has_footprints = False
         self.times: dict[str, float] = {}
         self._jobs: dict[Function, Job] = {}
         self._clock = perf_counter()
@@ -173,6 +182,23 @@ class Run:
         for job in self.jobs():
             check_form(job.machine or job.function, step.takes, self.options.target, claim)
 
+    def _find_footprints(self, start: Pass) -> None:
+        """Where all functions go through one pass at a time: finish a copy of the callees first."""
+        self._has_footprints = True
+        if all(job.function.is_kernel for job in self.jobs()):
+            return
+        options = self.options._replace(stop_after="", run_pass="", print_after="")
+        twin = Run(self.module.file, options)
+        self.footprints = twin.footprints
+        with suppress(Error):  # which a later pass will raise, if the run gets there
+            twin.read(self.printed(READ, []))
+            for function in [each for each in callees_first(twin.module) if not each.is_kernel]:
+                job = twin._jobs[function]
+                for step in _PASSES[PIPELINE.positions[start.name] :]:
+                    twin.advance(step, job)
+                assert job.machine is not None
+                twin.footprints.record(function, job.machine)
+
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
 
@@ -181,6 +207,9 @@ class Run:
 
     def over_module(self, steps: Sequence[Pass]) -> None:
         for step in steps:
+            may_select = PIPELINE.positions[step.name] >= _ONE_BY_ONE and step.takes < Form.SELECTED
+            if may_select and not self._has_footprints:
+                self._find_footprints(step)
             if isinstance(step, ModulePass):
                 self._apply_to_module(step)
             else:
@@ -249,6 +278,8 @@ class Run:
     def _provide(self, kind: type, job: Job | None) -> object:
         if kind is Options and job is not None:
             return self.options_of(job)
+        if kind is Footprints:
+            return self.footprints
         given = {Module: self.module, Options: self.options, Target: self.options.target}.get(kind)
         return given if given is not None or job is None else job.analysis(kind)
 

@@ -1,5 +1,6 @@
 """The whole compiler, in order. `passes/contract.py` says what the fields mean."""
 
+from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_limits
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir.values import Module
@@ -47,6 +48,7 @@ from wavesmith.passes.optimise.invariant import mark_invariant_loads
 from wavesmith.passes.optimise.licm import hoist_invariants
 from wavesmith.passes.optimise.narrow_fences import narrow_fences
 from wavesmith.passes.optimise.rotate import rotate_loops
+from wavesmith.passes.optimise.share_slots import share_slots
 from wavesmith.passes.optimise.simplify_cfg import simplify_cfg
 from wavesmith.passes.optimise.sroa import promote_allocas, promote_arrays
 from wavesmith.passes.optimise.unroll import unroll_loops
@@ -80,6 +82,7 @@ PIPELINE = Pipeline(
     Pass("unroll-loops", unroll_loops, SOURCE, optional=True, then=CLEAN_UP, rounds=6),
     Pass("promote-allocas", promote_arrays, SOURCE, needs=[Options], optional=True,
          then=[*CLEAN_UP, "infer-address-spaces"]),
+    Pass("share-slots", share_slots, SOURCE, optional=True, then=CLEAN_UP),
     Pass("forward-memory", forward_memory, SOURCE, optional=True, then=CLEAN_UP),
     Pass("licm", hoist_invariants, SOURCE, optional=True, then=CLEAN_UP),
     Pass("accumulate-in-registers", accumulate_in_registers, SOURCE, optional=True, then=CLEAN_UP),
@@ -112,8 +115,8 @@ PIPELINE = Pipeline(
          retry=Retry(after="spill-everywhere", when=needs_agprs)),
     Pass("rematerialise", rematerialise, SHAPED, needs=[Uniformity], optional=True,
          retry=Retry(after="schedule", when=would_spill)),
-    Pass("select", select_instructions, SHAPED, SELECTED, needs=[Module, Uniformity, Options],
-         keeps=[Uniformity]),
+    Pass("select", select_instructions, SHAPED, SELECTED,
+         needs=[Module, Uniformity, Options, Footprints], keeps=[Uniformity]),
     Pass("lds-limit", lift_lds_limit, SELECTED, keeps=[Uniformity]),
     Pass("spill-everywhere", spill_everywhere, SELECTED, keeps=[Uniformity]),
     Pass("schedule", schedule, SELECTED, needs=[Liveness], keeps=[Uniformity, Liveness],
@@ -147,6 +150,8 @@ before("simplify-cfg", "inline", "a callee is copied many times, and counts by i
 before("inline", "infer-address-spaces", "a flat parameter has a space only in its caller")
 before("rotate-loops", "unroll-loops", "only loops that test at the bottom are unrolled")
 before("unroll-loops", "promote-allocas", "unrolling makes variable indices constant")
+before("promote-allocas", "share-slots", "an alloca that is shared can no longer be promoted")
+before("share-slots", "forward-memory", "from there on, accesses move past lifetime markers")
 before("infer-address-spaces", "forward-memory", "flat accesses may alias any other")
 before("licm", "accumulate-in-registers", "the address must be made outside the loop")
 before("licm", "unroll-partly", "or each copy of the body would have the invariants")

@@ -185,7 +185,6 @@ def test_llvm_makes_the_same_code_of_the_printed_text():
             w[0] for w in map(str.split, done.stdout.splitlines()) if w and w[0][0].isalpha()
         )
 
-    # Aliases and lifetime markers are gone once read.
+    # Aliases are gone once read.
     original = EVERYTHING.replace("@twin(", "@twice(").replace("\n@twin", "\n;")
-    original = original.replace("call void @llvm.lifetime", ";")
     assert instructions(print_module(read_module(original))) == instructions(original)

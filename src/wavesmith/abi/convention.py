@@ -19,6 +19,8 @@ FRAME_POINTER: Final = 33
 WORKITEM_IDS: Final = VGPR0 + 31  # x, y and z, ten bits each
 STACK_ALIGNMENT: Final = 16
 RESULT_REGISTERS: Final = 32
+MAX_BYVAL_BYTES: Final = 1 << 16
+CONVENTIONS: Final = ("", "ccc", "fastcc", "coldcc", "spir_func")  # all are this one
 
 # What a function gets from its kernel in SGPRs: the input, its place, its dwords, and the attribute
 # that gives the place up to `inreg` arguments.

@@ -57,7 +57,8 @@ ROWS: Final = [
     Row(PARAMETER, REFUSED, "alignstack inalloca preallocated swifterror",
         "this way to pass an argument is not implemented"),
 
-    Row(FUNCTION, HONOURED, "alwaysinline noinline optnone", "Inlining"),
+    Row(FUNCTION, HONOURED, "alwaysinline cold flatten hot minsize noinline optnone", "Inlining"),
+    Row(FUNCTION, HONOURED, "noreturn", "Such a function saves no registers for its caller"),
     Row(FUNCTION, HONOURED, "convergent memory readnone readonly willreturn",
         "The effects of a call"),
     Row(FUNCTION, HONOURED, "denormal_fpenv", "As the two strings for denormals"),
@@ -65,9 +66,9 @@ ROWS: Final = [
         "An access at null is always kept, and constrained intrinsics keep their order"),
     Row(FUNCTION, HINT, """allockind allocsize argmemonly builtin inaccessiblemem_or_argmemonly
         inaccessiblememonly mustprogress nobuiltin nocallback nocreateundeforpoison
-        nodivergencesource nofree norecurse noreturn nosync nounwind speculatable vscale_range
+        nodivergencesource nofree norecurse nosync nounwind speculatable vscale_range
         writeonly""", "Promises"),
-    Row(FUNCTION, HINT, """alignstack cold flatten hot inlinehint jumptable minsize noduplicate
+    Row(FUNCTION, HINT, """alignstack inlinehint jumptable noduplicate
         noimplicitfloat noipa nomerge nonlazybind nooutline noredzone optdebug optforfuzzing optsize
         uwtable""", "Advice. Each alloca gets its own alignment"),
     Row(FUNCTION, HINT, """coro_elide_safe coro_only_destroy_when_complete

@@ -23,9 +23,11 @@ define internal void @endless() {
 
 ; CHECK-LABEL: define i32 @caller
 ; CHECK:      [[COPY:%\S+]] = alloca [2 x i32]
+; CHECK-NEXT: @llvm.lifetime.start(ptr addrspace(5) [[COPY]])
 ; CHECK-NEXT: @llvm.memcpy(ptr addrspace(5) align 4 [[COPY]], ptr addrspace(5) align 4 %p, i32 8
 ; CHECK:      %a = load volatile i32, ptr addrspace(5) [[COPY]]
 ; CHECK:      phi i32 [ 7, %b0 ], [ %a, %one ]
+; CHECK-NEXT: @llvm.lifetime.end(ptr addrspace(5) [[COPY]])
 ; CHECK-NEXT: call void @kept()
 ; CHECK-NEXT: call void @endless()
 define i32 @caller(ptr addrspace(5) %p, i1 %c) {

@@ -6,11 +6,13 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
 from wavesmith.ir.syntax.keywords import ORDERINGS
-from wavesmith.ir.values import AGENT, Access, Function, Value
+from wavesmith.ir.values import AGENT, Access, Attributes, CallSite, Function, Value, undefined
 
+LIFETIME_START: Final = "llvm.lifetime.start"
+LIFETIME_END: Final = "llvm.lifetime.end"
 SCOPE_DECLARATION: Final = "@llvm.experimental.noalias.scope.decl"
 DROPPED: Final = (
-    "@llvm.dbg.", "@llvm.lifetime.", "@llvm.assume", SCOPE_DECLARATION,
+    "@llvm.dbg.", "@llvm.assume", SCOPE_DECLARATION,
     "@llvm.experimental.convergence.", "@llvm.invariant.", "@llvm.donothing", "@llvm.sideeffect",
     "@llvm.var.annotation", "@llvm.prefetch", "@llvm.fake.use", "@llvm.amdgcn.unreachable",
 )  # fmt: skip
@@ -39,11 +41,24 @@ def upgrade_unsafe_atomics(function: Function) -> None:
             notes += [note for note in _UNSAFE_NOTES if note not in notes]
 
 
+def marker_site() -> CallSite:
+    site = CallSite()
+    site.parameters = [Attributes()]
+    return site
+
+
 def upgrade_call(call: Value) -> Value:
     """What stands for a call of an intrinsic that has no signature: often the call itself."""
     args = call.args
     if call.symbol in _FIRST_OPERAND and args:
         return Value(op.BITCAST, call.type, args[:1])
+    if call.symbol.startswith((LIFETIME_START, LIFETIME_END)) and call.type is types.VOID:
+        if not args or args[-1].type.kind != types.POINTER:
+            return undefined(call.type)
+        # Before LLVM 22 a size came first. A marker is of the whole alloca, whatever that says.
+        call.symbol = LIFETIME_START if call.symbol.startswith(LIFETIME_START) else LIFETIME_END
+        call.args, call.flags, call.site = args[-1:], op.WRITES, marker_site()
+        return call
     operation = _ATOMICS.get(call.symbol.removeprefix("llvm.amdgcn."))
     if operation is None or len(args) < 2:
         return call

@@ -196,6 +196,7 @@ _WHOLE_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (_is_constant, "is.constant"),
     (environment.lower_state, "get.rounding set.rounding get.fpmode get.fpenv set.fpenv"),
     (amdgpu.lower_counter, "readcyclecounter readsteadycounter"),
+    (memory.lower_marker, "lifetime.start lifetime.end"),
     (amdgpu.lower_kept, "trap debugtrap amdgcn.endpgm stacksave stackrestore"),
 ]
 

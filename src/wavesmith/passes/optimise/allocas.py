@@ -8,7 +8,8 @@ from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import COPIES_AND_FILLS
-from wavesmith.ir.values import Function, Value, gep_steps
+from wavesmith.ir.syntax.upgrades import LIFETIME_END, LIFETIME_START, marker_site
+from wavesmith.ir.values import Function, Value, gep_steps, resolve
 from wavesmith.rewrite.edit import Emitter, is_plain_access, new_alloca, signed
 
 MAX_BULK_BYTES: Final = 1024  # of a memcpy, a memset or an aggregate that is taken apart
@@ -49,6 +50,24 @@ def _is_normal(alloca: Value) -> bool:
     return not alloca.args or alloca.args[0].op != op.CONST
 
 
+def is_marker(value: Value) -> bool:
+    """Whether it starts or ends the lifetime of an alloca."""
+    return value.op == op.CALL and value.symbol in (LIFETIME_START, LIFETIME_END)
+
+
+def emit_marker(emitter: Emitter, symbol: str, alloca: Value) -> None:
+    marker = emitter.emit(op.CALL, types.VOID, [alloca])
+    marker.symbol, marker.flags, marker.site = symbol, op.WRITES, marker_site()
+
+
+def underlying(pointer: Value) -> Value:
+    """What it is a cast of, or an offset from."""
+    pointer = resolve(pointer)
+    while pointer.op == op.GEP or _is_view(pointer):
+        pointer = resolve(pointer.args[0])
+    return pointer
+
+
 @final
 class Address:
     """An alloca, plus `offset`, plus each term's sign-extended index times its scale."""
@@ -77,6 +96,7 @@ class Usage:
         allocas = [v for v in function.blocks[0].body if v.op == op.ALLOCA and not v.args]
         self.addresses = {alloca: Address(alloca, 0, []) for alloca in allocas}
         self.accesses: dict[Value, list[Value]] = {alloca: [] for alloca in allocas}
+        self.markers: dict[Value, Value] = {}  # each with its alloca
         self.indexed: set[Value] = set()  # the allocas that have a variable index somewhere
         if allocas:
             for block in function.blocks:
@@ -95,6 +115,8 @@ class Usage:
                 self.addresses[value] = address.indexed(value)
             elif _is_view(value):
                 self.addresses[value] = address
+            elif is_marker(value):
+                self.markers[value] = address.base
             elif not _is_access(value, position, address):
                 self.accesses.pop(address.base, None)
             elif address.base in self.accesses:

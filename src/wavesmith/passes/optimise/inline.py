@@ -1,7 +1,7 @@
 """Inlining calls, and dropping the functions that are then unused.
 
-A real call costs a GPU far more than a CPU: it fixes registers, needs a stack, and hides
-uniformity. So every call is inlined that may be, callees first, until a budget for growth is spent.
+Callees come first. A call is inlined if it may be and `inline_cost` says that it pays, until a
+budget for growth is spent.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Locations
+from wavesmith.ir.syntax.upgrades import LIFETIME_END, LIFETIME_START
 from wavesmith.ir.values import (
     NO_SCOPES,
     REPLACEABLE,
@@ -26,13 +27,14 @@ from wavesmith.ir.values import (
     undefined,
 )
 from wavesmith.options import Options
+from wavesmith.passes.optimise.allocas import emit_marker, is_marker, underlying
+from wavesmith.passes.optimise.inline_cost import DISCARDABLE, Costs
 from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
 
 # A module may grow by this many operations, and by this many times its own size.
 GROWTH_ALLOWANCE: Final = 200_000
 GROWTH_FACTOR: Final = 8
 
-_DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 _NEED_OWN_FRAME: Final = ("llvm.returnaddress", "llvm.frameaddress", "llvm.stacksave")
 _HIGH_BITS: Final = "amdgpu-32bit-address-high-bits"
 
@@ -50,10 +52,13 @@ def _takes_other_high_bits(callee: Function, caller: Function) -> bool:
 def inline_calls(module: Module, options: Options) -> Iterator[Function]:
     """Yields each function that has changed, so that it is cleaned up before it is copied in turn.
 
-    Level 0 takes only what is marked `alwaysinline`.
+    Level 0 takes only what is marked `alwaysinline`. Costs do not count under a user's budgets for
+    registers, which a real call might break.
     """
-    inliner = Inliner(module, options.opt_level == 0)
-    for function in callees_first(module):
+    inliner, functions = Inliner(module, options.opt_level == 0), callees_first(module)
+    if options.opt_level and not options.has_budgets and not all(f.is_kernel for f in functions):
+        inliner.costs = Costs(module, functions)
+    for function in functions:
         if inliner.inline_into(function):
             yield function
     drop_unused_functions(module)
@@ -66,6 +71,7 @@ class Inliner:
     def __init__(self, module: Module, only_required: bool = False) -> None:
         self.module = module
         self.only_required = only_required
+        self.costs: Costs | None = None  # without them, every call pays
         self.visited: set[Function] = set()
         self.suitable: dict[Function, bool] = {}
         size = sum([function.value_count for function in module.functions.values()])
@@ -101,12 +107,17 @@ class Inliner:
             return False
         if _takes_other_high_bits(callee, caller):
             return False
+        if (
+            self.only_required
+            and "alwaysinline" not in callee.attributes.words | call.site.attributes.words
+        ):
+            return False
+        if self.costs is not None and not self.costs.pays(call, caller):
+            return False
         self.budget -= callee.value_count
         return True
 
     def _is_suitable(self, callee: Function) -> bool:
-        if self.only_required and "alwaysinline" not in callee.attributes.words:
-            return False
         if (
             "dontcall-error" in callee.attributes.words
             or "dontcall-warn" in callee.attributes.words
@@ -134,12 +145,17 @@ class Inliner:
                 continue
             callee = self.module.functions[value.symbol]
             emitter.line = value.line
+            first = len(allocas)
             copies = _bind_arguments(emitter, value, callee, allocas)
             blocks = copy_blocks(callee.blocks, copies)
             _note_call(self.module.locations, blocks, value.line)
+            for alloca in _unmarked_allocas(blocks):
+                emit_marker(emitter, LIFETIME_START, alloca)
             _adapt_to_caller(blocks, allocas)
             cfg.terminate(emitter.block, op.BR, [], [blocks[0]])
             emitter.block = _join_returns(blocks, value)
+            for alloca in allocas[first:]:
+                emit_marker(emitter, LIFETIME_END, alloca)
             function.blocks += [*blocks, emitter.block]
         take_over_edges(ending, emitter.block)
 
@@ -155,6 +171,7 @@ def _bind_arguments(
         if "byval" in attributes.words and attributes.pointee is not None:
             align = int(attributes.words.get("align", "1"))
             allocas.append(new_alloca(attributes.pointee, max(align, attributes.pointee.align)))
+            emit_marker(emitter, LIFETIME_START, allocas[-1])
             _emit_copy(emitter, allocas[-1], given, align)
             copies[argument] = emitter.cast(op.ADDRSPACECAST, allocas[-1], argument.type)
     return copies
@@ -176,6 +193,16 @@ def _note_call(locations: Locations, blocks: list[Block], call: int) -> None:
         for block in blocks:
             for value in block.phis + block.body:
                 value.line = value.line and locations.inlined(value.line, call)
+
+
+def _unmarked_allocas(blocks: list[Block]) -> list[Value]:
+    """Those that live for the whole call."""
+    allocas = [value for value in blocks[0].body if value.op == op.ALLOCA]
+    markers = (
+        [value for block in blocks for value in block.body if is_marker(value)] if allocas else []
+    )
+    started = {underlying(each.args[0]) for each in markers if each.symbol == LIFETIME_START}
+    return [alloca for alloca in allocas if alloca not in started]
 
 
 def _adapt_to_caller(blocks: list[Block], allocas: list[Value]) -> None:
@@ -213,7 +240,7 @@ def _join_returns(blocks: list[Block], call: Value) -> Block:
 
 def drop_unused_functions(module: Module) -> None:
     functions = module.functions
-    roots = [name for name, f in functions.items() if f.linkage not in _DISCARDABLE or f.is_kernel]
+    roots = [name for name, f in functions.items() if f.linkage not in DISCARDABLE or f.is_kernel]
     if len(roots) < len(functions):
         data = [variable.initial for variable in module.globals.values() if variable.initial]
         roots += symbols_named(data + [alias.target for alias in module.aliases.values()])

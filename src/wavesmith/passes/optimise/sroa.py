@@ -64,6 +64,7 @@ def _promote(function: Function, room: int) -> bool:
         usage = Usage(function)
     homes: dict[Value, _Home] = {}
     variables: list[Value] = []
+    promoted: set[Value] = set()
     for alloca in _candidates(usage, room):
         home = _Home(alloca, usage)
         if alloca in usage.indexed:
@@ -71,9 +72,10 @@ def _promote(function: Function, room: int) -> bool:
                 continue
             room -= alloca.aux.size
         variables += home.variables
+        promoted.add(alloca)
         for access in usage.accesses[alloca]:
             homes[access] = home
-    if not homes:
+    if not promoted:
         return split
     for block in function.blocks:
         emitter = Emitter(block)
@@ -81,7 +83,7 @@ def _promote(function: Function, room: int) -> bool:
             if value in homes:
                 emitter.line = value.line
                 homes[value].rewrite(emitter, value, usage.addresses[value.args[0]])
-            else:
+            elif usage.markers.get(value) not in promoted:
                 emitter.keep(value)
     promote_variables(function, variables)
     return True

@@ -5,17 +5,19 @@ from typing import Final, final
 from wavesmith.abi import convention
 from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
 from wavesmith.abi.budget import Budget, numbers_of
-from wavesmith.abi.convention import IN_MEMORY, Location, Signature
+from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
+from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
 from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
+from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR
 from wavesmith.machine.places import places_in, span
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.calls import CONVENTIONS, Calls, address_of
+from wavesmith.passes.select.calls import Calls, address_of
 from wavesmith.passes.select.inline_assembly import append_text
 from wavesmith.passes.select.inputs import Inputs
 from wavesmith.passes.select.matcher import RuleSelector
@@ -47,7 +49,10 @@ _ABORT_QUEUE: Final = [
 
 @final
 class Boundary:
-    def __init__(self, rules: RuleSelector, module: Module, options: Options):
+    def __init__(
+        self, rules: RuleSelector, module: Module, options: Options, footprints: Footprints
+    ):
+        self.footprints = footprints
         self.rules = rules
         self.emitter = rules.emitter
         self.function = function = rules.values.function
@@ -66,7 +71,7 @@ class Boundary:
         hidden = hidden_offset(function, self.is_hsa) if function.is_kernel else 0
         self.inputs = Inputs(rules, hidden)
         self.addresses: dict[tuple[int, str, int], list[int]] = {}  # by block, symbol and offset
-        self.calls = Calls(function, self.graph, self.inputs, self.stack)
+        self.calls = Calls(function, self.graph, self.inputs, self.stack, footprints)
 
     def start(self) -> dict[Value, list[int]]:
         """Set the budget and begin the code. Returns the dwords of the arguments and inputs."""
@@ -162,11 +167,25 @@ class Boundary:
         machine.max_vgprs = max(machine.max_vgprs, _FEWEST_CALL_VGPRS)
         if not self.target.has(Feature.UNIFIED_VGPR_FILE):
             return
+        if self.function.is_kernel and self._fit_around_callees():
+            return
         vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
         if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
             vgprs = min(machine.max_vgprs, VGPR_COUNT)
         machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, vgprs)
         machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
+
+    def _fit_around_callees(self) -> bool:
+        """Where they are all known, each file need only leave room for their part of the other."""
+        machine = self.emitter.function
+        places = self.footprints.of(self.uses.callees, self.function)
+        vgprs = align_up(((places & convention.ALL_VGPRS) >> VGPR0).bit_length(), 4)
+        agprs = align_up(((places & convention.ALL_AGPRS) >> AGPR0).bit_length(), 4)
+        if places == UNKNOWN or max(vgprs, _FEWEST_CALL_VGPRS) + agprs > machine.max_vgprs:
+            return False
+        machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, machine.max_vgprs - agprs)
+        machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
+        return True
 
     def _receive_arguments(self) -> dict[Value, list[int]]:
         function = self.function

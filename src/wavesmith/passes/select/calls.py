@@ -3,24 +3,23 @@
 from typing import Final, final
 
 from wavesmith.abi import convention
-from wavesmith.abi.convention import IN_MEMORY, Location, Signature
+from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, MAX_BYVAL_BYTES, Location, Signature
+from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.kernel_start import WORKGROUP_INPUTS
 from wavesmith.abi.needs import CallGraph
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Attributes, Function, Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, VECTOR, Operand, Operation
-from wavesmith.machine.places import bank_at, span
+from wavesmith.machine.places import bank_at, register_set, span
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.inputs import PACKED_IDS, Inputs, load_constant
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import VGPR0
+from wavesmith.target.registers import VCC, VGPR0
 
-CONVENTIONS: Final = ("", "ccc", "fastcc", "coldcc", "spir_func")
-_MAX_COPIED_BYTES: Final = 1 << 16
 _TAIL_CALLEE: Final = 40  # s[40:41] holds no argument, and no epilogue restores it
 
 
@@ -73,7 +72,15 @@ class _Sources:
 
 @final
 class Calls:
-    def __init__(self, function: Function, graph: CallGraph, inputs: Inputs, stack: Stack) -> None:
+    def __init__(
+        self,
+        function: Function,
+        graph: CallGraph,
+        inputs: Inputs,
+        stack: Stack,
+        footprints: Footprints,
+    ) -> None:
+        self.footprints = footprints
         self.function = function
         self.graph = graph
         self.inputs = inputs
@@ -124,13 +131,28 @@ class Calls:
         )
         results = [code.virtual([r], VECTOR, VGPR0 + n) for n, r in enumerate(registers)]
         operation = emitter.append(Operation(code.CALL, results, sources.operands))
-        operation.clobbers = convention.call_clobbers(self.target)
+        operation.clobbers = self._clobbers(value, operation)
         emitter.forget_copies()  # making them again is cheaper than keeping them
         may_jump = site.tail in ("tail", "musttail") and not signature.stack_bytes
         self._tail_call = operation if may_jump and self._ends_function(value) else None
         if site.tail == "musttail" and self._tail_call is None:
             raise self.function.error("unsupported: a musttail call that cannot be a jump", value)
         return registers
+
+    def _clobbers(self, call: Value, operation: Operation) -> int:
+        """Of what the convention lets a callee overwrite, the part that this one does."""
+        touched = (
+            0 if self._never_returns(call) else self.footprints.of([call.symbol], self.function)
+        )
+        fixed = [each for each in operation.results + operation.sources if each.place >= 0]
+        touched |= register_set(fixed) | span(convention.RETURN_ADDRESS, 2) | span(VCC, 2)
+        return touched & convention.call_clobbers(self.target)
+
+    def _never_returns(self, call: Value) -> bool:
+        assert call.site is not None
+        callee = self.graph.module.functions.get(call.symbol)
+        is_declared = callee is not None and "noreturn" in callee.attributes.words
+        return is_declared or "noreturn" in call.site.attributes.words
 
     def ret(self, args: list[list[int]]) -> None:
         sources = _Sources(self.emitter)
@@ -140,7 +162,7 @@ class Calls:
             sources.operands = operations.pop().sources
             sources.operands[0].place = _TAIL_CALLEE
             sources.add(self.return_address, convention.RETURN_ADDRESS)
-        elif not self.function.is_kernel:
+        elif not self.function.is_kernel and "noreturn" not in self.function.attributes.words:
             self._result_count(None, len(dwords))
             sources.add(self.return_address, convention.RETURN_ADDRESS)
             for index, dword in enumerate(dwords):
@@ -175,9 +197,9 @@ class Calls:
     ) -> None:
         assert parameter.pointee is not None
         size = parameter.pointee.size
-        if size > _MAX_COPIED_BYTES:
+        if size > MAX_BYVAL_BYTES:
             what = f"unsupported: a byval argument of {size} bytes"
-            raise self.function.error(f"{what}; the limit is {_MAX_COPIED_BYTES}", value)
+            raise self.function.error(f"{what}; the limit is {MAX_BYVAL_BYTES}", value)
         aligned = int(parameter.words.get("align") or parameter.pointee.align) >= 4
         offset = 0
         while offset < size:

@@ -6,6 +6,7 @@ uses, and `remove_dead_code` takes them away.
 
 from typing import final
 
+from wavesmith.abi.footprints import Footprints
 from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.interrupts import poll
@@ -40,9 +41,13 @@ from wavesmith.target.registers import Bank
 
 
 def select_instructions(
-    function: Function, module: Module, uniformity: Uniformity, options: Options
+    function: Function,
+    module: Module,
+    uniformity: Uniformity,
+    options: Options,
+    footprints: Footprints,
 ) -> MachineFunction:
-    selector = _Selector(function, module, uniformity, options)
+    selector = _Selector(function, module, uniformity, options, footprints)
     for block in function.blocks:
         selector.masks.enter(block)
         selector.memory.start_block()
@@ -59,7 +64,12 @@ def select_instructions(
 @final
 class _Selector:
     def __init__(
-        self, function: Function, module: Module, uniformity: Uniformity, options: Options
+        self,
+        function: Function,
+        module: Module,
+        uniformity: Uniformity,
+        options: Options,
+        footprints: Footprints,
     ) -> None:
         self.function = function
         self.uniformity = uniformity
@@ -71,7 +81,7 @@ class _Selector:
         self.values = Values(function, self.emitter, self.banks, self._address)
         self.rules = RuleSelector(self.values)
         self.logic = Logic(self.values, uniformity.users)
-        self.boundary = Boundary(self.rules, module, options)
+        self.boundary = Boundary(self.rules, module, options, footprints)
         self.memory = Memory(self.rules, self.boundary.stack)
         self.masks = Masks(function, uniformity, self.rules)
         self.whole_wave = WholeWave(function, uniformity, self.values)

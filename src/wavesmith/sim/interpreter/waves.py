@@ -115,6 +115,7 @@ def _barrier(step: Step) -> None:
 
 
 @meaning(
+    "lifetime.start", "lifetime.end",
     op.FENCE, "amdgcn.wave.barrier", "amdgcn.sched.barrier", "amdgcn.sched.group.barrier",
     "amdgcn.iglp.opt", "amdgcn.s.waitcnt", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.s.setprio",
     "amdgcn.s.barrier.signal", "amdgcn.asyncmark", "amdgcn.wait.asyncmark",

@@ -47,7 +47,7 @@ def lower_frame(function: MachineFunction) -> None:
             elif kind == code.CALL:
                 lowered.append(_call(function.target, operation))
             elif kind == code.RETURN:
-                lowered += [] if saves is None else saves.epilogue()
+                lowered += [] if saves is None or not operation.sources else saves.epilogue()
                 lowered.append(_return(function, operation))
             elif kind != code.START and kind != code.UNDEFINED:
                 lowered.append(operation)
@@ -111,7 +111,8 @@ def _call(target: Target, operation: Operation) -> Operation:
 
 
 def _return(function: MachineFunction, operation: Operation) -> Operation:
-    if not function.is_kernel:
+    """With no address to return to, as in a kernel or a `noreturn` function, the wave ends."""
+    if operation.sources:
         return make(function.target, "s_setpc_b64", operation.sources)
     form = shortest_form(function.target, "s_endpgm")
     return code.instruction(form, [], [code.immediate(0) for _ in form.slots])

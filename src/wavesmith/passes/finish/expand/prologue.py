@@ -20,7 +20,15 @@ from wavesmith.abi.kernel_start import DISPLACEMENT, SCRATCH_BUFFER, WAVE_OFFSET
 from wavesmith.abi.needs import FLAT_SCRATCH as FLAT_SCRATCH_INPUT
 from wavesmith.errors import Error
 from wavesmith.ir.types import align_up
-from wavesmith.machine.code import SCALAR, MachineFunction, Operation, immediate, literal, physical
+from wavesmith.machine.code import (
+    RETURN,
+    SCALAR,
+    MachineFunction,
+    Operation,
+    immediate,
+    literal,
+    physical,
+)
 from wavesmith.machine.places import places_in, set_of
 from wavesmith.passes.finish.build import make
 from wavesmith.passes.finish.expand.spills import FrameMemory, constant, move_lane
@@ -108,11 +116,14 @@ class Saves:
         kept = convention.callee_saved(self.target)
         if moves_stack:
             written |= 1 << FRAME_POINTER
+        returns = any(each.kind == RETURN and each.sources for each in function.operations())
+        if not returns:
+            written = 0
         self.first_slot = function.spill_slots[SCALAR]
         self.sgprs = places_in(written & kept & ALL_SGPRS & ~(1 << STACK_POINTER))
         self._add_lanes(ALL_VGPRS & ~touched & (kept if moves_stack else -1))
 
-        whole = set_of(function.whole_places + function.spill_lanes)
+        whole = set_of(function.whole_places + function.spill_lanes) if returns else 0
         self.active = self._give_slots(written & kept & ~ALL_SGPRS & ~whole)
         self.inactive = self._give_slots(whole & ~kept)
         self.every_lane = self._give_slots(whole & kept)

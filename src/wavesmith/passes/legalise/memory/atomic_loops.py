@@ -64,7 +64,24 @@ def _shared(code: Splice, target: Target, atomic: Value) -> Value:
     if 8 * access.align < access.bits or access.bits > 64:
         what = f"atomic operation on {atomic.args[1].type.text} at alignment {access.align}"
         raise code.function.error(f"unsupported {what}", atomic)
+    if _changes_nothing(atomic) and not access.volatile:
+        if not access.ordering & values.RELEASE:
+            return code.access(op.LOAD, atomic.type, atomic.args[:1], access)
+        if access.bits >= 32 and atomic.symbol != "add":  # which every kind of memory has
+            zero = constant(atomic.type, 0)
+            sum = code.access(op.ATOMICRMW, atomic.type, [atomic.args[0], zero], access)
+            sum.symbol = "add"
+            return sum
     return _swap_loop(code, atomic)
+
+
+def _changes_nothing(atomic: Value) -> bool:
+    operand = atomic.args[1]
+    if atomic.op != op.ATOMICRMW or operand.op != op.CONST:
+        return False
+    if atomic.symbol == "and" or atomic.symbol == "umin":
+        return operand.imm == (1 << operand.type.bits) - 1
+    return operand.imm == 0 and atomic.symbol in ("add", "sub", "or", "xor", "umax")
 
 
 def _updated(code: Splice, atomic: Value, old: Value) -> Value:

@@ -41,7 +41,15 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
         return align >= size
     if space == types.GLOBAL or space == types.CONSTANT:
         return align >= min(size, 4) or target.unaligned_global
-    return align >= min(size, 4)
+    return align >= min(size, 4) or _may_misalign_scratch(target, space)
+
+
+def _may_misalign_scratch(target: Target, space: int) -> bool:
+    """A flat access may reach the other memories too."""
+    is_on = target.switches.get("unaligned-access-mode", True)
+    if space == types.FLAT:
+        is_on = target.unaligned_global and target.unaligned_lds
+    return is_on and target.has(Feature.UNALIGNED_SCRATCH)
 
 
 def may_miss_scratch(target: Target, access: Access) -> bool:
@@ -205,6 +213,11 @@ def lower_store(context: Context, source: Value, args: list[list[Value]]) -> lis
 def lower_fence(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     made = context.build.append(Value(op.FENCE, VOID, []))
     made.access, made.flags = source.access, source.flags
+    return []
+
+
+def lower_marker(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Of a lifetime, where `share-slots` has not run."""
     return []
 
 
