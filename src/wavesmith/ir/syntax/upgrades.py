@@ -52,8 +52,8 @@ def upgrade_call(call: Value) -> Value:
     args = call.args
     if call.symbol in _FIRST_OPERAND and args:
         return Value(op.BITCAST, call.type, args[:1])
-    if call.symbol.startswith((LIFETIME_START, LIFETIME_END)) and call.type is types.VOID:
-        if not args or args[-1].type.kind != types.POINTER:
+    if call.symbol.startswith((LIFETIME_START, LIFETIME_END)):
+        if call.type is not types.VOID or not args or args[-1].type.kind != types.POINTER:
             return undefined(call.type)
         # Before LLVM 22 a size came first. A marker is of the whole alloca, whatever that says.
         call.symbol = LIFETIME_START if call.symbol.startswith(LIFETIME_START) else LIFETIME_END

@@ -30,6 +30,7 @@ from wavesmith.options import Options
 from wavesmith.passes.optimise.allocas import emit_marker, is_marker, underlying
 from wavesmith.passes.optimise.inline_cost import DISCARDABLE, Costs
 from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
+from wavesmith.target.features import Feature
 
 # A module may grow by this many operations, and by this many times its own size.
 GROWTH_ALLOWANCE: Final = 200_000
@@ -53,10 +54,11 @@ def inline_calls(module: Module, options: Options) -> Iterator[Function]:
     """Yields each function that has changed, so that it is cleaned up before it is copied in turn.
 
     Level 0 takes only what is marked `alwaysinline`. Costs do not count under a user's budgets for
-    registers, which a real call might break.
+    registers, which a real call might break, nor where flat pointers must all be given a space.
     """
     inliner, functions = Inliner(module, options.opt_level == 0), callees_first(module)
-    if options.opt_level and not options.has_budgets and not all(f.is_kernel for f in functions):
+    may_call = options.target.has(Feature.FLAT) and not options.has_budgets
+    if options.opt_level and may_call and not all(f.is_kernel for f in functions):
         inliner.costs = Costs(module, functions)
     for function in functions:
         if inliner.inline_into(function):
