@@ -316,6 +316,28 @@ def test_divisions_by_one_number_are_correctly_rounded():
     assert "v_rcp_f64" not in opcodes("gfx1100", [PAIR, "float"], SHARED)
 
 
+@pytest.mark.parametrize("mcpu", ["gfx900", "gfx1201"])
+def test_quotients_that_become_halves_share_an_inverse(mcpu):
+    quad, halves = "<4 x float>", "<4 x half>"
+    start = (
+        f"$one = insertelement {quad} poison, float %b, i32 0;"
+        f"$all = shufflevector {quad} $one, {quad} poison, <4 x i32> zeroinitializer;"
+    )
+    case = (halves, f"{start}$q = fdiv {quad} %a, $all; fptrunc {quad} $q to {halves}")
+    edges = np.array(EDGES, np.uint32).view(np.float32)
+    b = np.concatenate([singles(8, 2000), np.tile(edges, len(edges))])
+    first = np.concatenate([singles(7, 2000), np.repeat(edges, len(edges))])
+    # Next to a tie between halves, the last bit of the float decides.
+    below = np.random.default_rng(2).integers(0, 0x7C00, len(b)).astype(np.uint16)
+    ties = (below.view(np.float16).astype(np.float32) + (below + 1).view(np.float16)) / 2
+    a = [first, -ties * b, np.nextafter(ties * b, 0), np.nextafter(ties * b, np.inf)]
+    [got] = evaluate(mcpu, [quad, "float"], [case], rows_of(a, [b]))
+    assert_same(elements(got, np.float16, 4), (np.stack(a) / b).T.astype(np.float16))
+    assert opcodes(mcpu, [quad, "float"], case).count("v_rcp_f32") == 1
+    whole = (quad, f"{start}fdiv {quad} %a, $all")
+    assert opcodes(mcpu, [quad, "float"], whole).count("v_rcp_f32") == 4
+
+
 def test_inverses_and_divisions_by_constants_are_correctly_rounded():
     ties = np.arange(1, 400, dtype=np.float32) * np.float32(49 * 2.0**-149)
     a = np.concatenate([singles(9, 600), ties, hard_quotients(100)[1]])

@@ -3,9 +3,10 @@
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import VECTOR
+from wavesmith.ir.types import HALF, VECTOR
 from wavesmith.ir.values import Function, Value
 
+_MOVES: Final = (op.INSERTELEMENT, op.EXTRACTELEMENT, op.SHUFFLEVECTOR)
 _BY_ELEMENT: Final = frozenset(
     [op.TRUNC, op.ZEXT, op.SEXT, op.UITOFP, op.SITOFP, op.EXTRACTELEMENT, op.ICMP]
 )
@@ -28,8 +29,25 @@ class Survey:
                     if value.args[0].type.element.bits == 16:
                         self.taken_apart.add(value.args[0])
 
-    def shares_divisor(self, division: Value) -> bool:
-        return self._quotients.get(_divisor_of(division), 0) > 1
+        self._whole = _needed_whole(function) if self._quotients else set()
+
+    def quotients(self, division: Value) -> int:
+        """How many numbers are divided by the same one."""
+        return self._quotients.get(_divisor_of(division), 0)
+
+    def only_becomes_half(self, division: Value) -> bool:
+        return division.block is not None and division not in self._whole
+
+
+def _needed_whole(function: Function) -> set[Value]:
+    """The values that have some other use than to be rounded to halves."""
+    needed = {arg for block in function.blocks for phi in block.phis for arg in phi.args}
+    for block in reversed(function.blocks):
+        for value in reversed(block.body):
+            is_moved = value.op in _MOVES and value not in needed
+            if not is_moved and not (value.op == op.FPTRUNC and value.type.scalar is HALF):
+                needed.update(value.args)
+    return needed
 
 
 def _divisor_of(division: Value) -> Value:

@@ -8,6 +8,7 @@ an inverse its scaling, and let many divisions by one number share most of the w
 """
 
 import math
+from typing import Final
 
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
@@ -20,9 +21,21 @@ from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
 
+_FEWEST_HALVES: Final = 4  # each saves 5 instructions, and the divisor takes 18
+
+
 def lower_float_division(context: Context, source: Value, args: list[Value]) -> Value:
-    type, is_shared = source.type.scalar, context.survey.shares_divisor(source)
-    return divide(context, type, args[0], args[1], source.flags, source.ulps, is_shared)
+    type, count = source.type.scalar, context.survey.quotients(source)
+    is_exact = type is FLOAT and source.ulps < 1 and not source.flags & op.AFN
+    if is_exact and context.keeps_denormals and not _has_quick_doubles(context):
+        if count >= _FEWEST_HALVES and context.survey.only_becomes_half(source):
+            if args[1].op != op.CONST:
+                return _quotient_for_half(context, args[0], args[1])
+    return divide(context, type, args[0], args[1], source.flags, source.ulps, count > 1)
+
+
+def _has_quick_doubles(context: Context) -> bool:
+    return timings_of(context.target).double_slowdown == 1
 
 
 def lower_fast_division(context: Context, source: Value, args: list[Value]) -> Value:
@@ -59,7 +72,7 @@ def divide(
         return floats.arithmetic(context, op.FMUL, type, [top, inverse], flags & op.FAST)
     if ulps >= 2.5:
         return _divide_mantissas(context, top, bottom, False)
-    if context.keeps_denormals and timings_of(context.target).double_slowdown == 1:
+    if context.keeps_denormals and _has_quick_doubles(context):
         if is_unit:
             return _inverse_in_double(context, top, bottom)
         if is_shared or bottom.op == op.CONST:
@@ -122,6 +135,27 @@ def _inverse_in_parts(context: Context, bottom: Value) -> tuple[Value, Value]:
         floats.instruction(context, "div_fixup", DOUBLE, [large, wide, one]),
         floats.instruction(context, "div_fixup", DOUBLE, [small, wide, one]),
     )
+
+
+def _quotient_for_half(context: Context, top: Value, bottom: Value) -> Value:
+    """Correctly rounded, unless it is so small that it is 0 as a half anyway.
+
+    So one scale serves every dividend: that which brings the divisor near 1. A quotient within one
+    unit, and a correctly rounded inverse, make one Newton step round correctly (Markstein).
+    """
+    build, one = context.build, context.single(1.0)
+    biased = build.sub(build.const(127), rounding.exponent(context, FLOAT, bottom))
+    scale = build.shl(build.binary(op.SMIN, build.binary(op.SMAX, biased, 1), 253), 23)
+    divisor = floats.multiply(context, bottom, scale)
+    inverse = _scaled(context, FLOAT, one, divisor)
+    trailing = floats.multiply(context, floats.residual(context, divisor, inverse, one), inverse)
+    # As bits, so that it stays in a register and the short forms serve.
+    negated = build.xor(divisor, 1 << 31)
+    dividend = floats.multiply(context, top, scale)
+    quotient = floats.fma(context, dividend, inverse, floats.multiply(context, dividend, trailing))
+    error = floats.fma(context, negated, quotient, dividend)
+    quotient = floats.fma(context, error, inverse, quotient)
+    return context.machine("v_div_fixup_f32", [quotient, bottom, top])
 
 
 def _constant_inverse(context: Context, type: Type, bottom: Value, flags: int) -> Value | None:
