@@ -361,6 +361,40 @@ def test_a_power_of_two_is_scaled_only_if_a_denormal_would_show(addend, is_bare)
     assert ("v_fma_f32" not in opcodes("gfx942", ["float"], case)) == is_bare
 
 
+@pytest.mark.parametrize("mcpu", ["gfx950", "gfx1201"])
+@pytest.mark.parametrize(("name", "meaning"), [("maximum", np.maximum), ("minimum", np.minimum)])
+def test_three_extrema_that_keep_nans_are_one_instruction(mcpu, name, meaning):
+    call = f"call float @llvm.{name}.f32"
+    cases = [
+        ("float", f"$m = {call}(float %a, float %b); {call}(float %c, float $m)"),
+        ("float", f"{call}(float %a, float %c)"),
+    ]
+    a, b, c = [singles(seed, 50) for seed in range(3)]
+    three, two = evaluate(mcpu, ["float"] * 3, cases, rows_of([a], [b], [c]))
+    np.testing.assert_array_equal(elements(three, np.float32, 1)[:, 0], meaning(meaning(a, b), c))
+    np.testing.assert_array_equal(elements(two, np.float32, 1)[:, 0], meaning(a, c))
+    found = opcodes(mcpu, ["float"] * 3, cases[0])
+    assert [each for each in found if name in each] == [f"v_{name}3_f32"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "is_median"),
+    [(0.0, 6.0, True), (-448.0, 448.0, True), (2.0, 1.0, False), (-1.0, -0.0, False)],
+)
+def test_a_clamp_is_a_median(low, high, is_median):
+    case = (
+        "float",
+        f"$m = call float @llvm.maxnum.f32(float %a, float {low});"
+        f"call float @llvm.minnum.f32(float $m, float {high})",
+    )
+    a = singles(5, 50)
+    a[np.isnan(a)] = np.nan
+    [got] = evaluate("gfx942", ["float"], [case], rows_of([a]))
+    wanted = np.fmin(np.fmax(a, np.float32(low)), np.float32(high))
+    np.testing.assert_array_equal(elements(got, np.float32, 1)[:, 0], wanted)
+    assert ("v_med3_f32" in opcodes("gfx942", ["float"], case)) == is_median
+
+
 def test_a_pair_from_odd_places_is_split():
     quad = "<4 x float>"
 

@@ -184,6 +184,7 @@ def test_float_rule_on_edge_and_random_values(rule, type, bank):
     pool += list(generator.normal(size=9))
     bound = [generator.choice(pool, (LANES, type.count)).astype(dtype) for _ in range(terms.SLOTS)]
     bound[c.imm][:] = 10.5
+    bound[terms.d.imm][:] = 12.25
     with np.errstate(all="ignore"):
         expected = float_pattern(rule.pattern, bound)
     size = expected[0].nbytes

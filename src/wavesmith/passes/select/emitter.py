@@ -244,16 +244,20 @@ class Emitter:
         bank = self.banks[register]
         if bank != SCALAR and bank != VECTOR:
             return [register, dw.ANYTHING]
-        scope = self._scope_for([register], bank) if bank == SCALAR else self._local
-        key = (bank, register, dw.ANYTHING)
-        found = scope.copies.get(key)
-        if found is None:
-            if scope is self._local:
-                found = [register, *self.copy([dw.ANYTHING], bank)]
-            else:
-                found = self._copy_in(scope.block, [register, register], bank)
-            scope.copies[key] = found
-        return found
+        if bank == SCALAR and self._scope_for([register], bank) is not self._local:
+            return self.shared_copy([register, register], bank)
+        copies, key = self._local.copies, (bank, register, dw.ANYTHING)
+        if key not in copies:
+            copies[key] = [register, *self.copy([dw.ANYTHING], bank)]
+        return copies[key]
+
+    def shared_copy(self, dwords: list[int], bank: int) -> list[int]:
+        """`copy`, but made once for all who ask in a block, or in a loop that leaves them alone."""
+        scope = self._scope_for(dwords, bank)
+        key = (~bank, *dwords)
+        if key not in scope.copies:
+            scope.copies[key] = self._copy_in(scope.block, dwords, bank)
+        return scope.copies[key]
 
     def copy(self, dwords: list[int], bank: int) -> list[int]:
         """New registers of `bank` that hold these dwords."""

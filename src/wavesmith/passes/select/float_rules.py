@@ -12,6 +12,7 @@ from wavesmith.rewrite.terms import (
     at_most,
     both,
     c,
+    d,
     emit,
     hi,
     lo,
@@ -75,6 +76,14 @@ for name, opcode in (("add", op.FADD), ("mul", op.FMUL), ("min", op.FMIN), ("max
     if opcode in (op.FMIN, op.FMAX):
         three = term(opcode, once(two), z)
         vector(f"f{name}3", three, emit(f"v_{name}3_f{{}}", x, y, z), types=(HALF, FLOAT))
+for name, first, second in (("maxmin", op.FMAX, op.FMIN), ("minmax", op.FMIN, op.FMAX)):
+    mixed = term(second, once(term(first, x, y)), z)
+    vector(f"f{name}", mixed, emit(f"v_{name}_f{{}}", x, y, z), types=(HALF, FLOAT))
+# The median with a NaN is the minimum of all three, so only this order of the bounds is the same.
+clamped = term(op.FMIN, once(term(op.FMAX, x, c)), d)
+is_below = at_most(c, d) | both(at_most(1 << 31, c), at_most(c, 0xFF800000))
+is_range = both(both(at_most(1, d), at_most(d, 0x7F800000)), is_below)
+vector("clamp", clamped, emit("v_med3_f32", x, c, d), is_range, (FLOAT,))
 difference, fma = term(op.FSUB, x, y), term(op.FMA, x, y, z)
 vector("fsub", difference, emit("v_sub_f{}", x, y), types=(HALF, FLOAT))
 vector("fsub", difference, emit("v_add_f64", x, y, neg=2), types=(DOUBLE,))

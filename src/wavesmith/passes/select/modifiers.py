@@ -240,6 +240,8 @@ def _packed_source(
             dwords = operands[0][0]
             upper = [operands[0][1], operands[1][1]]
             negated = [negated[0] != flips[0], negated[1] != flips[1]]
+        elif element is FLOAT and value.uses > 1 and _is_gathered(values, value):
+            dwords = values.emitter.shared_copy(dwords, values.emitter.vector_bank)
     if len(dwords) == 2 and dwords[0] >= 0 and dwords[1] == dw.ANYTHING:
         dwords = values.emitter.as_pair(dwords[0])
     if upper[0]:
@@ -250,6 +252,13 @@ def _packed_source(
         if flip:
             modifiers[name] = modifiers.get(name, 0) ^ bit
     return dwords
+
+
+def _is_gathered(values: Values, pair: Value) -> bool:
+    """Whether its floats come from two tuples of VGPRs, and so must be moved to be side by side."""
+    emitter = values.emitter
+    in_vgprs = all(emitter.bank_of(dword) == emitter.vector_bank for dword in values.of(pair))
+    return in_vgprs and all(part.op == op.EXTRACT for part in pair.args)
 
 
 def _packed_operand(values: Values, part: Value, element: Type) -> tuple[list[int], bool]:

@@ -157,15 +157,26 @@ def propagating_extremum(
 ) -> Value:
     """`minimum` or `maximum`, which give a NaN if either operand is one."""
     stem = "minimum" if opcode == op.FMIN else "maximum"
-    if type is not BFLOAT and context.has(f"v_{stem}_{floats.suffix(type)}"):
+    two, three = [f"v_{stem}{count}_{floats.suffix(type)}" for count in ("", "3")]
+    if type is not BFLOAT and context.has(three):
+        for inner, other in (args, args[::-1]):
+            is_binary = inner.symbol == two or (inner.symbol == three and len(set(inner.args)) < 3)
+            if is_binary and inner.uses <= 1 and inner.block is context.build.block:
+                operands = list(dict.fromkeys([*inner.args, other]))
+                return context.machine(three, (operands * 3)[:3])
+    if type is not BFLOAT and context.has(two):
         return floats.instruction(context, stem, type, args)
-    made = floats.arithmetic(context, opcode, type, args)
     if flags & op.NNAN:
-        return made
+        return floats.arithmetic(context, opcode, type, args)
+    if type is not BFLOAT and context.has(three):
+        return context.machine(three, [*args, args[1]])
+    made = floats.arithmetic(context, opcode, type, args)
     has_nan = floats.compare(context, op.UNORDERED, type, args[0], args[1])
     return context.build.select(has_nan, context.number(type, float("nan")), made)
 
 
 def lower_extremum(context: Context, source: Value, args: list[Value]) -> Value:
     opcode = op.FMIN if source.symbol == "llvm.minimum" else op.FMAX
-    return propagating_extremum(context, opcode, source.type.scalar, args, source.flags)
+    made = propagating_extremum(context, opcode, source.type.scalar, args, source.flags)
+    made.uses = source.uses  # until the function is swept, this tells whether to absorb it
+    return made
