@@ -165,6 +165,7 @@ class _Readers:
         self.as_floats = [0] * function.value_count
         self.as_bfloats = [0] * function.value_count
         self.as_stored = [0] * function.value_count
+        self.sets_mode = False
         for block in reversed(function.blocks):
             for value in reversed(block.body):
                 self._note(value)
@@ -179,6 +180,7 @@ class _Readers:
             if value.access is not None and value.access.bits == 16:
                 _count(self.as_stored, args[1:])
         elif opcode == op.MACHINE:
+            self.sets_mode = self.sets_mode or value.symbol.startswith("s_setreg")
             if value.symbol == "buffer_store_short":
                 _count(self.as_stored, args[:1])
             elif value.symbol.startswith("v_mfma_") and "bf16" in value.symbol:
@@ -204,6 +206,8 @@ class _Packer:
         self.keeps_denormals = has_denormal_mode(function, "ieee")
         self.packing = [n for n in (_TO_HALVES, _TO_BFLOATS) if target.instruction(n) is not None]
         self.readers = _Readers(function)
+        # Integers round alike in every mode, but the instruction may flush or saturate.
+        self.rounds_alike = self.keeps_denormals and not self.readers.sets_mode
         self.unstored: Value | None = None  # a conversion that waits for a second to share with
 
     def run(self) -> None:
@@ -252,7 +256,7 @@ class _Packer:
         if rounding is None or not self.keeps_denormals:
             return None
         build, single, is_widened = self.build, resolve(rounding.single), not is_upper_half(user)
-        if _TO_BFLOATS in self.packing and is_widened:
+        if _TO_BFLOATS in self.packing and is_widened and self.rounds_alike:
             if self.readers.as_floats[user.id] == user.uses:
                 return self._widened(single)
         if self.target.has(Feature.SIGNALLING_NAN_WINS) and not _is_quiet(single, _DEEPEST):
@@ -272,7 +276,7 @@ class _Packer:
             return None
         if low.instruction not in self.packing or low.nan != high.nan:
             return None
-        if low.nan and not self.keeps_denormals:
+        if low.nan and not self.rounds_alike:
             return None
         is_exact = low.nan != 0 and self.readers.as_bfloats[value.id] != value.uses
         if is_exact and low.nan != _TOP_NAN:

@@ -20,7 +20,6 @@ from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
-
 _FEWEST_HALVES: Final = 4  # each saves 5 instructions, and the divisor takes 18
 
 
