@@ -54,12 +54,14 @@ from wavesmith.passes.optimise.sroa import promote_allocas, promote_arrays
 from wavesmith.passes.optimise.unroll import unroll_loops
 from wavesmith.passes.optimise.unroll_partly import unroll_partly
 from wavesmith.passes.optimise.unroll_streams import unroll_streams
+from wavesmith.passes.regalloc.agprs import use_agprs
 from wavesmith.passes.regalloc.allocate import would_spill
 from wavesmith.passes.regalloc.budgets import allocate, fit_tightly
 from wavesmith.passes.regalloc.spill_everywhere import spill_everywhere
 from wavesmith.passes.requests import settle_options
+from wavesmith.passes.schedule.groups import follow_groups
+from wavesmith.passes.schedule.pressure import reduce_pressure
 from wavesmith.passes.schedule.schedule import schedule
-from wavesmith.passes.select.accumulators import needs_agprs, use_agprs
 from wavesmith.passes.select.lds_limit import lift_lds_limit
 from wavesmith.passes.select.selector import select_instructions
 from wavesmith.target.processors import Target
@@ -111,16 +113,18 @@ PIPELINE = Pipeline(
     Pass("sink", sink, SHAPED, needs=[Uniformity], keeps=[Uniformity], optional=True),
     Pass("delay-scalars", delay_scalars, SHAPED, needs=[Uniformity, Target], optional=True),
     # Select and schedule, and do so again if registers turn out to be short.
-    Pass("use-agprs", use_agprs, SHAPED, keeps=[Uniformity],
-         retry=Retry(after="spill-everywhere", when=needs_agprs)),
     Pass("rematerialise", rematerialise, SHAPED, needs=[Uniformity], optional=True,
-         retry=Retry(after="schedule", when=would_spill)),
+         retry=Retry(after="use-agprs", when=would_spill)),
     Pass("select", select_instructions, SHAPED, SELECTED,
          needs=[Module, Uniformity, Options, Footprints], keeps=[Uniformity]),
     Pass("lds-limit", lift_lds_limit, SELECTED, keeps=[Uniformity]),
     Pass("spill-everywhere", spill_everywhere, SELECTED, keeps=[Uniformity]),
-    Pass("schedule", schedule, SELECTED, needs=[Liveness], keeps=[Uniformity, Liveness],
+    Pass("follow-groups", follow_groups, SELECTED, needs=[Liveness], keeps=[Uniformity, Liveness],
          optional=True),
+    Pass("reduce-pressure", reduce_pressure, SELECTED, needs=[Liveness],
+         keeps=[Uniformity, Liveness], optional=True),
+    Pass("use-agprs", use_agprs, SELECTED, needs=[Liveness], keeps=[Uniformity]),
+    Pass("schedule", schedule, SELECTED, needs=[Liveness], keeps=[Liveness], optional=True),
     # Allocate registers.
     Pass("fit-tightly", fit_tightly, SELECTED, needs=[Liveness, Options], keeps=[Liveness]),
     Pass("allocate", allocate, SELECTED, ASSIGNED, needs=[Liveness, Module, Options]),
@@ -166,7 +170,10 @@ before("reduce-strength", "buffer-offsets", "it shows offsets to be a constant a
 before("merge-accesses", "pair", "operands that are side by side make pairing pay")
 before("lcssa", "waterfall", "a value that leaves a loop is divergent only as its copy")
 before("sink", "delay-scalars", "a scalar can go no further down than its vector users")
-before("spill-everywhere", "schedule", "live sets cost blocks times values until it has run")
+before("spill-everywhere", "follow-groups", "live sets cost blocks times values until it has run")
+before("follow-groups", "reduce-pressure", "a group takes instructions in the program's order")
+before("reduce-pressure", "use-agprs", "a better order may make AGPRs needless")
+before("reduce-pressure", "schedule", "it shows which occupancy is in reach")
 before("schedule", "allocate", "a better order may make spilling needless")
 before("frame", "copies", "calls and spills expand into parallel copies")
 before("copies", "exec-masks", "it must know which edges have no moves")

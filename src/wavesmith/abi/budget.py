@@ -11,7 +11,9 @@ from typing import Final, final
 
 from wavesmith.analysis.call_graph import reached
 from wavesmith.codeobject import occupancy
-from wavesmith.ir.values import Function, Module
+from wavesmith.ir import opcodes as op
+from wavesmith.ir.types import LOCAL
+from wavesmith.ir.values import Function, Module, Value
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -63,6 +65,12 @@ def launched_size(function: Function) -> int:
     return min(size, required_size(function) or size)
 
 
+def stated_size(function: Function) -> int:
+    """The size of group that a kernel was compiled for, or 1 if it names none."""
+    size = launched_size(function)
+    return size if function.is_kernel and size < MAX_WORKGROUP_SIZE else 1
+
+
 def _smallest_size(function: Function) -> int:
     bounds = numbers_of(function, "amdgpu-flat-work-group-size")
     return min(required_size(function) or sum(bounds[:1]), launched_size(function))
@@ -97,6 +105,29 @@ class Budget:
         for limit in numbers_of(function, "amdgpu-num-sgpr"):
             if limit > special:
                 self.sgprs = min(self.sgprs, limit - special)
+
+
+def waves_in_reach(function: Function, options: Options) -> int:
+    """The most that LDS allows, with what a launch adds. On legal form.
+
+    If we are not told how much that is, it is at least as much as the code is seen to address.
+    """
+    size = lds_bytes(function) + options.dynamic_lds * function.is_kernel
+    if function.is_kernel and not options.dynamic_lds:
+        for value in function.operations():
+            if value.access is not None and value.access.space == LOCAL and value.args:
+                size = max(size, _displacement(value.args[0]) % options.target.lds_bytes)
+    waves = occupancy.waves_by_lds(options.target, size, launched_size(function))
+    return max(waves, options.min_occupancy)
+
+
+def _displacement(address: Value) -> int:
+    constant = 0
+    while address.op == op.ADD or address.op == op.OR:
+        address, step = address.args[0], address.args[1]
+        if step.op == op.CONST and step.imm < 1 << 31:
+            constant += step.imm
+    return constant + (address.imm if address.op == op.CONST else 0)
 
 
 def options_for(function: Function, module: Module, options: Options) -> Options:

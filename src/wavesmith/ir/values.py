@@ -35,6 +35,7 @@ NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never r
 ASYNC: Final = "async"
 ASYNC_MARK: Final = "async.mark"
 ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
+HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 
 Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own
 NO_SCOPES: Final[Scopes] = frozenset()

@@ -120,6 +120,7 @@ class Operation:
         self.access: Access | None = None
         self.symbol = ""  # of a REAL one: what its literal stands for, such as f@rel32@lo
         self.number = 0
+        self.sequence = 0  # operations that share one keep their order
         self.verbatim = False  # the user wrote it, so it stays exactly as it is
         self.target: Block | None = None  # of a branch, once blocks are laid out
         self.line = 0
@@ -153,6 +154,11 @@ class Block:
         self.succs: list[Block] = []
         self.lane_preds: list[Block] = []
         self.lane_succs: list[Block] = []
+
+    @property
+    def frequency(self) -> int:
+        """A guess at how often it runs: eight rounds to a loop, for the innermost four."""
+        return 1 << 3 * min(self.depth, 4)
 
     def preds_for(self, bank: int) -> list[Block]:
         return self.lane_preds if is_per_lane(bank) else self.preds
@@ -195,6 +201,7 @@ class MachineFunction:
         self.max_sgprs = target.addressable_sgprs
         self.max_vgprs = target.addressable_vgprs
         self.max_waves = target.max_waves  # the occupancy that registers cannot improve on
+        self.group_size = 1  # the work-items of a group, if a kernel states them
         self.inputs: list[str] = []  # what a kernel asks of the hardware; see `abi.kernel_start`
         self.preloaded_dwords = 0  # how much of a kernel's arguments arrives in SGPRs
         self.frame_start = 0  # the bytes in front of the allocas: stack arguments and alignment

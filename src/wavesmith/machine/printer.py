@@ -170,6 +170,8 @@ def _details(operation: Operation) -> list[str]:
         words.append(f"partner={operation.partner}")
     if operation.number or operation.kind in (code.SPILL, code.RELOAD):
         words.append(f"number={operation.number}")
+    if operation.sequence:
+        words.append(f"sequence={operation.sequence}")
     if operation.target is not None:
         words.append(f"target=bb{operation.target.index}")
     if operation.access is not None:

@@ -31,6 +31,7 @@ _RANGES: Final = {
     "frame_align": (1, 1 << 32),
     "frame_start": (0, 1 << 32),
     "preloaded_dwords": (0, 32),
+    "group_size": (1, 1024),
     "registers": (0, _MAX_REGISTERS),
     "spill_slots": (0, _MAX_REGISTERS),
     "depth": (0, 1 << 16),
@@ -286,7 +287,7 @@ class _Reader:
     def _field(self, operation: Operation, key: str, text: str) -> None:
         if key == "ties":
             operation.ties = [_number(word) for word in text.split(",")]
-        elif key in ("partner", "number"):
+        elif key in ("partner", "number", "sequence"):
             setattr(operation, key, _number(text))
         elif key == "dead" and text.count(",") + 1 == len(operation.results + operation.sources):
             for position, word in enumerate(text.split(",")):

@@ -61,10 +61,3 @@ class Parameters:
         # The wait states that `lint` asks for after s_setreg, and after a store of wide data.
         self.setreg_states = since(gfx6=1, gfx8=2, gfx10=0)
         self.store_data_states = since(gfx6=0, gfx7=1, gfx9_4=2, gfx10=0)
-
-        # Latencies, for the scheduler, in issue slots. They only have to rank what to do early.
-        self.valu_latency = since(gfx6=1, gfx10=3)
-        self.packed_latency = since(gfx6=1, gfx9_4=2, gfx10=3)
-        self.transcendental_latency = since(gfx6=2, gfx10=8)
-        self.memory_latency = since(gfx6=120, gfx10=320)
-        self.lds_latency = since(gfx6=24, gfx10=64)

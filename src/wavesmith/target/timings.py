@@ -63,6 +63,11 @@ class Timings:
         self.scalar_to_other = since(gfx6=4, gfx10=9)  # also to a branch; clrx, traces
         self.vector_drain = since(gfx6=0, gfx10=17)  # to any LDS or vector access; llvm, traces
 
+        # What the commonest hazards add to those, where nops must fill the time; manuals
+        self.wait_state = since(gfx6=4, gfx10=0)
+        self.forwarding_state = since(gfx6=0, gfx9_4=4, gfx10=0)  # between vector instructions
+        self.matrix_drain = since(gfx6=16, gfx950=20, gfx10=5)  # to all but its next addend
+
         # LDS. A phase is the lanes that the banks serve in one cycle, if they do not conflict.
         self.lds_read_banks = since(gfx6=32, gfx950=64, gfx10=32)  # phases
         self.lds_write_banks = 32  # phases; for gfx950 an estimate

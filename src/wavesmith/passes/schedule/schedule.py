@@ -1,296 +1,222 @@
-"""Order each block to hide latency, within the registers that the reachable occupancy allows.
+"""Order each block to keep the machine's units busy, within the registers of a chosen occupancy.
 
-A list scheduler works from the end of a block to its start. It keeps the given order, except that
-an operation is held back, and so ends up earlier, until its result has had time to arrive. While
-registers are short it prefers whatever frees them. The blocks that decide how many registers the
-function needs are first ordered for pressure alone. This runs before spilling, which it may make
-unnecessary, and never raises pressure past the budget.
+One `Wave` runs through the function, so a block knows which loads are still in flight as it starts.
+An inner loop that leaves some in flight at its back edge is scheduled a second time, from there.
+
+The first try has the registers of the best occupancy in reach. If the wave stalled for want of
+more, lower occupancies are tried for as long as the SIMD would get more done. This runs before
+spilling, and never raises pressure past the budget.
 """
 
-from heapq import heappop, heappush
 from typing import Final, final
 
 from wavesmith.codeobject.occupancy import occupancy, total_vgprs, vgpr_budget
 from wavesmith.interrupts import poll
-from wavesmith.machine.code import (
-    ACCUMULATOR,
-    CONDITION,
-    SCALAR,
-    VECTOR,
-    Block,
-    MachineFunction,
-    Operation,
-)
+from wavesmith.machine import code
+from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
-from wavesmith.passes.schedule.dependences import Dependences, is_barrier
-from wavesmith.passes.schedule.latency import issue_slots, latency_of
+from wavesmith.passes.schedule.costs import costs_of
+from wavesmith.passes.schedule.dependences import Dependences, regions_of
+from wavesmith.passes.schedule.headroom import Headroom
+from wavesmith.passes.schedule.lister import Lister
+from wavesmith.passes.schedule.pressure import SCALAR_MARGIN
 from wavesmith.passes.schedule.replay import hold_addresses
+from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.features import Feature
-from wavesmith.target.instructions import Flag
 
+_BANKS: Final = (SCALAR, VECTOR, ACCUMULATOR)
 _MARGIN: Final = 4  # VGPRs left to assignment, for the gaps between tuples
-_FEW: Final = 24  # so few VGPRs, or operations, that ordering them for pressure is not worth it
-_MANY: Final = 64  # so many VGPRs that a second order is worth trying
-_BY_LEVEL: Final = -1  # in place of a limit
-_FOR_LATENCY: Final = 24  # the most VGPRs to add for the sake of having loads in flight
-_LEAST_FOR_LATENCY: Final = 6
-_MOST_STREAMING: Final = 92
-_SHORT: Final = 8  # a block of no more operations has little to gain
-_SCALAR_MARGIN: Final = 16
-_WINDOW: Final = 24  # how many ready operations are weighed while registers are short
-_POSITIONS: Final = 1 << 24
+_GAIN: Final = 0.97
+_STEP: Final = 1.15
+_GAPS: Final = 64
+_SHORT: Final = 4  # a region of no more operations has little to gain
 
 
 def schedule(function: MachineFunction, liveness: Liveness) -> None:
     if any(function.spill_slots):  # it is vast, and no longer in SSA form
         return
-    scheduler = _Scheduler(liveness)
-    pressure = liveness.pressure[VECTOR]
-    needed = _FEW
-    for index in sorted(range(len(pressure)), key=pressure.__getitem__, reverse=True):
-        if pressure[index] > needed and len(function.blocks[index].operations) > _FEW:
-            scheduler.improve(function.blocks[index], 0, pressure[index] - 1)
-            if pressure[index] > max(needed, _MANY):
-                scheduler.improve(function.blocks[index], _BY_LEVEL, pressure[index] - 1)
-        needed = max(needed, pressure[index])
-    needed = liveness.peak(VECTOR)
-    most = _budget(liveness, needed)
-    for block in function.blocks:
-        poll()
-        if len(block.operations) > _SHORT or _has_load_to_lift(block):
-            usual = min(most, needed + _allowance(block, needed))
-            streaming = _streaming_window(block, function.target.memory_latency)
-            wanted = min(pressure[block.index] + streaming, _MOST_STREAMING)
-            budget = max(usual, min(wanted, _budget(liveness, wanted))) if streaming else usual
-            scheduler.improve(block, budget, max(budget + 1, pressure[block.index]))
-        has_room = liveness.pressure[SCALAR][block.index] < scheduler.scalar_limit
-        if function.target.may_replay and has_room and hold_addresses(block):
+    dependences = Dependences(function, is_final=True)
+    given = [block.operations for block in function.blocks]
+    needs = [liveness.peak(bank) for bank in _BANKS]
+    waves = _waves(function, needs[VECTOR] + _MARGIN // 2, needs[ACCUMULATOR])
+    best = _Attempt(liveness, dependences, _limits(function, needs, waves))
+    while waves > 1 and best.time(waves - 1, best.starved) < best.time(waves, 0) * _GAIN:
+        limits = best.limits
+        while waves > 1 and limits[VECTOR] < best.limits[VECTOR] * _STEP:
+            waves = _waves(function, vgpr_budget(function.target, waves) + 1, 0)
+            limits = _limits(function, needs, waves)
+            if limits == _limits(function, needs, 1):
+                break
+        if limits == best.limits:
+            break
+        _set_orders(liveness, given)
+        attempt = _Attempt(liveness, dependences, limits)
+        if attempt.time(attempt.waves, 0) >= best.time(best.waves, 0) * _GAIN:
+            _set_orders(liveness, best.orders)
+            break
+        best = attempt
+    for block in function.blocks if function.target.may_replay else []:
+        has_room = liveness.pressure[SCALAR][block.index] < best.limits[SCALAR]
+        if has_room and hold_addresses(block):
             liveness.measure(block)
 
 
-def _loaded(block: Block) -> int:
-    """The dwords that come from beyond LDS."""
-    loads = [each for each in block.operations if each.flags & Flag.VMEM and each.results]
-    return sum([load.results[0].size for load in loads])
+def _with_undefined_last(operations: list[Operation]) -> list[Operation]:
+    """An undefined dword fills a gap in a tuple. Made any earlier, it would hold that place."""
+    held: dict[int, Operation] = {}
+    order: list[Operation] = []
+    for operation in operations:
+        if (
+            operation.kind == code.UNDEFINED
+            and len(operation.results) == 1 == operation.results[0].size
+        ):
+            held[operation.results[0].registers[0]] = operation
+            continue
+        for source in operation.sources if held else []:
+            order += [held.pop(register) for register in source.registers if register in held]
+        order.append(operation)
+    return order + list(held.values())
 
 
-def _allowance(block: Block, needed: int) -> int:
-    """The VGPRs to add for latency: half as many again, or what the slow loads can fill."""
-    return min(max(needed // 2, _LEAST_FOR_LATENCY, _loaded(block)), _FOR_LATENCY)
+def _set_orders(liveness: Liveness, orders: list[list[Operation]]) -> None:
+    for block in liveness.function.blocks:
+        if block.operations is not orders[block.index]:
+            block.operations = orders[block.index]
+            liveness.measure(block)
 
 
-def _has_load_to_lift(block: Block) -> bool:
-    """Whether anything that does not lead up to a load could pass it."""
-    loads = sum([operation.flags & Flag.LOADS != 0 for operation in block.operations])
-    return loads > 1 or (loads == 1 and len(block.operations) > _SHORT // 2)
-
-
-def _streaming_window(block: Block, memory_latency: int) -> int:
-    """The VGPRs in flight that would hide the latency of a loop that is mostly loads; else 0.
-
-    That may cost waves, but it leaves more loads in flight among those that remain.
-    """
-    if not block.depth or any(operation.flags & Flag.MATRIX for operation in block.operations):
-        return 0
-    loaded = _loaded(block)
-    window = min(loaded * memory_latency // len(block.operations), loaded)
-    return window if loaded > 2 * _FOR_LATENCY and window > _FOR_LATENCY else 0
-
-
-def _by_level(graph: Dependences) -> list[int]:
-    """Last first, each as late as its longest path to the end allows.
-
-    Chains that share their operands, as the sums of a matrix product do, then advance together.
-    """
-    count = len(graph.data)
-    levels = [0] * count
-    for position in range(count - 1, -1, -1):
-        for edges in (graph.data[position], graph.order[position]):
-            for earlier in edges:
-                levels[earlier] = max(levels[earlier], levels[position] + 1)
-    return sorted(range(count - 1, -1, -1), key=levels.__getitem__)
-
-
-def _budget(liveness: Liveness, needed: int) -> int:
-    """The VGPRs that can be had at the best occupancy that leaves room for `needed`."""
-    function = liveness.function
+def _waves(function: MachineFunction, vgprs: int, agprs: int) -> int:
     target = function.target
-    accumulators = liveness.peak(ACCUMULATOR)
-    waves = occupancy(target, total_vgprs(target, needed + _MARGIN // 2, accumulators))
-    total = min(vgpr_budget(target, min(waves, function.max_waves)), function.max_vgprs)
-    if target.has(Feature.UNIFIED_VGPR_FILE):
-        total -= accumulators
-    return min(total, target.addressable_vgprs) - _MARGIN
+    total = total_vgprs(target, vgprs, agprs)
+    return min(occupancy(target, total, 0, 0, function.group_size), function.max_waves)
+
+
+def _limits(function: MachineFunction, needs: list[int], waves: int) -> list[int]:
+    """By bank. Where AGPRs share a file with the VGPRs, each gets half of what is spare."""
+    target = function.target
+    total = min(vgpr_budget(target, waves), function.max_vgprs)
+    vgprs, agprs = min(total, target.addressable_vgprs), min(total, target.addressable_agprs)
+    if target.has(Feature.UNIFIED_VGPR_FILE) and needs[ACCUMULATOR]:
+        spare = max(total - needs[VECTOR] - needs[ACCUMULATOR], 0)
+        agprs = min(agprs, needs[ACCUMULATOR] + max(spare // 2, needs[VECTOR] + spare - vgprs))
+        vgprs = min(vgprs, (total - agprs) // 4 * 4)
+    if not function.is_kernel:  # its callers would have to save them, or lose waves
+        vgprs = min(vgprs, needs[VECTOR] + 24)
+    return [
+        function.max_sgprs - SCALAR_MARGIN,
+        vgprs - _MARGIN - vgprs // _GAPS,
+        agprs - agprs // _GAPS,
+    ]
 
 
 @final
-class _Scheduler:
-    def __init__(self, liveness: Liveness) -> None:
+class _Attempt:
+    """Schedules the function within some limits, and estimates its time. Lists are by block."""
+
+    def __init__(self, liveness: Liveness, dependences: Dependences, limits: list[int]) -> None:
         function = liveness.function
+        count = len(function.blocks)
         self.liveness = liveness
-        self.target = function.target
-        self.scalar_limit = function.max_sgprs - _SCALAR_MARGIN
-        self.makers = [-1] * len(function.banks)
-        self.numbered = 0
-        self.live = [0] * len(function.banks)  # equal to `stamp` while a register is live
-        self.stamp = 0
-        self.counts = [0] * (CONDITION + 1)
-        self.limit = 0
-        # The state of one stretch. Positions are negated in `ready`, so the last comes out first.
-        self.operations: list[Operation] = []
-        self.latency: list[int] = []
-        self.ready: list[int] = []
-        self.waiting: list[int] = []  # as time * _POSITIONS + distance from the end
-
-    def improve(self, block: Block, limit: int, most: int) -> None:
-        """Aim for `limit` VGPRs. Keep the old order if the new one needs more than `most`."""
-        liveness, old = self.liveness, block.operations
-        scalars = max(liveness.pressure[SCALAR][block.index], self.scalar_limit + 8)
-        self.limit = limit
-        self.stamp += 1
-        for bank in range(CONDITION):
-            self.counts[bank] = len(liveness.live_out[bank][block.index])
-            for register in liveness.live_out[bank][block.index]:
-                self.live[register] = self.stamp
-        backwards: list[Operation] = []
-        end = len(old)
-        for position in range(len(old) - 1, -2, -1):
-            if position < 0 or is_barrier(old[position]):
-                self._order(old[position + 1 : end], backwards)
-                end = position
-                if position >= 0:
-                    self._take(old[position], backwards)
-        backwards.reverse()
-        if backwards == old:
-            return
-        block.operations = backwards
-        liveness.measure(block)
-        pressure = liveness.pressure
-        if pressure[VECTOR][block.index] > most or pressure[SCALAR][block.index] > scalars:
-            block.operations = old
-            liveness.measure(block)
-
-    def _order(self, operations: list[Operation], backwards: list[Operation]) -> None:
-        count = len(operations)
-        if count < 2:
-            for operation in operations:
-                self._take(operation, backwards)
-            return
-        graph = Dependences(operations, self.makers, self.numbered)
-        self.numbered += count
-        if self.limit == _BY_LEVEL:
-            for position in _by_level(graph):
-                self._take(operations[position], backwards)
-            return
-        self.operations = operations
-        followers = [0] * count
-        for position in range(count):
-            for earlier in graph.data[position]:
-                followers[earlier] += 1
-            for earlier in graph.order[position]:
-                followers[earlier] += 1
-        latency = [latency_of(each, self.target) if self.limit else 0 for each in operations]
-        self.latency = latency
-        # What is first read beyond the stretch is wanted at its end.
-        due = [latency[n] - 1 if operations[n].results else 0 for n in range(count)]
-        self.ready = []
-        self.waiting = []
-        for position in range(count):
-            if followers[position] == 0:
-                self._release(position, due[position])
-        now = 0
-        for _ in range(count):
-            poll()
-            position = self._choose(now)
-            operation = operations[position]
-            self._take(operation, backwards)
-            if not self._is_short():
-                now = max(now, min(due[position], now + 1))
-            for earlier in graph.data[position]:
-                in_order = Flag.MATRIX | (Flag.VMEM if operation.ties else 0)
-                chained = operation.flags & operations[earlier].flags & in_order
-                wait = issue_slots(operation) if chained else latency[earlier]
-                due[earlier] = max(due[earlier], now + wait)
-            for edges in (graph.data[position], graph.order[position]):
-                for earlier in edges:
-                    followers[earlier] -= 1
-                    if followers[earlier] == 0:
-                        self._release(earlier, due[earlier])
-            now += issue_slots(operation)
-
-    def _release(self, position: int, due: int) -> None:
-        heappush(self.waiting, due * _POSITIONS + len(self.operations) - 1 - position)
-
-    def _next_waiting(self) -> int:
-        return len(self.operations) - 1 - heappop(self.waiting) % _POSITIONS
-
-    def _is_short(self) -> bool:
-        return (
-            self.counts[VECTOR] >= self.limit - _MARGIN or self.counts[SCALAR] >= self.scalar_limit
+        self.dependences = dependences
+        self.limits = limits
+        self.costs = costs_of(function.target)
+        self.wave = Wave(function)
+        self.cycles = [0] * count
+        self.starving = [0] * count
+        self.work: list[list[int]] = [[] for _ in range(count)]
+        self._walk(function.blocks)
+        self.orders = [block.operations for block in function.blocks]
+        self.waves = _waves(
+            function, liveness.peak(VECTOR) + _MARGIN // 2, liveness.peak(ACCUMULATOR)
         )
+        self.latency = self.starved = 0
+        work = [0] * len(self.wave.work)
+        for block in function.blocks:
+            weight = block.frequency
+            self.latency += weight * self.cycles[block.index]
+            self.starved += weight * self.starving[block.index]
+            for unit, cycles in enumerate(self.work[block.index]):
+                work[unit] += weight * cycles
+        self.bound = max(max(work), 1)
 
-    def _choose(self, now: int) -> int:
-        ready, waiting = self.ready, self.waiting
-        while waiting and waiting[0] < (now + 1) * _POSITIONS:
-            heappush(ready, -self._next_waiting())
-        if not self._is_short():
-            return -heappop(ready) if ready else self._next_waiting()
-        on_time = [-heappop(ready) for _ in range(min(len(ready), _WINDOW))]
-        held = [heappop(waiting) for _ in range(min(len(waiting), _WINDOW))]
-        if self.limit and len(held) > 1:
-            held = [key for _, key in sorted([(self._haste(key, now), key) for key in held])]
-        candidates = on_time + [len(self.operations) - 1 - key % _POSITIONS for key in held]
-        best, least = 0, _POSITIONS
-        for index, position in enumerate(candidates):
-            excess = self._excess(self.operations[position])
-            if index >= len(on_time) and self.operations[position].flags & Flag.SMEM:
-                if self.counts[SCALAR] < self.scalar_limit:
-                    excess = _POSITIONS - 1  # it frees no VGPR, so there is no reason to hurry it
-            # Among equals, going back to the given order keeps the pressure that it had.
-            if excess < least or (excess == least and position > candidates[best]):
-                best, least = index, excess
-                if excess <= 0:
-                    break
-        for index, position in enumerate(on_time):
-            if index != best:
-                heappush(ready, -position)
-        for index, key in enumerate(held):
-            if index + len(on_time) != best:
-                heappush(waiting, key)
-        return candidates[best]
+    def time(self, waves: int, saved: int) -> float:
+        """The SIMD's cycles for each wave, if they queue at random for the busiest unit (mean value
+        analysis), and each stalls for `saved` cycles less."""
+        away = max(self.latency - saved - self.bound, 0)
+        queue = time = 0.0
+        for count in range(1, waves + 1):
+            response = self.bound * (1 + queue)
+            time = (response + away) / count
+            queue = response / time
+        return time
 
-    def _haste(self, key: int, now: int) -> int:
-        """What it costs to take a waiting operation now. Slow ones share the same stall."""
-        early = key // _POSITIONS - now
-        return early * early // max(self.latency[len(self.operations) - 1 - key % _POSITIONS], 1)
+    def _walk(self, blocks: list[Block]) -> None:
+        wave, header = self.wave, -1
+        given = [block.operations for block in blocks]
+        for block in blocks:
+            if block.preds and block.preds[-1].index >= block.index:
+                header = block.index
+                wave.settle()
+            self._block(block)
+            if any(succ.index == header for succ in block.succs) and header <= block.index:
+                if wave.is_loading():
+                    for each in blocks[header : block.index + 1]:
+                        if each.operations is not given[each.index]:
+                            each.operations = given[each.index]
+                            self.liveness.measure(each)
+                        self._block(each)
+                header = -1
 
-    def _excess(self, operation: Operation) -> int:
-        """How far taking it would push pressure past the limits; 0 if it would not add to that."""
-        vectors = scalars = 0
-        for result in operation.results:
-            for register in result.registers:
-                if self.live[register] == self.stamp:
-                    vectors -= result.bank == VECTOR
-                    scalars -= result.bank == SCALAR
-        for source in operation.sources:
-            for register in source.registers:
-                if self.live[register] != self.stamp:
-                    vectors += source.bank == VECTOR
-                    scalars += source.bank == SCALAR
-        vectors = min(vectors, self.counts[VECTOR] + vectors - self.limit)
-        scalars = min(scalars, self.counts[SCALAR] + scalars - self.scalar_limit)
-        return max(vectors, 0) + max(scalars, 0)
+    def _block(self, block: Block) -> None:
+        poll()
+        liveness, wave, old = self.liveness, self.wave, block.operations
+        index, start, work = block.index, wave.now, wave.work.copy()
+        wave.enter(block)
+        self.starving[index] = 0
+        if len(old) <= _SHORT:
+            self._replay(old)
+        else:
+            most = [max(liveness.pressure[bank][index], self.limits[bank] + 2) for bank in _BANKS]
+            order = self._ordered(block)
+            if order != old:
+                block.operations = order
+                liveness.measure(block)
+                if any(liveness.pressure[bank][index] > most[bank] for bank in _BANKS):
+                    block.operations = old
+                    liveness.measure(block)
+        self.cycles[index] = wave.now - start
+        self.work[index] = [now - work[unit] for unit, now in enumerate(wave.work)]
 
-    def _take(self, operation: Operation, backwards: list[Operation]) -> None:
-        backwards.append(operation)
-        live, stamp = self.live, self.stamp
-        for result in operation.results:
-            for register in result.registers:
-                if live[register] == stamp:
-                    live[register] = 0
-                    self.counts[result.bank] -= 1
-        for source in operation.sources:
-            for register in source.registers:
-                if live[register] != stamp:
-                    live[register] = stamp
-                    self.counts[source.bank] += 1
+    def _ordered(self, block: Block) -> list[Operation]:
+        liveness = self.liveness
+        live = [len(liveness.live_in[bank][block.index]) for bank in _BANKS]
+        for phi in block.phis:
+            if phi.results[0].bank < len(_BANKS) and not phi.results[0].dead:
+                live[phi.results[0].bank] += 1
+        made = [0] * (len(_BANKS) + 3)
+        for operation in block.operations:
+            for result in operation.results:
+                made[result.bank] += result.size
+        banks = [
+            bank for bank in _BANKS if made[bank] and live[bank] + made[bank] > self.limits[bank]
+        ]
+        order: list[Operation] = []
+        for region in regions_of(block):
+            rooms = [Headroom(region, bank, live[bank], self.limits[bank]) for bank in banks]
+            for index, bank in enumerate(banks):
+                live[bank] = rooms[index].end
+            if len(region) <= 2:
+                self._replay(region)
+                order += region
+                continue
+            costs = [self.costs.of(operation) for operation in region]
+            lister = Lister(region, costs, self.dependences.graph(block, region), rooms, self.wave)
+            order += _with_undefined_last(lister.run())
+            self.starving[block.index] += lister.starved
+        return order
+
+    def _replay(self, operations: list[Operation]) -> None:
+        wave = self.wave
+        for operation in operations:
+            cost = self.costs.of(operation)
+            wave.issue(operation, cost, max(wave.start(operation, cost), wave.arrival(operation)))

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from wavesmith.abi import convention
 from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
-from wavesmith.abi.budget import Budget, numbers_of
+from wavesmith.abi.budget import Budget, numbers_of, stated_size, waves_in_reach
 from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
 from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
@@ -147,7 +147,8 @@ class Boundary:
         budget = Budget(target, function, self.options.max_vgprs, self.options.min_occupancy)
         machine.max_sgprs = budget.sgprs
         machine.max_vgprs = budget.vgprs
-        machine.max_waves = budget.waves
+        machine.max_waves = min(budget.waves, waves_in_reach(function, self.options))
+        machine.group_size = stated_size(function)
         if convention.uses_scratch_buffer(target):
             machine.reserved |= span(convention.SCRATCH_RESOURCE, 4)
         if self.uses.callees or self.uses.dynamic_frame or not function.is_kernel:

@@ -80,11 +80,20 @@ class Statement:
         for position, constraint in enumerate(outputs):
             self._output(constraint, types[position])
         self.operation.ties = [-1] * len(outputs)
+        is_pin = not self.value.symbol.strip() and not self.value.flags & op.WRITES
         for position, constraint in enumerate(inputs):
             self._input(constraint, self.value.args[position], args[position])
         self._clobber([text[1:] for text in constraints if text[0] == "~"])
+        if is_pin and self._only_chooses_banks():
+            return [self.operation.sources[tie].registers for tie in self.operation.ties]
         self._finish()
         return [self._dwords_of(result) for result in self.operation.results]
+
+    def _only_chooses_banks(self) -> bool:
+        """Whether each output is an input in vector registers, whichever they are."""
+        operation = self.operation
+        is_free = [code.is_per_lane(r.bank) and r.place == UNASSIGNED for r in operation.results]
+        return all(is_free) and -1 not in operation.ties and not operation.clobbers
 
     def _error(self, message: str) -> Error:
         return self.function.error(f"inline assembly: {message}", self.value)

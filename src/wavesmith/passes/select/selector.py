@@ -18,7 +18,6 @@ from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFu
 from wavesmith.machine.forms import form_of
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
-from wavesmith.passes.select.accumulators import accumulates_in_agprs
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
 from wavesmith.passes.select.boundary import Boundary
 from wavesmith.passes.select.dead_code import remove_dead_code
@@ -75,7 +74,7 @@ class _Selector:
         self.uniformity = uniformity
         self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
         self.banks = choose_banks(function, uniformity, options.target)
-        if accumulates_in_agprs(function, options.target):
+        if options.target.has(Feature.AGPRS) and not options.target.has(Feature.UNIFIED_VGPR_FILE):
             self.emitter.matrix_bank = ACCUMULATOR
             move_to_accumulators(function, options.target, self.banks)
         self.values = Values(function, self.emitter, self.banks, self._address)

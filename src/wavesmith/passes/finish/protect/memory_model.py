@@ -9,7 +9,7 @@ on which nothing can be outstanding.
 from typing import Final, final
 
 from wavesmith.ir.types import PRIVATE
-from wavesmith.ir.values import ACQUIRE, ASYNC, RELEASE, SEQUENTIAL, WORKGROUP, Access
+from wavesmith.ir.values import ACQUIRE, ASYNC, HINT, RELEASE, SEQUENTIAL, WORKGROUP, Access
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish import counters
@@ -73,6 +73,8 @@ class _MemoryLegaliser:
         self.output: list[Operation] = []
 
     def fence(self, access: Access) -> None:
+        if access.notes and access.notes[0].startswith(f"{HINT} "):
+            return
         reach = self._reach(access.scope)
         orders_memory = _only_orders(access) != {"local"}
         if orders_memory and access.ordering & RELEASE:

@@ -9,7 +9,7 @@ from wavesmith.abi.budget import launched_size
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import DOUBLE, FLOAT, HALF, I1, I32, I64, VOID, Type, integer, struct
-from wavesmith.ir.values import Value
+from wavesmith.ir.values import HINT, Value
 from wavesmith.passes.legalise import calls, parts
 from wavesmith.passes.legalise.context import ORDERED, Context
 from wavesmith.passes.legalise.float import floats, rounding
@@ -205,7 +205,9 @@ def lower_barrier(context: Context, source: Value, args: list[list[Value]]) -> l
 
 
 def lower_hint(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """Advice for LLVM's own scheduler."""
+    """A request to the scheduler, which `schedule/hints.py` reads."""
+    operands = [str(arg[0].imm) for arg in args]
+    context.order_memory().notes = [" ".join([HINT, short_name(source), *operands])]
     return []
 
 
