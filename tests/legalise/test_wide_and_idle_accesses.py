@@ -7,6 +7,8 @@ import pytest
 
 import wavesmith
 
+COARSE = "!amdgpu.no.fine.grained.memory !{}"
+MAY_FLUSH = "!amdgpu.ignore.denormal.mode !{}"
 COPY = """define void @f(ptr addrspace({0}) %to, ptr addrspace({0}) %from) {{
   call void @llvm.memcpy(ptr addrspace({0}) %to, ptr addrspace({0}) %from, i32 64, i1 0)
   ret void
@@ -68,7 +70,8 @@ def test_unaligned_words_reach_every_memory(mcpu):
         ("and", "i32", "0 monotonic", ["cmpswap_b32"]),
         ("volatile or", "i32", "0 monotonic", ["cmpswap_b32"]),
         ("fadd", "float", "1.0 monotonic", ["cmpswap_b32"]),
-        ("fadd", "float", "1.0 monotonic, !amdgpu.no.fine.grained.memory !{}", ["add_f32"]),
+        ("fadd", "float", f"1.0 monotonic, {COARSE}", ["cmpswap_b32"]),  # it may flush denormals
+        ("fadd", "float", f"1.0 monotonic, {COARSE}, {MAY_FLUSH}", ["add_f32"]),
     ],
 )
 def test_atomics_on_gfx11(operation, type, rest, instructions):

@@ -145,7 +145,7 @@ class Feature:
     LDS_OFFSET_BUG: Final = on("gfx6")  # a negative base is out of range whatever the offset
     LDS_MISALIGNED_BUG: Final = on("gfx10.1")  # in WGP mode, wide flat accesses need alignment
     SAFE_REMOTE_ATOMICS: Final = on("gfx9.4 gfx12+")  # on fine-grained memory, to agent scope
-    FLOAT_ATOMIC_DENORMALS: Final = on("gfx9.4 gfx11+")  # an atomic float add does not flush them
+    FLOAT_ATOMIC_DENORMALS: Final = on("gfx9.4 gfx12+")  # an atomic float add does not flush them
     LDS_NEEDS_M0: Final = on("gfx6..gfx8")
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
     ROTATING_SWIZZLES: Final = on("gfx9+")  # the rotate and FFT modes of ds_swizzle
