@@ -76,7 +76,7 @@ def test_where_the_limit_comes_from(text, options, limit, reason):
 
 
 CALL = "call void @other()"
-OTHER = '\ndefine void @other() noinline {\ncall void asm sideeffect "", ""()\nret void\n}'
+OTHER = "\ndefine weak void @other() {\nret void\n}"  # the linker may take one that uses more
 
 
 @pytest.mark.parametrize(
