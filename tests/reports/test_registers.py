@@ -76,7 +76,10 @@ def test_where_the_limit_comes_from(text, options, limit, reason):
 
 
 CALL = "call void @other()"
-OTHER = "\ndefine weak void @other() {\nret void\n}"  # the linker may take one that uses more
+CLOBBERS = ",".join(f"~{{v{n}}}" for n in range(72))
+OTHER = (
+    f'\ndefine void @other() noinline {{\ncall void asm sideeffect "", "{CLOBBERS}"()\nret void}}'
+)
 
 
 @pytest.mark.parametrize(
