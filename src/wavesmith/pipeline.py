@@ -45,6 +45,7 @@ from wavesmith.passes.optimise.forward import forward_memory
 from wavesmith.passes.optimise.infer_spaces import infer_address_spaces
 from wavesmith.passes.optimise.inline import drop_unused_functions, inline_calls
 from wavesmith.passes.optimise.invariant import mark_invariant_loads
+from wavesmith.passes.optimise.lds_variables import note_lds_variables
 from wavesmith.passes.optimise.licm import hoist_invariants
 from wavesmith.passes.optimise.narrow_fences import narrow_fences
 from wavesmith.passes.optimise.rotate import rotate_loops
@@ -92,6 +93,7 @@ PIPELINE = Pipeline(
     Pass("unroll-streams", unroll_streams, SOURCE, optional=True, then=CLEAN_UP),
     Pass("mark-invariant-loads", mark_invariant_loads, SOURCE, optional=True),
     Pass("narrow-fences", narrow_fences, SOURCE, optional=True),
+    Pass("note-lds-variables", note_lds_variables, SOURCE, needs=[Module], optional=True),
     ModulePass("tidy", drop_unused_functions, SOURCE),
     # Legalise.
     ModulePass("lay-out-lds", lay_out_lds, SOURCE),
@@ -161,6 +163,7 @@ before("licm", "accumulate-in-registers", "the address must be made outside the 
 before("licm", "unroll-partly", "or each copy of the body would have the invariants")
 before("inline", "mark-invariant-loads", "a kernel may be inlined into one that has written more")
 before("inline", "narrow-fences", "it must see all that a kernel does between barriers")
+before("note-lds-variables", "lay-out-lds", "addresses do not tell variables apart")
 before("tidy", "lay-out-lds", "functions that nothing calls must take no LDS")
 before("lay-out-lds", "check-limits", "a kernel's LDS is one of the limits")
 before("reduce-strength", "merge-accesses", "it shows addresses to be a constant apart")

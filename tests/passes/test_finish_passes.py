@@ -39,7 +39,7 @@ WAITS = {
         ds_read_b32 v0, v9; ds_read_b32 v1, v9; ds_read_b32 v2, v9
         +s_waitcnt lgkmcnt(0); v_mov_b32 v3, v0; v_mov_b32 v3, v1; ds_write_b32 v9, v3
         v_mov_b32 v3, v2"""),
-    "but not with that for a much later load": ("gfx942", "ds_read_b32 v0, v9;" + "s_nop 0;" * 12 + """
+    "but not for a much later load": ("gfx942", "ds_read_b32 v0, v9;" + "s_nop 0;" * 12 + """
         ds_read_b32 v1, v9; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v0
         +s_waitcnt lgkmcnt(0); v_mov_b32 v3, v1"""),
     "one wait does for all that has long been there": ("gfx942", """

@@ -202,6 +202,8 @@ def _emit(build: Builder, plan: _Plan) -> None:
     made.flags = first.value.flags
     made.access = first.access.resized(8 * plan.size, plan.pieces[0].align)
     made.access.scopes = made.access.noalias = NO_SCOPES  # they were the first member's alone
+    if any(m.access.notes != first.access.notes for piece in plan.pieces for m in piece.members):
+        made.access.notes = []
     build.append(made)
     if plan.is_load:
         for index, piece in enumerate(plan.pieces):

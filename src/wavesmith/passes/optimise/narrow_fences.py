@@ -1,9 +1,9 @@
 """Narrow the fences round a barrier to LDS, where no global memory can be handed over there.
 
 On RDNA a work-group's fence waits for all loads and invalidates a cache, which ends a loop's
-prefetching. But two accesses conflict only if one writes. It is enough to order global memory at the
-last barrier before each write and at the first after it: the one waits for all that came earlier,
-and the other publishes the write to all that comes later.
+prefetching. But two accesses conflict only if one writes. It is enough to order global memory at
+the last barrier before each write and at the first after it: the one waits for all that came
+earlier, and the other publishes the write to all that comes later.
 
 Which barriers those are can be read from one wave's path only if all waves take the same barriers.
 So every branch that decides whether one is reached must go the same way in the whole work-group.
@@ -174,7 +174,7 @@ def _are_reached_together(blocks: list[Block], meetings: list[Block]) -> bool:
 
 
 def _controlled_blocks(blocks: list[Block]) -> list[int]:
-    """For each block, the set of those that are control dependent on it. None, if one never ends."""
+    """For each block, those that are control dependent on it. Empty if a loop never ends."""
     ahead = [-1] * len(blocks)  # its post-dominators
     changed = True
     while changed:
@@ -200,7 +200,7 @@ def _controlled_blocks(blocks: list[Block]) -> list[int]:
 
 
 def _is_alike(value: Value) -> bool:
-    """Whether it is the same in all waves if its args are. Two that load unlike values would race."""
+    """Whether it is the same in all waves if its args are. Loads differ only in a race."""
     if op.is_terminator(value.op):
         return True
     if value.op == op.LOAD and value.access is not None:

@@ -1,13 +1,12 @@
 """The places that one bank may use."""
 
-from typing import Final, final
+from typing import final
 
+from wavesmith.codeobject.occupancy import sgpr_budget, vgpr_budget
 from wavesmith.ir.types import align_up
 from wavesmith.machine.code import FIRST_PLACE, SCALAR, VECTOR, MachineFunction
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VCC, scalar_alignment
-
-_FREE_SGPRS: Final = 40  # with the special ones, they limit no processor's occupancy
 
 
 @final
@@ -18,6 +17,7 @@ class File:
         self.bank = bank
         self.target = target = function.target
         self.is_kernel = function.is_kernel
+        self.waves = max(function.max_waves, 1)
         self.pair_banks = 0  # where instructions issue in pairs: the banks that tell sources apart
         if bank == VECTOR and target.has(Feature.DUAL_ISSUE) and target.wave_size == 32:
             self.pair_banks = 2 if target.has(Feature.DUAL_PARITY_BUG) else 4
@@ -38,8 +38,12 @@ class File:
         if not self.is_kernel or (self.bank != SCALAR and self.bank != VECTOR):
             return count
         if self.bank == VECTOR:
-            return align_up(count, target.vgpr_granule)
-        return max(count, _FREE_SGPRS if target.has(Feature.ALLOCATED_SGPRS) else self.limit)
+            waves = min(target.total_vgprs // align_up(count or 1, target.vgpr_granule), self.waves)
+            return max(count, vgpr_budget(target, max(waves, 1)))
+        if not target.has(Feature.ALLOCATED_SGPRS):
+            return max(count, self.limit)
+        budgets = [sgpr_budget(target, waves, True) for waves in range(self.waves, 0, -1)]
+        return min([budget for budget in budgets if budget >= count], default=count)
 
     def alignment(self, size: int) -> int:
         if self.bank == SCALAR:

@@ -26,11 +26,12 @@ from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.registers import VCC
 
 _WORTH: Final = 64  # points; a mask that holds vcc for so long must save twice as much
-# What a place costs: if it must be waited for, and for each dual-issue pair that it spoils. It costs
-# 1 if it was read within so many points, as `dual-issue` then cannot bring its next writer forward.
+# What a place costs: if it must be waited for, and for each dual-issue pair that it spoils. One
+# read in the last so many points costs 1, as `dual-issue` cannot bring its next writer forward.
 _WAIT_COST: Final = 8
 _PAIR_COST: Final = 2
 _REST: Final = 10
+_SPARE: Final = 16  # VGPRs beyond the need; more would only lengthen the search
 
 
 @final
@@ -109,26 +110,57 @@ class Plan:
                 for operation in ranges.operations[position]:
                     point += 2
                     stage(operation, point)
-        order.sort(key=[-block.depth for block in ranges.blocks].__getitem__)
+        by_depth: dict[int, list[int]] = {}
         for position in order:
-            block = ranges.blocks[position]
-            point = ranges.starts[position]
-            for operation in ranges.operations[position]:
-                point += 2
-                self._merge_sources(operation, point)
-            for phi in block.phis:
-                for source in reversed(phi.sources):  # the back edge first
-                    self._merge_operands(phi.results[0], source)
+            by_depth.setdefault(ranges.blocks[position].depth, []).append(position)
+        affinities = self._phi_affinities()
+        for depth in sorted(by_depth, reverse=True):
+            positions = by_depth[depth]
+            for position in positions:
+                poll()
+                point = ranges.starts[position]
+                for operation in ranges.operations[position]:
+                    point += 2
+                    self._merge_sources(operation, point)
+            for result, source in affinities.get(depth, []):
+                self._merge_operands(result, source)
+            for position in positions:
+                for operation in ranges.operations[position]:
+                    if operation.kind == code.COPY:
+                        for index, result in enumerate(operation.results):
+                            self._merge_operands(result, operation.sources[index])
+        order.sort(key=[-block.depth for block in ranges.blocks].__getitem__)
         for position in order:
             poll()
             for operation in ranges.operations[position]:
-                if operation.kind == code.COPY:
-                    for result, source in zip(operation.results, operation.sources, strict=True):
-                        self._merge_operands(result, source)
-                elif operation.partner >= 0:
+                if operation.partner >= 0:
                     self._merge_operands(operation.results[0], operation.sources[operation.partner])
                 elif operation.flags & Flag.DOT and len(operation.sources) == 3:
                     self._merge_operands(operation.results[0], operation.sources[2])
+
+    def _phi_affinities(self) -> dict[int, list[tuple[Operand, Operand]]]:
+        """By the loop depth of its edge: a phi and a source. Those that share more edges go
+        first, so that what passes most paths unchanged does not give way to one path's shuffle."""
+        found: list[tuple[int, int, Operand, Operand]] = []
+        for block in self.ranges.blocks:
+            preds = block.preds_for(self.bank)
+            for phi in block.phis:
+                if phi.results[0].bank != self.bank:
+                    continue
+                edges: dict[int, int] = {}
+                for source in phi.sources:
+                    for register in source.registers:
+                        edges[register] = edges.get(register, 0) + 1
+                for position in range(len(preds) - 1, -1, -1):
+                    source = phi.sources[position]
+                    if source.registers:
+                        count = edges[source.registers[0]]
+                        found.append((count, preds[position].depth, phi.results[0], source))
+        by_depth: dict[int, list[tuple[Operand, Operand]]] = {}
+        for index in sorted(range(len(found)), key=[-each[0] for each in found].__getitem__):
+            _, depth, result, source = found[index]
+            by_depth.setdefault(depth, []).append((result, source))
+        return by_depth
 
     def _merge_results(self, operation: Operation, point: int) -> None:
         for result in operation.results:
@@ -255,7 +287,7 @@ class Plan:
         return True
 
     def _give_out_vcc(self) -> None:
-        """Only vcc allows the short forms. It goes first to the masks that save most for their time."""
+        """Only vcc allows the short forms. It goes first to those that save most for their time."""
         savings: dict[Group, int] = {}
         for block, operations in zip(self.ranges.blocks, self.ranges.operations, strict=True):
             for operation in operations:
@@ -280,7 +312,8 @@ class Plan:
                 groups.append(group)
         groups.sort(key=_by_width_and_start)
         before = _Snapshot(self)
-        self._place_all(groups, min(self.file.paid_for(self._needed), self.file.limit))
+        room = min(self.file.paid_for(self._needed), self.file.limit)
+        self._place_all(groups, room if self.bank == SCALAR else min(room, self._needed + _SPARE))
         waste = self._waste()
         if waste:
             fast = _Snapshot(self)

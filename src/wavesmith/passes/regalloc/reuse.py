@@ -19,7 +19,7 @@ def late_releases(ranges: Ranges, file: File) -> dict[int, int]:
     """By the point at which ranges end: until when writing their places needs a wait or a nop.
 
     A load holds even the parts of its result that nothing reads, until it is waited for. A run of
-    accesses that may be replayed holds its addresses. Matrix instructions and wide stores read late.
+    accesses that may be replayed holds its addresses. Products and wide stores read late.
     """
     until: dict[int, int] = {}
     for position, operations in enumerate(ranges.operations):
@@ -66,8 +66,8 @@ class Exposure:
     """On GFX12, a pair of SGPRs is *exposed* from when a vector instruction first reads it. Any
     result of arithmetic that goes there later can be read only after an `s_wait_alu`.
 
-    So what vector instructions read is kept apart from what they do not, and takes fresh pairs while
-    there are some to spare. A read in a loop counts from where the outermost loop starts.
+    So what vector instructions read is kept apart from what they do not, and takes fresh pairs
+    while there are some to spare. A read in a loop counts from where the outermost loop starts.
     """
 
     def __init__(self, ranges: Ranges, file: File) -> None:

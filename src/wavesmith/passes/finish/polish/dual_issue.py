@@ -4,9 +4,9 @@ Pairing brings instructions closer to what they depend on, so this is a list sch
 window, with a clock. It takes the first instruction that stalls least. One that could still be
 paired counts as stalling a little, so others go first while its partner gets ready.
 
-Waits, accesses and matrix instructions are *anchors*. They keep their order, and nothing rises above
-one, so no result is wanted any sooner and no load starts any later. An instruction may sink below
-an anchor, to its partner.
+Waits, accesses and matrix instructions are *anchors*. They keep their order, and nothing rises
+above one, so no result is wanted any sooner and no load starts any later. An instruction may sink
+below an anchor, to its partner.
 """
 
 from typing import Final, final

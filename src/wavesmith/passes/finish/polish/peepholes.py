@@ -57,7 +57,7 @@ def _discard_carry(target: Target, operation: Operation) -> None:
 
 
 def _invert_selects(target: Target, operations: list[Operation], position: int) -> None:
-    """A short select takes a constant only for false. The opposite test exchanges the two values."""
+    """A short select takes a constant only for false. The opposite test exchanges its values."""
     compare = operations[position]
     if len(compare.results) != 1 or compare.results[0].place != VCC or compare.verbatim:
         return

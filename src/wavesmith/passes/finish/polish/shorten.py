@@ -50,7 +50,7 @@ def shorten(function: MachineFunction) -> None:
 
 
 def _long_dots(operations: list[Operation]) -> set[Operation]:
-    """On CDNA a sum passes at once only to the same opcode, so a close chain is all short or all long."""
+    """On CDNA a sum passes at once only to the same opcode, so a chain is all short or all long."""
     links: list[tuple[Operation, Operation]] = []
     kept: set[Operation] = set()
     for position, dot in enumerate(operations):

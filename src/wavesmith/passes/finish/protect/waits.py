@@ -12,6 +12,7 @@ but the stores that have a counter of their own.
 
 from typing import Final, final
 
+from wavesmith.analysis.alias import LDS_VARIABLE
 from wavesmith.ir.types import GLOBAL, PRIVATE
 from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT
 from wavesmith.machine import code
@@ -34,6 +35,9 @@ _GLOBAL_MEMORY: Final = OPERAND_COUNT + 2
 # load before a mark, the newest mark first. Older marks than these are waited for as the oldest.
 _ASYNC_LOAD: Final = OPERAND_COUNT + 3
 _MARKS: Final = 16
+# Any other load to LDS also holds one of these: for its variable, or the first if that is unknown.
+_VARIABLE: Final = _ASYNC_LOAD + _MARKS + 1
+_VARIABLES: Final = 8
 _KEY_BITS: Final = 10  # a state maps (queue << _KEY_BITS | register) to n
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
@@ -275,7 +279,7 @@ class _Tracker:
                 numbers[place] = numbers[place - 1]
 
     def _flush(self) -> None:
-        """A wait takes an issue slot, so the one before does its work where that holds nothing up."""
+        """A wait takes an issue slot, so the one before does its work if that holds nothing up."""
         if not self.needs:
             return
         due = max([queue.time_of(number) + queue.latency for queue, number in self.needs])
@@ -336,7 +340,10 @@ class _Tracker:
         flags = operation.flags
         is_flat = may_reach_lds(operation)
         if is_flat or (flags & Flag.LDS and flags & (Flag.LOADS | Flag.STORES)):
-            self._need(self.loads, self.loads.numbers.get(_LDS_MEMORY, 0))
+            if _LDS_MEMORY in self.loads.numbers:
+                own = _variable(operation)
+                for place in [_LDS_MEMORY] if own == _VARIABLE else [_VARIABLE, own]:
+                    self._need(self.loads, self.loads.numbers.get(place, 0))
         space = PRIVATE if operation.access is None else operation.access.space
         if flags & Flag.VMEM and flags & Flag.STORES and space != PRIVATE:
             self._need(self.scalar, self.scalar.numbers.get(_GLOBAL_MEMORY, 0))
@@ -353,7 +360,8 @@ class _Tracker:
             (self.stores if has_own_counter else self.flat_memory).issue(results, self.clock)
         elif not results and loads_to_lds(operation.form):
             is_async = operation.access is not None and ASYNC in operation.access.notes
-            self.loads.issue([code.physical(_ASYNC_LOAD if is_async else _LDS_MEMORY)], self.clock)
+            places = [_ASYNC_LOAD] if is_async else [_LDS_MEMORY, _variable(operation)]
+            self.loads.issue([code.physical(place) for place in places], self.clock)
         elif results:
             self.loads.issue(results, self.clock)
         elif operation.sources:
@@ -395,6 +403,15 @@ class _Tracker:
                 if first not in self.loop_inputs:
                     self.loop_inputs[first] = _inputs(self.blocks, first, self.loop_ends[first])
                 self._need(queue, queue.newest(self.loop_inputs[first]))
+
+
+def _variable(operation: Operation) -> int:
+    """The stand-in for the part of LDS that it reaches."""
+    for note in [] if operation.access is None else operation.access.notes:
+        number = note[len(LDS_VARIABLE) :]
+        if note.startswith(LDS_VARIABLE) and number.isdecimal():
+            return _VARIABLE + 1 + int(number[-4:]) % _VARIABLES
+    return _VARIABLE
 
 
 def _stored_data(operation: Operation) -> list[Operand]:

@@ -7,6 +7,7 @@ GFX11, but their names differ.
 
 from typing import Final, final
 
+from wavesmith.analysis.alias import LDS_VARIABLE
 from wavesmith.analysis.known_bits import declare, is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -289,6 +290,8 @@ def lower_global_to_lds(context: Context, source: Value, args: list[list[Value]]
 def _lds_fill(source: Value, size: int) -> Access:
     access = Access(types.FLAT, 8 * size, 1)
     access.notes = [ASYNC] if ".async." in source.symbol else []
+    if source.modifiers:
+        access.notes.append(f"{LDS_VARIABLE}{source.modifiers[LDS_VARIABLE]}")
     return access
 
 
