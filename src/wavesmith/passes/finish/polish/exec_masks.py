@@ -2,6 +2,7 @@
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
+from wavesmith.passes.finish.build import are_independent, is_boundary
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC, EXEC_HI
@@ -49,7 +50,7 @@ def _reads_exec(operation: Operation) -> bool:
 
 
 def _fuse_save(target: Target, block: Block) -> None:
-    """`saved = exec`, and next `exec = saved & mask`, become one instruction."""
+    """`saved = exec`, and then `exec = saved & mask`, become one instruction."""
     operations = block.operations
     for position, save in enumerate(operations):
         if not save.flags & Flag.SALU or len(save.sources) != 1 or save.verbatim:
@@ -57,6 +58,10 @@ def _fuse_save(target: Target, block: Block) -> None:
         if save.sources[0].place != EXEC or save.name != f"s_mov_b{target.wave_size}":
             continue
         home, index = block, position + 1
+        for other in operations[index:]:  # the scheduler may have lifted it into a stall
+            if is_boundary(other) or not are_independent(save, other):
+                break
+            index += 1
         while index == len(home.operations) and len(home.succs) == 1 == len(home.succs[0].preds):
             home, index = home.succs[0], 0
         if index == len(home.operations):
