@@ -21,14 +21,11 @@ _ROW: Final = 16
 _SWIZZLED: Final = 32  # lanes, within which a swizzle stays
 _UNKNOWN: Final[list[int]] = []
 # DPP controls. Those that take a count have it in their low four bits.
-_ROW_SHL: Final = 0x100
-_ROW_SHR: Final = 0x110
 _ROW_ROR: Final = 0x120
 _ROW_MIRROR: Final = 0x140
 _ROW_HALF_MIRROR: Final = 0x141
 _ROW_SHARE: Final = 0x150
 _ROW_XMASK: Final = 0x160
-_EVEN_BANKS: Final = 0b0101
 
 
 def simplify_shuffles(function: Function, target: Target) -> bool:
@@ -99,10 +96,8 @@ def _shuffle(build: Builder, target: Target, data: Value, sources: list[int]) ->
     flips = first if all(source == lane ^ first for lane, source in enumerate(sources)) else -1
     control = _dpp_control(target, sources, flips)
     if control >= 0:
-        return _move(build, data, data, control, 15)
-    if flips == 4:  # each bank of four lanes reads the next, or the one before
-        half = _move(build, data, build.undef(), _ROW_SHL | 4, _EVEN_BANKS)
-        return _move(build, data, half, _ROW_SHR | 4, _EVEN_BANKS << 1)
+        modifiers = {"dpp_ctrl": control, "row_mask": 15, "bank_mask": 15, "bound_ctrl": 1}
+        return _machine(build, "v_mov_b32", [data, data], modifiers)
     if flips == _ROW and target.instruction("v_permlanex16_b32") is not None:
         args = [data, build.const(0x76543210), build.const(0xFEDCBA98), build.undef()]
         return _machine(build, "v_permlanex16_b32", args, {"op_sel": 2})
@@ -130,11 +125,6 @@ def _dpp_control(target: Target, sources: list[int], flips: int) -> int:
     if flips > 0:
         return _ROW_XMASK | flips
     return _ROW_SHARE | first if sources.count(first) == _ROW else -1
-
-
-def _move(build: Builder, data: Value, old: Value, control: int, banks: int) -> Value:
-    modifiers = {"dpp_ctrl": control, "row_mask": 15, "bank_mask": banks, "bound_ctrl": 1}
-    return _machine(build, "v_mov_b32", [data, old], modifiers)
 
 
 def _machine(build: Builder, name: str, args: list[Value], modifiers: dict[str, int]) -> Value:
