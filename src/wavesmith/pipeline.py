@@ -15,6 +15,7 @@ from wavesmith.passes.combine.merge_accesses import merge_accesses
 from wavesmith.passes.combine.pack_conversions import pack_conversions
 from wavesmith.passes.combine.pair_operations import pair_operations
 from wavesmith.passes.combine.reduce_strength import reduce_strength
+from wavesmith.passes.combine.scalar_bases import use_scalar_bases
 from wavesmith.passes.combine.shuffles import simplify_shuffles
 from wavesmith.passes.combine.sink import rematerialise, sink
 from wavesmith.passes.combine.split_pairs import split_pairs
@@ -112,6 +113,7 @@ PIPELINE = Pipeline(
     Pass("shape", shape_cfg, LEGAL, SHAPED),
     Pass("lcssa", form_lcssa, SHAPED, needs=[Uniformity]),
     Pass("waterfall", add_waterfalls, SHAPED, needs=[Module, Uniformity, Target], then=["lcssa"]),
+    Pass("scalar-bases", use_scalar_bases, SHAPED, needs=[Uniformity, Target], optional=True),
     Pass("sink", sink, SHAPED, needs=[Uniformity], keeps=[Uniformity], optional=True),
     Pass("delay-scalars", delay_scalars, SHAPED, needs=[Uniformity, Target], optional=True),
     # Select and schedule, and do so again if registers turn out to be short.

@@ -24,6 +24,7 @@ from wavesmith.passes.legalise.memory import memory
 from wavesmith.target.features import Feature
 
 _SEGMENT_ALIGN: Final = 16
+_MOST_READ_EARLY: Final = 256  # bytes of arguments, whose `byref` fields may then all wait in SGPRs
 _FEWEST_HIDDEN_BYTES: Final = 56  # in any version of code object
 POINTERS: Final = {
     "llvm.amdgcn.kernarg.segment.ptr": "kernarg.ptr",
@@ -62,8 +63,10 @@ def _from_preloaded(context: Context, type: Type, offset: int) -> list[Value]:
 def load_kernel_arguments(context: Context) -> None:
     function = context.function
     segment = context.input("kernarg.ptr", 64)
-    places, _ = kernel_argument_layout(function)
+    places, end = kernel_argument_layout(function)
     start = 0 if is_hsa(context.module, context.options) else BARE_HEADER
+    if end <= _MOST_READ_EARLY:
+        context.readable["kernarg.ptr"] = start + end
     preloaded = _preloaded_bytes(context, places)
     for argument, attributes, place in zip(
         function.arguments, function.parameters, places, strict=True

@@ -22,8 +22,10 @@ from wavesmith.analysis.alias import (
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import ACQUIRE, WORKGROUP, Function, Value
+from wavesmith.rewrite.edit import is_plain_access
 
 _MOST_BYTES: Final = 1024  # more would be spilled from SGPRs, for which there is limited room
+_MOST_COMPARED: Final = 16  # stores whose addresses are compared with a load's
 _SYNCHRONISED: Final = 1
 
 
@@ -38,7 +40,10 @@ def mark_invariant_loads(function: Function) -> bool:
         return False
     aliases = Aliases(function)
     bits: dict[Footprint, int] = {}
-    effects = {v: _effect(v, aliases, bits) for each in events for v in each if v.flags & op.WRITES}
+    writers = [value for each in events for value in each if value.flags & op.WRITES]
+    stores = [value for value in writers if _is_lone_store(value)][:_MOST_COMPARED]
+    effects = {store: _SYNCHRONISED << 1 + n for n, store in enumerate(stores)}
+    effects.update({v: _effect(v, aliases, bits) for v in writers if v not in effects})
     before = [0] * len(function.blocks)
     found: dict[Value, int] = {}  # what may have been written before each event
     changed = True
@@ -52,6 +57,7 @@ def mark_invariant_loads(function: Function) -> bool:
                 if written & ~before[succ.index]:
                     before[succ.index] |= written
                     changed = changed or succ.index <= block.index
+    repeated = {s for s in stores if s.block is not None and before[s.block.index] & effects[s]}
     published = 0
     for value, effect in effects.items():
         published |= found[value] if effect & _SYNCHRONISED else 0
@@ -60,7 +66,15 @@ def mark_invariant_loads(function: Function) -> bool:
             mine = aliases.footprint(value)
             if written & _SYNCHRONISED:  # another work-item's scopes are not this one's
                 written, mine = written | published, unscoped(mine[0], mine[1])
-            if not any(written & bit and footprints_overlap(f, mine) for f, bit in bits.items()):
+            if any(written & bit and footprints_overlap(f, mine) for f, bit in bits.items()):
+                continue
+            earlier = [s for s in stores if written & effects[s]]
+            earlier = [s for s in earlier if footprints_overlap(aliases.footprint(s), mine)]
+            # Addresses are compared only within one work-item and one round of any cycle.
+            if not any(
+                written & _SYNCHRONISED or s in repeated or aliases.may_alias(s, value)
+                for s in earlier
+            ):
                 value.access.invariant = changed = True
     return changed
 
@@ -73,8 +87,15 @@ def _effect(writer: Value, aliases: Aliases, bits: dict[Footprint, int]) -> int:
     mask = _SYNCHRONISED if synchronises(writer) else 0
     for footprint in stores:
         if spaces_overlap(footprint[0], types.GLOBAL):
-            mask |= bits.setdefault(footprint, _SYNCHRONISED << 1 + len(bits))
+            mask |= bits.setdefault(footprint, _SYNCHRONISED << 1 + _MOST_COMPARED + len(bits))
     return mask
+
+
+def _is_lone_store(value: Value) -> bool:
+    """One that is worth a bit of its own, so that its address can be told from a load's."""
+    is_plain = value.op == op.STORE and is_plain_access(value)
+    in_loop = value.block is None or value.block.loop is not None
+    return is_plain and not in_loop and value.args[0].type.space == types.GLOBAL
 
 
 def _is_candidate(value: Value) -> bool:

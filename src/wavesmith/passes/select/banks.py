@@ -72,7 +72,7 @@ def _has_scalar_form(value: Value, target: Target, rules: RuleSet) -> bool:
     if value.op in _ANY_BANK or value.flags & op.UNIFORM:
         return value.type is not I1 or value.op != op.RESULT
     if value.op == op.LOAD:
-        return is_scalar_load(value)
+        return is_scalar_load(value, target)
     if value.op == op.MACHINE:
         instruction = target.instruction(value.symbol)
         if instruction is None or not instruction.general.result_count:

@@ -23,6 +23,7 @@ from wavesmith.passes.select.stack import Stack
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
+from wavesmith.target.processors import Target
 
 _WIDTHS: Final = {
     8: "byte", 16: "short", 32: "dword", 64: "dwordx2", 96: "dwordx3", 128: "dwordx4",
@@ -37,15 +38,15 @@ def access_of(value: Value) -> Access:
     return value.access
 
 
-def is_scalar_load(value: Value) -> bool:
+def is_scalar_load(value: Value, target: Target) -> bool:
     """The scalar cache does not see vector stores, so the bytes must never have been written."""
     access = access_of(value)
     return (
         access.space in (GLOBAL, CONSTANT, CONSTANT_32)
         and (access.invariant or access.space != GLOBAL)
         and not (access.volatile or access.ordering)
-        and access.bits >= 32
-        and access.align >= 4
+        and (access.bits >= 32 or target.instruction("s_load_u8") is not None)
+        and access.align >= min(access.bits >> 3, 4)
     )
 
 
@@ -65,7 +66,7 @@ class Memory:
     def load(self, value: Value, signed: bool) -> list[int]:
         access = access_of(value)
         if not self.values.is_vector(value):
-            return self._scalar_load(value)
+            return self._scalar_load(value, signed)
         result: list[int] = []
         for start, bits in self._pieces(access):
             sign = ("s" if signed else "u") if bits < 32 else ""
@@ -123,7 +124,7 @@ class Memory:
             return [(0, access.bits)]
         return [(start, 128) for start in range(0, access.bits // 8, 16)]
 
-    def _scalar_load(self, value: Value) -> list[int]:
+    def _scalar_load(self, value: Value, signed: bool) -> list[int]:
         access = access_of(value)
         base, offset = _split_constant(value.args[0])
         pieces = [(0, access.bits)]
@@ -132,21 +133,22 @@ class Memory:
         unit = 1 if self.target.has(Feature.SCALAR_BYTE_OFFSETS) else 4
         result: list[int] = []
         for start, bits in pieces:
-            form = self.emitter.find(f"s_load_{_WIDTHS[bits]}").general
+            width = _WIDTHS[bits] if bits >= 32 else f"{'i' if signed else 'u'}{bits}"
+            form, align = self.emitter.find(f"s_load_{width}").general, min(bits >> 3, 4)
             near = offset + start
             index: list[int] = []
-            # The low two bits of base and offset are each ignored.
-            if near % 4 or not 0 <= near // unit <= form.modifiers["offset"].maximum:
+            # Base and offset are each rounded down to that alignment.
+            if near % align or not 0 <= near // unit <= form.modifiers["offset"].maximum:
                 pointer, near = self._plus(self._pointer(base), near), 0
             elif self.target.has(Feature.SCALAR_OFFSET_AND_SGPR):
-                pointer, index = self._split_index(base, 4)
+                pointer, index = self._split_index(base, align)
             else:
                 pointer = self._pointer(base)
             operation = self.emitter.emit(form, [pointer, index], {"offset": near // unit})
-            operation.access = access.resized(bits, 4)
+            operation.access = access.resized(bits, align)
             operation.access.invariant = True
             result += operation.results[0].registers
-        return result[: access.bits // 32]
+        return result[: value.type.dwords]
 
     def _access(
         self, value: Value, name: str, start: int, bits: int, data: list[list[int]]
