@@ -108,11 +108,11 @@ def _scalar_file(function: MachineFunction) -> tuple[File, int]:
 
 
 def _fit(function: MachineFunction, liveness: Liveness, file: File, clobbers: int) -> Liveness:
-    limit = len(file.order) - _slack(function, file.bank)
+    room = limit = len(file.order) - _slack(function, file.bank)
     if file.bank == ACCUMULATOR and not function.has_kind(code.ASSEMBLY):
-        limit = len(file.order) & ~1  # the tuples of matrix instructions are even, so leave no gaps
+        room = len(file.order) & ~1  # the tuples of matrix instructions are even, so leave no gaps
     survivors = len(file.order) - len(file.places_in(clobbers))
-    if liveness.peak(file.bank) <= min(limit, survivors):
+    if liveness.peak(file.bank) <= min(room, survivors):
         return liveness
     function.spill_slots[file.bank] = spill_bank(liveness, file, limit)
     liveness = Liveness(function)

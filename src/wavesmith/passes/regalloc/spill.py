@@ -18,11 +18,15 @@ from wavesmith.machine import code
 from wavesmith.machine.code import Block, Operand, Operation, Spill, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.passes.regalloc.files import File
-from wavesmith.passes.regalloc.ranges import FOREVER, Ranges
+from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers
 from wavesmith.target.instructions import Flag
 
 _BEYOND_THE_LOOP: Final = 1 << 24
 _FARTHEST: Final = 8 * _BEYOND_THE_LOOP
+# Reloads from scratch start so many operations early, together with those for the next few.
+_LEAD: Final = 8
+_SPAN: Final = 48
+_BATCH: Final = 16  # dwords; each takes a register from something else
 _CHEAP: Final = 64  # a constant counts as this many points further away than it is
 
 
@@ -56,6 +60,9 @@ class _Spiller:
         self.bank = file.bank
         self.limit = limit
         self.ranges = Ranges(liveness, file.bank)
+        function = liveness.function
+        has_agpr_slots = function.max_vgprs > function.target.addressable_vgprs
+        self.is_slow = is_per_lane(file.bank) and not has_agpr_slots
         self.uses: dict[int, list[int]] = {register: [] for register in self.ranges.registers}
         self.constants: dict[int, Operand | None] = {}  # None if undefined
         self.end_of = dict(zip(self.ranges.blocks, [*self.ranges.starts[1:], FOREVER], strict=True))
@@ -119,10 +126,13 @@ class _Spiller:
         block, point = self.ranges.blocks[position], self.ranges.starts[position]
         self._enter(position)
         reloads: dict[Operation, list[Operation]] = {}
-        for operation in self.ranges.operations[position]:
+        operations = self.ranges.operations[position]
+        looks_ahead = self.is_slow and not any(map(_wakes_all_lanes, block.operations))
+        for index, operation in enumerate(operations):
             poll()
             point += 2
-            reloads[operation] = self._make_room(operation, point)
+            early = self._reload_early(operations, index, point) if looks_ahead else []
+            reloads[operation] = early + self._make_room(operation, point)
         if is_per_lane(self.bank):
             _refuse_whole_wave_reloads(block, reloads)
         self.exits[block] = set(self.held)
@@ -166,6 +176,34 @@ class _Spiller:
         for register in distance:
             if register not in self.held:
                 self.culprits.setdefault(register, block)
+
+    def _reload_early(self, operations: list[Operation], index: int, point: int) -> list[Operation]:
+        """If a reload is soon needed, make it now, with those after it: they then share one wait."""
+        soon = index + _LEAD
+        if soon >= len(operations) or not self._missing(operations[soon], point):
+            return []
+        wanted: dict[int, int] = {}  # with their next uses
+        for ahead in range(index, min(soon + _SPAN, len(operations))):
+            if len(wanted) >= _BATCH or operations[ahead].clobbers:
+                break
+            for register in self._missing(operations[ahead], point):
+                wanted.setdefault(register, point + 2 * (ahead - index))
+        held, last = self.held, max(wanted.values(), default=0)
+        if len(wanted) > self.limit - sum([use <= last + 2 * _SPAN for use in held.values()]):
+            return []
+        self._drop_to(self.limit - len(wanted), operations[index])
+        held.update(wanted)
+        return [self._reload(register, register) for register in wanted]
+
+    def _missing(self, operation: Operation, point: int) -> list[int]:
+        """Its sources that are in their slots at an earlier point of its block."""
+        return [
+            register
+            for register in self._registers(operation.sources)
+            if register not in self.held
+            and register not in self.constants
+            and covers(self.ranges.of[register], point - 1)
+        ]
 
     def _make_room(self, operation: Operation, point: int) -> list[Operation]:
         """Returns the reloads that must come before it."""
@@ -322,7 +360,11 @@ def _refuse_whole_wave_reloads(block: Block, reloads: dict[Operation, list[Opera
         if all_on and reloads.get(operation):
             raise Error("unsupported: spilling in whole-wave mode", "", operation.line, 1)
         if operation.flags & Flag.WRITES_EXEC:
-            all_on = operation.name.startswith("s_or_saveexec")
+            all_on = _wakes_all_lanes(operation)
+
+
+def _wakes_all_lanes(operation: Operation) -> bool:
+    return operation.name.startswith("s_or_saveexec")
 
 
 def _dead_registers(operands: list[Operand]) -> list[int]:

@@ -62,6 +62,19 @@ class Graph:
         self.data: list[list[int]] = []
         self.order: list[list[int]] = []
 
+    def followers(self) -> list[list[int]]:
+        followers: list[list[int]] = [[] for _ in self.data]
+        for position, data in enumerate(self.data):
+            for earlier in data:
+                followers[earlier].append(position)
+            for earlier in self.order[position]:
+                followers[earlier].append(position)
+        return followers
+
+    def counts(self) -> list[int]:
+        """Of the edges to each."""
+        return [len(data) + len(self.order[position]) for position, data in enumerate(self.data)]
+
 
 @final
 class Dependences:
@@ -120,6 +133,10 @@ class Dependences:
                     users.setdefault(phi, []).append(position)
                     if source.dead & 1:
                         spent[phi] = users[phi]
+            if operation.ties and operation.flags & Flag.LOADS and data:
+                if operations[data[-1]].flags & Flag.LOADS and not operation.flags & Flag.STORES:
+                    if makers[operation.sources[-1].registers[0]] - first == data[-1]:
+                        order.append(data.pop())  # the other half of a register needs no wait
             for result in operation.results:
                 for register in result.registers:
                     makers[register] = first + position

@@ -19,7 +19,8 @@ _UNUSED: Final[list[int]] = []
 class Headroom:
     """For one bank in one region. Lists are by position."""
 
-    def __init__(self, operations: list[Operation], bank: int, live: int, limit: int) -> None:
+    def __init__(self, operations: list[Operation], bank: int, live: int, limit: int, kept_free: int = 0) -> None:
+        """If the function spills anyway, it is made to spill enough to leave `kept_free`."""
         count = len(operations)
         self.live = live
         self.limit = limit
@@ -34,8 +35,12 @@ class Headroom:
         self.reads = [_UNUSED] * count
         self._find_lives(operations, bank)
         self.peak = self.end = live
+        self.spilled = [0] * count  # what must be in memory there, in any order
         for position in range(count):
-            self.peak = max(self.peak, self.end + max(self.growth[position], self.surge[position]))
+            needed = self.end + max(self.growth[position], self.surge[position])
+            if kept_free and needed > limit - kept_free:
+                self.spilled[position] = needed - limit + kept_free
+            self.peak = max(self.peak, needed - self.spilled[position])
             self.end += self.growth[position]
 
     def _find_lives(self, operations: list[Operation], bank: int) -> None:
@@ -92,19 +97,21 @@ class Headroom:
         """
         taken = self.taken[position]
         room = self.limit - reserve - self.live
-        found = head if self.surge[position] > max(room + reserve, 0) else FITS
+        found = head if self.surge[position] > max(room + reserve + self.spilled[head], 0) else FITS
         if taken <= 0:
             return found
         room -= taken
         at = head
         while at != position:
-            if room < self.surge[at] or room < self.growth[at]:
+            if room + self.spilled[at] < max(self.surge[at], self.growth[at]):
                 found = at
             room -= self.growth[at]
             at = following[at]
         return found
 
-    def take(self, position: int, is_done: list[bool]) -> None:
+    def take(self, position: int, is_done: list[bool]) -> list[int]:
+        """Returns the operations that are now the last to need some value."""
+        enders = _UNUSED
         self.live += self.taken[position]
         for value in self.reads[position]:
             self.left[value] -= 1
@@ -118,3 +125,5 @@ class Headroom:
                 self.growth[users[-1]] -= size
             if self.left[value] == 1:
                 self.taken[users[-1]] -= size
+                enders = [*enders, users[-1]]
+        return enders

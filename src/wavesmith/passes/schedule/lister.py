@@ -70,13 +70,8 @@ class Lister:
         self.graph = graph
         self.rooms = rooms
         self.wave = wave
-        self.followers: list[list[int]] = [[] for _ in range(count)]
-        self.unmet = [0] * count
-        for position in range(count):
-            for edges in (graph.data[position], graph.order[position]):
-                self.unmet[position] += len(edges)
-                for earlier in edges:
-                    self.followers[earlier].append(position)
+        self.followers = graph.followers()
+        self.unmet = graph.counts()
         self.deadlines = self._deadlines()
         self.reserves = [min(max(room.limit - room.peak, 0) // 2, _RESERVE) for room in rooms]
         self.issued = [0] * count

@@ -21,6 +21,7 @@ from wavesmith.machine.code import (
 )
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.dependences import Dependences, Graph, regions_of
+from wavesmith.passes.schedule.headroom import Headroom
 
 SCALAR_MARGIN: Final = 16  # SGPRs left for the gaps between tuples, and for masks
 _FEW: Final = 24  # so few VGPRs, or operations, that no order could win a wave
@@ -44,6 +45,7 @@ def reduce_pressure(function: MachineFunction, liveness: Liveness) -> None:
             orderer.improve(block, False)
             if pressure[index] > max(needed, _MANY):
                 orderer.improve(block, True)
+                orderer.free_early(block)
         needed = max(needed, pressure[index])
 
 
@@ -74,12 +76,7 @@ class _Orderer:
         self.backwards: list[Operation] = []
 
     def improve(self, block: Block, by_level: bool) -> None:
-        """Keep the old order unless the new one needs fewer registers."""
-        liveness, old = self.liveness, block.operations
-        pressure, index = liveness.pressure, block.index
-        vectors = pressure[VECTOR][index]
-        accumulators = pressure[ACCUMULATOR][index]
-        scalars = max(pressure[SCALAR][index], self.scalar_limit + SCALAR_MARGIN // 2)
+        liveness, index = self.liveness, block.index
         self.stamp += 1
         self.scalars = len(liveness.live_out[SCALAR][index])
         for bank in range(CONDITION):
@@ -94,10 +91,39 @@ class _Orderer:
                     self.backwards.append(region[position])
             else:
                 self._greedily(region, self.dependences.graph(block, region))
-        self.backwards.reverse()
-        if self.backwards == old:
+        self._offer(block, self.backwards[::-1])
+
+    def free_early(self, block: Block) -> None:
+        """Lift each operation that frees registers as far as it will go."""
+        order: list[Operation] = []
+        for region in regions_of(block):
+            room = Headroom(region, VECTOR, 0, 0)
+            graph = self.dependences.graph(block, region)
+            followers, unmet = graph.followers(), graph.counts()
+            is_done = [False] * len(region)
+            for first in range(len(region)):
+                work = [first]
+                while work:
+                    position = work.pop()
+                    if is_done[position] or unmet[position]:
+                        continue
+                    if position == first or room.taken[position] < 0:
+                        is_done[position] = True
+                        order.append(region[position])
+                        for later in followers[position]:
+                            unmet[later] -= 1
+                        work += room.take(position, is_done) + followers[position]
+        self._offer(block, order)
+
+    def _offer(self, block: Block, order: list[Operation]) -> None:
+        """Keep the old order unless the new one needs fewer registers."""
+        liveness, old = self.liveness, block.operations
+        if order == old:
             return
-        block.operations = self.backwards
+        pressure, index = liveness.pressure, block.index
+        vectors, accumulators = pressure[VECTOR][index], pressure[ACCUMULATOR][index]
+        scalars = max(pressure[SCALAR][index], self.scalar_limit + SCALAR_MARGIN // 2)
+        block.operations = order
         liveness.measure(block)
         excess = max(pressure[ACCUMULATOR][index] - accumulators, 0)
         if pressure[VECTOR][index] + excess >= vectors or pressure[SCALAR][index] > scalars:

@@ -29,6 +29,7 @@ _MARGIN: Final = 4  # VGPRs left to assignment, for the gaps between tuples
 _GAIN: Final = 0.97
 _STEP: Final = 1.15
 _GAPS: Final = 64
+_KEPT_FREE: Final = 32
 _SHORT: Final = 4  # a region of no more operations has little to gain
 
 
@@ -119,6 +120,8 @@ class _Attempt:
         self.liveness = liveness
         self.dependences = dependences
         self.limits = limits
+        excess = liveness.peak(VECTOR) - min(function.max_vgprs, function.target.addressable_vgprs)
+        self.kept_free = [0, min(max(excess, 0), _KEPT_FREE), 0]
         self.costs = costs_of(function.target)
         self.wave = Wave(function)
         self.cycles = [0] * count
@@ -176,7 +179,7 @@ class _Attempt:
         if len(old) <= _SHORT:
             self._replay(old)
         else:
-            most = [max(liveness.pressure[bank][index], self.limits[bank] + 2) for bank in _BANKS]
+            most = [max(liveness.pressure[bank][index] + self.kept_free[bank], self.limits[bank] + 2) for bank in _BANKS]
             order = self._ordered(block)
             if order != old:
                 block.operations = order
@@ -202,7 +205,7 @@ class _Attempt:
         ]
         order: list[Operation] = []
         for region in regions_of(block):
-            rooms = [Headroom(region, bank, live[bank], self.limits[bank]) for bank in banks]
+            rooms = [Headroom(region, bank, live[bank], self.limits[bank], self.kept_free[bank]) for bank in banks]
             for index, bank in enumerate(banks):
                 live[bank] = rooms[index].end
             if len(region) <= 2:
