@@ -2,7 +2,7 @@
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
-from wavesmith.passes.finish.build import are_independent, is_boundary
+from wavesmith.passes.finish.build import touches
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC, EXEC_HI
@@ -49,6 +49,22 @@ def _reads_exec(operation: Operation) -> bool:
     return any(source.size > 0 and EXEC <= source.place <= EXEC_HI for source in operation.sources)
 
 
+def _next_use(block: Block, position: int) -> tuple[Block, int]:
+    """Where a copy of `exec`, or `exec` itself, may next be touched in straight code."""
+    saved = block.operations[position].results[0]
+    while True:
+        for index in range(position + 1, len(block.operations)):
+            operation = block.operations[index]
+            is_named = touches(operation.results + operation.sources, saved.place, saved.size)
+            if is_named or operation.flags & (Flag.WRITES_EXEC | Flag.BRANCH) or operation.verbatim:
+                return block, index
+            if touches(operation.results, EXEC, 2):
+                return block, index
+        if len(block.succs) != 1 or len(block.succs[0].preds) != 1:
+            return block, len(block.operations)
+        block, position = block.succs[0], -1
+
+
 def _fuse_save(target: Target, block: Block) -> None:
     """`saved = exec`, and then `exec = saved & mask`, become one instruction."""
     operations = block.operations
@@ -57,15 +73,9 @@ def _fuse_save(target: Target, block: Block) -> None:
             continue
         if save.sources[0].place != EXEC or save.name != f"s_mov_b{target.wave_size}":
             continue
-        home, index = block, position + 1
-        for other in operations[index:]:  # the scheduler may have lifted it into a stall
-            if is_boundary(other) or not are_independent(save, other):
-                break
-            index += 1
-        while index == len(home.operations) and len(home.succs) == 1 == len(home.succs[0].preds):
-            home, index = home.succs[0], 0
+        home, index = _next_use(block, position)
         if index == len(home.operations):
-            return
+            continue
         narrow = home.operations[index]
         stem = narrow.name.rpartition("_")[0]
         if stem not in ("s_and", "s_andn2") or not _sets_exec(narrow):
