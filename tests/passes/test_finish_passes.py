@@ -265,6 +265,16 @@ def test_dual_issue(case):
     check(pair_instructions, "gfx1100", case)
 
 
+@pytest.mark.parametrize(("last", "pairs"), [(30, 8), (95, 0)])
+def test_a_factor_gets_a_twin_if_a_register_is_free(last, pairs):
+    scaling = [f"v_mul_f32 v{n}, v{n}, v{last}" for n in range(16)]
+    function = read(";".join(scaling), "gfx1100")
+    pair_instructions(function)
+    lines = listing(function)
+    assert sum("::" in line for line in lines) == pairs
+    assert sum(f"v{last + 1}" in line for line in lines) == pairs + (pairs > 0)
+
+
 @pytest.mark.parametrize("case", HINTS)
 def test_hints(case):
     check(add_hints, "gfx1100", case)

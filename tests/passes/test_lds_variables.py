@@ -40,3 +40,11 @@ def test_a_read_waits_for_what_may_fill_its_variable(fill, read, count, start):
     data, out = np.arange(128, dtype=np.uint32), np.zeros(64, np.uint32)
     wavesmith.run(code, "k", [data, out, np.bool_(False)], (64,), (64,), dynamic_lds=256)
     assert out.tolist() == data[start : start + 64].tolist()
+
+
+def test_an_address_is_added_straight_into_m0():
+    text = KERNEL.format(fill="%next", read="%next", tail="i32 4, i32 0, i32 0")
+    text = text.replace(
+        "  %from =", "  %next = getelementptr i32, ptr addrspace(3) %either, i32 64\n  %from ="
+    )
+    assert "s_add_i32 m0" in wavesmith.compile(text, "gfx942", verify=True).assembly

@@ -20,7 +20,7 @@ def shadowed_blocks(function: Function, target: Target) -> set[Block]:
     timings, shadowed = timings_of(target), set()
     for block in function.blocks if target.packs_fp32 else []:
         shadow = floats = 0
-        for value in block.body if _UNPACK > (block.loop is None) else []:
+        for value in block.body if (block.loop is None) < _UNPACK else []:
             instruction = target.instruction(value.symbol) if value.op == op.MACHINE else None
             if instruction is not None and "xdl" in instruction.hazard_kinds:
                 factor = value.args[0].type.dwords

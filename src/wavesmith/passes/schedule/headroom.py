@@ -19,7 +19,9 @@ _UNUSED: Final[list[int]] = []
 class Headroom:
     """For one bank in one region. Lists are by position."""
 
-    def __init__(self, operations: list[Operation], bank: int, live: int, limit: int, kept_free: int = 0) -> None:
+    def __init__(
+        self, operations: list[Operation], bank: int, live: int, limit: int, kept_free: int = 0
+    ) -> None:
         """If the function spills anyway, it is made to spill enough to leave `kept_free`."""
         count = len(operations)
         self.live = live

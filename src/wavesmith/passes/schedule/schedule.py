@@ -179,7 +179,10 @@ class _Attempt:
         if len(old) <= _SHORT:
             self._replay(old)
         else:
-            most = [max(liveness.pressure[bank][index] + self.kept_free[bank], self.limits[bank] + 2) for bank in _BANKS]
+            most = [
+                max(liveness.pressure[bank][index] + self.kept_free[bank], self.limits[bank] + 2)
+                for bank in _BANKS
+            ]
             order = self._ordered(block)
             if order != old:
                 block.operations = order
@@ -205,7 +208,10 @@ class _Attempt:
         ]
         order: list[Operation] = []
         for region in regions_of(block):
-            rooms = [Headroom(region, bank, live[bank], self.limits[bank], self.kept_free[bank]) for bank in banks]
+            rooms = [
+                Headroom(region, bank, live[bank], self.limits[bank], self.kept_free[bank])
+                for bank in banks
+            ]
             for index, bank in enumerate(banks):
                 live[bank] = rooms[index].end
             if len(region) <= 2:

@@ -26,6 +26,7 @@ from wavesmith.passes.select.halves import Halves
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
 from wavesmith.passes.select.inline_assembly import Statement
 from wavesmith.passes.select.logic import Logic
+from wavesmith.passes.select.m0_sums import add_into_m0
 from wavesmith.passes.select.mask import Masks
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.memory import Memory, access_of
@@ -56,6 +57,7 @@ def select_instructions(
             selector.select(value)
         if block.succs:
             selector.masks.leave(block)
+    add_into_m0(selector.emitter.function)
     remove_dead_code(selector.emitter.function)
     return selector.emitter.function
 

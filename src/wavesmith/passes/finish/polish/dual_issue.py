@@ -15,6 +15,7 @@ from wavesmith.interrupts import poll
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_declared
 from wavesmith.passes.finish.polish.halves import Half, Pairing
+from wavesmith.passes.finish.polish.twins import add_twins
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import M0, OPERAND_COUNT, VGPR0
@@ -34,6 +35,8 @@ _NO_HALVES: Final[list[Half]] = []
 def pair_instructions(function: MachineFunction) -> None:
     target = function.target
     if target.has(Feature.DUAL_ISSUE) and target.wave_size == 32:
+        if target.has(Feature.DUAL_PARITY_BUG):
+            add_twins(function)
         scheduler = _Scheduler(function)
         for block in function.blocks:
             poll()
