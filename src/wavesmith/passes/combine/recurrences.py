@@ -41,10 +41,10 @@ def _is_costly(value: Value, varying: dict[Value, bool]) -> bool:
     return (opcode == op.SHL or not by_constant) and any(varying.get(arg) for arg in own)
 
 
-def _only_counts(phi: Value) -> bool:
-    """Whether it is a variable with one use besides its own step, and so can be scaled for free."""
-    steps = [arg for arg in phi.args if phi in arg.args and arg.uses == 1]
-    return phi.op == op.PHI and phi.uses == 2 and bool(steps)
+def _only_counts(value: Value) -> bool:
+    """Whether it is a variable, or its next value, with no use but one and each other."""
+    others = [arg for arg in value.args if value in arg.args and arg.uses == 1]
+    return value.uses == 2 and bool(others)
 
 
 @final

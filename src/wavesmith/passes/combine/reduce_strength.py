@@ -2,16 +2,18 @@
 
 Unrolled code computes `(i + 1) * stride + base`, `(i + 2) * stride + base` and so on. Within a
 block, each of those becomes the one before plus the stride, and a sum that differs from an earlier
-one by a constant becomes that one plus the constant. Addresses and loops have files of their own.
+one by a constant becomes that one plus the constant. Bound checks, addresses and induction
+variables have files of their own.
 """
 
 from typing import final
 
 from wavesmith.analysis.affine import Affine, Form, Term
-from wavesmith.analysis.known_bits import is_sum
+from wavesmith.analysis.known_bits import is_sum, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32
-from wavesmith.ir.values import Function, Value, resolve
+from wavesmith.ir.values import Function, Loop, Value, resolve
+from wavesmith.passes.combine.bound_checks import share_bound_checks
 from wavesmith.passes.combine.chain_addresses import chain_addresses
 from wavesmith.passes.combine.congruent_variables import merge_congruent_variables
 from wavesmith.passes.combine.recurrences import reduce_recurrences
@@ -19,9 +21,44 @@ from wavesmith.rewrite.builder import Builder
 
 
 def reduce_strength(function: Function) -> None:
-    for step in (merge_congruent_variables, chain_addresses, _chain_indices, reduce_recurrences):
+    for step in (
+        share_bound_checks,
+        merge_congruent_variables,
+        chain_addresses,
+        _chain_indices,
+        reduce_recurrences,
+        _group_invariants,
+    ):
         if step(function):
             function.sweep()
+
+
+def _group_invariants(function: Function) -> bool:
+    """In a loop, `(x + a) + b` becomes `x + (a + b)` if the builder can then hoist `a + b`."""
+    build, changed = Builder(function.blocks[0]), False
+    for block in function.blocks:
+        loop = block.loop
+        if loop is None:
+            continue
+        for value in build.start(block):
+            outer = _invariant_addend(value, loop)
+            inner = _invariant_addend(resolve(outer[0]), loop) if outer else []
+            if inner and outer[0].uses == 1:
+                build.line, changed = value.line, True
+                value.replacement = build.add(resolve(inner[0]), build.add(inner[1], outer[1]))
+            else:
+                block.body.append(value)
+    return changed
+
+
+def _invariant_addend(value: Value, loop: Loop) -> list[Value]:
+    """Of a sum: the operand that varies, and the invariant dword. Constants are left outermost."""
+    if value.op != op.ADD:
+        return []
+    varying, fixed = value.args[::-1] if loop.is_invariant(value.args[0]) else value.args
+    if loop.is_invariant(varying) or not loop.is_invariant(fixed) or fixed.op == op.CONST:
+        return []
+    return [] if possible(fixed) >> 32 else [varying, resolve(fixed)]
 
 
 def _chain_indices(function: Function) -> bool:
