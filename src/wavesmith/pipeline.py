@@ -62,8 +62,10 @@ from wavesmith.passes.regalloc.budgets import allocate, fit_tightly
 from wavesmith.passes.regalloc.spill_everywhere import spill_everywhere
 from wavesmith.passes.requests import settle_options
 from wavesmith.passes.schedule.groups import follow_groups
+from wavesmith.passes.schedule.pipelining import pipeline_loops
 from wavesmith.passes.schedule.pressure import reduce_pressure
 from wavesmith.passes.schedule.schedule import schedule
+from wavesmith.passes.schedule.unpack import unpack_shadowed
 from wavesmith.passes.select.lds_limit import lift_lds_limit
 from wavesmith.passes.select.selector import select_instructions
 from wavesmith.target.processors import Target
@@ -129,6 +131,9 @@ PIPELINE = Pipeline(
          keeps=[Uniformity, Liveness], optional=True),
     Pass("use-agprs", use_agprs, SELECTED, needs=[Liveness], keeps=[Uniformity]),
     Pass("schedule", schedule, SELECTED, needs=[Liveness], keeps=[Liveness], optional=True),
+    Pass("pipeline-loops", pipeline_loops, SELECTED, needs=[Liveness], optional=True,
+         then=["schedule"]),
+    Pass("unpack", unpack_shadowed, SELECTED, needs=[Liveness], optional=True),
     # Allocate registers.
     Pass("fit-tightly", fit_tightly, SELECTED, needs=[Liveness, Options], keeps=[Liveness]),
     Pass("allocate", allocate, SELECTED, ASSIGNED, needs=[Liveness, Module, Options]),
@@ -179,6 +184,8 @@ before("spill-everywhere", "follow-groups", "live sets cost blocks times values 
 before("follow-groups", "reduce-pressure", "a group takes instructions in the program's order")
 before("reduce-pressure", "use-agprs", "a better order may make AGPRs needless")
 before("reduce-pressure", "schedule", "it shows which occupancy is in reach")
+before("schedule", "pipeline-loops", "only the order shows the gap, and what could fill it")
+before("pipeline-loops", "unpack", "only the order tells what is in a shadow")
 before("schedule", "allocate", "a better order may make spilling needless")
 before("frame", "copies", "calls and spills expand into parallel copies")
 before("copies", "exec-masks", "it must know which edges have no moves")

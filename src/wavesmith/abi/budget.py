@@ -116,13 +116,17 @@ def waves_in_reach(function: Function, options: Options) -> int:
     if function.is_kernel and not options.dynamic_lds:
         for value in function.operations():
             if value.access is not None and value.access.space == LOCAL and value.args:
-                size = max(size, _displacement(value.args[0]) % options.target.lds_bytes)
+                size = max(size, _displacement(value) % options.target.lds_bytes)
     waves = occupancy.waves_by_lds(options.target, size, launched_size(function))
     return max(waves, options.min_occupancy)
 
 
-def _displacement(address: Value) -> int:
-    constant = 0
+def _displacement(access: Value) -> int:
+    """The constant part of its last address."""
+    assert access.access is not None
+    address, fields = access.args[0], access.modifiers or {}
+    unit = access.access.bits // 16 * (64 if "st64" in access.symbol else 1)
+    constant = fields.get("offset", 0) + fields.get("offset1", 0) * unit
     while address.op == op.ADD or address.op == op.OR:
         address, step = address.args[0], address.args[1]
         if step.op == op.CONST and step.imm < 1 << 31:

@@ -88,7 +88,7 @@ class _Nodes:
         return f"!dbg {self._scope(location[0], location[0].line)}" if location else ""
 
     def for_alias_analysis(self, value: Value) -> str:
-        text, access, type = "", value.access, value.type.text
+        text, access, type = "", value.access or value.site, value.type.text
         if value.range is not None:
             text = f", !range !{{{type} {value.range[0]}, {type} {value.range[1] + 1}}}"
         lists = {"alias.scope": access.scopes, "noalias": access.noalias} if access else {}

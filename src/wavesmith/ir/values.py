@@ -35,6 +35,7 @@ NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never r
 ASYNC: Final = "async"
 ASYNC_MARK: Final = "async.mark"
 ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
+UNFILLED: Final = "unfilled"  # on an LDS read in machine IR that no load to LDS may overlap
 HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 
 Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own
@@ -58,6 +59,11 @@ class Access:
         self.notes: list[str] = []  # bare metadata, such as "amdgpu.no.fine.grained.memory"
         # `!alias.scope` and `!noalias`, as far as they hold for a whole call of the function.
         self.scopes = self.noalias = NO_SCOPES
+
+    def take_scopes(self, site: CallSite | None) -> None:
+        """Those of the intrinsic that makes it."""
+        if site is not None:
+            self.scopes, self.noalias = site.scopes, site.noalias
 
     def resized(self, bits: int, align: int) -> Access:
         """The same kind of access, for a part of the bytes or for more of them."""
@@ -92,6 +98,7 @@ class CallSite:
         self.result = Attributes()
         self.parameters: list[Attributes] = []
         self.constraints = ""
+        self.scopes = self.noalias = NO_SCOPES  # as an `Access` has them
 
 
 @final

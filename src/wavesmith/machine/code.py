@@ -125,6 +125,15 @@ class Operation:
         self.target: Block | None = None  # of a branch, once blocks are laid out
         self.line = 0
 
+    def with_operands(self, results: list[Operand], sources: list[Operand]) -> Operation:
+        """A copy, before assignment."""
+        made = Operation(self.kind, results, sources)
+        made.form, made.flags, made.modifiers = self.form, self.flags, self.modifiers.copy()
+        made.ties, made.partner, made.clobbers = self.ties, self.partner, self.clobbers
+        made.access, made.symbol, made.number = self.access, self.symbol, self.number
+        made.sequence, made.verbatim, made.line = self.sequence, self.verbatim, self.line
+        return made
+
     @property
     def name(self) -> str:
         return KIND_NAMES[self.kind] if self.form is None else self.form.instruction.name

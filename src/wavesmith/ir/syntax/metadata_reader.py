@@ -178,13 +178,13 @@ class MetadataReader:
                 self._settle_loop_hints(value, at)
             elif kind == "!range":
                 self._settle_range(value, self._node_texts(at))
+            elif kind == "!alias.scope" and (scoped := value.access or value.site):
+                scoped.scopes = self._scopes(at)
+            elif kind == "!noalias" and (scoped := value.access or value.site):
+                scopes = self._scopes(at)
+                scoped.noalias = scopes - renewed if renewed else scopes
             elif value.access is None:
                 continue
-            elif kind == "!alias.scope":
-                value.access.scopes = self._scopes(at)
-            elif kind == "!noalias":
-                scopes = self._scopes(at)
-                value.access.noalias = scopes - renewed if renewed else scopes
             elif kind == "!mmra":
                 self._settle_relaxations(value.access, at)
             elif self._ranges_hold(at, types.PRIVATE):

@@ -201,7 +201,9 @@ def _emit(build: Builder, plan: _Plan) -> None:
         made = Value(first.value.op, type, [address, build.concat(data)] if data else [address])
     made.flags = first.value.flags
     made.access = first.access.resized(8 * plan.size, plan.pieces[0].align)
-    made.access.scopes = made.access.noalias = NO_SCOPES  # they were the first member's alone
+    others = [member.access for piece in plan.pieces for member in piece.members]
+    if any(o.scopes != first.access.scopes or o.noalias != first.access.noalias for o in others):
+        made.access.scopes = made.access.noalias = NO_SCOPES
     if any(m.access.notes != first.access.notes for piece in plan.pieces for m in piece.members):
         made.access.notes = []
     build.append(made)

@@ -15,7 +15,6 @@ from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I32, Type
 from wavesmith.ir.values import Block, Function, Value, resolve
-from wavesmith.passes.combine.shadows import shadowed_blocks
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -28,7 +27,7 @@ _INSTRUCTION: Final = 2  # costs are in halves of an instruction
 def pair_operations(function: Function, target: Target) -> None:
     if not target.has(Feature.PACKED_MATH):
         return
-    chooser = _Chooser(target.packs_fp32, shadowed_blocks(function, target))
+    chooser = _Chooser(target.packs_fp32)
     chooser.choose(function)
     if chooser.partners:
         _Writer(function, chooser).run()
@@ -51,20 +50,15 @@ def _unsigned(value: Value) -> Value:
 
 @final
 class _Chooser:
-    def __init__(self, has_float_pairs: bool, shadowed: set[Block]) -> None:
+    def __init__(self, has_float_pairs: bool) -> None:
         self.has_float_pairs = has_float_pairs
         self.partners: dict[Value, Value] = {}
         self.lows: dict[Value, Type] = {}  # the lower of each pair, with the type of its elements
         self.refused: set[Value] = set()
-        self.shadowed = shadowed
 
     def _is_packable(self, value: Value) -> bool:
         if value.type is FLOAT:
-            return (
-                self.has_float_pairs
-                and value.op in _FOR_FLOATS
-                and value.block not in self.shadowed
-            )
+            return self.has_float_pairs and value.op in _FOR_FLOATS
         return value.type is HALF and value.op in _FOR_HALVES
 
     def choose(self, function: Function) -> None:

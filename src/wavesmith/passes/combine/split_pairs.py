@@ -13,7 +13,6 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR
 from wavesmith.ir.values import Function, Value, resolve
-from wavesmith.passes.combine.shadows import shadowed_blocks
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -32,7 +31,6 @@ class _Splitter:
         self.function = function
         self.build = Builder(function.blocks[0])
         self.reads_across = not target.has(Feature.PACKED_SELECT_BUG)
-        self.shadowed = shadowed_blocks(function, target)
         self.homes: dict[Value, Value] = {}  # the pair that each float has been put in
 
     def run(self) -> bool:
@@ -52,8 +50,6 @@ class _Splitter:
         return changed
 
     def _pays(self, value: Value) -> bool:
-        if value.block in self.shadowed:
-            return False
         pairs = list(dict.fromkeys([_without_sign(resolve(arg)) for arg in value.args]))
         cost = 0
         for pair in pairs:

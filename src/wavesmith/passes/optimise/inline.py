@@ -219,7 +219,7 @@ def _adapt_to_caller(blocks: list[Block], allocas: list[Value]) -> None:
             if value.access is not None:
                 value.access.scopes = value.access.noalias = NO_SCOPES
             old = value.site
-            if old is not None and old.tail:
+            if old is not None and (old.tail or old.scopes or old.noalias):
                 site = value.site = CallSite()
                 site.convention, site.constraints = old.convention, old.constraints
                 site.attributes, site.result = old.attributes, old.result

@@ -178,7 +178,7 @@ class _Spiller:
                 self.culprits.setdefault(register, block)
 
     def _reload_early(self, operations: list[Operation], index: int, point: int) -> list[Operation]:
-        """If a reload is soon needed, make it now, with those after it: they then share one wait."""
+        """If a reload is soon needed, make it now with those after it, to share one wait."""
         soon = index + _LEAD
         if soon >= len(operations) or not self._missing(operations[soon], point):
             return []

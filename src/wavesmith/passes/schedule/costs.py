@@ -31,7 +31,7 @@ class Cost:
         self.hold = issue if unit == VALU_UNIT else 0  # until a vector instruction can issue
         self.latency = [latency] * UNITS  # until its result can be used, by the user's unit
         self.is_transcendental = False  # it runs in a unit beside the vector unit
-        self.needs_matrix_unit = False
+        self.is_packed = False  # beside a matrix instruction it is split, and takes twice as long
 
 
 @final
@@ -114,7 +114,7 @@ class Costs:
         issue = self.target.wave_size // timings.simd_lanes if is_apart else busy
         cost = self._vector(issue, busy, timings.result_latency(instruction))
         cost.is_transcendental = is_apart
-        cost.needs_matrix_unit = timings.needs_matrix_unit(instruction)
+        cost.is_packed = timings.needs_matrix_unit(instruction)
         if operation.results and operation.results[-1].bank == SCALAR:
             cost.latency[VALU_UNIT] += 2 * timings.forwarding_state
         elif instruction.flags & (Flag.TRANSCENDENTAL | Flag.PACKED):

@@ -8,7 +8,7 @@ from typing import Final, final
 
 from wavesmith.analysis.alias import ALL_MEMORIES, DEVICE_MEMORY, memories
 from wavesmith.ir.types import FLAT, GLOBAL, LOCAL
-from wavesmith.ir.values import ACQUIRE, ASYNC, ASYNC_MARK, ASYNC_WAIT, WORKGROUP
+from wavesmith.ir.values import ACQUIRE, ASYNC, ASYNC_MARK, ASYNC_WAIT, UNFILLED, WORKGROUP
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.passes.schedule.hints import crossing_mask, may_cross
@@ -102,6 +102,8 @@ class Dependences:
         self.readers: list[list[int]] = []
         self.early_writer = _NONE  # of device memory, for loads that local barriers do not hold
         self.floating: list[int] = []  # such loads
+        self.storer = _NONE  # the latest writer of LDS that is no load to it
+        self.unfilled: list[int] = []  # the reads since then that only such a writer can reach
         self.is_local = False  # whether the latest fence orders only LDS
         self.scc_users: list[int] = []  # the latest writer whose scc is read, and its readers
         self.scc_spoilers: list[int] = []  # writers since then
@@ -113,7 +115,7 @@ class Dependences:
         self.writer = [_NONE] * _THINGS
         self.readers = [[] for _ in range(_THINGS)]
         self.early_writer = _NONE
-        self.floating = []
+        self.storer, self.unfilled, self.floating = _NONE, [], []
         self.is_local = False
         self.scc_users, self.scc_spoilers = [], []
         chains: dict[int, int] = {}
@@ -198,6 +200,11 @@ class Dependences:
             if access.space == GLOBAL:  # no earlier store can have written it, but a later one may
                 self.readers[DEVICE_MEMORY].append(position)
             return
+        elif UNFILLED in access.notes:
+            if self.storer != _NONE:
+                self.order.append(self.storer)
+            self.unfilled.append(position)
+            return
         else:
             reached = memories(access.space)
         if self.is_unwritten and not writes and len(reached) == 1 and reached[0] == DEVICE_MEMORY:
@@ -215,7 +222,7 @@ class Dependences:
         if not is_async or not self.is_final:
             if is_async:
                 self._access(position, _MARKS, True)
-            self._access(position, _LDS, True)
+            self._access(position, _LDS, True, True)
             return
         if self.writer[_LDS] != _NONE:
             self.order.append(self.writer[_LDS])
@@ -223,13 +230,16 @@ class Dependences:
         self.readers[_LDS] = [position]
         self._access(position, _MARKS, True)
 
-    def _access(self, position: int, what: int, writes: bool) -> None:
+    def _access(self, position: int, what: int, writes: bool, is_fill: bool = False) -> None:
         if self.writer[what] != _NONE:
             self.order.append(self.writer[what])
         if writes:
             self.order += self.readers[what]
             self.readers[what] = []
             self.writer[what] = position
+            if what == _LDS and not is_fill:
+                self.order += self.unfilled
+                self.storer, self.unfilled = position, []
             if what == DEVICE_MEMORY:
                 self.order += self.floating
                 self.early_writer, self.floating = position, []

@@ -37,15 +37,12 @@ _CAUTION: Final = {LDS_UNIT: 6, VMEM_UNIT: 4, SMEM_UNIT: 6}
 _BATCH: Final = 8
 _RUN: Final = 8
 _SLOW: Final = 4
-# Ready operations wait in a heap for each unit, and these in two more.
+# Ready operations wait in a heap for each unit, and these in one more.
 _TRANSCENDENTAL: Final = UNITS
-_PACKED: Final = UNITS + 1
 
 
 def _heap_of(cost: Cost) -> int:
-    if cost.is_transcendental:
-        return _TRANSCENDENTAL
-    return _PACKED if cost.needs_matrix_unit else cost.unit
+    return _TRANSCENDENTAL if cost.is_transcendental else cost.unit
 
 
 def _is_access(unit: int) -> bool:
@@ -85,7 +82,7 @@ class Lister:
         self.preceding = list(range(-1, count))
         # One whose predecessors are scheduled is in one of these places.
         self.pending: list[int] = []  # a heap, by when its operands are ready
-        self.ready: list[list[int]] = [[] for _ in range(_PACKED + 1)]  # heaps, by deadline
+        self.ready: list[list[int]] = [[] for _ in range(UNITS + 1)]  # heaps, by deadline
         self.parked: dict[int, list[int]] = {}  # by the obstacle that it has no room to pass
         self.not_due: list[int] = []  # a heap of those among them that may yet use the reserve
         self.is_parked = [False] * count

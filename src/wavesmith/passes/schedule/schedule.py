@@ -10,7 +10,7 @@ spilling, and never raises pressure past the budget.
 
 from typing import Final, final
 
-from wavesmith.codeobject.occupancy import occupancy, total_vgprs, vgpr_budget
+from wavesmith.codeobject.occupancy import vgpr_budget
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, Block, MachineFunction, Operation
@@ -21,6 +21,7 @@ from wavesmith.passes.schedule.headroom import Headroom
 from wavesmith.passes.schedule.lister import Lister
 from wavesmith.passes.schedule.pressure import SCALAR_MARGIN
 from wavesmith.passes.schedule.replay import hold_addresses
+from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of, waves_with
 from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.features import Feature
 
@@ -39,12 +40,12 @@ def schedule(function: MachineFunction, liveness: Liveness) -> None:
     dependences = Dependences(function, is_final=True)
     given = [block.operations for block in function.blocks]
     needs = [liveness.peak(bank) for bank in _BANKS]
-    waves = _waves(function, needs[VECTOR] + _MARGIN // 2, needs[ACCUMULATOR])
+    waves = waves_of(liveness)
     best = _Attempt(liveness, dependences, _limits(function, needs, waves))
     while waves > 1 and best.time(waves - 1, best.starved) < best.time(waves, 0) * _GAIN:
         limits = best.limits
         while waves > 1 and limits[VECTOR] < best.limits[VECTOR] * _STEP:
-            waves = _waves(function, vgpr_budget(function.target, waves) + 1, 0)
+            waves = waves_with(function, vgpr_budget(function.target, waves) + 1)
             limits = _limits(function, needs, waves)
             if limits == _limits(function, needs, 1):
                 break
@@ -86,12 +87,6 @@ def _set_orders(liveness: Liveness, orders: list[list[Operation]]) -> None:
             liveness.measure(block)
 
 
-def _waves(function: MachineFunction, vgprs: int, agprs: int) -> int:
-    target = function.target
-    total = total_vgprs(target, vgprs, agprs)
-    return min(occupancy(target, total, 0, 0, function.group_size), function.max_waves)
-
-
 def _limits(function: MachineFunction, needs: list[int], waves: int) -> list[int]:
     """By bank. Where AGPRs share a file with the VGPRs, each gets half of what is spare."""
     target = function.target
@@ -129,9 +124,7 @@ class _Attempt:
         self.work: list[list[int]] = [[] for _ in range(count)]
         self._walk(function.blocks)
         self.orders = [block.operations for block in function.blocks]
-        self.waves = _waves(
-            function, liveness.peak(VECTOR) + _MARGIN // 2, liveness.peak(ACCUMULATOR)
-        )
+        self.waves = waves_of(liveness)
         self.latency = self.starved = 0
         work = [0] * len(self.wave.work)
         for block in function.blocks:
@@ -143,15 +136,8 @@ class _Attempt:
         self.bound = max(max(work), 1)
 
     def time(self, waves: int, saved: int) -> float:
-        """The SIMD's cycles for each wave, if they queue at random for the busiest unit (mean value
-        analysis), and each stalls for `saved` cycles less."""
-        away = max(self.latency - saved - self.bound, 0)
-        queue = time = 0.0
-        for count in range(1, waves + 1):
-            response = self.bound * (1 + queue)
-            time = (response + away) / count
-            queue = response / time
-        return time
+        """The SIMD's cycles for each wave, if each stalled for `saved` cycles less."""
+        return cycles_per_wave(self.latency - saved, self.bound, waves)
 
     def _walk(self, blocks: list[Block]) -> None:
         wave, header = self.wave, -1
@@ -225,7 +211,5 @@ class _Attempt:
         return order
 
     def _replay(self, operations: list[Operation]) -> None:
-        wave = self.wave
         for operation in operations:
-            cost = self.costs.of(operation)
-            wave.issue(operation, cost, max(wave.start(operation, cost), wave.arrival(operation)))
+            self.wave.replay(operation, self.costs.of(operation))

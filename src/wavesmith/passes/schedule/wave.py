@@ -78,8 +78,6 @@ class Wave:
         start = max(self.now, self.free[unit])
         if unit == MATRIX_UNIT:
             return max(start, self.free[VALU_UNIT])
-        if cost.needs_matrix_unit:
-            return max(start, self.free[MATRIX_UNIT])
         return max(start, self.transcendental_free) if cost.is_transcendental else start
 
     def _fence_end(self, operation: Operation) -> int:
@@ -100,6 +98,9 @@ class Wave:
         """Returns the time that the latencies of its results count from."""
         unit = cost.unit
         self.work[unit] += cost.busy
+        if cost.is_packed and start < self.free[MATRIX_UNIT]:
+            start += cost.issue
+            self.work[unit] += cost.busy
         if unit == VALU_UNIT or unit == MATRIX_UNIT:
             self.free[VALU_UNIT] = start + cost.hold
             if self.drain:
@@ -119,6 +120,12 @@ class Wave:
             return self._access(operation, cost, start)
         self.now = start + cost.issue
         return start
+
+    def replay(self, operation: Operation, cost: Cost) -> int:
+        """Issue it as soon as its unit and its loads allow."""
+        return self.issue(
+            operation, cost, max(self.start(operation, cost), self.arrival(operation))
+        )
 
     def _access(self, operation: Operation, cost: Cost, start: int) -> int:
         unit = cost.unit

@@ -15,13 +15,14 @@ from wavesmith.ir.types import I32, STRUCT
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
+from wavesmith.machine.dead_code import remove_dead_code
 from wavesmith.machine.forms import form_of
 from wavesmith.options import Options
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.banks import choose_banks, move_to_accumulators
 from wavesmith.passes.select.boundary import Boundary
-from wavesmith.passes.select.dead_code import remove_dead_code
 from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.fills import note_unfilled_reads
 from wavesmith.passes.select.halves import Halves
 from wavesmith.passes.select.indexing import index_by_move, index_by_selects
 from wavesmith.passes.select.inline_assembly import Statement
@@ -59,6 +60,7 @@ def select_instructions(
             selector.masks.leave(block)
     add_into_m0(selector.emitter.function)
     remove_dead_code(selector.emitter.function)
+    note_unfilled_reads(selector.emitter.function)
     return selector.emitter.function
 
 

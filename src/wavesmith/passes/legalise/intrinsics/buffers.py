@@ -289,6 +289,7 @@ def lower_global_to_lds(context: Context, source: Value, args: list[list[Value]]
 
 def _lds_fill(source: Value, size: int) -> Access:
     access = Access(types.FLAT, 8 * size, 1)
+    access.take_scopes(source.site)
     access.notes = [ASYNC] if ".async." in source.symbol else []
     if source.modifiers:
         access.notes.append(f"{LDS_VARIABLE}{source.modifiers[LDS_VARIABLE]}")

@@ -99,6 +99,7 @@ def lower_transposing_read(context: Context, source: Value, args: list[list[Valu
     if not 0 <= offset < 1 << 16:
         base, offset = args[0][0], 0
     name, access = f"ds_read_b{size}_tr_b{element}", Access(LOCAL, int(size), 8)
+    access.take_scopes(source.site)
     flags = op.READS | op.CONVERGENT | op.DIVERGENT
     made = context.machine(name, [base], integer(int(size)), {"offset": offset}, flags, access)
     return parts.from_whole(context.build, source.type, made)
