@@ -25,12 +25,14 @@ class Regions:
         self.joins: list[list[int]] = [[] for _ in function.blocks]
         self._reconverges = [False] * len(function.blocks)
         self._cost_before = [0]
+        self._after_loop = False
         if any(uniformity.waiting):
             self._find_joins()
             for block in function.blocks:
                 cost = sum([self._cost(value, banks) for value in block.body])
                 if block.loop is not None and block.loop.header is block:
                     cost += _UNSAFE  # with no lanes, its exit test may never hold
+                    self._after_loop = True
                 self._cost_before.append(self._cost_before[-1] + cost)
 
     def reconverges(self, block: Block) -> bool:
@@ -104,8 +106,10 @@ class Regions:
             if not is_vector or value.access is None:
                 return _UNSAFE
             # It takes a turn of the memory unit even with no lanes, and a loop adds those up.
+            # Loads after a loop are mostly its remainder: often empty, and behind others' traffic.
             is_repeated = value.block is not None and value.block.loop is not None
-            return _UNSAFE if is_repeated and value.access.space == GLOBAL else _MEMORY
+            is_costly = is_repeated or (self._after_loop and value.op == op.LOAD)
+            return _UNSAFE if is_costly and value.access.space == GLOBAL else _MEMORY
         return _UNSAFE if value.flags & op.CONVERGENT else 1
 
 
