@@ -11,9 +11,7 @@ from typing import Final, final
 
 from wavesmith.analysis.call_graph import reached
 from wavesmith.codeobject import occupancy
-from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import LOCAL
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -105,33 +103,6 @@ class Budget:
         for limit in numbers_of(function, "amdgpu-num-sgpr"):
             if limit > special:
                 self.sgprs = min(self.sgprs, limit - special)
-
-
-def waves_in_reach(function: Function, options: Options) -> int:
-    """The most that LDS allows, with what a launch adds. On legal form.
-
-    If we are not told how much that is, it is at least as much as the code is seen to address.
-    """
-    size = lds_bytes(function) + options.dynamic_lds * function.is_kernel
-    if function.is_kernel and not options.dynamic_lds:
-        for value in function.operations():
-            if value.access is not None and value.access.space == LOCAL and value.args:
-                size = max(size, _displacement(value) % options.target.lds_bytes)
-    waves = occupancy.waves_by_lds(options.target, size, launched_size(function))
-    return max(waves, options.min_occupancy)
-
-
-def _displacement(access: Value) -> int:
-    """The constant part of its last address."""
-    assert access.access is not None
-    address, fields = access.args[0], access.modifiers or {}
-    unit = access.access.bits // 16 * (64 if "st64" in access.symbol else 1)
-    constant = fields.get("offset", 0) + fields.get("offset1", 0) * unit
-    while address.op == op.ADD or address.op == op.OR:
-        address, step = address.args[0], address.args[1]
-        if step.op == op.CONST and step.imm < 1 << 31:
-            constant += step.imm
-    return constant + (address.imm if address.op == op.CONST else 0)
 
 
 def options_for(function: Function, module: Module, options: Options) -> Options:

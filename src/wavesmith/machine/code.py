@@ -210,6 +210,7 @@ class MachineFunction:
         self.max_sgprs = target.addressable_sgprs
         self.max_vgprs = target.addressable_vgprs
         self.max_waves = target.max_waves  # the occupancy that registers cannot improve on
+        self.doubtful_waves = 0  # of those: how many LDS of unknown size may have no room for
         self.group_size = 1  # the work-items of a group, if a kernel states them
         self.inputs: list[str] = []  # what a kernel asks of the hardware; see `abi.kernel_start`
         self.preloaded_dwords = 0  # how much of a kernel's arguments arrives in SGPRs

@@ -31,6 +31,7 @@ _RANGES: Final = {
     "frame_align": (1, 1 << 32),
     "frame_start": (0, 1 << 32),
     "preloaded_dwords": (0, 32),
+    "doubtful_waves": (0, 64),
     "group_size": (1, 1024),
     "registers": (0, _MAX_REGISTERS),
     "spill_slots": (0, _MAX_REGISTERS),

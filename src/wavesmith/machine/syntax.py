@@ -32,7 +32,7 @@ ACCESS_SWITCHES: Final = ("one_space", "volatile", "nontemporal", "invariant")
 # The fields of a function, by how they are written. One that has its default is left out.
 NUMBERS: Final = (
     "max_sgprs", "max_vgprs", "max_waves", "frame_bytes", "frame_align", "frame_start",
-    "preloaded_dwords", "group_size",
+    "preloaded_dwords", "group_size", "doubtful_waves",
 )  # fmt: skip
 SWITCHES: Final = ("dynamic_frame", "tight", "assigned")
 PLACES: Final = ("spare_sgpr", "spare_vgpr")

@@ -146,6 +146,16 @@ class Timings:
             return min(_PASS * max(factor_dwords // 2, 1), cycles)
         return cycles
 
+    def lds_cycles(self, dwords: int, is_read: bool) -> int:
+        """Between one SIMD's accesses of so many dwords a lane, if all SIMDs do the same."""
+        size, simds = dwords * self.target.wave_size, self.target.simds
+        banks = self.lds_read_banks if is_read else self.lds_write_banks
+        return max(size * simds // banks, 2 * size * BANK_BYTES // self.lds_bus_bytes)
+
+    def memory_cycles(self, dwords: int) -> int:
+        """The same, for vector memory."""
+        return dwords * BANK_BYTES * self.target.wave_size * self.target.simds // self.l1_rate
+
     def needs_matrix_unit(self, instruction: Instruction) -> bool:
         """Whether this vector instruction never runs beside a matrix instruction. Source: gluon."""
         return _PACKED_FLOATS.match(instruction.name) is not None

@@ -7,7 +7,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.processors import Target
-from wavesmith.target.timings import BANK_BYTES, timings_of
+from wavesmith.target.timings import timings_of
 
 # Units. Those from LDS_UNIT to SMEM_UNIT are queues, whose results are waited for.
 SALU_UNIT: Final = 0
@@ -18,6 +18,7 @@ VMEM_UNIT: Final = 4
 SMEM_UNIT: Final = 5
 SYNC_UNIT: Final = 6  # fences and barriers
 UNITS: Final = 7
+_LATE: Final = 4
 
 
 @final
@@ -122,21 +123,17 @@ class Costs:
         return cost
 
     def _of_access(self, operation: Operation, is_lds: bool) -> Cost:
-        timings, target = self.timings, self.target
-        loaded = sum([result.size for result in operation.results])
-        given = [each.size for each in operation.sources if code.is_per_lane(each.bank)]
+        timings = self.timings
+        dwords = sum([result.size for result in operation.results])
+        is_read = dwords > 0
         if is_lds:
-            size = BANK_BYTES * target.wave_size * max(loaded, sum(given))
-            banks = timings.lds_read_banks if loaded else timings.lds_write_banks
-            busy = max(
-                size // (banks * BANK_BYTES) * target.simds, 2 * size // timings.lds_bus_bytes
-            )
+            given = sum([each.size for each in operation.sources[1:]])
+            busy = timings.lds_cycles(max(dwords, given, 1), is_read)
             return Cost(LDS_UNIT, timings.turn, busy, timings.lds_latency)
-        dwords = max(loaded or max(given, default=1), 1)
-        if not loaded and operation.access is not None:
-            dwords = max(operation.access.bits // 32, 1)
-        busy = BANK_BYTES * target.wave_size * dwords * target.simds // timings.l1_rate
-        return Cost(VMEM_UNIT, timings.turn, busy, timings.first_latency)
+        if not is_read and operation.access is not None:
+            dwords = operation.access.bits // 32
+        busy = timings.memory_cycles(max(dwords, 1))
+        return Cost(VMEM_UNIT, timings.turn, busy, timings.first_latency * _LATE // 4)
 
 
 @cache

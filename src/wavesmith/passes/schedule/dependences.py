@@ -29,8 +29,9 @@ _NONE: Final = -1
 def is_boundary(operation: Operation) -> bool:
     if not operation.flags & _BOUNDARIES:
         return False
-    if operation.kind == code.FENCE:
-        return crossing_mask(operation) == 0
+    mask = crossing_mask(operation)
+    if operation.kind == code.FENCE or mask > 0:
+        return mask == 0
     if operation.kind == code.ASSEMBLY:
         has_effects = operation.clobbers != 0 or operation.flags & Flag.WRITES_EXEC != 0
         return has_effects or operation.symbol.strip() != ""
@@ -157,6 +158,8 @@ class Dependences:
                     last_barrier = position if operation.kind == code.REAL else last_barrier
             elif flags & (Flag.LOADS | Flag.STORES):
                 self._memory(position, operation)
+            if flags & Flag.READS_M0 and self.writer[_M0] != _NONE:
+                data.append(self.writer[_M0])
             if flags & (Flag.READS_M0 | Flag.WRITES_M0):
                 self._access(position, _M0, flags & Flag.WRITES_M0 != 0)
             if flags & (Flag.READS_SCC | Flag.WRITES_SCC):

@@ -32,7 +32,12 @@ def operands_of(operation: Operation, name: str) -> list[int]:
 
 
 def crossing_mask(operation: Operation) -> int:
-    """Of a scheduling barrier: the kinds that may cross it. Negative for anything else."""
+    """Of a scheduling barrier: the kinds that may cross it. Negative for anything else.
+
+    A change of priority is one too. It is meant for the matrix instructions and accesses.
+    """
+    if operation.name == "s_setprio":
+        return VALU | SALU
     operands = operands_of(operation, "sched.barrier")
     return operands[0] if operands else _NO_MASK
 

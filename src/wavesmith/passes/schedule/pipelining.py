@@ -17,6 +17,7 @@ from wavesmith.machine.code import CONDITION, WHOLE, Block, MachineFunction, Ope
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, costs_of
 from wavesmith.passes.schedule.dependences import regions_of
+from wavesmith.passes.schedule.hints import crossing_mask
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.instructions import Flag
@@ -54,7 +55,7 @@ def _is_simple_loop(block: Block) -> bool:
     if not any(operation.flags & Flag.MATRIX for operation in block.operations):
         return False
     banks = {result.bank for each in block.phis + block.operations for result in each.results}
-    is_ordered = any(operation.sequence for operation in block.operations)
+    is_ordered = any(each.sequence or crossing_mask(each) > 0 for each in block.operations)
     return WHOLE not in banks and not is_ordered and len(regions_of(block)) == 2
 
 
@@ -84,8 +85,8 @@ def _late_stage(function: MachineFunction, liveness: Liveness, block: Block) -> 
         else:
             needed.update([r for source in operation.sources for r in source.registers])
     time, bound, waves = wave.now - start, max(wave.work), waves_of(liveness)
-    gained = cycles_per_wave(time - min(gap, covered), bound, waves)
-    if gained > cycles_per_wave(time, bound, waves) * _GAIN:
+    gained = cycles_per_wave(function, time - min(gap, covered), bound, waves)
+    if gained > cycles_per_wave(function, time, bound, waves) * _GAIN:
         return []
     late.reverse()
     return late if _fits(liveness, block, late) else []

@@ -137,7 +137,7 @@ class _Attempt:
 
     def time(self, waves: int, saved: int) -> float:
         """The SIMD's cycles for each wave, if each stalled for `saved` cycles less."""
-        return cycles_per_wave(self.latency - saved, self.bound, waves)
+        return cycles_per_wave(self.liveness.function, self.latency - saved, self.bound, waves)
 
     def _walk(self, blocks: list[Block]) -> None:
         wave, header = self.wave, -1

@@ -19,11 +19,14 @@ def waves_of(liveness: Liveness) -> int:
     return waves_with(function, total_vgprs(function.target, vgprs, liveness.peak(ACCUMULATOR)))
 
 
-def cycles_per_wave(alone: int, bound: int, waves: int) -> float:
-    """If one takes `alone` cycles by itself, of which its busiest unit works for `bound`.
+def cycles_per_wave(function: MachineFunction, alone: int, bound: int, waves: int) -> float:
+    """If one takes `alone` cycles by itself, of which its busiest unit works for `bound`."""
+    sure = min(waves, max(function.max_waves - function.doubtful_waves, 1))
+    return (_queueing(alone, bound, waves) + _queueing(alone, bound, sure)) / 2
 
-    This is mean value analysis: the waves come to that unit at random, and queue for it.
-    """
+
+def _queueing(alone: int, bound: int, waves: int) -> float:
+    """Mean value analysis: the waves come to that unit at random, and queue for it."""
     away, queue, time = max(alone - bound, 0), 0.0, 0.0
     for count in range(1, waves + 1):
         response = max(bound, 1) * (1 + queue)

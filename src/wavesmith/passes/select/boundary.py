@@ -4,7 +4,7 @@ from typing import Final, final
 
 from wavesmith.abi import convention
 from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
-from wavesmith.abi.budget import Budget, numbers_of, stated_size, waves_in_reach
+from wavesmith.abi.budget import Budget, numbers_of, stated_size
 from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
 from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
@@ -20,6 +20,7 @@ from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.calls import Calls, address_of
 from wavesmith.passes.select.inline_assembly import append_text
 from wavesmith.passes.select.inputs import Inputs
+from wavesmith.passes.select.lds_occupancy import waves_in_reach
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
@@ -147,7 +148,9 @@ class Boundary:
         budget = Budget(target, function, self.options.max_vgprs, self.options.min_occupancy)
         machine.max_sgprs = budget.sgprs
         machine.max_vgprs = budget.vgprs
-        machine.max_waves = min(budget.waves, waves_in_reach(function, self.options))
+        fewest, most = waves_in_reach(function, self.options)
+        machine.max_waves = min(budget.waves, most)
+        machine.doubtful_waves = max(machine.max_waves - fewest, 0)
         machine.group_size = stated_size(function)
         if convention.uses_scratch_buffer(target):
             machine.reserved |= span(convention.SCRATCH_RESOURCE, 4)

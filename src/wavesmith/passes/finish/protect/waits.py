@@ -45,9 +45,7 @@ _EVERY_COUNTER: Final = (1 << counters.COUNT) - 1
 # Joining waits delays the instructions between them: so many for each wait saved, and in all.
 _JOIN_STEP: Final = 4
 _JOIN_SPAN: Final = 12
-_JOIN_GAP: Final = (
-    8  # instructions; a result that is due later than this after a wait is not joined
-)
+_JOIN_GAP: Final = 8  # instructions; a result that is due later than this is not joined
 _BUSY: Final = 3  # after so many times its latency, a result is there even if the memory is busy
 _UNKNOWN: Final = -(1 << 30)  # the time of an operation in another block
 _NOT_DELAYED: Final = (
@@ -73,15 +71,15 @@ class _Queue:
     ) -> None:
         self.counter = counter
         self.latency = latency
-        self.times: list[int] = []  # when each of this block's operations was issued
+        self.times: list[int] = []  # when each of this block's operations is served
         self.in_order = in_order
         self.blocks_reads = blocks_reads  # else its operations read their registers late
         self.issued = 0
         self.done = 0
         self.numbers: dict[int, int] = {}  # by register: the last operation that holds it
 
-    def issue(self, operands: list[Operand], time: int) -> None:
-        self.times.append(time)
+    def issue(self, operands: list[Operand], time: int, cycles: int = 0) -> None:
+        self.times.append(max(time, self.times[-1] if self.times else 0) + cycles)
         self.issued += 1
         self.numbers[_ANYTHING] = self.issued
         for operand in operands:
@@ -127,7 +125,7 @@ class _Tracker:
         self.target = function.target
         self.counters = Counters(self.target)
         self.timings = timings = timings_of(self.target)
-        far, near = timings.l2_latency, timings.lds_latency
+        far, near = timings.memory_latency, timings.lds_latency
         self.loads = _Queue(counters.LOAD, True, far)
         self.stores = self.loads
         self.lds = _Queue(counters.LDS, True, near)
@@ -349,11 +347,12 @@ class _Tracker:
             self._need(self.scalar, self.scalar.numbers.get(_GLOBAL_MEMORY, 0))
         self._emit(operation)
         results = operation.results
+        dwords = results[0].size if results else 1
         if flags & Flag.SMEM:
             held = [*results, code.physical(_GLOBAL_MEMORY)] if space == GLOBAL else results
             self.scalar.issue(held, self.clock)
         elif flags & Flag.LDS:
-            self.lds.issue(results, self.clock)
+            self.lds.issue(results, self.clock, self.timings.lds_cycles(dwords, bool(results)))
         elif is_flat:
             self.flat_lds.issue(results, self.clock)
             has_own_counter = not results and self.stores is not self.loads
@@ -363,7 +362,7 @@ class _Tracker:
             places = [_ASYNC_LOAD] if is_async else [_LDS_MEMORY, _variable(operation)]
             self.loads.issue([code.physical(place) for place in places], self.clock)
         elif results:
-            self.loads.issue(results, self.clock)
+            self.loads.issue(results, self.clock, self.timings.memory_cycles(dwords))
         elif operation.sources:
             self.stores.issue(results, self.clock)
             if self.stores_read_late:
