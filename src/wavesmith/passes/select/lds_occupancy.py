@@ -16,7 +16,7 @@ def waves_in_reach(function: Function, options: Options) -> tuple[int, int]:
     """The fewest that are likely, and the most.
 
     If we are not told what a launch adds, it is at least what the code is seen to address. It may
-    be twice that, since the second of two buffers is found only at run time.
+    be a third more: of two operands with two slots each, the last slot is found only at run time.
     """
     least = most = lds_bytes(function) + options.dynamic_lds * function.is_kernel
     if function.is_kernel and not options.dynamic_lds:
@@ -25,7 +25,7 @@ def waves_in_reach(function: Function, options: Options) -> tuple[int, int]:
             if value.access is not None and value.args:
                 seen = max(seen, _displacement(value, value.access) % options.target.lds_bytes)
         if seen > least:
-            least, most = seen, 2 * seen
+            least, most = seen, seen * 4 // 3
     size, wanted = launched_size(function), options.min_occupancy
     fewest = waves_by_lds(options.target, most, size)
     return max(fewest, wanted), max(waves_by_lds(options.target, least, size), wanted)
