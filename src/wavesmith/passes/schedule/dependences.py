@@ -122,7 +122,7 @@ class Dependences:
         chains: dict[int, int] = {}
         users: dict[int, list[int]] = {}  # of the loop's phis
         spent: dict[int, list[int]] = {}  # those that have had their last use
-        has_hints, last_barrier = False, _NONE
+        has_hints = False
         for position, operation in enumerate(operations):
             data: list[int] = []
             order: list[int] = []
@@ -155,7 +155,6 @@ class Dependences:
                     has_hints = True
                 else:
                     self._synchronise(position, operation)
-                    last_barrier = position if operation.kind == code.REAL else last_barrier
             elif flags & (Flag.LOADS | Flag.STORES):
                 self._memory(position, operation)
             if flags & Flag.READS_M0 and self.writer[_M0] != _NONE:
@@ -168,8 +167,6 @@ class Dependences:
                 if operation.sequence in chains:
                     order.append(chains[operation.sequence])
                 chains[operation.sequence] = position
-        if last_barrier != _NONE:  # a store that follows it, in any wave, comes after those loads
-            graph.order[last_barrier] += [load for load in self.floating if load < last_barrier]
         if has_hints:
             _hold_at_hints(operations, graph)
         return graph
