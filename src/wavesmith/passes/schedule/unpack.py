@@ -8,7 +8,7 @@ from typing import Final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import Block, MachineFunction, Operation
+from wavesmith.machine.code import SCALAR, Block, MachineFunction, Operation
 from wavesmith.machine.dead_code import remove_dead_code
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs, costs_of
@@ -82,6 +82,9 @@ def _halves(target: Target, packed: Operation) -> list[Operation]:
                 return []
             else:
                 sources.append(code.immediate(source.place))
+        scalars = {source.registers[0] for source in sources if source.bank == SCALAR}
+        if len(scalars) > target.constant_bus_limit:  # one pair counted once
+            return []
         results = [code.virtual([result.registers[half]], result.bank)]
         made = code.instruction(instruction.general, results, sources)
         given = {"neg": packed.modifiers.get(signs, 0), "clamp": packed.modifiers.get("clamp", 0)}
