@@ -268,7 +268,7 @@ class _Walk:
 def _drop_poison_flags(function: Function) -> None:
     """A freeze leaves no trace, so nothing may take a sum that wraps for poison any longer."""
     for value in function.operations():
-        if value.type is I32:
+        if value.type is I32 or value.type is I64:
             value.flags &= ~(op.NSW | op.NUW | op.DISJOINT)
 
 

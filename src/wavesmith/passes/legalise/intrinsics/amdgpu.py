@@ -46,6 +46,7 @@ DOTS: Final = {
     "sdot4": "v_dot4_i32_i8", "udot4": "v_dot4_u32_u8", "sdot8": "v_dot8_i32_i4",
     "udot8": "v_dot8_u32_u4", "sudot4": "v_dot4_i32_iu8", "sudot8": "v_dot8_i32_iu4",
 }  # fmt: skip
+_BYTE_DOTS: Final = (DOTS["sdot4"], DOTS["udot4"], DOTS["sudot4"])
 
 # Scalar instructions with effects. A constant operand is a 16-bit field.
 COMMANDS: Final = {
@@ -130,7 +131,7 @@ def lower_dot(context: Context, source: Value, args: list[list[Value]]) -> list[
     elif not context.has(name) and context.has(name.replace("_i32_i", "_i32_iu")):
         name, modifiers["neg"] = name.replace("_i32_i", "_i32_iu"), 3
     made = emit_for(context, source, name, operands, modifiers)
-    if name.startswith("v_dot4_") and made[0].op == op.MACHINE:
+    if name in _BYTE_DOTS and made[0].op == op.MACHINE:
         made[0].sign_bits = max(made[0].sign_bits, _dot_sign_bits(made[0]))
     return made
 
@@ -138,7 +139,7 @@ def lower_dot(context: Context, source: Value, args: list[list[Value]]) -> list[
 def _dot_sign_bits(dot: Value) -> int:
     """Four products of bytes are below 2^18, so a short chain of them suits a 24-bit multiply."""
     most = 0
-    while dot.symbol.startswith("v_dot4_") and dot.op == op.MACHINE and most < 1 << 23:
+    while dot.symbol in _BYTE_DOTS and dot.op == op.MACHINE and most < 1 << 23:
         dot, most = dot.args[2], most + (1 << 18)
     return 32 - (most + (1 << 32 - dot.sign_bits)).bit_length()
 
