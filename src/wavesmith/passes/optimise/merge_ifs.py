@@ -50,7 +50,7 @@ def _merge(head: Block, join: Block, side: int) -> bool:
     for block in arm:
         arm += block.dominated if len(arm) <= _MOST_BLOCKS else []
     between = join.body[:-1]
-    if len(arm) > _MOST_BLOCKS or not all(map(is_speculatable, between)):
+    if second.phis or len(arm) > _MOST_BLOCKS or not all(map(is_speculatable, between)):
         return False
     late = set(join.phis)  # with what needs them, which cannot go before the first arm
     for value in between:
