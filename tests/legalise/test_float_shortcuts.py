@@ -464,3 +464,21 @@ def test_loads_fill_the_halves_of_a_register(mcpu, space, order):
     assert ("d16_hi" in code.assembly) == fills
     if fills:
         assert not re.search(r"(16|short)\S* v.*\n\s+s_wait.*\n.*_d16", code.assembly)
+
+
+@pytest.mark.parametrize(("name", "base"), [("exp", np.e), ("exp10", 10.0)])
+def test_an_exponential_rounds_its_fraction_once(name, base):
+    """The emulator's `v_exp_f32` is good to half a unit, and that rounding adds under 0.15."""
+    a = np.random.default_rng(3).uniform(-2, 2, 4096).astype(np.float32)
+    far = np.float32([-np.inf, -1e30, -129, -110, 110, 129, 1e30, np.inf, np.nan])
+    case = ("float", f"call float @llvm.{name}.f32(float %a)")
+    [got] = evaluate("gfx942", ["float"], [case], rows_of([np.concatenate([a, far])]))
+    near, rest = np.split(elements(got, np.float32, 1)[:, 0], [len(a)])
+    assert (abs(near - base ** a.astype(np.float64)) / np.spacing(near)).max() < 0.66
+    assert_same(rest, base ** far.astype(np.float64))
+
+
+def test_rounding_in_integers_stays_where_assembly_may_set_the_mode():
+    saturate = 'call void asm sideeffect "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1", ""();'
+    case = ("i32", saturate + rounding("%a") + KEPT)
+    assert "v_cvt_pk_bf16_f32" not in opcodes("gfx950", [PAIR], case)

@@ -14,8 +14,8 @@ from wavesmith.ir.types import I1
 from wavesmith.ir.values import Block, Function, Value, resolve
 from wavesmith.rewrite.builder import Builder
 
-_DEEPEST: Final = 4
-_LARGEST: Final = 1 << 30
+_DEEPEST: Final = 4  # additions; an index sums the offsets of group, wave, lane and element
+_LARGEST: Final = 1 << 30  # well below the constants that a signed sum takes as negative
 _FEWEST: Final = {32: 4, 64: 10}  # by width: saved additions that pay for working out `room`
 
 

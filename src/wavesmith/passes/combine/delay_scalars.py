@@ -20,7 +20,7 @@ from wavesmith.target.processors import Target
 _ROOM: Final = 64  # SGPRs. The other third holds arguments, resources and saved copies of exec
 _FAR: Final = 64  # operations between two uses of a mask, for each to get its own
 _SHARED: Final = 4  # uses that make a value cheaper to keep than to make for each
-_DEEPEST: Final = 3
+_DEEPEST: Final = 3  # operations that make a cheap mask: a sum, its compare, and an AND
 _INTEGER: Final = frozenset([
     op.ADD, op.SUB, op.MUL, op.SHL, op.LSHR, op.ASHR, op.AND, op.OR, op.XOR, op.ICMP, op.SELECT,
     op.CONCAT, op.UMULWIDE, op.SMULWIDE,

@@ -32,6 +32,7 @@ _QUIET_INSTRUCTIONS: Final = (
     "v_mfma_f32_", "v_wmma_f32_",
 )  # fmt: skip
 _DEEPEST: Final = 3  # selects and phis between a float and the arithmetic that made it
+_WIDEST: Final = 4  # operands of such a phi, which keeps the search short
 _ORDERED: Final = op.EQUAL | op.NE
 _INFINITY: Final = 0x7F800000
 _QUIET_NAN: Final = 0x7FC00000
@@ -149,7 +150,9 @@ def _is_quiet(value: Value, depth: int) -> bool:
         return not _INFINITY < value.imm & 0x7FFFFFFF < _QUIET_NAN
     if value.op == op.SELECT or value.op == op.PHI:
         choices = value.args[1:] if value.op == op.SELECT else value.args
-        return depth > 0 and len(choices) <= 4 and all(_is_quiet(c, depth - 1) for c in choices)
+        return (
+            depth > 0 and len(choices) <= _WIDEST and all(_is_quiet(c, depth - 1) for c in choices)
+        )
     if value.op == op.EXTRACT:
         value = value.args[0]
     if value.op == op.MACHINE:
@@ -165,7 +168,6 @@ class _Readers:
         self.as_floats = [0] * function.value_count
         self.as_bfloats = [0] * function.value_count
         self.as_stored = [0] * function.value_count
-        self.sets_mode = False
         for block in reversed(function.blocks):
             for value in reversed(block.body):
                 self._note(value)
@@ -180,7 +182,6 @@ class _Readers:
             if value.access is not None and value.access.bits == 16:
                 _count(self.as_stored, args[1:])
         elif opcode == op.MACHINE:
-            self.sets_mode = self.sets_mode or value.symbol.startswith("s_setreg")
             if value.symbol == "buffer_store_short":
                 _count(self.as_stored, args[:1])
             elif value.symbol.startswith("v_mfma_") and "bf16" in value.symbol:
@@ -189,6 +190,14 @@ class _Readers:
             _count(self.as_floats, args if value.aux is FLOAT else [])
         elif opcode in _ARITHMETIC and value.type.scalar is FLOAT:
             _count(self.as_floats, args)
+
+
+def _may_change_mode(function: Function) -> bool:
+    """Whether it, a caller or a callee may leave the mode other than the attributes say."""
+    return not function.is_kernel or any(
+        "s_setreg" in value.symbol or (value.op == op.CALL and not value.symbol.startswith("llvm."))
+        for value in function.operations()
+    )
 
 
 def _count(counts: list[int], values: list[Value]) -> None:
@@ -207,7 +216,8 @@ class _Packer:
         self.packing = [n for n in (_TO_HALVES, _TO_BFLOATS) if target.instruction(n) is not None]
         self.readers = _Readers(function)
         # Integers round alike in every mode, but the instruction may flush or saturate.
-        self.rounds_alike = self.keeps_denormals and not self.readers.sets_mode
+        may_convert = self.keeps_denormals and _TO_BFLOATS in self.packing
+        self.rounds_alike = may_convert and not _may_change_mode(function)
         self.unstored: Value | None = None  # a conversion that waits for a second to share with
 
     def run(self) -> None:
@@ -256,9 +266,8 @@ class _Packer:
         if rounding is None or not self.keeps_denormals:
             return None
         build, single, is_widened = self.build, resolve(rounding.single), not is_upper_half(user)
-        if _TO_BFLOATS in self.packing and is_widened and self.rounds_alike:
-            if self.readers.as_floats[user.id] == user.uses:
-                return self._widened(single)
+        if is_widened and self.rounds_alike and self.readers.as_floats[user.id] == user.uses:
+            return self._widened(single)
         if self.target.has(Feature.SIGNALLING_NAN_WINS) and not _is_quiet(single, _DEEPEST):
             return None
         # Of a number and a quiet NaN the maximum is the number, and of two NaNs it is the first or

@@ -16,7 +16,7 @@ from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
-_DEEPEST: Final = 10
+_DEEPEST: Final = 10  # operations from a lane's number to an address; it bounds the recursion
 _ROW: Final = 16
 _SWIZZLED: Final = 32  # lanes, within which a swizzle stays
 _UNKNOWN: Final[list[int]] = []

@@ -17,7 +17,7 @@ from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
-_PARTS: Final = 12  # of an instruction, for sharing a move among the users of a pair
+_PARTS: Final = 12  # of an instruction, so that up to four users of a pair share a move evenly
 
 
 def split_pairs(function: Function, target: Target) -> None:

@@ -20,7 +20,7 @@ from wavesmith.passes.optimise.unroll import simple_loop
 from wavesmith.passes.optimise.unroll_partly import size_of
 from wavesmith.rewrite.edit import Emitter, copy_value, finish, mapped, reducible_loops
 
-_FACTORS: Final = (4, 2)
+_FACTORS: Final = (4, 2)  # a larger one leaves more rounds to the original, one by one
 _MAX_SIZE: Final = 128  # instructions in the longer body, roughly
 _MAX_LOADED: Final = 24  # dwords in it: few enough to cost no occupancy in so small a loop
 

@@ -80,9 +80,10 @@ for name, first, second in (("maxmin", op.FMAX, op.FMIN), ("minmax", op.FMIN, op
     mixed = term(second, once(term(first, x, y)), z)
     vector(f"f{name}", mixed, emit(f"v_{name}_f{{}}", x, y, z), types=(HALF, FLOAT))
 # The median with a NaN is the minimum of all three, so only this order of the bounds is the same.
+# It takes the two zeros as equal, so the upper bound must be positive in every denormal mode.
 clamped = term(op.FMIN, once(term(op.FMAX, x, c)), d)
 is_below = at_most(c, d) | both(at_most(1 << 31, c), at_most(c, 0xFF800000))
-is_range = both(both(at_most(1, d), at_most(d, 0x7F800000)), is_below)
+is_range = both(both(at_most(0x800000, d), at_most(d, 0x7F800000)), is_below)
 vector("clamp", clamped, emit("v_med3_f32", x, c, d), is_range, (FLOAT,))
 difference, fma = term(op.FSUB, x, y), term(op.FMA, x, y, z)
 vector("fsub", difference, emit("v_sub_f{}", x, y), types=(HALF, FLOAT))

@@ -15,12 +15,12 @@ from wavesmith.passes.select.values import Values
 
 INSTRUCTION: Final = "v_bitop3_b32"
 _COLUMNS: Final = (0xF0, 0xCC, 0xAA)  # each source, as a truth table
-_ONE: Final = 60  # the cost of an instruction
+_ONE: Final = 60  # the cost of an instruction, which up to six users share evenly
 _LITERAL: Final = 20  # it needs a scalar move, which others may share
 _MOST_CUTS: Final = 4  # that are kept for an operation's users
 _MOST_USERS: Final = 6  # with more, copying an operation into each saves little for its size
 _LARGEST: Final = 8  # operations in a cut that grows further
-_FIELD_MASKS: Final = (0xFF, 0xFFFF)
+_FIELD_MASKS: Final = (0xFF, 0xFFFF)  # SDWA applies these for free
 
 
 @final

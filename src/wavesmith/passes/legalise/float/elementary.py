@@ -103,19 +103,26 @@ def _log2(context: Context, value: Value, bare: bool) -> Value:
     return floats.subtract(context, logarithm, build.select(is_tiny, context.single(32.0), 0))
 
 
-def _long_product(context: Context, value: Value, factor: float) -> tuple[Value, Value]:
-    """`value * factor` as a float and the small rest, with the factor held in two floats."""
+def _long_product(
+    context: Context, value: Value, bounded: Value, factor: float
+) -> tuple[Value, Value]:
+    """`value * factor` as a float and the small rest, with the factor held in two positive floats.
+
+    The larger of those multiplies `bounded`, which is the value wherever the sum must be right.
+    """
     leading = context.single(factor)
+    if formats.to_number(FLOAT, leading.imm) > factor:
+        leading = context.build.const(leading.imm - 1)
     trailing = context.single(factor - formats.to_number(FLOAT, leading.imm))
-    product = floats.multiply(context, value, leading)
-    rest = floats.fma(context, value, leading, floats.negate(context, FLOAT, product))
+    product = floats.multiply(context, bounded, leading)
+    rest = floats.fma(context, bounded, leading, floats.negate(context, FLOAT, product))
     return product, floats.fma(context, value, trailing, rest)
 
 
 def _scaled_logarithm(context: Context, log2: Value, factor: float, rough: bool) -> Value:
     if rough:
         return floats.multiply(context, log2, context.single(factor))
-    product, rest = _long_product(context, log2, factor)
+    product, rest = _long_product(context, log2, log2, factor)
     is_finite = rounding.in_class(context, FLOAT, log2, context.build.const(rounding.FINITE))
     return context.build.select(is_finite, floats.add(context, product, rest), log2)
 
@@ -123,19 +130,15 @@ def _scaled_logarithm(context: Context, log2: Value, factor: float, rough: bool)
 def _exponential(context: Context, value: Value, factor: float) -> Value:
     """The whole part of the power goes to ldexp, so the fraction keeps all its bits.
 
-    The factor is held in two positive floats. Only the larger one's product is bounded, to where
-    the result is 0 or infinite anyway. The other lets a NaN through, and infinities do no harm.
+    The product is bounded to where the result is 0 or infinite anyway. Its rest is not: that lets
+    a NaN through, and has the value's sign when it is large.
     """
-    leading = context.single(factor)
-    if formats.to_number(FLOAT, leading.imm) > factor:
-        leading = context.build.const(leading.imm - 1)
-    trailing = context.single(factor - formats.to_number(FLOAT, leading.imm))
     limit = context.single(128.0)
     below = context.build.pure(op.FNEG, FLOAT, [limit])  # a modifier, and so one constant for both
     bounded = context.machine("v_med3_f32", [value, below, limit])
-    whole = context.machine("v_rndne_f32", [floats.multiply(context, bounded, leading)])
-    fraction = floats.fma(context, bounded, leading, floats.negate(context, FLOAT, whole))
-    fraction = floats.fma(context, value, trailing, fraction)
+    product, rest = _long_product(context, value, bounded, factor)
+    whole = context.machine("v_rndne_f32", [product])
+    fraction = floats.add(context, floats.subtract(context, product, whole), rest)
     power = context.machine("v_cvt_i32_f32", [whole])
     return context.machine("v_ldexp_f32", [context.machine("v_exp_f32", [fraction]), power])
 
