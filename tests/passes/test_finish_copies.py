@@ -9,9 +9,10 @@ from wavesmith.machine import code
 from wavesmith.machine.concrete import inst_of
 from wavesmith.mc.rules import check
 from wavesmith.passes.finish.expand.copies import lower_copies
+from wavesmith.passes.finish.polish.peepholes import apply_peepholes
 from wavesmith.target.operands import inline_value
 from wavesmith.target.processors import get_target
-from wavesmith.target.registers import AGPR0, LITERAL, VGPR0
+from wavesmith.target.registers import AGPR0, LITERAL, VCC, VGPR0
 
 SPARE_SGPR, SPARE_VGPR = 20, VGPR0 + 20
 CONSTANTS = [0, 0, 1, 0xFFFFFFFF, 0x3F800000, 0x3FF00000, 0x80000000, 0xFFFF8000, 0x12345678]
@@ -134,3 +135,12 @@ def test_constants_avoid_literals():
 def test_a_move_is_repeated_only_if_its_value_is_gone(between, is_repeated):
     lines = listing(lowered("gfx942", {VGPR0: 1}, between, {VGPR0: 1}))
     assert lines.count("v_mov_b32_e32 v0, s1") == 1 + is_repeated
+
+
+def test_vcc_is_set_again_as_a_carry_may_have_taken_it():
+    add = "v_add_co_ci_u32_e64 v0, s0, v1, v2, vcc_lo"
+    function = lowered("gfx1100", {VCC: 4}, add, {VCC: 4}, "s_mov_b32 s1, vcc_lo")
+    for operand in function.operations()[1].results[1:] + function.operations()[1].sources[2:]:
+        operand.dead = 1
+    apply_peepholes(function)
+    assert listing(function)[1:3] == [add.replace("s0", "vcc_lo"), "s_mov_b32 vcc_lo, s4"]

@@ -14,7 +14,7 @@ from wavesmith.passes.finish.build import is_boundary, make, shortest_form, swap
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import inline_value, literal_for
-from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, NO_CODE, OFF, VGPR0, Bank
+from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, NO_CODE, OFF, VCC, VGPR0, Bank
 
 # A move's source is a register's number, or the complement of a constant's 32 bits.
 
@@ -114,8 +114,9 @@ class _Mover:
                 if readers[source] == 0 and source in moves:
                     freed.append(source)
             ready = freed
-        self.values.pop(self.function.spare_sgpr, 0)
-        self.values.pop(self.function.spare_vgpr, 0)
+        # A peephole may yet send a carry that nothing reads to vcc.
+        for place in (self.function.spare_sgpr, self.function.spare_vgpr, VCC, VCC + 1):
+            self.values.pop(place, 0)
 
     def _break_cycle(self, readers: dict[int, int]) -> list[int]:
         """Open one cycle and return the move that is then ready, or swap the whole cycle away."""

@@ -57,9 +57,14 @@ def _discard_carry(target: Target, operation: Operation) -> None:
 
 
 def _invert_selects(target: Target, operations: list[Operation], position: int) -> None:
-    """A short select takes a constant only for false. The opposite test exchanges its values."""
+    """A short select takes a constant only for false. The opposite test exchanges its values.
+
+    That does not hold with DPP, as a lane that has no source gets false from both tests.
+    """
     compare = operations[position]
-    if len(compare.results) != 1 or compare.results[0].place != VCC or compare.verbatim:
+    if len(compare.results) != 1 or compare.results[0].place != VCC or is_boundary(compare):
+        return
+    if compare.form is None or compare.form.variant not in (Variant.GENERAL, Variant.SDWA):
         return
     selects = _only_selects(operations, position)
     gain = 0
