@@ -24,6 +24,8 @@ COPY = """define void @f(ptr addrspace({0}) %to, ptr addrspace({0}) %from) {{
         ("gfx803", "", 0, 128),
         ("gfx942", "-unaligned-access-mode", 0, 128),
         ("gfx942", "-unaligned-access-mode", 5, 128),
+        ("gfx942", "-unaligned-scratch-access", 0, 128),
+        ("gfx942", "-unaligned-scratch-access", 5, 128),
     ],
 )
 def test_an_unaligned_copy_is_as_wide_as_the_processor_allows(mcpu, mattr, space, count):

@@ -52,6 +52,9 @@ class Target(Parameters):
         self.unaligned_lds = self._unless_off(
             Feature.UNALIGNED_LDS, "unaligned-access-mode", "unaligned-ds-access"
         )
+        self.unaligned_scratch = self._unless_off(
+            Feature.UNALIGNED_SCRATCH, "unaligned-access-mode", "unaligned-scratch-access"
+        )
         # Whether assembly may say v1.l and v1.h. Whole registers are always accepted.
         self.real_true16 = self.has(Feature.TRUE16) and switches.get(
             "real-true16", self.has(Feature.TRUE16_BY_DEFAULT)

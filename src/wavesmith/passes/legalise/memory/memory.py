@@ -41,15 +41,9 @@ def is_allowed(target: Target, access: Access, size: int, align: int) -> bool:
         return align >= size
     if space == types.GLOBAL or space == types.CONSTANT:
         return align >= min(size, 4) or target.unaligned_global
-    return align >= min(size, 4) or _may_misalign_scratch(target, space)
-
-
-def _may_misalign_scratch(target: Target, space: int) -> bool:
-    """A flat access may reach the other memories too."""
-    is_on = target.switches.get("unaligned-access-mode", True)
-    if space == types.FLAT:
-        is_on = target.unaligned_global and target.unaligned_lds
-    return is_on and target.has(Feature.UNALIGNED_SCRATCH)
+    if space == types.FLAT and not (target.unaligned_global and target.unaligned_lds):
+        return align >= min(size, 4)
+    return align >= min(size, 4) or target.unaligned_scratch
 
 
 def may_miss_scratch(target: Target, access: Access) -> bool:
