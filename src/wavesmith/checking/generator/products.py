@@ -28,23 +28,24 @@ class Product(NamedTuple):
         return elements(self.element, self.factor.size)
 
 
+# A processor has all of a row's shapes if it has the instruction of the first.
 _MFMAS = [
     (needs, Product(f"mfma.{name}", element, factor, vector(sum, count)))
     for needs, element, factor, sum, shapes in [
-        (Feature.MFMA, HALF, vector(HALF, 4), FLOAT,
+        ("v_mfma_f32_16x16x16_f16", HALF, vector(HALF, 4), FLOAT,
          {"f32.16x16x16f16": 4, "f32.32x32x8f16": 16, "f32.4x4x4f16": 4, "f32.16x16x4f16": 16}),
-        (Feature.MFMA, FLOAT, FLOAT, FLOAT,
+        ("v_mfma_f32_16x16x4_f32", FLOAT, FLOAT, FLOAT,
          {"f32.16x16x4f32": 4, "f32.32x32x2f32": 16, "f32.32x32x1f32": 32}),
-        (Feature.MFMA, I8, I32, I32, {"i32.4x4x4i8": 4, "i32.16x16x4i8": 16}),
-        (Feature.GFX90A_INSTS, BFLOAT, vector(I16, 4), FLOAT,
+        ("v_mfma_i32_4x4x4_16b_i8", I8, I32, I32, {"i32.4x4x4i8": 4, "i32.16x16x4i8": 16}),
+        ("v_mfma_f32_16x16x16_bf16", BFLOAT, vector(I16, 4), FLOAT,
          {"f32.16x16x16bf16.1k": 4, "f32.32x32x8bf16.1k": 16}),
-        (Feature.GFX90A_INSTS, DOUBLE, DOUBLE, DOUBLE, {"f64.16x16x4f64": 4}),
-        (Feature.GFX940_INSTS, I8, I64, I32, {"i32.16x16x32.i8": 4, "i32.32x32x16.i8": 16}),
-        (Feature.GFX950_INSTS, HALF, vector(HALF, 8), FLOAT,
+        ("v_mfma_f64_16x16x4_f64", DOUBLE, DOUBLE, DOUBLE, {"f64.16x16x4f64": 4}),
+        ("v_mfma_i32_16x16x32_i8", I8, I64, I32, {"i32.16x16x32.i8": 4, "i32.32x32x16.i8": 16}),
+        ("v_mfma_f32_16x16x32_f16", HALF, vector(HALF, 8), FLOAT,
          {"f32.16x16x32.f16": 4, "f32.32x32x16.f16": 16}),
-        (Feature.GFX950_INSTS, BFLOAT, vector(BFLOAT, 8), FLOAT,
+        ("v_mfma_f32_16x16x32_bf16", BFLOAT, vector(BFLOAT, 8), FLOAT,
          {"f32.16x16x32.bf16": 4, "f32.32x32x16.bf16": 16}),
-        (Feature.GFX950_INSTS, I8, vector(I32, 4), I32,
+        ("v_mfma_i32_16x16x64_i8", I8, vector(I32, 4), I32,
          {"i32.16x16x64.i8": 4, "i32.32x32x32.i8": 16}),
     ]
     for name, count in shapes.items()
@@ -62,7 +63,7 @@ def elements(element: Type, size: int) -> Type:
 
 def products_of(target: Target) -> list[Product]:
     if not target.has(Feature.WMMA):
-        return [product for needs, product in _MFMAS if target.has(needs)]
+        return [product for needs, product in _MFMAS if target.instruction(needs)]
     share = 256 // target.wave_size
     run = 16 if target.has(Feature.WMMA_REPEATS_FACTORS) else share
     return [
