@@ -31,6 +31,8 @@ def operation_from(inst, target):
             operation.flags |= Flag.WRITES_EXEC
         if slot.tied:
             implicit.append(operand)
+    if len(implicit) == 1 and inst.form.slots[0].tied:
+        operation.ties = [len(operation.sources)]
     if operation.flags & Flag.READS_VCC:
         implicit.append(code.physical(VCC, target.lane_mask_dwords))
     operation.sources += implicit

@@ -46,6 +46,13 @@ WAITS = {
         ds_read_b32 v0, v9; ds_read_b32 v1, v9;""" + "s_nop 0;" * 50 + """
         ds_read_b32 v2, v9; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v0; ds_read_b32 v4, v9
         v_mov_b32 v3, v1; +s_waitcnt lgkmcnt(1); v_mov_b32 v3, v2"""),
+    "the halves of a register come from LDS in order": ("gfx1201", """
+        ds_load_u16 v0, v8; ds_load_u16_d16_hi v0, v9; +s_wait_dscnt 0; v_mov_b32 v1, v0"""),
+    "but not one from LDS and one from memory": ("gfx1100", """
+        global_load_u16 v0, v8, s[0:1]; +s_waitcnt vmcnt(0); ds_load_u16_d16_hi v0, v9"""),
+    "nor from memory on GFX12": ("gfx1201", """
+        global_load_u16 v0, v8, s[0:1]; +s_wait_loadcnt 0
+        global_load_d16_hi_b16 v0, v9, s[0:1]"""),
     "stores have their own counter": ("gfx1100", """
         global_load_b32 v0, v9, s[0:1]; global_store_b32 v9, v8, s[0:1]
         +s_waitcnt vmcnt(0); v_mov_b32 v2, v0"""),
@@ -315,6 +322,8 @@ def peepholes_with_dead_s0(function):
         """v_cmp_lt_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, v3, 0, vcc_lo
         s_mov_b32 s1, vcc_lo""",
         "v_cmp_class_f32_e64 vcc_lo, v0, v1; v_cndmask_b32_e64 v2, v3, 0, vcc_lo",
+        """v_cmp_lt_f32_e64_dpp vcc_lo, v0, v1 row_shr:1 row_mask:0xf bank_mask:0xf
+        v_cndmask_b32_e64 v2, v3, 0, vcc_lo""",
     ],
 )
 def test_peepholes(case):

@@ -10,12 +10,8 @@ from wavesmith.machine.places import register_set
 
 UNKNOWN: Final = -1  # every place
 
-_FINAL_LINKAGES: Final = (
-    "",
-    "external",
-    "internal",
-    "private",
-)  # no linker takes other code for it
+# With these, no linker takes other code for a function.
+_FINAL_LINKAGES: Final = ("", "external", "internal", "private")
 
 
 def _called_by(function: Function) -> list[str]:

@@ -65,6 +65,11 @@ def is_declared(operation: Operation, kind: str) -> bool:
     return operation.form is not None and kind in operation.form.instruction.hazard_kinds
 
 
+def is_own_wait(operation: Operation) -> bool:
+    """Whether it is a wait that inline assembly did not write."""
+    return is_declared(operation, "wait") and not operation.verbatim
+
+
 def is_boundary(operation: Operation) -> bool:
     """Whether nothing may move across it: its operands do not tell all that it does."""
     flags = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC

@@ -2,8 +2,7 @@
 
 from typing import final
 
-from wavesmith.codeobject.occupancy import sgpr_budget, vgpr_budget
-from wavesmith.ir.types import align_up
+from wavesmith.codeobject.occupancy import occupancy, sgpr_budget, vgpr_budget
 from wavesmith.machine.code import FIRST_PLACE, SCALAR, VECTOR, MachineFunction
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VCC, scalar_alignment
@@ -38,8 +37,8 @@ class File:
         if not self.is_kernel or (self.bank != SCALAR and self.bank != VECTOR):
             return count
         if self.bank == VECTOR:
-            waves = min(target.total_vgprs // align_up(count or 1, target.vgpr_granule), self.waves)
-            return max(count, vgpr_budget(target, max(waves, 1)))
+            waves = min(occupancy(target, count), self.waves)
+            return max(count, vgpr_budget(target, waves))
         if not target.has(Feature.ALLOCATED_SGPRS):
             return max(count, self.limit)
         budgets = [sgpr_budget(target, waves, True) for waves in range(self.waves, 0, -1)]

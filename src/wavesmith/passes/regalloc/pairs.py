@@ -8,14 +8,14 @@ from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import VECTOR, Operand, Operation
-from wavesmith.passes.regalloc.ranges import Ranges, weight_of
+from wavesmith.passes.regalloc.ranges import Ranges
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag
 from wavesmith.target.registers import LITERAL, VCC
 
 _REACH: Final = 8  # operations
 _NONE: Final = -1
 _BANKS: Final = 4  # from here on, a number stands for a bank that is not yet known
-MULTIPLY_ADDS: Final = ("v_fma_f32", "v_dot2_f32_f16", "v_dot2_f32_bf16")
+_MULTIPLY_ADDS: Final = ("v_fma_f32", "v_dot2_f32_f16", "v_dot2_f32_bf16")
 
 
 @final
@@ -41,7 +41,7 @@ class _Half:
             self.commutes = bool(
                 operation.flags & (Flag.COMMUTATIVE | Flag.DOT) or instruction.twin
             )
-            self.commutes = self.commutes or len(sources) == 1 or instruction.name in MULTIPLY_ADDS
+            self.commutes = self.commutes or len(sources) == 1 or instruction.name in _MULTIPLY_ADDS
         if len(sources) > 1 and (self.first == _NONE or self.second == _NONE):
             self.first, self.second, self.commutes = _NONE, max(self.first, self.second), False
             if self.third != _NONE and self.literal != _NONE:  # v_fmamk_f32
@@ -95,7 +95,7 @@ class Pairs:
                     is_free = newest < other.position or read[other.result] < other.position
                     if is_free and self._go_together(other, half):
                         singles.remove(other)
-                        self._add(_Pair(other, half, weight_of(block)))
+                        self._add(_Pair(other, half, block.frequency))
                         break
                 else:
                     singles.append(half)
@@ -109,7 +109,7 @@ class Pairs:
             return operation.kind == code.COPY and result != self._bank(_register(sources[0]))
         if operation.modifiers:
             return False
-        if form.instruction.name in MULTIPLY_ADDS:
+        if form.instruction.name in _MULTIPLY_ADDS:
             if self._bank(_register(sources[2])) == result:
                 return True
             return len([source for source in sources if not source.size]) == 1

@@ -19,7 +19,7 @@ from wavesmith.machine.code import SCALAR, UNASSIGNED, VECTOR, Operand, Operatio
 from wavesmith.machine.liveness import tied_source
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.pairs import Pairs, bank_of, unknown
-from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps, weight_of
+from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps
 from wavesmith.passes.regalloc.reuse import Exposure, late_releases
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
@@ -294,7 +294,7 @@ class Plan:
                 if operation.flags & Flag.VALU:
                     for mask in _short_form_masks(operation):
                         group = self.groups[mask.registers[0]]
-                        savings[group] = savings.get(group, 0) + weight_of(block)
+                        savings[group] = savings.get(group, 0) + block.frequency
         groups = [group for group in savings if group is not self.whole]
         worths = [
             savings[group] * _WORTH**2 // (_WORTH + _length(group.slots[0])) for group in groups

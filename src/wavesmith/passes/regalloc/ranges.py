@@ -8,17 +8,12 @@ from bisect import bisect_right
 from typing import Final, final
 
 from wavesmith.interrupts import poll
-from wavesmith.machine.code import Block, Operation, is_per_lane
+from wavesmith.machine.code import Operation, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.target.instructions import Flag
 
 FOREVER: Final = 1 << 40
 _EMPTY: Final[list[int]] = []
-
-
-def weight_of(block: Block) -> int:
-    """How often it is taken to run."""
-    return 1 << 3 * min(block.depth, 4)
 
 
 def overlaps(first: list[int], second: list[int]) -> bool:

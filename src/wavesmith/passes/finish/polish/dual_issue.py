@@ -13,7 +13,7 @@ from typing import Final, final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import MachineFunction, Operation
-from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_declared
+from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_own_wait
 from wavesmith.passes.finish.polish.halves import Half, Pairing
 from wavesmith.passes.finish.polish.twins import add_twins
 from wavesmith.target.features import Feature
@@ -118,7 +118,7 @@ class _Scheduler:
             node.region = region
             if is_boundary(operation):
                 node.is_anchor = True
-                node.is_boundary = operation.verbatim or not is_declared(operation, "wait")
+                node.is_boundary = not is_own_wait(operation)
             else:
                 node.is_anchor = operation.flags & _ANCHORS != 0
             needed = self._add_dependences(node)

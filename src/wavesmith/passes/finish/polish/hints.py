@@ -7,6 +7,7 @@ And a kernel can give its VGPRs to the next wave while its last stores are still
 
 from typing import Final, final
 
+from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr
 from wavesmith.target.features import Feature
@@ -179,8 +180,7 @@ def _deallocate_early(function: MachineFunction) -> None:
             return
     if not stores & (Flag.GLOBAL | Flag.BUFFER) or stores & (Flag.SCRATCH | Flag.FLAT):
         return
-    granules = (highest_vgpr(function) - VGPR0) // target.vgpr_granule + 1
-    if target.total_vgprs // (granules * target.vgpr_granule) >= function.max_waves:
+    if occupancy(target, highest_vgpr(function) - VGPR0 + 1) >= function.max_waves:
         return
     for block in function.blocks:
         if block.operations and block.operations[-1].name == "s_endpgm":

@@ -30,7 +30,7 @@ _SCALAR_UPDATES: Final = {
     "s_add_u32": "s_addk_i32",
     "s_mul_i32": "s_mulk_i32",
 }
-_DOT_STATES: Final = 3  # before another opcode may read a dot product
+_DOT_STATES: Final = 3  # the wait states before another opcode may read a dot product
 
 
 def shorten(function: MachineFunction) -> None:

@@ -7,10 +7,10 @@ them is like the factor. With a copy of the factor, each reads the one that is l
 
 from typing import Final
 
-from wavesmith.codeobject.occupancy import vgpr_budget
+from wavesmith.codeobject.occupancy import occupancy, vgpr_budget
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
-from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_declared, make, touches
+from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_own_wait, make, touches
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag
 from wavesmith.target.registers import VGPR0
 
@@ -21,8 +21,7 @@ def add_twins(function: MachineFunction) -> None:
     """A twin takes one of two VGPRs beyond the last, if they cost no occupancy."""
     target, spare = function.target, highest_vgpr(function) + 1
     count = spare - VGPR0
-    granules = (count + target.vgpr_granule - 1) // target.vgpr_granule
-    waves = min(target.total_vgprs // (granules * target.vgpr_granule), function.max_waves)
+    waves = min(occupancy(target, count), function.max_waves)
     if not function.is_kernel or function.reserved >> spare or function.overwritten >> spare:
         return
     if count + 2 > min(vgpr_budget(target, waves), function.max_vgprs):
@@ -50,7 +49,7 @@ def _runs(operations: list[Operation]) -> list[list[int]]:
     runs: list[list[int]] = []
     current: dict[int, list[int]] = {}
     for position, operation in enumerate(operations):
-        if is_boundary(operation) and (operation.verbatim or not is_declared(operation, "wait")):
+        if is_boundary(operation) and not is_own_wait(operation):
             current = {}
             continue
         index = _factor(operation) if operation.flags & Flag.VALU else -1

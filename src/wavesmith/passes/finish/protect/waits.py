@@ -37,7 +37,7 @@ _ASYNC_LOAD: Final = OPERAND_COUNT + 3
 _MARKS: Final = 16
 # Any other load to LDS also holds one of these: for its variable, or the first if that is unknown.
 _VARIABLE: Final = _ASYNC_LOAD + _MARKS + 1
-_VARIABLES: Final = 8
+_VARIABLES: Final = 8  # further variables share these, which only adds waits
 _KEY_BITS: Final = 10  # a state maps (queue << _KEY_BITS | register) to n
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
@@ -246,7 +246,10 @@ class _Tracker:
                 self._need(queue, queue.newest(operation.results))
 
     def _keeps_other_half(self, operation: Operation, queue: _Queue) -> bool:
-        """Whether it loads half a register, and writes after all that is in this queue."""
+        """Whether it loads half a register, and writes after all that is in this queue.
+
+        For LDS, llc 22 waits all the same. Mesa never does, nor LLVM on GFX11 since 194477.
+        """
         if operation.name.startswith("ds_read_u16_d16"):
             return queue is self.lds
         is_half_load = operation.name.startswith(("global_load_short_d16", "buffer_load_short_d16"))
