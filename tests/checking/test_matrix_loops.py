@@ -67,3 +67,7 @@ def test_empty_assembly_gives_its_tied_inputs(constraints, verdict):
       ret void
     }}"""
     assert wavesmith.check(ir, "gfx942", quick=True).kernels["k"].verdict is verdict
+
+
+def test_products_in_agprs_are_under_no_divergent_branch():
+    assert sweep.main(["--matrix-loops", "--mcpu", "gfx908", "--first", "307", "--count", "5"]) == 0

@@ -386,7 +386,10 @@ class MatrixLoop:
         key = code.binary("add", code.read(self.counter), self.group)
         if code.chance(0.4):
             wave = code.binary("udiv", self.item, self.target.wave_size)
-            wave = code.intrinsic("amdgcn.readfirstlane", wave) if code.chance(0.6) else wave
+            # A product that only AGPRs can take is refused under a branch that seems divergent.
+            has = self.target.has
+            if code.chance(0.6) or (has(Feature.MFMA) and not has(Feature.UNIFIED_VGPR_FILE)):
+                wave = code.intrinsic("amdgcn.readfirstlane", wave)
             key = code.binary("add", key, wave)
         steps += [partial(self._multiply, random.choice(self.accumulators))]
         random.shuffle(steps)
