@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import wavesmith
+from benchmarks.contracts import breaches
 
 KERNEL = """@a = internal addrspace(3) global [64 x i32] poison
 @b = internal addrspace(3) global [64 x i32] poison
@@ -40,6 +41,17 @@ def test_a_read_waits_for_what_may_fill_its_variable(fill, read, count, start):
     data, out = np.arange(128, dtype=np.uint32), np.zeros(64, np.uint32)
     wavesmith.run(code, "k", [data, out, np.bool_(False)], (64,), (64,), dynamic_lds=256)
     assert out.tolist() == data[start : start + 64].tolist()
+
+
+def test_the_variables_are_in_the_printed_ir():
+    text = KERNEL.format(fill="@b", read="@a", tail="i32 4, i32 0, i32 0")
+    assert breaches(text, "gfx942") == {}
+
+
+def test_stale_notes_in_the_input_are_replaced():
+    text = KERNEL.format(fill="@b", read="%either", tail="i32 4, i32 0, i32 0")
+    stale = text.replace("ptr addrspace(3) %at", "ptr addrspace(3) %at, !lds.variable.0 !{}")
+    assert wavesmith.compile(stale, "gfx942").assembly == wavesmith.compile(text, "gfx942").assembly
 
 
 def test_an_address_is_added_straight_into_m0():

@@ -23,9 +23,6 @@ ANYTHING: Final = -1
 # What an access may touch in any round: its address space, its objects, its scopes, its `!noalias`.
 Footprint = tuple[int, int, Scopes, Scopes]
 
-# With a number, the note on an access that is to that variable alone. A call has it as a modifier.
-LDS_VARIABLE: Final = "lds.variable."
-
 DEVICE_MEMORY: Final = 0
 ALL_MEMORIES: Final = (DEVICE_MEMORY, 1, 2)
 _MEMORIES: Final = {

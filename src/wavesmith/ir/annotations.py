@@ -145,6 +145,8 @@ ROWS: Final = [
         noalias.addrspace nontemporal""", "They choose an access's instruction and waits"),
     Row(ON_INSTRUCTION, HONOURED, "fpmath llvm.loop", "Accuracy; unrolling"),
     Row(ON_INSTRUCTION, HONOURED, "alias.scope noalias range", "Alias analysis"),
+    Row(ON_INSTRUCTION, HONOURED, "lds.variable.*",
+        "Printed between passes: which LDS variable is reached. A compile works it out anew"),
     Row(ON_INSTRUCTION, HINT, "*", "LLVM lets any pass drop them. `dbg` goes to the line table"),
 
     Row(ON_FUNCTION, HONOURED, """kernel_arg_* reqd_work_group_size vec_type_hint

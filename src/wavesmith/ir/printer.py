@@ -357,7 +357,7 @@ class _FunctionPrinter:
             if callee.startswith("@"):  # which would be read as a direct call
                 callee = f"getelementptr (i8, {self._typed(value.args[-1:])}, i32 0)"
         passed = [self._passed(arg, site.parameters, position) for position, arg in enumerate(args)]
-        return join(
+        text = join(
             site.tail,
             "call",
             flags_text(value),
@@ -367,6 +367,7 @@ class _FunctionPrinter:
             f"{callee}({', '.join(passed)})",
             attributes_text(attributes, of_function=True),
         )
+        return text + "".join([f", !{k}{n} !{{}}" for k, n in (value.modifiers or {}).items()])
 
     def _legal_operand(self, value: Value) -> str:
         value = resolve(value)

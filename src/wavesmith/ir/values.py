@@ -35,6 +35,8 @@ NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never r
 ASYNC: Final = "async"
 ASYNC_MARK: Final = "async.mark"
 ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
+# With a number, the note on an access that is to that variable alone. A call has it as a modifier.
+LDS_VARIABLE: Final = "lds.variable."
 UNFILLED: Final = "unfilled"  # on an LDS read in machine IR that no load to LDS may overlap
 HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 

@@ -40,6 +40,15 @@ def _may_repeat(block: Block) -> bool:
     return False
 
 
+def _note_lds_variable(value: Value, note: str) -> None:
+    """As `note-lds-variables` leaves it."""
+    number = note[len(values.LDS_VARIABLE) :]
+    if value.access is not None:
+        value.access.notes.append(note)
+    elif value.op == op.CALL and number.isdecimal():
+        value.modifiers = {values.LDS_VARIABLE: int(number[-4:])}
+
+
 @final
 class MetadataReader:
     def __init__(self, constants: ConstantReader) -> None:
@@ -100,6 +109,8 @@ class MetadataReader:
                     value.access.notes.append(kind[1:])
                 elif value.flags == op.READS:
                     value.access.invariant = True
+            elif kind.startswith(values.LDS_VARIABLE, 1):
+                _note_lds_variable(value, kind[1:])
             self._skip_node()
 
     def _skip_node(self) -> None:

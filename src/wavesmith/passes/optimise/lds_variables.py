@@ -6,10 +6,9 @@ read while another is filled. Once variables have their addresses, that can no l
 
 from typing import Final
 
-from wavesmith.analysis.alias import LDS_VARIABLE
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import LDS_VARIABLE, Function, Module, Value
 
 _FILLS: Final = (".load.lds", ".load.to.lds")
 _MOST_STEPS: Final = 64
@@ -27,15 +26,15 @@ def note_lds_variables(function: Function, module: Module) -> bool:
                 numbers[name] = len(numbers)
     for fill in fills:
         name = _variable(fill.args[1])
-        if name in numbers:
-            fill.modifiers = {LDS_VARIABLE: numbers[name]}
+        fill.modifiers = {LDS_VARIABLE: numbers[name]} if name in numbers else None
     for value in values:
         access = value.access
         if op.is_load_or_store(value.op) and access is not None and access.space == types.LOCAL:
             name = _variable(value.args[0])
+            value.access = access.resized(access.bits, access.align)
+            value.access.notes = [n for n in access.notes if not n.startswith(LDS_VARIABLE)]
             if name in numbers:
-                value.access = access.resized(access.bits, access.align)
-                value.access.notes = [*access.notes, f"{LDS_VARIABLE}{numbers[name]}"]
+                value.access.notes.append(f"{LDS_VARIABLE}{numbers[name]}")
     return True
 
 

@@ -12,9 +12,8 @@ but the stores that have a counter of their own.
 
 from typing import Final, final
 
-from wavesmith.analysis.alias import LDS_VARIABLE
 from wavesmith.ir.types import GLOBAL, PRIVATE
-from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT
+from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, LDS_VARIABLE
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.passes.finish import counters

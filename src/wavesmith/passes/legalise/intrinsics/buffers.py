@@ -7,14 +7,13 @@ GFX11, but their names differ.
 
 from typing import Final, final
 
-from wavesmith.analysis.alias import LDS_VARIABLE
 from wavesmith.analysis.known_bits import declare, is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.intrinsics import find_intrinsic
 from wavesmith.ir.types import BUFFER_FAT, BUFFER_RESOURCE, VOID, Type, integer
-from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, Access, Value
+from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, LDS_VARIABLE, Access, Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
