@@ -61,6 +61,7 @@ from wavesmith.passes.regalloc.allocate import would_spill
 from wavesmith.passes.regalloc.budgets import allocate, fit_tightly
 from wavesmith.passes.regalloc.spill_everywhere import spill_everywhere
 from wavesmith.passes.requests import settle_options
+from wavesmith.passes.schedule.expansion import expand_prefetches
 from wavesmith.passes.schedule.groups import follow_groups
 from wavesmith.passes.schedule.pipelining import pipeline_loops
 from wavesmith.passes.schedule.pressure import reduce_pressure
@@ -125,6 +126,8 @@ PIPELINE = Pipeline(
          needs=[Module, Uniformity, Options, Footprints], keeps=[Uniformity]),
     Pass("lds-limit", lift_lds_limit, SELECTED, keeps=[Uniformity]),
     Pass("spill-everywhere", spill_everywhere, SELECTED, keeps=[Uniformity]),
+    Pass("expand-prefetches", expand_prefetches, SELECTED, needs=[Liveness], keeps=[Uniformity],
+         optional=True),
     Pass("follow-groups", follow_groups, SELECTED, needs=[Liveness], keeps=[Uniformity, Liveness],
          optional=True),
     Pass("reduce-pressure", reduce_pressure, SELECTED, needs=[Liveness],
@@ -180,7 +183,8 @@ before("reduce-strength", "buffer-offsets", "it shows offsets to be a constant a
 before("merge-accesses", "pair", "operands that are side by side make pairing pay")
 before("lcssa", "waterfall", "a value that leaves a loop is divergent only as its copy")
 before("sink", "delay-scalars", "a scalar can go no further down than its vector users")
-before("spill-everywhere", "follow-groups", "live sets cost blocks times values until it has run")
+before("spill-everywhere", "expand-prefetches", "live sets cost blocks times values until then")
+before("expand-prefetches", "reduce-pressure", "which would put a prefetch off, to save registers")
 before("follow-groups", "reduce-pressure", "a group takes instructions in the program's order")
 before("reduce-pressure", "use-agprs", "a better order may make AGPRs needless")
 before("reduce-pressure", "schedule", "it shows which occupancy is in reach")

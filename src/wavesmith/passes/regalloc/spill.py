@@ -127,7 +127,7 @@ class _Spiller:
         self._enter(position)
         reloads: dict[Operation, list[Operation]] = {}
         operations = self.ranges.operations[position]
-        looks_ahead = self.is_slow and not any(map(_wakes_all_lanes, block.operations))
+        looks_ahead = self.is_slow and not any(map(_changes_lanes, block.operations))
         for index, operation in enumerate(operations):
             poll()
             point += 2
@@ -361,6 +361,12 @@ def _refuse_whole_wave_reloads(block: Block, reloads: dict[Operation, list[Opera
             raise Error("unsupported: spilling in whole-wave mode", "", operation.line, 1)
         if operation.flags & Flag.WRITES_EXEC:
             all_on = _wakes_all_lanes(operation)
+
+
+def _changes_lanes(operation: Operation) -> bool:
+    """Otherwise exec is written only at the ends of a block."""
+    is_assembly = operation.kind == code.ASSEMBLY and operation.flags & Flag.WRITES_EXEC != 0
+    return is_assembly or _wakes_all_lanes(operation)
 
 
 def _wakes_all_lanes(operation: Operation) -> bool:

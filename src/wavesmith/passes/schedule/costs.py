@@ -18,7 +18,6 @@ VMEM_UNIT: Final = 4
 SMEM_UNIT: Final = 5
 SYNC_UNIT: Final = 6  # fences and barriers
 UNITS: Final = 7
-_LATE: Final = 4
 
 
 @final
@@ -31,6 +30,9 @@ class Cost:
         self.busy = busy  # until its unit can
         self.hold = issue if unit == VALU_UNIT else 0  # until a vector instruction can issue
         self.latency = [latency] * UNITS  # until its result can be used, by the user's unit
+        self.duration = busy if unit == MATRIX_UNIT else issue  # with nothing beside it
+        self.is_access = LDS_UNIT <= unit <= SMEM_UNIT
+        self.casts_shadow = False  # vector instructions can run beside it
         self.is_transcendental = False  # it runs in a unit beside the vector unit
         self.is_packed = False  # beside a matrix instruction it is split, and takes twice as long
 
@@ -80,6 +82,7 @@ class Costs:
             busy = timings.matrix_cycles(instruction, factor)
             cost = Cost(MATRIX_UNIT, turn, busy, busy + timings.matrix_drain)
             cost.hold = timings.matrix_hold(instruction, factor)
+            cost.casts_shadow = cost.hold < busy
             cost.latency[MATRIX_UNIT] = busy
             return cost
         if flags & Flag.VALU:
@@ -87,7 +90,7 @@ class Costs:
         if flags & (Flag.LDS | Flag.VMEM):
             return self._of_access(operation, flags & Flag.LDS != 0)
         if flags & Flag.SMEM:
-            return Cost(SMEM_UNIT, turn, turn, timings.scalar_cache_latency * 2)
+            return Cost(SMEM_UNIT, turn, turn, timings.scalar_cache_latency * 2)  # some miss
         if instruction.name.startswith("s_barrier"):
             return Cost(SYNC_UNIT, timings.barrier, timings.barrier, 0)
         return self._scalar(turn)
@@ -133,7 +136,8 @@ class Costs:
         if not is_read and operation.access is not None:
             dwords = operation.access.bits // 32
         busy = timings.memory_cycles(max(dwords, 1))
-        return Cost(VMEM_UNIT, timings.turn, busy, timings.first_latency * _LATE // 4)
+        # The worst case, as to expect a result too soon costs far more than the reverse.
+        return Cost(VMEM_UNIT, timings.turn, busy, timings.first_latency)
 
 
 @cache

@@ -9,54 +9,45 @@ the scheduler can lay it over the *early* one:
 The same operations run in the same order, so nothing is speculated. It costs a copy of the body.
 """
 
-from typing import Final, final
+from typing import Final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import CONDITION, WHOLE, Block, MachineFunction, Operand, Operation
+from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, costs_of
-from wavesmith.passes.schedule.dependences import regions_of
+from wavesmith.passes.schedule.dependences import is_boundary
 from wavesmith.passes.schedule.hints import crossing_mask
+from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, is_simple_loop, link, used_by
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.instructions import Flag
 
 _GAIN: Final = 0.96  # of the loop's time, at most, to be worth the size
 _COVER: Final = 1.5  # the late stage over the gap, since its last products hold up new factors
-_PURE: Final = Flag.LOADS | Flag.STORES | Flag.LDS | Flag.SALU | Flag.READS_M0 | Flag.WRITES_M0
+_EARLY: Final = (
+    Flag.LOADS | Flag.STORES | Flag.LDS | Flag.READS_SCC | Flag.READS_M0 | Flag.WRITES_M0
+)
 
 
 def pipeline_loops(function: MachineFunction, liveness: Liveness) -> bool:
-    if any(function.spill_slots):
-        return False
-    plans: list[tuple[Block, list[Operation], set[int]]] = []
-    for block in function.blocks:
+    plans: list[tuple[SimpleLoop, list[Operation]]] = []
+    for block in [] if any(function.spill_slots) else function.blocks:
         poll()
-        if _is_simple_loop(block) and (late := _late_stage(function, liveness, block)):
-            exit = next(succ for succ in block.succs if succ is not block.preds[1])
-            wanted = {r for bank in liveness.live_in for r in bank[exit.index]}
-            plans.append((block, late, wanted))
-    for block, late, wanted in plans:
-        _Rotation(function, block, late, wanted).run()
+        if is_simple_loop(block) and _is_ours_to_order(block):
+            if late := _late_stage(function, liveness, block):
+                plans.append((SimpleLoop(liveness, block), late))
+    for loop, late in plans:
+        _rotate(loop, late)
     return bool(plans)
 
 
-def _is_simple_loop(block: Block) -> bool:
-    """One block and its back edge, which all lanes leave together."""
-    if len(block.preds) != 2 or len(block.succs) != 2 or block.preds[1] not in block.succs:
+def _is_ours_to_order(block: Block) -> bool:
+    """Whether it has products, and the program has not said where they go."""
+    body = block.operations[:-1]
+    if not any(operation.flags & Flag.MATRIX for operation in body):
         return False
-    if block.lane_preds != block.preds or set(block.lane_succs) != set(block.succs):
-        return False
-    latch = block.preds[1]
-    exit = next(succ for succ in block.succs if succ is not latch)
-    if latch.operations or exit.phis or latch.index != block.index + 1 + (exit.index < latch.index):
-        return False
-    if not any(operation.flags & Flag.MATRIX for operation in block.operations):
-        return False
-    banks = {result.bank for each in block.phis + block.operations for result in each.results}
-    is_ordered = any(each.sequence or crossing_mask(each) > 0 for each in block.operations)
-    return WHOLE not in banks and not is_ordered and len(regions_of(block)) == 2
+    return not any(each.sequence or is_boundary(each) or crossing_mask(each) > 0 for each in body)
 
 
 def _late_stage(function: MachineFunction, liveness: Liveness, block: Block) -> list[Operation]:
@@ -83,7 +74,7 @@ def _late_stage(function: MachineFunction, liveness: Liveness, block: Block) -> 
             cost = costs.of(operation)
             covered += cost.busy if cost.unit == MATRIX_UNIT else 0
         else:
-            needed.update([r for source in operation.sources for r in source.registers])
+            needed |= used_by([operation])
     time, bound, waves = wave.now - start, max(wave.work), waves_of(liveness)
     gained = cycles_per_wave(function, time - min(gap, covered), bound, waves)
     if gained > cycles_per_wave(function, time, bound, waves) * _GAIN:
@@ -93,7 +84,7 @@ def _late_stage(function: MachineFunction, liveness: Liveness, block: Block) -> 
 
 
 def _may_be_late(operation: Operation, needed: set[int]) -> bool:
-    if operation.flags & (_PURE | Flag.READS_SCC | Flag.WRITES_SCC) or not operation.results:
+    if operation.flags & _EARLY or not operation.results:
         return False
     return all(
         code.is_per_lane(r.bank) and needed.isdisjoint(r.registers) for r in operation.results
@@ -112,120 +103,29 @@ def _fits(liveness: Liveness, block: Block, late: list[Operation]) -> bool:
     return fits
 
 
-@final
-class _Rotation:
-    """The last copy of the late stage keeps the old registers, so nothing after it changes."""
+def _rotate(loop: SimpleLoop, late: list[Operation]) -> None:
+    is_late, body, latch = set(late), loop.body, loop.latch
+    early = [operation for operation in loop.operations if operation not in is_late]
+    made, used = defined_by(loop.phis + early), used_by(late)
+    goes_round = used.union(*[phi.sources[1].registers for phi in loop.phis])
+    prologue, enter = loop.new_block(False), loop.new_block(False)
+    for edges in (loop.before.succs, loop.before.lane_succs):
+        edges[edges.index(body)] = prologue
+    prologue.preds, prologue.lane_preds = [loop.before], [loop.before]
+    body.preds, body.lane_preds, body.operations = [], [], []
+    latch.preds, latch.lane_preds = [], []
+    link(enter, [body])
+    link(latch, [body])
 
-    def __init__(
-        self, function: MachineFunction, loop: Block, late: list[Operation], wanted: set[int]
-    ) -> None:
-        self.function = function
-        self.loop = loop
-        self.late = late
-        is_late = set(late)
-        self.early = [operation for operation in loop.operations if operation not in is_late]
-        self.phis = loop.phis
-        made = [
-            r
-            for each in loop.phis + self.early
-            for result in each.results
-            for r in result.registers
-        ]
-        used = {r for each in late for source in each.sources for r in source.registers}
-        self.kept = [r for r in made if r in used or r in wanted]  # from one stage to the other
-        used.update([r for phi in loop.phis for r in phi.sources[1].registers])
-        self.carried = [r for r in made if r in used]
-        self.read_early = {r for each in self.early for s in each.sources for r in s.registers}
-
-    def run(self) -> None:
-        loop, function = self.loop, self.function
-        prologue, epilogue = self._add_blocks()
-        first = self._begin_round(0, {}, prologue)
-        self._copy(self.early, first, prologue)
-        held = {register: self._new(register) for register in self.carried}
-        names, loop.operations = held.copy(), []
-        self._copy(self.late, names, loop)
-        names = self._begin_round(1, names, loop)
-        self._copy(self.early, names, loop)
-        loop.phis = [_phi(function, held[r], first[r], names[r]) for r in self.carried]
-        epilogue.phis = [_phi(function, r, first[r], names[r]) for r in self.kept]
-        epilogue.operations = self.late
-
-    def _new(self, like: int) -> int:
-        return self.function.new_registers(self.function.banks[like], 1)[0]
-
-    def _begin_round(self, edge: int, names: dict[int, int], block: Block) -> dict[int, int]:
-        """The phis' values. Each has a register of its own, as a tuple cannot hold one twice."""
-        values: dict[int, int] = {}
-        taken: set[int] = set()
-        for phi in self.phis:
-            result, source = phi.results[0].registers[0], phi.sources[edge]
-            value = names.get(source.registers[0], source.registers[0]) if source.registers else -1
-            if value < 0 or value in taken or value in self.read_early:
-                results = [code.virtual([self._new(result)], phi.results[0].bank)]
-                sources = [code.virtual([value], source.bank)] if value >= 0 else []
-                block.operations.append(
-                    Operation(code.COPY if sources else code.UNDEFINED, results, sources)
-                )
-                value = results[0].registers[0]
-            values[result] = value
-            taken.add(value)
-        return values
-
-    def _copy(self, operations: list[Operation], names: dict[int, int], block: Block) -> None:
-        for operation in operations:
-            sources = [_renamed(source, names) for source in operation.sources]
-            for result in operation.results:
-                for register in result.registers:
-                    names[register] = self._new(register)
-            results = [_renamed(result, names) for result in operation.results]
-            block.operations.append(operation.with_operands(results, sources))
-
-    def _add_blocks(self) -> tuple[Block, Block]:
-        loop, blocks = self.loop, self.function.blocks
-        before, latch = loop.preds
-        stays = loop.succs.index(latch)
-        after = loop.succs[1 - stays]
-        prologue, skip, enter, leave, epilogue = [Block(0, loop.depth - 1) for _ in range(5)]
-        for edges in (before.succs, before.lane_succs):
-            edges[edges.index(loop)] = prologue
-        for edges in (after.preds, after.lane_preds):
-            edges[edges.index(loop)] = epilogue
-        _link(prologue, [before], [skip, enter] if stays else [enter, skip])
-        _link(skip, [prologue], [epilogue])
-        _link(enter, [prologue], [loop])
-        _link(loop, [enter, latch], [leave, latch] if stays else [latch, leave])
-        _link(leave, [loop], [epilogue])
-        _link(epilogue, [skip, leave], [after])
-        moved = [after] if after.index < latch.index else []
-        blocks[loop.index : latch.index + 1] = [
-            prologue,
-            skip,
-            enter,
-            loop,
-            leave,
-            latch,
-            epilogue,
-            *moved,
-        ]
-        for index, block in enumerate(blocks):
-            block.index = index
-        return prologue, epilogue
-
-
-def _link(block: Block, preds: list[Block], succs: list[Block]) -> None:
-    block.preds, block.lane_preds = preds, preds.copy()
-    block.succs, block.lane_succs = succs, succs.copy()
-
-
-def _renamed(operand: Operand, names: dict[int, int]) -> Operand:
-    registers = [names.get(register, register) for register in operand.registers]
-    made = Operand(registers, operand.bank, operand.place, operand.size)
-    made.literal = operand.literal
-    return made
-
-
-def _phi(function: MachineFunction, result: int, first: int, second: int) -> Operation:
-    bank = function.banks[result]
-    sources = [code.virtual([first], bank), code.virtual([second], bank)]
-    return Operation(code.PHI, [code.virtual([result], bank)], sources)
+    first = loop.begin_round(0, {}, prologue)
+    loop.copy(early, first, prologue)
+    held = {register: loop.new_register(register) for register in made if register in goes_round}
+    names = held.copy()
+    loop.copy(late, names, body)
+    names = loop.begin_round(1, names, body)
+    loop.copy(early, names, body)
+    body.phis = [loop.phi(held[each], [first[each], names[each]]) for each in held]
+    loop.join.operations = late
+    skip, leave = loop.branch(prologue, enter, first), loop.branch(body, latch, names)
+    kept = [register for register in made if register in used or register in loop.wanted]
+    loop.finish([prologue, skip, enter, body, leave, latch], kept)

@@ -20,7 +20,7 @@ from wavesmith.passes.schedule.costs import (
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
-_MARKS_KEPT: Final = 16
+_MARKS_KEPT: Final = 16  # as many as the waits tell apart
 
 
 @final

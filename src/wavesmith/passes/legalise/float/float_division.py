@@ -20,7 +20,8 @@ from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
-_FEWEST_HALVES: Final = 4  # each saves 5 instructions, and the divisor takes 18
+_FEWEST_HALVES: Final = 5  # each saves 4 instructions, and the divisor takes 18
+_HUGE: Final = 2.0**64
 
 
 def lower_float_division(context: Context, source: Value, args: list[Value]) -> Value:
@@ -150,7 +151,9 @@ def _quotient_for_half(context: Context, top: Value, bottom: Value) -> Value:
     trailing = floats.multiply(context, floats.residual(context, divisor, inverse, one), inverse)
     # As bits, so that it stays in a register and the short forms serve.
     negated = build.xor(divisor, 1 << 31)
-    dividend = floats.multiply(context, top, scale)
+    # Anything larger is infinite as a half too, and the step could make a NaN of it.
+    bounds = [context.single(-_HUGE), context.single(_HUGE)]
+    dividend = context.machine("v_med3_f32", [floats.multiply(context, top, scale), *bounds])
     quotient = floats.fma(context, dividend, inverse, floats.multiply(context, dividend, trailing))
     error = floats.fma(context, negated, quotient, dividend)
     quotient = floats.fma(context, error, inverse, quotient)
