@@ -15,7 +15,7 @@ class Options(NamedTuple):
     min_occupancy: int = 0  # in waves per SIMD
     no_spill: bool = False
     kernel_budgets: tuple[tuple[str, str, int], ...] = ()  # a kernel, one of BUDGETS, its value
-    dynamic_lds: int = 0  # the bytes that a launch adds; they count only against `min_occupancy`
+    dynamic_lds: int = 0  # the bytes that a launch adds, which limit occupancy
     code_object_version: int = 0  # 0: the module's flag, or else 6
     triple: str = ""
     verify: bool = False

@@ -180,7 +180,10 @@ def test_a_cast_between_disjoint_spaces_is_poison():
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("br label %a\n a: br label %a\n b:", "2000 steps"), ('call void asm "", ""()', "assembly")],
+    [
+        ("br label %a\n a: br label %a\n b:", "2000 steps"),
+        ('call void asm "s_nop 0", ""()', "assembly"),
+    ],
 )
 def test_what_cannot_be_interpreted(body, message):
     with pytest.raises(Unsupported, match=message):

@@ -60,14 +60,16 @@ def _unroll(loop: SimpleLoop, count: int) -> None:
     latch.preds, latch.lane_preds, header.operations = [], [], []
     held = {register: loop.new_register(register) for register in defined_by(loop.phis)}
     names = held.copy()
-    blocks: list[Block] = []
+    exits: list[Block] = []
     for body, onwards in zip(bodies, [*bodies[1:], latch], strict=True):
         if body is not header:
             names = loop.begin_round(1, names, body)
         loop.copy(loop.operations, names, body)
-        blocks += [body, loop.branch(body, onwards, names)]
+        exits.append(loop.branch(body, onwards, names))
     made = defined_by(loop.phis + loop.operations)
     for phi in loop.phis:
         phi.results[0].registers = [held[phi.results[0].registers[0]]]
         phi.sources[1].registers = [names.get(each, each) for each in phi.sources[1].registers]
-    loop.finish([*blocks, latch], [register for register in made if register in loop.wanted])
+    loop.finish(
+        [*bodies, latch, *exits], [register for register in made if register in loop.wanted]
+    )

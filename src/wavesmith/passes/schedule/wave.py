@@ -47,6 +47,8 @@ class Wave:
         self.drained = 0  # when the vector unit has finished, which an access waits for on RDNA
         self.marks = [0]  # when the asynchronous loads before each mark are complete, oldest first
         self.filled = 0  # the same, of all so far
+        self.least_latency = timings.l1_latency
+        self.far: set[int] = set()  # the registers that are loaded from vector memory
         self.arrivals = [0] * len(function.banks)  # by register that a load writes
 
     def is_loading(self) -> bool:
@@ -56,9 +58,13 @@ class Wave:
         self.now = max(self.now, max(self.done))
 
     def enter(self, block: Block) -> None:
-        if self.is_loading():
-            for phi in block.phis:
-                self.arrivals[phi.results[0].registers[0]] = self.arrival(phi)
+        """A load from memory that a phi carries may well be late, so others start before its use."""
+        for phi in block.phis if self.is_loading() else []:
+            arrival, result = self.arrival(phi), phi.results[0].registers[0]
+            if any(not self.far.isdisjoint(source.registers) for source in phi.sources):
+                arrival = max(arrival, self.now + self.least_latency)
+                self.far.add(result)
+            self.arrivals[result] = arrival
 
     def arrival(self, operation: Operation) -> int:
         """When the last load that it reads is complete."""
@@ -138,6 +144,8 @@ class Wave:
         for result in operation.results:
             for register in result.registers:
                 self.arrivals[register] = done
+            if unit == VMEM_UNIT:
+                self.far.update(result.registers)
         if operation.access is not None and ASYNC in operation.access.notes:
             self.filled = done
         return served

@@ -37,7 +37,7 @@ def _order(cut: Cut) -> int:
 
 def _is_logic(value: Value) -> bool:
     """But for those that do better as part of a shift or a field."""
-    if not op.AND <= value.op <= op.XOR or (value.type is not I32 and value.type is not I64):
+    if value.op not in (op.AND, op.OR, op.XOR) or (value.type is not I32 and value.type is not I64):
         return False
     left, right = value.args
     if value.op == op.OR:

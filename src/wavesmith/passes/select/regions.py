@@ -57,7 +57,7 @@ class Regions:
             return False
         if mask.op == op.ICMP or mask.op == op.FCMP:
             return home is place or not waiting[place.index]
-        if not depth or not op.AND <= mask.op <= op.XOR:
+        if not depth or mask.op not in (op.AND, op.OR, op.XOR):
             return False
         found = [self.is_ballot(arg, user, depth - 1) for arg in mask.args]
         return any(found) if mask.op == op.AND else all(found)

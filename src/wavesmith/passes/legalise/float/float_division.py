@@ -20,7 +20,7 @@ from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
 
-_FEWEST_HALVES: Final = 5  # each saves 4 instructions, and the divisor takes 18
+_FEWEST_HALVES: Final = 4  # each saves 4 slow instructions, and the divisor takes 18
 _HUGE: Final = 2.0**64
 
 
