@@ -54,9 +54,10 @@ def compile(
     `mattr` switches modes, as in "+wavefrontsize64,+cumode". `fp_contract` says where a multiply
     and an add may be fused: "off", "on" (where the IR allows it) or "fast" (everywhere).
     `max_vgprs`, `min_occupancy` and `no_spill` are budgets: a kernel that cannot meet one is an
-    error. Each is for all kernels, or a dictionary by kernel. `min_occupancy` counts `dynamic_lds`,
-    the bytes of LDS that a launch adds. `verify` checks the result of each pass.
-    `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is for messages.
+    error. Each is for all kernels, or a dictionary by kernel. `dynamic_lds`, the bytes of LDS that
+    a launch adds, counts for `min_occupancy` and guides the schedule. `verify` checks the result of
+    each pass. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is
+    for messages.
     """
     with IMPORTING:
         from wavesmith.codeobject.emit import to_assembly, to_code_object

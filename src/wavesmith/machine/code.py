@@ -42,7 +42,7 @@ RELOAD: Final = 6  # results[0] comes from spill slot `number`; this may define 
 FENCE: Final = 7  # `access`
 ADDRESS: Final = 8  # results[0] = where `symbol`, such as f@rel32, + `number` is; writes scc
 CALL: Final = 9  # sources[0] is the callee's address; the other operands are in fixed places
-RETURN: Final = 10  # ends a kernel, or jumps to sources[0] with the others in fixed places
+RETURN: Final = 10  # jumps to sources[0], with the others in fixed places; with none, it ends
 ASSEMBLY: Final = 11  # `symbol` is the text, in which ${n} is operand n of results, then sources
 COMMENT: Final = 12  # `symbol` is a line of assembly that takes no bytes
 # sources: a tuple, and a scalar index within it. The result is that dword; or, with a third source

@@ -58,7 +58,7 @@ class Wave:
         self.now = max(self.now, max(self.done))
 
     def enter(self, block: Block) -> None:
-        """A load from memory that a phi carries may well be late, so others start before its use."""
+        """A load from memory that a phi carries may be late, so others start before its use."""
         for phi in block.phis if self.is_loading() else []:
             arrival, result = self.arrival(phi), phi.results[0].registers[0]
             if any(not self.far.isdisjoint(source.registers) for source in phi.sources):
