@@ -123,8 +123,11 @@ def test_only_the_sums_that_a_loop_leaves_alone_go_to_agprs():
     assert_as_unscheduled(ir, "gfx942", (2,), 256)
 
 
-def test_a_loop_that_spills_is_still_right():
-    assert_as_unscheduled(staged_loop(40, rescaled=8), "gfx942", (3,), 256, max_vgprs=96)
+def test_a_loop_that_spills_moves_whole_tuples():
+    ir = staged_loop(40, rescaled=8)
+    assert_as_unscheduled(ir, "gfx942", (3,), 256, max_vgprs=96)
+    loop = loop_of(assembly(ir, max_vgprs=96))
+    assert loop.count("scratch_load_dwordx4") > loop.count("scratch_load_dword ")
 
 
 @pytest.mark.parametrize("mcpu", ["gfx942", "gfx1100"])

@@ -85,7 +85,8 @@ class MatrixLoop:
         self.width = max(random.choice([4, 8, 16, 16]), self.element.size)  # of a staged piece
         if self.copies:
             self.width = random.choice([4, 16]) if target.has(Feature.WIDE_LOADS_TO_LDS) else 4
-        self.pieces = random.choice([1, 2, 2, 4])
+        most = target.lds_bytes // 4 // (self.items * self.width)  # two tiles take half of LDS
+        self.pieces = min(random.choice([1, 2, 2, 4]), max(most, 1))
         self.tile = self.items * self.width * self.pieces
         self.factor_bytes = self.tile * (_MOST_TILES + GROUPS)
         self.sum_bytes = sum(product.sum.size for product in self.products)

@@ -161,13 +161,18 @@ def _is_lds_load(value: Value) -> bool:
     return access is not None and access.space == LOCAL and value.flags & _EFFECTS == op.READS
 
 
+def _is_from_lds(value: Value) -> bool:
+    """That is in a VGPR, even if it is uniform."""
+    return _is_lds_load(value.args[0] if value.op == op.EXTRACT else value)
+
+
 def _rematerialise_cheap_steps(function: Function, uniformity: Uniformity) -> None:
     """Where several values are each one step from the same one, only that one need be kept."""
     steps: dict[Value, list[Value]] = {}
     for block in function.blocks:
         for value in block.body:
             if value.op in _CHEAP and value.type is I32 and value.args[1].op == op.CONST:
-                if uniformity.is_divergent(value):
+                if uniformity.is_divergent(value) or _is_from_lds(value.args[0]):
                     steps.setdefault(value.args[0], []).append(value)
     cheap = {step for source, found in steps.items() if source.uses > 1 for step in found}
     for block in function.blocks:

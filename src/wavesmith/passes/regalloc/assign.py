@@ -14,8 +14,9 @@ from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, Block, Operand, Operation
 from wavesmith.machine.liveness import Liveness, is_written_early, tied_source
+from wavesmith.machine.places import register_set
 from wavesmith.passes.regalloc.files import File
-from wavesmith.passes.regalloc.plan import Plan
+from wavesmith.passes.regalloc.plan import Group, Plan
 from wavesmith.passes.regalloc.ranges import Ranges
 from wavesmith.passes.regalloc.rearrange import FREE, Occupancy, Rearrangement
 from wavesmith.target.instructions import Flag
@@ -34,6 +35,21 @@ def assign_bank(liveness: Liveness, file: File) -> list[bool]:
     return walk.used
 
 
+def _join_reloads(operations: list[Operation], moves: set[Operation]) -> None:
+    """Lift each move above the reloads that it does not touch, so that those can go as one."""
+    first, written = 0, 0  # of the run of reloads so far, and their places
+    for position, operation in enumerate(operations):
+        if operation.kind == code.RELOAD:
+            written |= register_set(operation.results)
+        elif operation in moves and not written & register_set(
+            operation.results + operation.sources
+        ):
+            operations[first : position + 1] = [operation, *operations[first:position]]
+            first += 1
+        else:
+            first, written = position + 1, 0
+
+
 @final
 class _Walk:
     def __init__(self, liveness: Liveness, file: File) -> None:
@@ -50,6 +66,7 @@ class _Walk:
         self.exits: dict[int, dict[int, int]] = {}
         self.strayed = False  # whether any register has ever been away from home
         self.previous: Block | None = None
+        self.reloaded: Group | None = None  # of the latest reload
 
     def assign_block(self, block: Block, operations: list[Operation]) -> None:
         self._enter(block)
@@ -67,6 +84,7 @@ class _Walk:
                 for each in ([moves[operation], operation] if operation in moves else [operation])
                 if each.kind != code.COPY or each.results
             ]
+            _join_reloads(block.operations, set(moves.values()))
         self.exits[block.index] = self._strays(self.live_out[block.index])
         self.previous = block
 
@@ -163,6 +181,8 @@ class _Walk:
             else:
                 base = self.plan.wish(result.registers[0])
                 is_homeless = self.plan.home(result.registers[0]) == UNASSIGNED
+                if is_homeless and operation.kind == code.RELOAD:
+                    base = self._beside_its_tuple(result.registers[0])
                 if is_homeless and not now.can_write(base, result.size, early):
                     base = self._writable_window(result.size, early)
             if not now.can_write(base, result.size, early):
@@ -176,6 +196,17 @@ class _Walk:
             if result.bank == self.bank:
                 result.place = first + bases.pop()
         return True
+
+    def _beside_its_tuple(self, register: int) -> int:
+        """The first of a tuple to be reloaded finds room for all of it."""
+        group, offset = self.plan.groups[register], self.plan.offsets[register]
+        if len(group.slots) > 1 and group is not self.reloaded:
+            self.reloaded = group
+            if not self.now.can_write(group.base, len(group.slots), False):
+                base = self._writable_window(len(group.slots), False)
+                if base != UNASSIGNED:
+                    return base + offset
+        return self.plan.wish(register)
 
     def _writable_window(self, size: int, early: bool) -> int:
         """The one that the plan leaves alone for longest."""

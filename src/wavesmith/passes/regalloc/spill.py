@@ -2,14 +2,13 @@
 
 This is Belady's rule on SSA, after Braun and Hack: walk the blocks with the set of values that are
 in registers, and when it is too large drop those whose next use is furthest away, counting a use
-beyond the current loop as very far. A dropped value is stored once, right after its definition, or
-not at all if it is a constant. A reload defines the same virtual register again, so nothing is
+beyond the current loop as very far. A dropped value is stored once, in the block that defines it,
+or not at all if it is a constant. A reload defines the same virtual register again, so nothing is
 renamed. Where paths meet, each pred reloads what the block expects in registers; a phi for which
 there is no room lives in its slot, and the preds store to it.
 """
 
 from bisect import bisect_left, bisect_right
-from heapq import heappop, heappush
 from typing import Final, final
 
 from wavesmith.errors import Error
@@ -19,6 +18,7 @@ from wavesmith.machine.code import Block, Operand, Operation, Spill, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers
+from wavesmith.passes.regalloc.slots import find_quads, share_slots
 from wavesmith.target.instructions import Flag
 
 _BEYOND_THE_LOOP: Final = 1 << 24
@@ -27,6 +27,8 @@ _FARTHEST: Final = 8 * _BEYOND_THE_LOOP
 _LEAD: Final = 8
 _SPAN: Final = 48
 _BATCH: Final = 16  # dwords; each takes a register from something else
+_IN_FLIGHT: Final = 24  # dwords: six wide loads, which would otherwise be waited for one by one
+_WIDEST: Final = 8  # dwords that are dropped together
 _CHEAP: Final = 64  # a constant counts as this many points further away than it is
 
 
@@ -73,6 +75,10 @@ class _Spiller:
             if each.kind == code.SPILL
         }
         self.loop: _Loop | None = None
+        self.in_flight: list[int] = []  # the latest that were loaded, which are dropped last
+        self.dropped: list[int] = []  # for the operation at hand
+        self.stored_before: dict[Operation, list[int]] = {}
+        self.stored_late: set[int] = set()  # all of those
         self.held: dict[int, int] = {}  # the registers that are in the file, and their next uses
         self.entries: dict[Block, list[int]] = {}
         self.exits: dict[Block, set[int]] = {}
@@ -128,11 +134,18 @@ class _Spiller:
         reloads: dict[Operation, list[Operation]] = {}
         operations = self.ranges.operations[position]
         looks_ahead = self.is_slow and not any(map(_changes_lanes, block.operations))
+        unstored = self.held.keys() & self._registers([phi.results[0] for phi in block.phis])
+        self.in_flight = []
         for index, operation in enumerate(operations):
             poll()
             point += 2
             early = self._reload_early(operations, index, point) if looks_ahead else []
             reloads[operation] = early + self._make_room(operation, point)
+            if looks_ahead:
+                self._put_off_stores([*reloads[operation], operation][0], unstored)
+                unstored.update(self._registers(operation.results))
+                self._note_load(operation)
+            self.dropped = []
         if is_per_lane(self.bank):
             _refuse_whole_wave_reloads(block, reloads)
         self.exits[block] = set(self.held)
@@ -176,6 +189,20 @@ class _Spiller:
         for register in distance:
             if register not in self.held:
                 self.culprits.setdefault(register, block)
+
+    def _put_off_stores(self, first: Operation, unstored: set[int]) -> None:
+        """A value of this block is stored only as it is dropped, by when its load is done."""
+        for register in self.dropped:
+            if register in unstored:
+                unstored.remove(register)
+                self.stored_before.setdefault(first, []).append(register)
+                self.stored_late.add(register)
+
+    def _note_load(self, operation: Operation) -> None:
+        if operation.flags & Flag.LOADS:
+            self.in_flight = (self.in_flight + self._registers(operation.results))[-_IN_FLIGHT:]
+        else:
+            del self.in_flight[:1]
 
     def _reload_early(self, operations: list[Operation], index: int, point: int) -> list[Operation]:
         """If a reload is soon needed, make it now with those after it, to share one wait."""
@@ -237,8 +264,18 @@ class _Spiller:
         held = self.held
         excess = len(held) - max(room, 0)
         if excess > 0:
-            for register in sorted(held, key=held.__getitem__)[-excess:]:
+            ranked = sorted(held, key=held.__getitem__)
+            if self.in_flight and self.limit >= 4 * _IN_FLIGHT:
+                ranked.sort(key=set(held).difference(self.in_flight).__contains__)
+            first = max(len(ranked) - excess, 0)
+            # Those that one operation needs next go together, so that a tuple stays whole.
+            while self.is_slow and first and held[ranked[first - 1]] == held[ranked[first]]:
+                if len(ranked) - first >= excess + _WIDEST - 1:
+                    break
+                first -= 1
+            for register in sorted(ranked[first:]):
                 del held[register]
+                self.dropped.append(register)
                 self.culprits.setdefault(register, culprit)
 
     def _reload(self, register: int, owner: int) -> Operation:
@@ -312,6 +349,8 @@ class _Spiller:
         for block in self.ranges.blocks:
             operations = self._stores_after(block.phis)
             for operation in block.operations:
+                late = [r for r in self.stored_before.get(operation, []) if r in self.accesses]
+                operations += [self._store(register, register) for register in late]
                 operations.append(operation)
                 if operation.kind != code.RELOAD:
                     operations += self._stores_after([operation])
@@ -327,30 +366,19 @@ class _Spiller:
 
     def _stores_after(self, operations: list[Operation]) -> list[Operation]:
         made = [r for operation in operations for r in self._registers(operation.results)]
-        return [self._store(register, register) for register in made if register in self.accesses]
+        due = [each for each in made if each in self.accesses and each not in self.stored_late]
+        return [self._store(register, register) for register in due]
 
     def _number_slots(self) -> int:
         """A slot is held from the first point of its owner's life to the last."""
         spans = {owner: self._span(owner) for owner in self.accesses}
-        slots, count = share_slots(spans, self.liveness.function.spill_slots[self.bank])
+        function = self.liveness.function
+        quads = find_quads(function.operations(), set(spans)) if self.is_slow else None
+        slots, count = share_slots(spans, function.spill_slots[self.bank], quads)
         for owner, accesses in self.accesses.items():
             for operation in accesses:
                 operation.number = slots[owner]
         return count
-
-
-def share_slots(spans: dict[int, tuple[int, int]], count: int) -> tuple[dict[int, int], int]:
-    """A slot from `count` on for each owner, shared if their spans are apart, and the new count."""
-    slots: dict[int, int] = {}
-    taken: list[tuple[int, int]] = []
-    free: list[int] = []
-    for start, owner in sorted([(span[0], each) for each, span in spans.items()]):
-        while taken and taken[0][0] < start:
-            heappush(free, heappop(taken)[1])
-        slot = slots[owner] = heappop(free) if free else count
-        count = max(count, slot + 1)
-        heappush(taken, (spans[owner][1], slot))
-    return slots, count
 
 
 def _refuse_whole_wave_reloads(block: Block, reloads: dict[Operation, list[Operation]]) -> None:

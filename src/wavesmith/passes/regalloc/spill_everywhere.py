@@ -11,7 +11,7 @@ from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, Spill
-from wavesmith.passes.regalloc.spill import share_slots
+from wavesmith.passes.regalloc.slots import share_slots
 
 _FAR: Final = 128  # blocks
 _TOO_MANY: Final = ((code.SCALAR, 256), (code.VECTOR, 512))  # far-reaching values at once
