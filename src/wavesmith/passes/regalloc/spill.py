@@ -17,7 +17,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import Block, Operand, Operation, Spill, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
 from wavesmith.passes.regalloc.files import File
-from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers
+from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, overlaps
 from wavesmith.passes.regalloc.slots import find_quads, share_slots
 from wavesmith.target.instructions import Flag
 
@@ -75,6 +75,8 @@ class _Spiller:
             if each.kind == code.SPILL
         }
         self.loop: _Loop | None = None
+        self.phi_results = {p.results[0].registers[0] for b in self.ranges.blocks for p in b.phis}
+        self.sharers: dict[int, int] = {}  # the phi whose slot each is stored in
         self.in_flight: list[int] = []  # the latest that were loaded, which are dropped last
         self.dropped: list[int] = []  # for the operation at hand
         self.stored_before: dict[Operation, list[int]] = {}
@@ -312,12 +314,24 @@ class _Spiller:
                 for source in phi.sources[position].registers:
                     if result in expected:
                         needed.append(source)
+                    elif pred.index >= block.index and self._can_share(source, result, held):
+                        self.sharers[source] = result
+                        self.accesses.setdefault(source, [])
+                        self.accesses.setdefault(result, [])
                     elif source != result:
                         stores.append((result, source))
             missing = [register for register in dict.fromkeys(needed) if register not in held]
             pred.operations += self._edge_code(pred, stores, missing)
         block.phis = [phi for phi in block.phis if phi not in in_memory]
         block.memory_phis += in_memory
+
+    def _can_share(self, source: int, phi: int, held: set[int]) -> bool:
+        """Whether a loop's next value can be stored straight to the slot of its phi."""
+        if source in held or source in self.sharers or source in self.constants or self.own_slots:
+            return False
+        life, old = self.ranges.of[source], self.ranges.of[phi]
+        is_made_inside = source not in self.phi_results and life[0] > old[0]
+        return is_per_lane(self.bank) and is_made_inside and not overlaps(life, old)
 
     def _edge_code(
         self, pred: Block, stores: list[tuple[int, int]], missing: list[int]
@@ -372,12 +386,15 @@ class _Spiller:
     def _number_slots(self) -> int:
         """A slot is held from the first point of its owner's life to the last."""
         spans = {owner: self._span(owner) for owner in self.accesses}
+        for source, phi in self.sharers.items():
+            first, last = spans.pop(source)
+            spans[phi] = (min(first, spans[phi][0]), max(last, spans[phi][1]))
         function = self.liveness.function
         quads = find_quads(function.operations(), set(spans)) if self.is_slow else None
         slots, count = share_slots(spans, function.spill_slots[self.bank], quads)
         for owner, accesses in self.accesses.items():
             for operation in accesses:
-                operation.number = slots[owner]
+                operation.number = slots[self.sharers.get(owner, owner)]
         return count
 
 

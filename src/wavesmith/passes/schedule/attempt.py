@@ -18,7 +18,8 @@ from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 
 BANKS: Final = (SCALAR, VECTOR, ACCUMULATOR)
-_KEPT_FREE: Final = 32  # VGPRs, at most, for eight wide loads in flight in a function that spills
+# A function that spills anyway spills up to a third more, to have eight wide loads in flight.
+_KEPT_FREE: Final = 32
 _OVERSHOOT: Final = 2  # registers by which `Headroom` may misjudge a tied or early result
 _SHORT: Final = 4  # a block of no more operations has little to gain
 
@@ -45,7 +46,7 @@ class Attempt:
         self.dependences = dependences
         self.limits = limits
         excess = liveness.peak(VECTOR) - min(function.max_vgprs, function.target.addressable_vgprs)
-        self.kept_free = [0, min(max(excess, 0), _KEPT_FREE), 0]
+        self.kept_free = [0, min(max(excess, 0) // 3, _KEPT_FREE), 0]
         self.costs = costs_of(function.target)
         self.wave = Wave(function)
         self.cycles = [0] * len(blocks)

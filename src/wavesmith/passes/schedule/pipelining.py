@@ -13,7 +13,7 @@ from typing import Final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
+from wavesmith.machine.code import CONDITION, VECTOR, Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, costs_of
 from wavesmith.passes.schedule.dependences import is_boundary
@@ -34,7 +34,8 @@ def pipeline_loops(function: MachineFunction, liveness: Liveness) -> bool:
     plans: list[tuple[SimpleLoop, list[Operation]]] = []
     for block in [] if any(function.spill_slots) else function.blocks:
         poll()
-        if is_simple_loop(block) and _is_ours_to_order(block):
+        has_room = liveness.pressure[VECTOR][block.index] < function.max_vgprs
+        if has_room and is_simple_loop(block) and _is_ours_to_order(block):
             if late := _late_stage(function, liveness, block):
                 plans.append((SimpleLoop(liveness, block), late))
     for loop, late in plans:
