@@ -6,24 +6,20 @@ effects that we do not know. Fences and barriers do not end one: they order only
 
 from typing import Final, final
 
-from wavesmith.analysis.alias import ALL_MEMORIES, DEVICE_MEMORY, memories
-from wavesmith.ir.types import FLAT, GLOBAL, LOCAL
-from wavesmith.ir.values import ACQUIRE, ASYNC, ASYNC_MARK, ASYNC_WAIT, UNFILLED, WORKGROUP
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.passes.schedule.hints import crossing_mask, may_cross
+from wavesmith.passes.schedule.memory_order import (
+    BARRIERS,
+    NOBODY,
+    MemoryOrder,
+    Resource,
+    unwritten_blocks,
+)
 from wavesmith.target.instructions import Flag
 
 _BOUNDARIES: Final = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
-_BARRIERS: Final = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
-_ONLY_LDS: Final = ["amdgpu-synchronize-as:local"]
 _LONGEST_REGION: Final = 2048  # operations; it bounds what is quadratic in a region's length
-_LDS: Final = memories(LOCAL)[0]
-# These are read and written like further memories.
-_M0: Final = len(ALL_MEMORIES)
-_MARKS: Final = _M0 + 1  # the sequence of asynchronous loads, their marks, and what waits for them
-_THINGS: Final = _MARKS + 1
-_NONE: Final = -1
 
 
 def is_boundary(operation: Operation) -> bool:
@@ -35,7 +31,7 @@ def is_boundary(operation: Operation) -> bool:
     if operation.kind == code.ASSEMBLY:
         has_effects = operation.clobbers != 0 or operation.flags & Flag.WRITES_EXEC != 0
         return has_effects or operation.symbol.strip() != ""
-    return operation.name not in _BARRIERS
+    return operation.name not in BARRIERS
 
 
 def regions_of(block: Block) -> list[list[Operation]]:
@@ -79,16 +75,15 @@ class Graph:
 
 @final
 class Dependences:
-    """Makes the graphs of one function's regions."""
+    """Makes the graphs of one function's regions. `is_final` is as for `MemoryOrder`."""
 
     def __init__(self, function: MachineFunction, is_final: bool = False) -> None:
-        """Some orders may be changed but not changed back. Only the final one changes them."""
-        self.is_final = is_final
         count = len(function.banks)
-        self.makers = [_NONE] * count  # by register: `numbered` plus its position
+        self.is_final = is_final
+        self.makers = [NOBODY] * count  # by register: `numbered` plus its position
         self.numbered = 0
-        self.unwritten_blocks = _unwritten_blocks(function)
-        self.replaced = [_NONE] * count  # by register: the loop's phi that it goes into
+        self.unwritten_blocks = unwritten_blocks(function)
+        self.replaced = [NOBODY] * count  # by register: the loop's phi that it goes into
         self.is_phi = [False] * count
         for block in function.blocks:
             for phi in block.phis:
@@ -96,33 +91,41 @@ class Dependences:
                 if preds[-1].index >= block.index and phi.sources[-1].registers:
                     self.replaced[phi.sources[-1].registers[0]] = result
                     self.is_phi[result] = True
-        # The state of one region.
-        self.order: list[int] = []
-        self.is_unwritten = False
-        self.writer: list[int] = []
-        self.readers: list[list[int]] = []
-        self.early_writer = _NONE  # of device memory, for loads that local barriers do not hold
-        self.floating: list[int] = []  # such loads
-        self.storer = _NONE  # the latest writer of LDS that is no load to it
-        self.unfilled: list[int] = []  # the reads since then that only such a writer can reach
-        self.is_local = False  # whether the latest fence orders only LDS
-        self.scc_users: list[int] = []  # the latest writer whose scc is read, and its readers
-        self.scc_spoilers: list[int] = []  # writers since then
 
     def graph(self, block: Block, operations: list[Operation]) -> Graph:
+        graph = self._through_registers(operations)
+        memory = MemoryOrder(block.index < self.unwritten_blocks, self.is_final)
+        m0, scc = Resource(), _Condition()
+        sequences: dict[int, Resource] = {}
+        has_hints = False
+        for position, operation in enumerate(operations):
+            flags, order = operation.flags, graph.order[position]
+            if flags & Flag.SIDE_EFFECTS:
+                if crossing_mask(operation) > 0:
+                    has_hints = True
+                else:
+                    memory.synchronise(position, operation, order)
+            elif flags & (Flag.LOADS | Flag.STORES):
+                memory.access(position, operation, order)
+            if flags & Flag.READS_M0:
+                m0.read(position, graph.data[position])
+            if flags & Flag.WRITES_M0:
+                m0.readers = [reader for reader in m0.readers if reader != position]
+                m0.write(position, order)
+            if flags & (Flag.READS_SCC | Flag.WRITES_SCC):
+                scc.add(position, operation, order)
+            if operation.sequence:
+                sequences.setdefault(operation.sequence, Resource()).write(position, order)
+        if has_hints:
+            _hold_at_hints(operations, graph)
+        return graph
+
+    def _through_registers(self, operations: list[Operation]) -> Graph:
+        """A phi's next value also follows the uses of the old one, to save the loop a copy."""
         graph, makers, first = Graph(), self.makers, self.numbered
         self.numbered += len(operations)
-        self.is_unwritten = block.index < self.unwritten_blocks
-        self.writer = [_NONE] * _THINGS
-        self.readers = [[] for _ in range(_THINGS)]
-        self.early_writer = _NONE
-        self.storer, self.unfilled, self.floating = _NONE, [], []
-        self.is_local = False
-        self.scc_users, self.scc_spoilers = [], []
-        chains: dict[int, int] = {}
         users: dict[int, list[int]] = {}  # of the loop's phis
         spent: dict[int, list[int]] = {}  # those that have had their last use
-        has_hints = False
         for position, operation in enumerate(operations):
             data: list[int] = []
             order: list[int] = []
@@ -143,125 +146,31 @@ class Dependences:
             for result in operation.results:
                 for register in result.registers:
                     makers[register] = first + position
-                    # A phi's next value waits for its register, or the loop would need a copy.
                     if spent and self.replaced[register] in spent:
                         order += [n for n in spent[self.replaced[register]] if n != position]
             graph.data.append(data)
             graph.order.append(order)
-            self.order = order
-            flags = operation.flags
-            if flags & Flag.SIDE_EFFECTS:
-                if crossing_mask(operation) > 0:
-                    has_hints = True
-                else:
-                    self._synchronise(position, operation)
-            elif flags & (Flag.LOADS | Flag.STORES):
-                self._memory(position, operation)
-            if flags & Flag.READS_M0 and self.writer[_M0] != _NONE:
-                data.append(self.writer[_M0])
-            if flags & (Flag.READS_M0 | Flag.WRITES_M0):
-                self._access(position, _M0, flags & Flag.WRITES_M0 != 0)
-            if flags & (Flag.READS_SCC | Flag.WRITES_SCC):
-                self._scc(position, operation)
-            if operation.sequence:
-                if operation.sequence in chains:
-                    order.append(chains[operation.sequence])
-                chains[operation.sequence] = position
-        if has_hints:
-            _hold_at_hints(operations, graph)
         return graph
 
-    def _synchronise(self, position: int, operation: Operation) -> None:
-        notes = [] if operation.access is None else operation.access.notes
-        self._access(position, _MARKS, True)
-        if notes == [ASYNC_MARK]:
-            return
-        if operation.kind == code.FENCE:
-            self.is_local = notes == _ONLY_LDS or (bool(notes) and notes[0].startswith(ASYNC_WAIT))
-        early_writer, floating = self.early_writer, self.floating
-        if self.is_local and operation.kind != code.ASSEMBLY:
-            self.floating = []
-        for memory in ALL_MEMORIES:
-            self._access(position, memory, True)
-        if self.is_local and operation.kind != code.ASSEMBLY:
-            self.early_writer, self.floating = early_writer, floating
-            if operation.kind != code.FENCE and operation.name != "s_barrier_signal":
-                self.is_local = False
 
-    def _memory(self, position: int, operation: Operation) -> None:
-        access = operation.access
-        writes = operation.flags & Flag.STORES != 0
-        if access is None or access.ordering or access.volatile:
-            reached: tuple[int, ...] = ALL_MEMORIES
-        elif _fills_lds(operation):
-            self._fill(position, ASYNC in access.notes)
-            return
-        elif access.invariant and not writes:
-            if access.space == GLOBAL:  # no earlier store can have written it, but a later one may
-                self.readers[DEVICE_MEMORY].append(position)
-            return
-        elif UNFILLED in access.notes:
-            if self.storer != _NONE:
-                self.order.append(self.storer)
-            self.unfilled.append(position)
-            return
-        else:
-            reached = memories(access.space)
-        if self.is_unwritten and not writes and len(reached) == 1 and reached[0] == DEVICE_MEMORY:
-            if self.early_writer != _NONE:
-                self.order.append(self.early_writer)
-            self.floating.append(position)
-            return
-        for memory in reached:
-            self._access(position, memory, writes)
+@final
+class _Condition:
+    """Writers whose scc nobody reads may pass each other, but not come between the others."""
 
-    def _fill(self, position: int, is_async: bool) -> None:
-        """To read what an asynchronous load writes, before waiting for its mark, is a race. So
-        later reads may pass it."""
-        self._access(position, DEVICE_MEMORY, False)
-        if not is_async or not self.is_final:
-            if is_async:
-                self._access(position, _MARKS, True)
-            self._access(position, _LDS, True, True)
-            return
-        if self.writer[_LDS] != _NONE:
-            self.order.append(self.writer[_LDS])
-        self.order += self.readers[_LDS]
-        self.readers[_LDS] = [position]
-        self._access(position, _MARKS, True)
+    def __init__(self) -> None:
+        self.users: list[int] = []  # the latest writer whose scc is read, and its readers
+        self.spoilers: list[int] = []  # writers since then
 
-    def _access(self, position: int, what: int, writes: bool, is_fill: bool = False) -> None:
-        if self.writer[what] != _NONE:
-            self.order.append(self.writer[what])
-        if writes:
-            self.order += self.readers[what]
-            self.readers[what] = []
-            self.writer[what] = position
-            if what == _LDS and not is_fill:
-                self.order += self.unfilled
-                self.storer, self.unfilled = position, []
-            if what == DEVICE_MEMORY:
-                self.order += self.floating
-                self.early_writer, self.floating = position, []
-        else:
-            self.readers[what].append(position)
-
-    def _scc(self, position: int, operation: Operation) -> None:
-        """Writers whose scc nobody reads may pass each other, but not come between the others."""
+    def add(self, position: int, operation: Operation, order: list[int]) -> None:
         if operation.flags & Flag.WRITES_SCC:
-            self.order += self.scc_users
+            order += self.users
         if operation.results and operation.results[-1].bank == CONDITION:
-            self.order += self.scc_spoilers
-            self.scc_spoilers = []
-            self.scc_users = [position]
+            order += self.spoilers
+            self.users, self.spoilers = [position], []
         elif operation.flags & Flag.READS_SCC or operation.kind == code.ASSEMBLY:
-            self.scc_users.append(position)
+            self.users.append(position)
         else:
-            self.scc_spoilers.append(position)
-
-
-def _fills_lds(operation: Operation) -> bool:
-    return operation.flags & Flag.VMEM != 0 and operation.flags & Flag.READS_M0 != 0
+            self.spoilers.append(position)
 
 
 def _hold_at_hints(operations: list[Operation], graph: Graph) -> None:
@@ -269,37 +178,14 @@ def _hold_at_hints(operations: list[Operation], graph: Graph) -> None:
     masks = [crossing_mask(operation) for operation in operations]
     for mask in sorted({each for each in masks if each > 0}):
         held: list[int] = []
-        barrier = _NONE
+        barrier = NOBODY
         for position, operation in enumerate(operations):
             if masks[position] <= 0 and may_cross(operation, mask):
                 continue
-            if barrier != _NONE:
+            if barrier != NOBODY:
                 graph.order[position].append(barrier)
             if masks[position] == mask:
                 graph.order[position] += held
                 held, barrier = [], position
             else:
                 held.append(position)
-
-
-def _unwritten_blocks(function: MachineFunction) -> int:
-    """How many of a kernel's first blocks run before it can have seen device memory change."""
-    start = 0  # of the outermost loop so far
-    for block in function.blocks if function.is_kernel else []:
-        if not block.depth or not function.blocks[block.index - 1].depth:
-            start = block.index
-        for operation in block.operations:
-            if operation.flags & Flag.STORES and _may_change_memory(operation):
-                return start
-    return len(function.blocks) * function.is_kernel
-
-
-def _may_change_memory(operation: Operation) -> bool:
-    access = operation.access
-    if access is None:
-        return operation.kind != code.RETURN and operation.name not in _BARRIERS
-    if access.ordering & ACQUIRE and access.scope > WORKGROUP:
-        return True
-    if operation.kind == code.FENCE or _fills_lds(operation):
-        return False
-    return access.space == FLAT or DEVICE_MEMORY in memories(access.space)
