@@ -77,7 +77,8 @@ class MatrixLoop:
         if code.chance(0.04) and first.sum.dwords >= 8:  # more than the VGPRs can hold
             self.items, count, second = target.wave_size, 264 // first.sum.dwords + 1, first
         elif code.chance(0.15):
-            self.most_vgprs = 2 * max(first.sum.dwords, second.sum.dwords) + 32
+            # Enough for one product under a divergent branch, whose registers cannot be spilled.
+            self.most_vgprs = 2 * max(first.sum.dwords, second.sum.dwords) + 48
             count = min(self.most_vgprs // first.sum.dwords, 10)
         self.products = [random.choice([first, first, second]) for _ in range(count)]
         self.copies = target.has(Feature.MFMA) and code.chance(0.15)
@@ -85,7 +86,7 @@ class MatrixLoop:
         self.width = max(random.choice([4, 8, 16, 16]), self.element.size)  # of a staged piece
         if self.copies:
             self.width = random.choice([4, 16]) if target.has(Feature.WIDE_LOADS_TO_LDS) else 4
-        most = target.lds_bytes // 4 // (self.items * self.width)  # two tiles take half of LDS
+        most = target.lds_bytes // 8 // (self.items * self.width)  # two tiles take a quarter of LDS
         self.pieces = min(random.choice([1, 2, 2, 4]), max(most, 1))
         self.tile = self.items * self.width * self.pieces
         self.factor_bytes = self.tile * (_MOST_TILES + GROUPS)

@@ -8,7 +8,7 @@ from typing import Final, final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import ACCUMULATOR, NO_BANK, SCALAR, VECTOR, Block, Operation
+from wavesmith.machine.code import ACCUMULATOR, NO_BANK, SCALAR, VECTOR, WHOLE, Block, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import UNITS, costs_of
 from wavesmith.passes.schedule.dependences import Dependences, regions_of
@@ -17,7 +17,7 @@ from wavesmith.passes.schedule.lister import Lister
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 
-BANKS: Final = (SCALAR, VECTOR, ACCUMULATOR)
+BANKS: Final = (SCALAR, VECTOR, ACCUMULATOR, WHOLE)
 # A function that spills anyway spills up to a third more, to have eight wide loads in flight.
 _KEPT_FREE: Final = 32
 _OVERSHOOT: Final = 2  # registers by which `Headroom` may misjudge a tied or early result
@@ -46,7 +46,7 @@ class Attempt:
         self.dependences = dependences
         self.limits = limits
         excess = liveness.peak(VECTOR) - min(function.max_vgprs, function.target.addressable_vgprs)
-        self.kept_free = [0, min(max(excess, 0) // 3, _KEPT_FREE), 0]
+        self.kept_free = [0, min(max(excess, 0) // 3, _KEPT_FREE), 0, 0]
         self.costs = costs_of(function.target)
         self.wave = Wave(function)
         self.cycles = [0] * len(blocks)

@@ -14,6 +14,7 @@ from wavesmith.machine.code import (
     CONDITION,
     SCALAR,
     VECTOR,
+    WHOLE,
     Block,
     MachineFunction,
     Operation,
@@ -123,10 +124,12 @@ class _Orderer:
         pressure, index = liveness.pressure, block.index
         vectors, accumulators = pressure[VECTOR][index], pressure[ACCUMULATOR][index]
         scalars = max(pressure[SCALAR][index], self.scalar_limit + SCALAR_MARGIN // 2)
+        whole = pressure[WHOLE][index]
         block.operations = order
         liveness.measure(block)
         excess = max(pressure[ACCUMULATOR][index] - accumulators, 0)
-        if pressure[VECTOR][index] + excess >= vectors or pressure[SCALAR][index] > scalars:
+        is_worse = pressure[SCALAR][index] > scalars or pressure[WHOLE][index] > whole
+        if is_worse or pressure[VECTOR][index] + excess >= vectors:
             block.operations = old
             liveness.measure(block)
 

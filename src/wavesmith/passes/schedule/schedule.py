@@ -8,7 +8,7 @@ spilling, and never raises pressure past the budget.
 from typing import Final
 
 from wavesmith.codeobject.occupancy import vgpr_budget
-from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, MachineFunction
+from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.attempt import BANKS, Attempt, set_orders
 from wavesmith.passes.schedule.dependences import Dependences
@@ -61,8 +61,9 @@ def _limits(function: MachineFunction, needs: list[int], waves: int) -> list[int
         spare = max(total - needs[VECTOR] - needs[ACCUMULATOR], 0)
         agprs = min(agprs, needs[ACCUMULATOR] + max(spare // 2, needs[VECTOR] + spare - vgprs))
         vgprs = min(vgprs, (total - agprs) // 4 * 4)
+    vgprs -= needs[WHOLE]  # which no other value can share
     vgprs -= (function.reserved >> VGPR0 & (1 << vgprs) - 1).bit_count()
     if not function.is_kernel:
         vgprs = min(vgprs, needs[VECTOR] + _FOR_CALLEES)
     scalars = function.max_sgprs - SCALAR_MARGIN
-    return [scalars, vgprs - _MARGIN - vgprs // _GAPS, agprs - agprs // _GAPS]
+    return [scalars, vgprs - _MARGIN - vgprs // _GAPS, agprs - agprs // _GAPS, needs[WHOLE]]
