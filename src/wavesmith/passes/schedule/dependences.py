@@ -19,6 +19,7 @@ from wavesmith.passes.schedule.memory_order import (
 from wavesmith.target.instructions import Flag
 
 _BOUNDARIES: Final = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
+_TAKE_FIXED_PLACES: Final = (code.CALL, code.ASSEMBLY, code.RETURN, code.COPY)
 _LONGEST_REGION: Final = 2048  # operations; it bounds what is quadratic in a region's length
 
 
@@ -35,11 +36,16 @@ def is_boundary(operation: Operation) -> bool:
 
 
 def regions_of(block: Block) -> list[list[Operation]]:
-    """All of its operations. A boundary is a region by itself."""
+    """All of its operations. A boundary is a region by itself, as is each copy made for it."""
     regions: list[list[Operation]] = []
     operations, start = block.operations, 0
+    alone = [is_boundary(operation) for operation in operations]
+    for position in range(len(operations) - 2, -1, -1):
+        # Made any earlier, it might not get the register that a call or an assembly names.
+        if alone[position + 1] and operations[position].kind == code.COPY:
+            alone[position] = operations[position + 1].kind in _TAKE_FIXED_PLACES
     for position, operation in enumerate(operations):
-        is_alone = is_boundary(operation)
+        is_alone = alone[position]
         if (is_alone and position > start) or position - start == _LONGEST_REGION:
             regions.append(operations[start:position])
             start = position
