@@ -10,7 +10,7 @@ from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, NO_BANK, SCALAR, VECTOR, WHOLE, Block, Operation
 from wavesmith.machine.liveness import Liveness
-from wavesmith.passes.schedule.costs import UNITS, costs_of
+from wavesmith.passes.schedule.costs import UNITS, Costs
 from wavesmith.passes.schedule.dependences import Dependences, regions_of
 from wavesmith.passes.schedule.headroom import Headroom
 from wavesmith.passes.schedule.lister import Lister
@@ -47,7 +47,7 @@ class Attempt:
         self.limits = limits
         excess = liveness.peak(VECTOR) - min(function.max_vgprs, function.target.addressable_vgprs)
         self.kept_free = [0, min(max(excess, 0) // 3, _KEPT_FREE), 0, 0]
-        self.costs = costs_of(function.target)
+        self.costs = Costs(function.target)
         self.wave = Wave(function)
         self.cycles = [0] * len(blocks)
         self.starving = [0] * len(blocks)

@@ -1,6 +1,5 @@
 """What an operation asks of the machine, from the rows that the timing model reads."""
 
-from functools import cache
 from typing import Final, final
 
 from wavesmith.machine import code
@@ -39,6 +38,8 @@ class Cost:
 
 @final
 class Costs:
+    """For one function: a form keeps the cost of its first operation, which no other may set."""
+
     def __init__(self, target: Target) -> None:
         self.target = target
         self.timings = timings_of(target)
@@ -138,8 +139,3 @@ class Costs:
         busy = timings.memory_cycles(max(dwords, 1))
         # The worst case, as to expect a result too soon costs far more than the reverse.
         return Cost(VMEM_UNIT, timings.turn, busy, timings.first_latency)
-
-
-@cache
-def costs_of(target: Target) -> Costs:
-    return Costs(target)

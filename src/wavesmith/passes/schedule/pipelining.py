@@ -15,7 +15,7 @@ from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, VECTOR, Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
-from wavesmith.passes.schedule.costs import MATRIX_UNIT, costs_of
+from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs
 from wavesmith.passes.schedule.dependences import is_boundary
 from wavesmith.passes.schedule.hints import crossing_mask
 from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, is_simple_loop, link, used_by
@@ -53,7 +53,7 @@ def _is_ours_to_order(block: Block) -> bool:
 
 def _late_stage(function: MachineFunction, liveness: Liveness, block: Block) -> list[Operation]:
     """The last of the arithmetic, enough to fill the gap; or none, if that would not pay."""
-    costs, wave = costs_of(function.target), Wave(function)
+    costs, wave = Costs(function.target), Wave(function)
     start = gap = 0
     for _ in range(2):  # the second round is like all later ones
         early = wave.work[MATRIX_UNIT] // 3

@@ -11,7 +11,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Block, MachineFunction, Operation
 from wavesmith.machine.dead_code import remove_dead_code
 from wavesmith.machine.liveness import Liveness
-from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs, costs_of
+from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs
 from wavesmith.passes.schedule.throughput import waves_of
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
@@ -30,7 +30,7 @@ def unpack_shadowed(function: MachineFunction, liveness: Liveness) -> bool:
     target = function.target
     if not target.packs_fp32 or any(function.spill_slots):
         return False
-    costs, waves, changed = costs_of(target), waves_of(liveness), False
+    costs, waves, changed = Costs(target), waves_of(liveness), False
     for block in function.blocks:
         poll()
         operations: list[Operation] = []
