@@ -38,6 +38,7 @@ ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
 # With a number, the note on an access that is to that variable alone. A call has it as a modifier.
 LDS_VARIABLE: Final = "lds.variable."
 UNFILLED: Final = "unfilled"  # on an LDS read in machine IR that no load to LDS may overlap
+ONLY_LDS: Final = "amdgpu-synchronize-as:local"  # the note of a fence that orders LDS alone
 HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 
 Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own

@@ -85,6 +85,11 @@ class Operand:
         self.literal = 0  # if `place` is LITERAL
         self.dead = 0  # set by liveness: bit n says that registers[n] is not needed afterwards
 
+    def with_registers(self, registers: list[int]) -> Operand:
+        made = Operand(registers, self.bank, self.place, self.size)
+        made.literal = self.literal
+        return made
+
 
 def virtual(registers: list[int], bank: int, place: int = UNASSIGNED) -> Operand:
     return Operand(registers, bank, place, len(registers))

@@ -14,9 +14,17 @@ from typing import Final, final
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
-from wavesmith.ir.values import ACQUIRE, MONOTONIC, RELEASE, WORKGROUP, Block, Function, Value
+from wavesmith.ir.values import (
+    ACQUIRE,
+    MONOTONIC,
+    ONLY_LDS,
+    RELEASE,
+    WORKGROUP,
+    Block,
+    Function,
+    Value,
+)
 
-_ONLY_LDS: Final = "amdgpu-synchronize-as:local"
 _BARRIER: Final = "llvm.amdgcn.s.barrier"
 _WHOLE_BARRIERS: Final = ([_BARRIER], [_BARRIER + ".signal", _BARRIER + ".wait"])
 _HARMLESS: Final = tuple(
@@ -67,7 +75,7 @@ def narrow_fences(function: Function) -> bool:
     for fence in fences:
         assert fence.access is not None
         fence.access = fence.access.resized(fence.access.bits, fence.access.align)
-        fence.access.notes = [_ONLY_LDS]
+        fence.access.notes = [ONLY_LDS]
     return True
 
 
@@ -119,7 +127,7 @@ def _does(value: Value) -> int:
     """Any other way to synchronise counts as a write."""
     access = value.access
     if value.op == op.FENCE and access is not None:
-        return 0 if access.scope < WORKGROUP or access.notes == [_ONLY_LDS] else _WROTE
+        return 0 if access.scope < WORKGROUP or access.notes == [ONLY_LDS] else _WROTE
     if access is not None and access.space in _UNSHARED and access.ordering <= MONOTONIC:
         return 0
     if not value.flags & op.WRITES:

@@ -121,7 +121,4 @@ def link(block: Block, succs: list[Block]) -> None:
 
 
 def _renamed(operand: Operand, names: dict[int, int]) -> Operand:
-    registers = [names.get(register, register) for register in operand.registers]
-    made = Operand(registers, operand.bank, operand.place, operand.size)
-    made.literal = operand.literal
-    return made
+    return operand.with_registers([names.get(each, each) for each in operand.registers])

@@ -4,14 +4,21 @@ from typing import Final, final
 
 from wavesmith.analysis.alias import ALL_MEMORIES, DEVICE_MEMORY, memories
 from wavesmith.ir.types import GLOBAL, LOCAL
-from wavesmith.ir.values import ACQUIRE, ASYNC, ASYNC_MARK, ASYNC_WAIT, UNFILLED, WORKGROUP
+from wavesmith.ir.values import (
+    ACQUIRE,
+    ASYNC,
+    ASYNC_MARK,
+    ASYNC_WAIT,
+    ONLY_LDS,
+    UNFILLED,
+    WORKGROUP,
+)
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.target.instructions import Flag
 
 BARRIERS: Final = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
 NOBODY: Final = -1
-_ONLY_LDS: Final = ["amdgpu-synchronize-as:local"]
 _LDS: Final = memories(LOCAL)[0]
 
 
@@ -59,7 +66,7 @@ class MemoryOrder:
             return
         is_local = self.is_local and operation.name in BARRIERS
         if operation.kind == code.FENCE and access is not None:
-            is_local = notes == _ONLY_LDS or (bool(notes) and notes[0].startswith(ASYNC_WAIT))
+            is_local = notes == [ONLY_LDS] or (bool(notes) and notes[0].startswith(ASYNC_WAIT))
             self.is_local = is_local and not access.ordering & ACQUIRE
         elif operation.name != "s_barrier_signal":
             self.is_local = False

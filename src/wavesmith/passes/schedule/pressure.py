@@ -2,7 +2,8 @@
 
 That tells how many registers the function needs, and so which occupancy is in reach. It is also the
 order that `schedule` falls back on while registers are short. Two orders are tried, both from the
-end of a block to its start, and the best is kept.
+end of a block to its start, and the best is kept. In a block that is still full, each operation
+that frees registers is then lifted as far as it will go.
 """
 
 from heapq import heappop, heappush

@@ -1,7 +1,6 @@
 """Add straight into m0, in place of copying a sum there. Each load to LDS sets it anew."""
 
-from wavesmith.machine import code
-from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operand, Operation
+from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.target.instructions import Flag
 
 
@@ -24,13 +23,7 @@ def add_into_m0(function: MachineFunction) -> None:
                     home, add = sums[registers[0]]
                     if home is block or not home.depth:
                         move.form, move.flags = add.form, move.flags | add.flags
-                        move.sources = [_copy_of(source) for source in add.sources]
+                        move.sources = [s.with_registers(s.registers.copy()) for s in add.sources]
             if any(result.bank == CONDITION for result in move.results):
                 needs_scc = False
             needs_scc = needs_scc or any(source.bank == CONDITION for source in move.sources)
-
-
-def _copy_of(operand: Operand) -> Operand:
-    copy = code.Operand(operand.registers.copy(), operand.bank, operand.place, operand.size)
-    copy.literal = operand.literal
-    return copy
