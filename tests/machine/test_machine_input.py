@@ -60,6 +60,13 @@ def test_faults(name, lines, message):
         run_pass(f'machine-ir 1\nkernel "k"\nbb0:\n%v0@v0 = START\n{lines}\nRETURN', name)
 
 
+def test_only_a_noreturn_function_may_lack_a_return_address():
+    text = 'machine-ir 1\nfunction "f"\n{}bb0:\nSTART\nRETURN'
+    with pytest.raises(wavesmith.Error, match="no address to return to"):
+        run_pass(text.format(""), "frame")
+    assert "s_endpgm" in run_pass(text.format(".noreturn 1\n"), "frame")
+
+
 @pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1100"])
 def test_each_pass_takes_what_the_last_one_gave_and_survives_damage(mcpu):
     chance, refused = random.Random(1), 0

@@ -68,6 +68,9 @@ class Access:
         if site is not None:
             self.scopes, self.noalias = site.scopes, site.noalias
 
+    def copy(self) -> Access:
+        return self.resized(self.bits, self.align)
+
     def resized(self, bits: int, align: int) -> Access:
         """The same kind of access, for a part of the bytes or for more of them."""
         made = Access(self.space, bits, align)

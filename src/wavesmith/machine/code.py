@@ -140,6 +140,10 @@ class Operation:
         return made
 
     @property
+    def loads_to_lds(self) -> bool:
+        return self.flags & Flag.VMEM != 0 and self.form is not None and self.form.loads_to_lds
+
+    @property
     def name(self) -> str:
         return KIND_NAMES[self.kind] if self.form is None else self.form.instruction.name
 
@@ -221,6 +225,7 @@ class MachineFunction:
         self.preloaded_dwords = 0  # how much of a kernel's arguments arrives in SGPRs
         self.frame_start = 0  # the bytes in front of the allocas: stack arguments and alignment
         self.dynamic_frame = False  # whether it moves the stack pointer itself
+        self.noreturn = False  # whether a RETURN ends the wave, though it is no kernel
         self.overwritten = 0  # a bit for each place that inline assembly says it overwrites
         self.tight = False  # whether it is known to fit with no VGPRs left free for moves
         # Set by assignment.

@@ -81,6 +81,8 @@ def _shape_problem(function: MachineFunction, operation: Operation) -> str:
         return "a result is no register"
     if kind == code.START and any(result.place == UNASSIGNED for result in results):
         return "what a function is given needs a place"
+    if kind == code.RETURN and not (sources or function.is_kernel or function.noreturn):
+        return "it has no address to return to"
     if kind == code.FENCE and operation.access is None and operation.number <= 0:
         return "it has no `access`, and no counters to drain"
     if kind == code.ADDRESS and not (operation.symbol and results and results[0].size == 2):

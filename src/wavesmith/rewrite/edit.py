@@ -86,7 +86,7 @@ def copy_value(value: Value) -> Value:
     copy.ulps, copy.range, copy.name, copy.line = value.ulps, value.range, value.name, value.line
     copy.zeros, copy.sign_bits = value.zeros, value.sign_bits
     if value.access is not None:
-        copy.access = value.access.resized(value.access.bits, value.access.align)
+        copy.access = value.access.copy()
     return copy
 
 

@@ -122,6 +122,13 @@ class Form:
                 return index
         return -1
 
+    @property
+    def loads_to_lds(self) -> bool:
+        """Whether it is a load from memory whose result goes to LDS, at an address in m0."""
+        flags = self.instruction.flags
+        is_load = flags & (Flag.LOADS | Flag.ATOMIC) == Flag.LOADS
+        return is_load and flags & Flag.VMEM != 0 and not self.result_count
+
     def __repr__(self) -> str:
         return f"<Form {self.mnemonic} {', '.join([slot.name for slot in self.slots])}>"
 
@@ -154,6 +161,11 @@ class Instruction:
     @property
     def general(self) -> Form:
         return self.forms[0]
+
+    def passes_for(self, factor_dwords: int) -> int:
+        """An f8f6f4 product takes half of them unless its wider factor has 8-bit elements."""
+        is_narrow = self.name.endswith("_f8f6f4") and factor_dwords < 8
+        return self.passes // 2 if is_narrow else self.passes
 
     def form(self, variant: int) -> Form | None:
         for form in self.forms:

@@ -130,8 +130,7 @@ class Timings:
         """`factor_dwords` are the registers of the wider factor. Source: matrix."""
         name = instruction.name
         if self.target.has(Feature.MFMA):
-            is_narrow = name.endswith("_f8f6f4") and factor_dwords < 8
-            return _PASS * instruction.passes // (2 if is_narrow else 1)
+            return _PASS * instruction.passes_for(factor_dwords)
         wide = ("f16", "iu8") if self.target.has(Feature.WMMA_REPEATS_FACTORS) else ("f16",)
         return self.wmma if name.endswith(wide) else self.wmma // 2
 

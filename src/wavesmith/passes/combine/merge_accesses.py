@@ -204,7 +204,7 @@ def _emit(build: Builder, plan: _Plan) -> None:
     others = [member.access for piece in plan.pieces for member in piece.members]
     if any(o.scopes != first.access.scopes or o.noalias != first.access.noalias for o in others):
         made.access.scopes = made.access.noalias = NO_SCOPES
-    if any(m.access.notes != first.access.notes for piece in plan.pieces for m in piece.members):
+    if any(other.notes != first.access.notes for other in others):
         made.access.notes = []
     build.append(made)
     if plan.is_load:

@@ -101,14 +101,6 @@ def can_cross(moved: Operation, others: list[Operation]) -> bool:
     return True
 
 
-def loads_to_lds(form: Form | None) -> bool:
-    """Whether it is a load from memory whose result goes to LDS, at an address in m0."""
-    if form is None or not form.instruction.flags & Flag.VMEM:
-        return False
-    is_load = form.instruction.flags & Flag.LOADS != 0
-    return is_load and form.result_count == 0 and not form.instruction.flags & Flag.ATOMIC
-
-
 def may_reach_lds(operation: Operation) -> bool:
     """Whether it is a flat instruction whose address is not known to be in memory."""
     if not operation.flags & Flag.FLAT:

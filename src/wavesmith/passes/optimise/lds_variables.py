@@ -31,7 +31,7 @@ def note_lds_variables(function: Function, module: Module) -> bool:
         access = value.access
         if op.is_load_or_store(value.op) and access is not None and access.space == types.LOCAL:
             name = _variable(value.args[0])
-            value.access = access.resized(access.bits, access.align)
+            value.access = access.copy()
             value.access.notes = [n for n in access.notes if not n.startswith(LDS_VARIABLE)]
             if name in numbers:
                 value.access.notes.append(f"{LDS_VARIABLE}{numbers[name]}")

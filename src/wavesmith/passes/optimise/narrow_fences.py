@@ -74,7 +74,7 @@ def narrow_fences(function: Function) -> bool:
         return False
     for fence in fences:
         assert fence.access is not None
-        fence.access = fence.access.resized(fence.access.bits, fence.access.align)
+        fence.access = fence.access.copy()
         fence.access.notes = [ONLY_LDS]
     return True
 

@@ -20,7 +20,6 @@ from wavesmith.passes.schedule.costs import (
 )
 from wavesmith.passes.schedule.dependences import Graph
 from wavesmith.passes.schedule.headroom import Headroom
-from wavesmith.target.instructions import Flag
 
 # On RDNA an access waits for the vector unit to drain. So accesses go in runs, with their addresses
 # made first: those that are due within so many times that wait.
@@ -66,4 +65,4 @@ def find_deadlines(
 
 
 def _is_load(access: Operation) -> bool:
-    return bool(access.results) or access.flags & Flag.READS_M0 != 0
+    return bool(access.results) or access.loads_to_lds

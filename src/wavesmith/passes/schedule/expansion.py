@@ -8,9 +8,9 @@ that is live at once, there is nothing to copy. This is Lam's modulo variable ex
 from typing import Final
 
 from wavesmith.interrupts import poll
-from wavesmith.machine.code import VECTOR, Block, MachineFunction
+from wavesmith.machine.code import Block, MachineFunction
 from wavesmith.machine.liveness import Liveness
-from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, is_simple_loop
+from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, loops_with_room
 from wavesmith.target.instructions import Flag
 
 _MOST_ADDED: Final = 320  # operations; a longer round hides its loads without it
@@ -19,10 +19,9 @@ _MOST_BODIES: Final = 4
 
 def expand_prefetches(function: MachineFunction, liveness: Liveness) -> bool:
     plans: list[tuple[SimpleLoop, int]] = []
-    for block in [] if any(function.spill_slots) else function.blocks:
+    for block in loops_with_room(function, liveness):
         poll()
-        has_room = liveness.pressure[VECTOR][block.index] < function.max_vgprs
-        if has_room and len(block.operations) <= _MOST_ADDED and is_simple_loop(block):
+        if len(block.operations) <= _MOST_ADDED:
             count = _bodies_needed(block)
             if 1 < count <= _MOST_BODIES and (count - 1) * len(block.operations) <= _MOST_ADDED:
                 plans.append((SimpleLoop(liveness, block), count))

@@ -69,7 +69,7 @@ class Headroom:
             users = uses.get(register)
             if users is None:
                 users = uses[register] = [position]
-            elif not users or users[-1] != position:
+            elif users[-1] != position:
                 users.append(position)
             elif dead & 1:
                 users = _UNUSED  # it is read twice here

@@ -46,8 +46,7 @@ def kinds_of(operation: Operation) -> int:
     flags = operation.flags
     if flags & (Flag.VMEM | Flag.LDS):
         kind = VMEM if flags & Flag.VMEM else LDS
-        fills_lds = kind == VMEM and flags & Flag.READS_M0 != 0
-        is_write = not operation.results and not fills_lds
+        is_write = not operation.results and not operation.loads_to_lds
         return kind | kind << (2 if is_write else 1)
     if flags & Flag.MATRIX:
         return ALU | MATRIX

@@ -3,14 +3,21 @@
 from typing import Final, final
 
 from wavesmith.machine import code
-from wavesmith.machine.code import WHOLE, Block, MachineFunction, Operand, Operation
+from wavesmith.machine.code import VECTOR, WHOLE, Block, MachineFunction, Operand, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.target.instructions import Flag
 
 _COPIABLE: Final = (code.REAL, code.COPY, code.UNDEFINED, code.FENCE, code.INDEXED)
 
 
-def is_simple_loop(block: Block) -> bool:
+def loops_with_room(function: MachineFunction, liveness: Liveness) -> list[Block]:
+    """The simple loops that may be copied: one that is short of registers would only spill more."""
+    pressure = liveness.pressure[VECTOR]
+    blocks = [] if any(function.spill_slots) else function.blocks
+    return [b for b in blocks if pressure[b.index] < function.max_vgprs and _is_simple_loop(b)]
+
+
+def _is_simple_loop(block: Block) -> bool:
     """One block and its back edge, which all lanes leave together."""
     if len(block.preds) != 2 or len(block.succs) != 2 or block.preds[1] not in block.succs:
         return False

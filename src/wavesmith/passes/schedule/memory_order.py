@@ -80,7 +80,7 @@ class MemoryOrder:
         access, writes = operation.access, operation.flags & Flag.STORES != 0
         if access is None or access.ordering or access.volatile:
             self._reach(position, ALL_MEMORIES, writes, order)
-        elif _fills_lds(operation):
+        elif operation.loads_to_lds:
             self._fill(position, ASYNC in access.notes, order)
         elif writes:
             self._reach(position, memories(access.space), True, order)
@@ -116,10 +116,6 @@ class MemoryOrder:
                 lds.writer, lds.readers = writer, [position]
 
 
-def _fills_lds(operation: Operation) -> bool:
-    return operation.flags & Flag.VMEM != 0 and operation.flags & Flag.READS_M0 != 0
-
-
 def unwritten_blocks(function: MachineFunction) -> int:
     """How many of a kernel's first blocks run before it can have seen device memory change."""
     start = 0  # of the outermost loop so far
@@ -138,6 +134,6 @@ def _may_change_memory(operation: Operation) -> bool:
         return operation.kind != code.RETURN and operation.name not in BARRIERS
     if access.ordering & ACQUIRE and access.scope > WORKGROUP:
         return True
-    if operation.kind == code.FENCE or _fills_lds(operation):
+    if operation.kind == code.FENCE or operation.loads_to_lds:
         return False
     return DEVICE_MEMORY in memories(access.space)

@@ -13,12 +13,12 @@ from typing import Final
 
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
-from wavesmith.machine.code import CONDITION, VECTOR, Block, MachineFunction, Operation
+from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs
 from wavesmith.passes.schedule.dependences import is_boundary
 from wavesmith.passes.schedule.hints import crossing_mask
-from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, is_simple_loop, link, used_by
+from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, link, loops_with_room, used_by
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.instructions import Flag
@@ -32,12 +32,10 @@ _EARLY: Final = (
 
 def pipeline_loops(function: MachineFunction, liveness: Liveness) -> bool:
     plans: list[tuple[SimpleLoop, list[Operation]]] = []
-    for block in [] if any(function.spill_slots) else function.blocks:
+    for block in loops_with_room(function, liveness):
         poll()
-        has_room = liveness.pressure[VECTOR][block.index] < function.max_vgprs
-        if has_room and is_simple_loop(block) and _is_ours_to_order(block):
-            if late := _late_stage(function, liveness, block):
-                plans.append((SimpleLoop(liveness, block), late))
+        if _is_ours_to_order(block) and (late := _late_stage(function, liveness, block)):
+            plans.append((SimpleLoop(liveness, block), late))
     for loop, late in plans:
         _rotate(loop, late)
     return bool(plans)

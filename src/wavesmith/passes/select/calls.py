@@ -162,7 +162,7 @@ class Calls:
             sources.operands = operations.pop().sources
             sources.operands[0].place = _TAIL_CALLEE
             sources.add(self.return_address, convention.RETURN_ADDRESS)
-        elif not self.function.is_kernel and "noreturn" not in self.function.attributes.words:
+        elif not self.function.is_kernel and not self.emitter.function.noreturn:
             self._result_count(None, len(dwords))
             sources.add(self.return_address, convention.RETURN_ADDRESS)
             for index, dword in enumerate(dwords):

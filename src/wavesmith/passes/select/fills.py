@@ -12,11 +12,11 @@ def note_unfilled_reads(function: MachineFunction) -> None:
     fills = {
         footprint(each.access)
         for each in operations
-        if each.flags & Flag.READS_M0 and each.flags & Flag.VMEM and each.access is not None
+        if each.loads_to_lds and each.access is not None
     }
     for operation in operations if fills else []:
         access = operation.access
         if access is not None and access.space == LOCAL and not operation.flags & Flag.STORES:
             if not any(footprints_overlap(footprint(access), each) for each in fills):
-                operation.access = access.resized(access.bits, access.align)
+                operation.access = access.copy()
                 operation.access.notes = [*access.notes, UNFILLED]

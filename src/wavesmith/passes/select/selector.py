@@ -77,6 +77,7 @@ class _Selector:
         self.function = function
         self.uniformity = uniformity
         self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
+        self.emitter.function.noreturn = "noreturn" in function.attributes.words
         self.banks = choose_banks(function, uniformity, options.target)
         if options.target.has(Feature.AGPRS) and not options.target.has(Feature.UNIFIED_VGPR_FILE):
             self.emitter.matrix_bank = ACCUMULATOR

@@ -14,7 +14,6 @@ from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
-from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
 from wavesmith.passes.finish.build import can_cross, control, is_boundary, is_declared, make
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
@@ -285,10 +284,7 @@ class _HazardRecognizer:
 
 
 def _passes(product: Operation, form: Form) -> int:
-    """An f8f6f4 product takes half of them if neither factor has 8-bit elements."""
-    widest = max(product.sources[0].size, product.sources[1].size)
-    is_narrow = form.slots[1].variable and widest < MATRIX_FORMAT_DWORDS[0]
-    return form.instruction.passes // 2 if is_narrow else form.instruction.passes
+    return form.instruction.passes_for(max(product.sources[0].size, product.sources[1].size))
 
 
 def _opcode(operation: Operation) -> str:

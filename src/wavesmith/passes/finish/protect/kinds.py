@@ -9,7 +9,7 @@ from wavesmith.abi.convention import ALL_AGPRS, ALL_VGPRS
 from wavesmith.machine.code import Operand, Operation
 from wavesmith.machine.places import register_set, span
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import any_overlap, is_declared, loads_to_lds
+from wavesmith.passes.finish.build import any_overlap, is_declared
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag, Form, Variant
@@ -79,8 +79,8 @@ def _form_kinds(form: Form) -> int:
     names += ["any", *form.instruction.hazard_kinds]
     facts = {
         "dpp": form.variant in _DPP_VARIANTS,
-        "to_lds": loads_to_lds(form),
-        "late_m0": loads_to_lds(form) or (flags & Flag.VMEM and flags & Flag.READS_M0),
+        "to_lds": form.loads_to_lds,
+        "late_m0": form.loads_to_lds or (flags & Flag.VMEM and flags & Flag.READS_M0),
         "scalar_buffer": any(each.name == "sbase" and each.type.dwords == 4 for each in form.slots),
         "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in names,
         "no_store": not flags & Flag.STORES,

@@ -13,7 +13,7 @@ from wavesmith.ir.values import ACQUIRE, ASYNC, HINT, RELEASE, SEQUENTIAL, WORKG
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import loads_to_lds, make, may_reach_lds
+from wavesmith.passes.finish.build import make, may_reach_lds
 from wavesmith.target.caches import cache_policy
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -57,11 +57,11 @@ def _action(operation: Operation) -> str:
     flags = operation.form.instruction.flags
     if flags & Flag.ATOMIC:
         return "update"
-    return "store" if flags & Flag.STORES and not loads_to_lds(operation.form) else "load"
+    return "store" if flags & Flag.STORES and not operation.loads_to_lds else "load"
 
 
 def _own_counter(operation: Operation) -> int:
-    return _LOADS if operation.results or loads_to_lds(operation.form) else _STORES
+    return _LOADS if operation.results or operation.loads_to_lds else _STORES
 
 
 @final
@@ -69,7 +69,7 @@ class _MemoryLegaliser:
     def __init__(self, function: MachineFunction) -> None:
         self.target = function.target
         # Loads to LDS and LDS accesses overtake each other even within one wave.
-        self.fills_lds = any(loads_to_lds(each.form) for each in function.operations())
+        self.fills_lds = any(each.loads_to_lds for each in function.operations())
         self.output: list[Operation] = []
 
     def fence(self, access: Access) -> None:

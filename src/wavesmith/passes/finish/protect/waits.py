@@ -17,7 +17,7 @@ from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, LDS_VARIABLE
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import control, is_declared, loads_to_lds, may_reach_lds
+from wavesmith.passes.finish.build import control, is_declared, may_reach_lds
 from wavesmith.passes.finish.counters import NO_WAIT, Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
 from wavesmith.target.features import Feature
@@ -359,7 +359,7 @@ class _Tracker:
             self.flat_lds.issue(results, self.clock)
             has_own_counter = not results and self.stores is not self.loads
             (self.stores if has_own_counter else self.flat_memory).issue(results, self.clock)
-        elif not results and loads_to_lds(operation.form):
+        elif not results and operation.loads_to_lds:
             is_async = operation.access is not None and ASYNC in operation.access.notes
             places = [_ASYNC_LOAD] if is_async else [_LDS_MEMORY, _variable(operation)]
             self.loads.issue([code.physical(place) for place in places], self.clock)

@@ -48,7 +48,7 @@ def expand(code: Splice, target: Target, atomic: Value) -> Value:
     private = code.intrinsic("amdgcn.addrspacecast.nonnull", pointer(PRIVATE), [address])
     own = _unshared(code, atomic, private)
     join = code.begin_else(otherwise)
-    access = atomic.access = access.resized(access.bits, access.align)
+    access = atomic.access = access.copy()
     access.notes = [*access.notes, NOT_PRIVATE]
     shared = _shared(code, target, atomic)
     code.end_if(join)
@@ -118,7 +118,7 @@ def _result(code: Splice, atomic: Value, old: Value) -> Value:
 
 
 def _plain(access: Access) -> Access:
-    plain = access.resized(access.bits, access.align)
+    plain = access.copy()
     plain.ordering, plain.scope, plain.one_space = values.NOT_ATOMIC, values.SYSTEM, False
     return plain
 

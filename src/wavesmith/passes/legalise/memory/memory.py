@@ -70,12 +70,12 @@ def place(context: Context, source: Value, address: Value) -> tuple[Value, Acces
     assert access is not None
     if access.space == types.CONSTANT_32:
         address = spaces.widen_constant_pointer(context, address)
-        access = access.resized(access.bits, access.align)
+        access = access.copy()
         access.space = types.CONSTANT
     if access.space not in _SPACES:
         raise context.unsupported(f"{op.NAMES[source.op]} in address space {access.space}")
     if access.space == types.CONSTANT and source.op != op.LOAD:
-        access = access.resized(access.bits, access.align)
+        access = access.copy()
         access.space = types.GLOBAL
     if access.space == types.FLAT and not context.target.has(Feature.FLAT):
         raise context.unsupported(f"flat address on {context.target.name}")
