@@ -1,6 +1,7 @@
 """The ways to make a code object: from LLVM IR, from assembly, and from relocatable objects."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from wavesmith.codeobject import linker
@@ -9,7 +10,7 @@ from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.errors import Error, require_unicode
 from wavesmith.interrupts import Postponed, interruptible
 from wavesmith.lazy import IMPORTING
-from wavesmith.target.processors import get_target
+from wavesmith.target.processors import get_target, stated_processor
 from wavesmith.target.registers import VECTOR_COUNT
 
 TYPE_CHECKING = False
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from wavesmith.cache import Cache
     from wavesmith.codeobject.unit import Unit
-    from wavesmith.options import Options
+    from wavesmith.options import Options, Source
 
 _CHOICES: dict[str, tuple[Sequence[object], str]] = {
     "opt_level": (range(4), "0, 1, 2 or 3"),
@@ -34,7 +35,7 @@ _CHOICES: dict[str, tuple[Sequence[object], str]] = {
 
 @interruptible
 def compile(
-    ir: str,
+    ir: str | bytes,
     mcpu: str,
     *,
     opt_level: int = 2,
@@ -46,23 +47,25 @@ def compile(
     dynamic_lds: int = 0,
     verify: bool = False,
     code_object_version: int = 0,
+    libraries: Sequence[str | bytes | os.PathLike[str]] = (),
     file: str = "<string>",
     cache: "Cache | None" = None,
 ) -> CodeObject:
-    """Compile the text of an LLVM module for the processor `mcpu`, such as "gfx942".
+    """Compile an LLVM module, as text or bitcode, for the processor `mcpu`, such as "gfx942".
 
     `mattr` switches modes, as in "+wavefrontsize64,+cumode". `fp_contract` says where a multiply
     and an add may be fused: "off", "on" (where the IR allows it) or "fast" (everywhere).
     `max_vgprs`, `min_occupancy` and `no_spill` are budgets: a kernel that cannot meet one is an
     error. Each is for all kernels, or a dictionary by kernel. `dynamic_lds`, the bytes of LDS that
     a launch adds, counts for `min_occupancy` and guides the schedule. `verify` checks the result of
-    each pass. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. `file` is
-    for messages.
+    each pass. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. What the
+    module leaves undefined is taken from the `libraries`: text, bitcode or paths. `file` is for
+    messages.
     """
     with IMPORTING:
         from wavesmith.codeobject.emit import to_assembly, to_code_object
 
-    _require(isinstance(ir, str), "the IR must be a str")
+    text = ir_text(ir, file)
     _require(cache is None or hasattr(cache, "fetch"), "cache must be a wavesmith.Cache")
     options = checked_options(
         mcpu,
@@ -75,6 +78,7 @@ def compile(
         dynamic_lds=dynamic_lds,
         verify=bool(verify),
         code_object_version=code_object_version,
+        libraries=libraries,
     )
 
     @functools.cache
@@ -82,16 +86,53 @@ def compile(
         with IMPORTING:
             from wavesmith.driver import compile_module  # a hit in the cache never needs it
 
-        return compile_module(ir, file, options)
+        return compile_module(text, file, options)
 
     def linked() -> bytes:
         return to_code_object(unit())
 
-    elf = linked() if cache is None else cache.fetch((ir, mcpu, mattr, *options[1:]), linked)
+    elf = linked() if cache is None else cache.fetch((text, mcpu, mattr, *options[1:]), linked)
     return CodeObject(elf, text=lambda: to_assembly(unit()))
 
 
-def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
+def ir_text(ir: object, file: str) -> str:
+    if isinstance(ir, str):
+        return ir
+    if not isinstance(ir, bytes | bytearray | memoryview):
+        raise Error("the IR must be a str, or bitcode as bytes")
+    with IMPORTING:
+        from wavesmith.ir.bitcode.module import as_text
+
+    return as_text(bytes(ir), file)
+
+
+def _libraries(given: "Any") -> "tuple[Source, ...]":
+    with IMPORTING:
+        from wavesmith.ir.bitcode import is_bitcode
+        from wavesmith.options import Source
+
+    _require(isinstance(given, list | tuple), "libraries must be a list")
+    sources = []
+    for number, each in enumerate(given, 1):
+        if isinstance(each, os.PathLike):
+            try:
+                with open(each, "rb") as stream:
+                    data = stream.read()
+            except OSError as error:
+                raise Error(f"cannot read '{each}': {error.strerror}") from None
+            each = Source(
+                os.fspath(each), data if is_bitcode(data) else data.decode(errors="replace")
+            )
+        elif not isinstance(each, Source):
+            _require(isinstance(each, str | bytes), "a library is text, bitcode, or a pathlib.Path")
+            each = Source(f"<library {number}>", each)
+        sources.append(each)
+    return tuple(sources)
+
+
+def checked_options(
+    mcpu: str, mattr: str = "", libraries: object = (), **choices: "Any"
+) -> "Options":
     """From the keywords of `compile`."""
     with IMPORTING:
         from wavesmith.options import BUDGETS, Options
@@ -105,6 +146,7 @@ def checked_options(mcpu: str, mattr: str = "", **choices: "Any") -> "Options":
             common[name] = checked(name, value)
     # A linked code object is for HSA, whatever the module says.
     target = get_target(mcpu, mattr)
+    common["libraries"] = _libraries(libraries)
     return Options(target, triple=TRIPLE, kernel_budgets=tuple(sorted(own)), **common)
 
 
@@ -138,14 +180,23 @@ def assemble(
     return CodeObject(linker.link([relocatable]), text=lambda: text)
 
 
-def link(objects: Iterable[bytes]) -> CodeObject:
-    """Link relocatable objects, Wavesmith's or LLVM's."""
-    given = [object_bytes(data) for data in objects]  # the caller's iterator may wait
-    with Postponed():
-        with IMPORTING:
-            from wavesmith.codeobject.elf_reader import read_elf
+def link(objects: Iterable[str | bytes], mcpu: str = "", **options: "Any") -> CodeObject:
+    """Link relocatable objects, Wavesmith's or LLVM's, archives, and modules of IR.
 
-        return load(linker.link([read_elf(data, f"object {n}") for n, data in enumerate(given, 1)]))
+    The modules are compiled as one, with the `options` of `compile`, for `mcpu` or their own.
+    """
+    _require(not isinstance(objects, str | bytes), "link takes a list of objects")
+    given = [each if isinstance(each, str) else object_bytes(each) for each in objects]
+    with Postponed():  # not before, as the caller's iterator may wait
+        with IMPORTING:
+            from wavesmith.linking import Input, objects_to_link
+
+        def options_for(ir: str) -> "Options":
+            _require(bool(mcpu or stated_processor(ir)), "name the processor, as in mcpu='gfx942'")
+            return checked_options(mcpu or stated_processor(ir), **options)
+
+        inputs = [Input(f"object {n}", content) for n, content in enumerate(given, 1)]
+        return load(linker.link(objects_to_link(inputs, options_for)))
 
 
 def _require_target(mcpu: object, mattr: object) -> None:

@@ -34,7 +34,7 @@ def compile_many(
     Without an `executor`, `jobs` processes do the work; 0 means one for each core. `progress` shows
     a bar on standard error. The other options are those of `compile`.
     """
-    if isinstance(sources, str):
+    if isinstance(sources, str | bytes):
         raise Error("compile_many takes a list of texts; for one text, use compile")
     signature(api.compile).bind("", mcpu, **options)  # a misspelt option is no failure of a source
     texts = list(sources)

@@ -28,7 +28,7 @@ from wavesmith.ir.values import Function, Module
 from wavesmith.lazy import IMPORTING
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.liveness import Liveness
-from wavesmith.options import Options
+from wavesmith.options import Options, Source
 from wavesmith.passes.contract import Form, ModulePass, Pass
 from wavesmith.passes.emit.unit import Finished, build_unit
 from wavesmith.passes.regalloc.budgets import check_budgets
@@ -75,11 +75,14 @@ def compile_module(
     """Nearly all that reference counts do not free lives to the end, so collecting cycles would
     waste a fifth of the time. But the collector is the whole process's: it is paused only if no
     other thread could notice."""
+    run = Run(file, options, observer)
     pauses = gc.isenabled() and len(sys._current_frames()) == 1
     if pauses:
         gc.disable()
     try:
-        return _compile(text, Run(file, options, observer))
+        return _compile(text, run)
+    except Error as error:
+        raise run.module.place(error) from None
     finally:
         if pauses:
             gc.enable()
@@ -122,7 +125,10 @@ def dump(text: str, file: str, options: Options) -> str:
     name = options.run_pass or options.stop_after
     if not options.run_pass or name == READ:
         run.read(text)
-        run.over_module(_PASSES[: PIPELINE.positions.get(name, -1) + 1])
+        try:
+            run.over_module(_PASSES[: PIPELINE.positions.get(name, -1) + 1])
+        except Error as error:
+            raise run.module.place(error) from None
         return run.printed(name, run.jobs())
     try:
         run.resume(text, PIPELINE[name])
@@ -133,6 +139,24 @@ def dump(text: str, file: str, options: Options) -> str:
         why = f"is not what the passes before '{name}' would make"
         raise Error(f"the input {why}: {error!r}", file) from None
     return run.printed(name, run.jobs())
+
+
+def read_settled(text: str, file: str, options: Options) -> Module:
+    """Linked, and with its questions about the target answered, but otherwise as it was written."""
+    run = Run(file, options)
+    run.read(text)
+    run.over_module(_PASSES[: PIPELINE.positions["fold-target-queries"] + 1])
+    return run.module
+
+
+def read_linked(text: str, file: str, options: Options) -> Module:
+    """With the other modules that the options name."""
+    if not options.modules and not options.libraries:
+        return read_module(text, file)
+    with IMPORTING:
+        from wavesmith.passes.link.program import read_program
+
+    return read_program([Source(file, text), *options.modules], options.libraries)
 
 
 class Run:
@@ -154,7 +178,7 @@ class Run:
             raise Error(f"unknown pass '{name}'; the passes are {', '.join(names)}")
 
     def read(self, text: str) -> None:
-        self.module = read_module(text, self.module.file)
+        self.module = read_linked(text, self.module.file, self.options)
         self._list_jobs()
         self.note_time(READ)
         self.show(READ, [])
@@ -188,6 +212,7 @@ class Run:
         if all(job.function.is_kernel for job in self.jobs()):
             return
         options = self.options._replace(stop_after="", run_pass="", print_after="")
+        options = options._replace(modules=(), libraries=())
         twin = Run(self.module.file, options)
         self.footprints = twin.footprints
         with suppress(Error):  # which a later pass will raise, if the run gets there

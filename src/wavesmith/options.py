@@ -7,6 +7,13 @@ from wavesmith.target.processors import Target
 BUDGETS = ("max_vgprs", "min_occupancy", "no_spill")
 
 
+class Source(NamedTuple):
+    """A module of IR, as text or as bitcode."""
+
+    file: str
+    content: str | bytes
+
+
 class Options(NamedTuple):
     target: Target
     opt_level: int = 2
@@ -18,6 +25,15 @@ class Options(NamedTuple):
     dynamic_lds: int = 0  # the bytes that a launch adds, which limit occupancy
     code_object_version: int = 0  # 0: the module's flag, or else 6
     triple: str = ""
+    modules: tuple[Source, ...] = ()  # to link whole with the first
+    libraries: tuple[Source, ...] = ()  # to take from what those need
+    exported: tuple[str, ...] | None = (
+        None  # if given, all other functions but kernels are internal
+    )
+    inline_all: bool = False
+    preloaded_arguments: int = 0
+    denormals: tuple[tuple[str, str], ...] = ()  # attributes, for the functions that lack them
+    function_sections: bool = False
     verify: bool = False
     stop_after: str = ""
     run_pass: str = ""

@@ -35,12 +35,14 @@ from wavesmith.passes.finish.protect.hazards import avoid_hazards
 from wavesmith.passes.finish.protect.memory_model import apply_memory_model
 from wavesmith.passes.finish.protect.waits import insert_waits
 from wavesmith.passes.finish.protect.workarounds import work_around_faults
+from wavesmith.passes.flags import apply_flags
 from wavesmith.passes.legalise.expand_loops import expand_loops
 from wavesmith.passes.legalise.legalise import legalise
 from wavesmith.passes.legalise.memory.lds import lay_out_lds
 from wavesmith.passes.optimise.accumulate import accumulate_in_registers
 from wavesmith.passes.optimise.allocas import normalise_allocas
 from wavesmith.passes.optimise.ballots import fold_ballots
+from wavesmith.passes.optimise.controls import fold_target_queries
 from wavesmith.passes.optimise.fold import fold_constants
 from wavesmith.passes.optimise.forward import forward_memory
 from wavesmith.passes.optimise.infer_spaces import infer_address_spaces
@@ -77,7 +79,9 @@ CLEAN_UP = ["fold-constants", "simplify-cfg"]
 # fmt: off
 PIPELINE = Pipeline(
     # Optimise.
+    ModulePass("apply-flags", apply_flags, SOURCE, needs=[Options]),
     ModulePass("settle-target", settle_options, SOURCE, needs=[Options]),
+    Pass("fold-target-queries", fold_target_queries, SOURCE, needs=[Module, Options]),
     Pass("normalise-allocas", normalise_allocas, SOURCE),
     Pass("sroa", promote_allocas, SOURCE, optional=True),
     Pass("fold-constants", fold_constants, SOURCE, optional=True),

@@ -15,6 +15,7 @@ from wavesmith import api
 from wavesmith.checking.compare import Tally, compare_buffers, source_of
 from wavesmith.checking.inputs import RECIPES, Inputs, Maker, Recipe, shapes
 from wavesmith.codeobject.code import CodeObject
+from wavesmith.driver import read_settled
 from wavesmith.errors import Error, printable
 from wavesmith.interrupts import interruptible
 from wavesmith.ir.reader import read_module
@@ -96,7 +97,7 @@ class CheckReport:
 
 @interruptible
 def check(
-    ir: str,
+    ir: str | bytes,
     mcpu: str | None = None,
     *,
     code: CodeObject | None = None,
@@ -116,8 +117,7 @@ def check(
     dozen launches at most. `quick` makes them smaller, and stops after two, or one long one.
     `time_limit` is in seconds, for each kernel. `on_verdict` gets each verdict as it is reached.
     """
-    if not isinstance(ir, str):
-        raise Error("the IR must be a str")
+    ir = api.ir_text(ir, file)
     if not isinstance(code, CodeObject | None) or not isinstance(inputs, Inputs | None):
         raise Error("code must be a wavesmith.CodeObject, and inputs a wavesmith.Inputs")
     if seed < 0 or rounds < 1:
@@ -131,6 +131,11 @@ def check(
         if inputs is not None:
             options.setdefault("dynamic_lds", inputs.dynamic_lds)
         code = api.compile(ir, mcpu=mcpu, file=file, **options)
+    if options.get("libraries"):
+        settings = {name: options[name] for name in ("mattr", "libraries") if name in options}
+        linked = api.checked_options(code.target.id, code_object_version=code.version, **settings)
+        module = read_settled(ir, file, linked)
+        kernels = [module.functions[each.name] for each in kernels]
     checker = Checker(module, code, options.get("fp_contract", "on"), time_limit)
     recipes = _QUICK_RECIPES if quick else RECIPES * rounds
     checks: dict[str, KernelCheck] = {}

@@ -14,6 +14,7 @@ from wavesmith.checking.differential import CheckReport, KernelCheck, Verdict, c
 from wavesmith.checking.inputs import Inputs
 from wavesmith.checking.reduce import reduce
 from wavesmith.cli import tool
+from wavesmith.cli.compile_options import add_library_arguments, libraries_of
 from wavesmith.cli.front_ends import read_source
 from wavesmith.cli.run import load_for, save_array
 from wavesmith.errors import Error
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="for made-up inputs")
     add("--rounds", type=int, default=1, metavar="N", help="make up N times as many launches")
     add("--quick", action="store_true", help="make up only one or two small launches")
+    add_library_arguments(parser)
     add("--time-limit", type=float, metavar="SECONDS", help="for each kernel")
     add("--reduce", metavar="FILE", help="on a difference, write a small reproducer there")
     add("--save-launch", metavar="FILE", help="on a difference, write its launch file there")
@@ -55,11 +57,13 @@ def main(options: argparse.Namespace) -> int:
     code = None
     if options.object:
         data = tool.read_bytes(options.object)
-        code = load_for(options.mcpu, options.mattr, data, options.object)
+        code = load_for(options.mcpu, options.mattr, data, options.object, options.kernel)
     if code is None and not options.mcpu:
         raise Error("say which processor with --mcpu, or give a code object with --object")
     target = get_target(options.mcpu, options.mattr) if code is None else code.target
-    ir = read_source(options.input, target, 0 if code is None else code.version)
+    ir = read_source(
+        options.input, target, 0 if code is None else code.version, (), options.rocm_path
+    )
     kernel, inputs = options.kernel, None
     if options.launch:
         given = read_launch(tool.read_text(options.launch), options.launch)
@@ -67,6 +71,7 @@ def main(options: argparse.Namespace) -> int:
         kernel, inputs = kernel or given.kernel, Inputs(given.arguments, *sizes, given.dynamic_lds)
     names = "mattr", "opt_level", "fp_contract", "time_limit"
     settings = {name: getattr(options, name) for name in names}
+    settings["libraries"] = libraries_of(options, options.input)
     file = tool.shown_name(options.input)
     checked: Callable[..., CheckReport] = partial(check, mcpu=options.mcpu, file=file, **settings)
     effort = {name: getattr(options, name) for name in ("seed", "rounds", "quick")}

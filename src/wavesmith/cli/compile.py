@@ -6,7 +6,13 @@ import sys
 from functools import partial
 
 from wavesmith.cli import tool
-from wavesmith.cli.compile_options import add_compile_arguments, choices_of, read_ir, up_to
+from wavesmith.cli.compile_options import (
+    add_compile_arguments,
+    choices_of,
+    libraries_of,
+    read_ir,
+    up_to,
+)
 from wavesmith.cli.products import add_output_arguments, output_path, show_summary
 from wavesmith.cli.terminal import unfiltered
 from wavesmith.codeobject.identity import TRIPLE
@@ -83,7 +89,7 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
     """Writes the output, and returns it too."""
     source, path = pair
     text = read_ir(options, source)
-    choices = _choices(options)
+    choices = _choices(options)._replace(libraries=libraries_of(options, source))
     make = partial(_product, text, tool.shown_name(source), choices, options.kind)
     if options.cache is None:
         content = make()

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from wavesmith.cli.front_ends import is_for_clang, read_libraries, read_source
+from wavesmith.options import Source
 from wavesmith.target.processors import get_target
 from wavesmith.target.registers import VECTOR_COUNT
 
@@ -28,6 +30,7 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify", action="store_true", help="check the result of each pass")
     for flag, what in (("-D", "NAME[=VALUE]"), ("-I", "FOLDER")):
         add(flag, action="append", default=[], metavar=what, help="for clang, with .cl and .hip")
+    add_library_arguments(parser)
     add = parser.add_argument_group("budgets", "A kernel that misses one is an error.").add_argument
     add(
         "--max-vgprs",
@@ -47,6 +50,18 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_library_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    taken = "IR or bitcode from which to take what the input needs"
+    add("--library", action="append", default=[], metavar="FILE", help=taken)
+    add("--rocm-path", default="", metavar="FOLDER", help="of ROCm's headers and device libraries")
+
+
+def libraries_of(options: argparse.Namespace, path: str) -> tuple[Source, ...]:
+    """clang has taken what OpenCL C or HIP needs from ROCm's."""
+    return read_libraries(options.library, "" if is_for_clang(path) else options.rocm_path)
+
+
 def up_to(most: int, least: int = 1) -> Callable[[str], int]:
     def number(text: str) -> int:
         if not text.isdecimal() or not least <= int(text) <= most:
@@ -62,8 +77,7 @@ def choices_of(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def read_ir(options: argparse.Namespace, path: str, *clang_flags: str) -> str:
-    from wavesmith.cli.front_ends import read_source
-
     flags = [f"-D{each}" for each in options.D] + [f"-I{each}" for each in options.I]
     target = get_target(options.mcpu, options.mattr)
-    return read_source(path, target, options.code_object_version, [*flags, *clang_flags])
+    flags += clang_flags
+    return read_source(path, target, options.code_object_version, flags, options.rocm_path)

@@ -4,9 +4,15 @@ import argparse
 import os
 
 from wavesmith.cli import tool
-from wavesmith.cli.compile_options import CHOICES, add_compile_arguments, choices_of, read_ir
+from wavesmith.cli.compile_options import (
+    CHOICES,
+    add_compile_arguments,
+    choices_of,
+    libraries_of,
+    read_ir,
+)
+from wavesmith.cli.containers import holds_code, one_code_object
 from wavesmith.codeobject.code import load
-from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error
 from wavesmith.reports import triton
 from wavesmith.reports.explanation import Explanation, explain
@@ -45,6 +51,7 @@ def main(options: argparse.Namespace) -> int:
         raise Error("--why gives text about one compile; JSON and HTML hold every value's answer")
     if report.steady and not report.launch:
         raise Error("--steady says how to time a launch; name its file with --launch")
+    options.kernel = report.kernel
     options.launch, options.steady = options.launch or report.launch, report.steady
     launches = filter(None, (options.launch, report.launch))
     tool.protect_inputs(report.output, options.input, report.input, *launches)
@@ -78,7 +85,7 @@ def _profiled(options: argparse.Namespace) -> Explanation:
     from wavesmith.sim.launch_file import read_launch
 
     launch = read_launch(tool.read_text(options.launch), options.launch)
-    explanation = _explain(options, launch.dynamic_lds)
+    explanation = _explain(options, launch.dynamic_lds, launch.kernel)
     code = explanation.code
     kernel = kernel_of(launch, code, options.launch)
     return explanation.profiled(
@@ -86,16 +93,19 @@ def _profiled(options: argparse.Namespace) -> Explanation:
     )
 
 
-def _explain(options: argparse.Namespace, launch_lds: int | None) -> Explanation:
+def _explain(
+    options: argparse.Namespace, launch_lds: int | None, kernel: str | None = None
+) -> Explanation:
     path = options.input
     given = {"mcpu": options.mcpu or None, "mattr": options.mattr, **choices_of(options)}
     if options.dynamic_lds is None:
         given["dynamic_lds"] = launch_lds
     changes = {name: value for name, value in given.items() if value is not None}
     keywords = triton.with_changes(triton.keywords_beside(path), changes)
-    if os.path.isfile(path) and (data := tool.read_bytes(path)).startswith(MAGIC):
+    if os.path.isfile(path) and holds_code(data := tool.read_bytes(path)):
+        image = one_code_object(data, path, options.mcpu, options.kernel or kernel)
         return explain(
-            load(data, path),
+            load(image.data, image.name),
             dynamic_lds=keywords.get("dynamic_lds"),
             source_dirs=options.source_dir,
         )
@@ -104,6 +114,8 @@ def _explain(options: argparse.Namespace, launch_lds: int | None) -> Explanation
             tool.read_bytes(path)  # a missing file is the first thing to say
         raise Error("name the processor with --mcpu; `wavesmith targets` lists them")
     settled = argparse.Namespace(**vars(options) | keywords)
+    if libraries := libraries_of(options, path):
+        keywords["libraries"] = libraries
     return explain(
         read_ir(settled, path, "-gline-tables-only"),
         source_dirs=options.source_dir,

@@ -1,18 +1,114 @@
-"""`wavesmith link`: relocatable objects, Wavesmith's or LLVM's, to a code object."""
+"""`wavesmith link`: objects, archives and IR to a code object. It takes lld's flags too."""
 
 import argparse
+import os
 
-from wavesmith.cli import tool
-from wavesmith.cli.products import add_output_arguments, output_path, write_code_object
-from wavesmith.codeobject.elf_reader import read_elf
+from wavesmith.cli import codegen_flags, tool
+from wavesmith.cli.flags import Flags, Table, with_response_files
+from wavesmith.cli.products import output_path, show_summary
+from wavesmith.codeobject.code import load
+from wavesmith.codeobject.identity import TRIPLE
+from wavesmith.codeobject.linker import link
+from wavesmith.errors import Error
+from wavesmith.linking import Input, objects_to_link, require_all_defined
+from wavesmith.options import Options
+
+FLAGS: Table = {
+    "o": ("FILE", "the default is named after the first input"),
+    "q": ("", "do not list the kernels"),
+    "quiet": ("", "the same"),
+    "library": ("FILE", "IR from which to take only what is needed"),
+    "rocm-path": ("FOLDER", "take what is needed from the device libraries there"),
+    "L": ("FOLDER", "where to look for -l"),
+    "l": ("NAME", "the archive libNAME.a"),
+    "whole-archive": ("", "take every member of the archives that follow"),
+    "no-whole-archive": ("", "take only the members that are needed"),
+    "no-undefined": ("", "refuse to leave a symbol for the loader to supply"),
+    "flavor": ("NAME", "no effect"),
+    "m": ("EMULATION", "no effect"),
+    **codegen_flags.FLAGS,
+}
+_NO_EFFECT = """Bsymbolic* as-needed build-id discard-* eh-frame-hdr end-group fatal-warnings
+    gc-sections hash-style lto-partitions no-as-needed no-gc-sections save-temps shared start-group
+    thinlto* threads"""
+_PASSED_TO_LLVM = ("-plugin-opt=", "--plugin-opt=", "-mllvm=", "--mllvm=", "--lto-CG", "--lto-O")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="OBJECT", help="a relocatable object")
-    add_output_arguments(parser, relocatable=False)
+    parser.usage = "%(prog)s [options] INPUT [INPUT ...]"
+    parser.add_argument("inputs", nargs="*", metavar="INPUT", help="an object, archive, .bc or .ll")
+    for name, (takes, meaning) in FLAGS.items():
+        parser.add_argument(
+            f"-{name}",
+            metavar=takes or None,
+            help=meaning,
+            action="store" if takes else "store_true",
+        )
+
+
+def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    """argparse only gives the help, as it cannot keep the order of flags among the inputs."""
+    if {"-h", "-help", "--help"} & {*arguments}:
+        parser.parse_args([arguments[0], "--help"])
+    try:
+        flags = read_flags(arguments[1:])
+    except Error as error:
+        parser.error(error.message)
+    return argparse.Namespace(main=main, flags=flags)
+
+
+def read_flags(arguments: list[str]) -> Flags:
+    words = []
+    for word in with_response_files(arguments):
+        prefix = next((each for each in _PASSED_TO_LLVM if word.startswith(each)), "")
+        if prefix:
+            word = "-" + "O" * prefix.endswith("O") + word.removeprefix(prefix).lstrip("-")
+        words += [word] * (word not in ("-mllvm", "--mllvm"))
+    flags = Flags(words, FLAGS, codegen_flags.NO_EFFECT + _NO_EFFECT, many_inputs=True)
+    if not flags.inputs:
+        raise Error("there is no input")
+    return flags
 
 
 def main(options: argparse.Namespace) -> int:
-    files = [read_elf(tool.read_bytes(path), tool.shown_name(path)) for path in options.inputs]
-    write_code_object(files, output_path(options, *options.inputs), options.quiet)
+    flags = options.flags
+    path = output_path(argparse.Namespace(output=flags.get("o"), kind=".hsaco"), *flags.inputs)
+    elf = linked(flags, read_inputs(flags))
+    is_quiet = flags.is_set("q") or flags.is_set("quiet")
+    if not is_quiet and path != tool.STANDARD_STREAM:
+        load(elf)  # what the summary cannot read is refused before it is written
+    tool.write_output(path, elf)
+    show_summary(elf, path, is_quiet)
     return 0
+
+
+def read_inputs(flags: Flags) -> list[Input]:
+    inputs, is_whole = [], False
+    for name, value in flags.sequence:
+        is_whole = name == "whole-archive" or (is_whole and name != "no-whole-archive")
+        if name in ("", "l"):
+            path = _archive(value, flags.every("L")) if name else value
+            content = tool.read_text(path) if path.endswith(".ll") else tool.read_bytes(path)
+            inputs.append(Input(tool.shown_name(path), content, is_whole))
+    return inputs
+
+
+def _archive(name: str, folders: list[str]) -> str:
+    for path in (os.path.join(folder, f"lib{name}.a") for folder in folders):
+        if os.path.isfile(path):
+            return path
+    raise Error(f"there is no lib{name}.a in the folders of -L")
+
+
+def linked(flags: Flags, inputs: list[Input]) -> bytes:
+    def options_for(ir: str) -> Options:
+        from wavesmith.cli.front_ends import read_libraries
+
+        libraries = read_libraries(flags.every("library"), flags.get("rocm-path"))
+        options = codegen_flags.options_of(flags, ir, is_link=True)
+        return options._replace(triple=TRIPLE, libraries=libraries)
+
+    elf = link(objects_to_link(inputs, options_for))
+    if flags.is_set("no-undefined"):
+        require_all_defined(elf)
+    return elf

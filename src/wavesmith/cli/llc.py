@@ -1,8 +1,7 @@
 """`wavesmith-llc`: compiles LLVM IR, with the flags of LLVM's llc."""
 
-from wavesmith.cli import tool
+from wavesmith.cli import codegen_flags, tool
 from wavesmith.cli.flags import Flags, Table
-from wavesmith.errors import Error
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,18 +9,12 @@ if TYPE_CHECKING:
 
 PROGRAM = "wavesmith-llc"
 FLAGS: Table = {
-    "mcpu": ("NAME", "the processor, such as gfx942"),
-    "mattr": ("LIST", "modes, such as +wavefrontsize64,-xnack"),
+    **codegen_flags.FLAGS,
     "mtriple": ("TRIPLE", "amdgcn-amd-amdhsa"),
     "march": ("NAME", "amdgcn"),
-    "O": ("0|1|2|3", "how much to optimise (2)"),
     "filetype": ("asm|obj|null", "assembly (the default), a relocatable object, or nothing"),
     "o": ("FILE", "the output; - is standard output"),
-    "fp-contract": ("off|on|fast", "where a multiply and an add may be fused (on)"),
-    "amdhsa-code-object-version": ("4|5|6", "the default is the module's own, or else 6"),
-    "max-vgprs": ("N", "the most vector registers that a kernel may use"),
     "relocation-model": ("pic|static", "no effect: the code is always position independent"),
-    "verify-machineinstrs": ("", "check the result of each pass"),
     "stop-after": ("PASS", "write the IR as that pass leaves it"),
     "run-pass": ("PASS", "run only that pass"),
     "print-after": ("PASS", "show the IR after that pass, on standard error"),
@@ -39,12 +32,15 @@ def script() -> None:
 
 def run(arguments: list[str]) -> int:
     from wavesmith.cli.front_ends import read_module
+    from wavesmith.codeobject.identity import check_triple
 
-    flags = Flags(arguments, FLAGS)
+    flags = Flags(arguments, FLAGS, codegen_flags.NO_EFFECT)
     if flags.answer(PROGRAM, "Compile LLVM IR for an AMD GPU."):
         return 0
-    options = _options(flags)
+    for triple in flags.every("mtriple") + flags.every("march"):
+        check_triple(triple)
     text, file = read_module(flags.input), tool.shown_name(flags.input)
+    options = _options(flags, text)
     filetype = flags.get("filetype", "asm")
     content = _compile(text, file, options, filetype)
     if filetype != "null":
@@ -55,22 +51,10 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _options(flags: Flags) -> "Options":
-    from wavesmith.codeobject.identity import check_triple
-    from wavesmith.options import Options
-    from wavesmith.target.processors import get_target
-
-    for triple in flags.every("mtriple") + flags.every("march"):
-        check_triple(triple)
-    if not flags.get("mcpu"):
-        raise Error("name a processor, as in -mcpu=gfx942; `wavesmith targets` lists them")
-    return Options(
-        get_target(flags.get("mcpu"), ",".join(flags.every("mattr"))),
-        opt_level=int(flags.get("O", "2")),
-        fp_contract=flags.get("fp-contract", "on"),
-        max_vgprs=int(flags.get("max-vgprs", "0")),
-        verify=flags.is_set("verify-machineinstrs"),
-        code_object_version=int(flags.get("amdhsa-code-object-version", "0")),
+def _options(flags: Flags, ir: str) -> "Options":
+    return codegen_flags.options_of(
+        flags, f'target triple = "{flags.get("mtriple")}"\n{ir}'
+    )._replace(
         triple=flags.get("mtriple"),
         stop_after=flags.get("stop-after"),
         run_pass=flags.get("run-pass"),

@@ -1,6 +1,7 @@
 """`wavesmith`: the tool for people. It only finds the subcommand's module and runs it.
 
 That module, `wavesmith.cli.NAME`, has `add_arguments(parser)` and `main(options) -> int`.
+It may also have `parse(parser, arguments)`, to read its command line by itself.
 """
 
 from importlib import import_module
@@ -12,7 +13,7 @@ COMMANDS = {
     "compile": "compile LLVM IR, OpenCL C or HIP to a code object",
     "asm": "assemble and link a code object",
     "disasm": "show a code object as assembly",
-    "link": "link relocatable objects into a code object",
+    "link": "link relocatable objects, archives or IR into a code object",
     "run": "run a kernel on the emulator",
     "check": "compare compiled code on the emulator with its IR on the interpreter",
     "explain": "show why a kernel has its registers, spills, waits and nops",
@@ -35,11 +36,13 @@ def _run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(PROGRAM, description="An AMD GPU compiler back end.")
     parser.add_argument("--version", action="version", version=tool.version())
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    parse = argparse.ArgumentParser.parse_args
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary}.")
         if arguments[:1] == [name]:  # importing the others would only cost time
             module = import_module(f"wavesmith.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
-    options = parser.parse_args(arguments)
+            parse = getattr(module, "parse", parse)
+    options = parse(parser, arguments)
     return int(options.main(options))

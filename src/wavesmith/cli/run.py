@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wavesmith.cli import tool
+from wavesmith.cli.compile_options import add_library_arguments, libraries_of
+from wavesmith.cli.containers import holds_code, one_code_object
 from wavesmith.cli.front_ends import read_source
 from wavesmith.codeobject.code import CodeObject, load
-from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error, printable
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
 from wavesmith.sim.launch_file import Buffer, Launch, read_launch
@@ -28,11 +29,12 @@ _ELEMENTS_SHOWN = 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", help="a code object, or a .ll, .bc, .cl, .hip or .s file")
+    add("input", help="a code object, a file that holds some, or a .ll, .bc, .cl, .hip or .s file")
     add("launch", help="a launch file (JSON); docs/emulator.md has the format")
     add("--mcpu", "-mcpu", default="", help="the processor, unless the input names it")
     add("--mattr", "-mattr", default="", help="modes, such as +wavefrontsize64")
     add("-O", dest="opt_level", type=int, choices=range(4), default=2, help="how much to optimise")
+    add_library_arguments(parser)
     add("--races", action="store_true", help="look for races; any finding then fails the run")
     add("--trace", action="store_true", help="show each instruction and its result on stderr")
     add("--profile", action="store_true", help="show where the cycles go")
@@ -44,14 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--step-limit", type=int, default=STEP_LIMIT, metavar="N", help=limit)
 
 
-def load_for(mcpu: str, mattr: str, data: bytes, path: str) -> CodeObject:
+def load_for(mcpu: str, mattr: str, data: bytes, path: str, kernel: str | None) -> CodeObject:
     """A code object, which must be for `mcpu` and in the modes of `mattr`, as far as they say."""
-    code = load(data, path)
+    image = one_code_object(data, path, mcpu, kernel)
+    code = load(image.data, image.name)
     if mcpu and get_target(mcpu).name != code.target.name:
         raise Error(f"this code object is for {code.target.name}, not {mcpu}", path)
     asked = get_target(mcpu or code.target.name, mattr)
-    for kernel in code.kernels.values():
-        own = kernel.target
+    for own in (each.target for each in code.kernels.values()):
         settings = {
             "wavefrontsize": asked.wave_size != own.wave_size,
             "cumode": asked.cu_mode != own.cu_mode,
@@ -66,15 +68,15 @@ def load_for(mcpu: str, mattr: str, data: bytes, path: str) -> CodeObject:
 
 
 def _code_object(
-    options: argparse.Namespace, dynamic_lds: int
+    options: argparse.Namespace, dynamic_lds: int, kernel: str | None
 ) -> tuple[CodeObject, "Explanation | None"]:
     """For a profile, what is compiled here is explained too, which gives its lines of IR."""
     path = options.input
     if path == tool.STANDARD_STREAM:
         raise Error("the kernel must be in a file")
     data = tool.read_bytes(path)
-    if data.startswith(MAGIC):
-        return load_for(options.mcpu, options.mattr, data, path), None
+    if holds_code(data):
+        return load_for(options.mcpu, options.mattr, data, path, kernel), None
     from wavesmith import api
 
     if path.endswith(".s"):
@@ -83,9 +85,11 @@ def _code_object(
     if not options.mcpu:
         raise Error("this is not a code object, so say which processor with --mcpu", path)
     flags = ["-gline-tables-only"] * options.profile
-    text = read_source(path, get_target(options.mcpu, options.mattr), clang_flags=flags)
+    text = read_source(path, get_target(options.mcpu, options.mattr), 0, flags, options.rocm_path)
     keywords = {"mattr": options.mattr, "opt_level": options.opt_level, "file": path}
     keywords["dynamic_lds"] = dynamic_lds
+    if libraries := libraries_of(options, path):
+        keywords["libraries"] = libraries
     if not options.profile:
         return api.compile(text, options.mcpu, **keywords), None
     from wavesmith.reports.explanation import explain
@@ -139,7 +143,7 @@ def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
 
 def main(options: argparse.Namespace) -> int:
     launch = read_launch(tool.read_text(options.launch), options.launch)
-    code, explanation = _code_object(options, launch.dynamic_lds)
+    code, explanation = _code_object(options, launch.dynamic_lds, launch.kernel)
     kernel = kernel_of(launch, code, options.launch)
     before = [buffer.array.tobytes() for buffer in launch.buffers]
     report = run_launch(

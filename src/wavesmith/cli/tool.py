@@ -117,6 +117,18 @@ def read_text(path: str) -> str:
     return decode(read_bytes(path), path)
 
 
+def output_of(command: list[str], subject: str, folder: str | None = None) -> bytes:
+    """Another program's. Its messages may quote the source, so they too go through the filter."""
+    import subprocess
+
+    with Immediate():
+        done = subprocess.run(command, input=b"", cwd=folder, capture_output=True, check=False)
+    sys.stderr.write(done.stderr.decode("utf-8", "surrogateescape"))
+    if done.returncode:
+        raise Error(f"{os.path.basename(command[0])} could not read this", shown_name(subject))
+    return done.stdout
+
+
 def default_output(path: str, suffix: str) -> str:
     return path if path == STANDARD_STREAM else os.path.splitext(path)[0] + suffix
 

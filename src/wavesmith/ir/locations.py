@@ -64,32 +64,40 @@ def text_line(line: int) -> int:
 @final
 class Locations:
     def __init__(self, text: str = "") -> None:
-        self._text = text if "!dbg" in text else ""
-        self._decoder: _Decoder | None = None
+        self._texts: dict[int, str] = {}  # by the number of lines before each
+        self._decoders: dict[int, _Decoder] = {}
         self._known: dict[int, Location] = {}
         self._by_line: dict[int, Location] | None = None
         self._copies: dict[tuple[int, int], int] = {}
+        self.add_text(0, text)
+
+    def add_text(self, before: int, text: str) -> None:
+        """Each of the modules that are linked numbers its nodes for itself."""
+        if "!dbg" in text:
+            self._texts[before] = text
 
     @property
     def is_empty(self) -> bool:
-        return not self._text and not self._known
+        return not self._texts and not self._known
 
     @property
     def by_line(self) -> dict[int, Location]:
         """Those of all the lines of the text that have one."""
         if self._by_line is None:
-            lines = range(1, self._text.count("\n") + 2)
+            ends = [before + text.count("\n") for before, text in self._texts.items()]
+            lines = range(1, max(ends, default=0) + 2)
             self._by_line = {line: self.at(line) for line in lines if self.at(line)}
         return self._by_line
 
     def at(self, line: int) -> Location:
         """Empty if there is none."""
         found = self._known.get(line)
-        if found is not None or not self._text:
+        if found is not None or not self._texts:
             return found or ()
-        if self._decoder is None:
-            self._decoder = _Decoder(self._text)
-        found = self._known[line] = self._decoder.of_line(line)
+        before = max([each for each in self._texts if each < line], default=min(self._texts))
+        if before not in self._decoders:
+            self._decoders[before] = _Decoder(self._texts[before])
+        found = self._known[line] = self._decoders[before].of_line(line - before)
         return found
 
     def add(self, line: int, position: Position) -> None:

@@ -17,6 +17,12 @@ def quoted_bytes(data: bytes) -> str:
     return '"' + "".join(parts) + '"'
 
 
+def quoted_name(name: bytes) -> str:
+    """With quotes only if it needs them."""
+    text = name.decode("latin-1")
+    return text if is_plain_name(text) else quoted_bytes(name)
+
+
 def _unescape(match: re.Match[bytes]) -> bytes:
     return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 

@@ -61,7 +61,7 @@ class _ModuleReader:
 
     def read(self) -> Module:
         if self.cursor.text.startswith("BC"):
-            raise Error("this is bitcode, not IR text; convert it with llvm-dis", self.cursor.file)
+            raise Error("this is bitcode, which must be given as bytes", self.cursor.file)
         while self.cursor.peek() != END:
             poll()
             self._read_entity()

@@ -28,6 +28,7 @@ WORKGROUP: Final = 2
 AGENT: Final = 3
 SYSTEM: Final = 4
 
+LOCAL_LINKAGES: Final = ("internal", "private")
 REPLACEABLE: Final = ("weak", "linkonce")  # linkages: the linker may choose another definition
 
 NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never reaches scratch
@@ -349,6 +350,7 @@ class Module:
         self.file = file
         self.text = text  # what it was read from, for messages that quote it
         self.locations = Locations(text)
+        self.files = [(0, file)]  # if it was linked: how many lines precede each part, and its file
         self.triple = ""
         self.data_layout = ""
         self.functions: dict[str, Function] = {}
@@ -361,6 +363,22 @@ class Module:
 
     def definitions(self) -> list[Function]:
         return [function for function in self.functions.values() if function.blocks]
+
+    def add_text(self, file: str, text: str) -> int:
+        """Gives the number of lines before it."""
+        before = self.text.count("\n")
+        self.text += text + "\n"
+        self.files.append((before, file))
+        self.locations.add_text(before, text)
+        return before
+
+    def place(self, error: Error) -> Error:
+        """Make an error's line count within the linked file that has it."""
+        if error.file == self.file and error.line > 0:
+            before, error.file = [each for each in self.files if each[0] < error.line][-1]
+            error.line -= before
+            error.args = (error.message, error.file, error.line, error.column)
+        return error
 
     def declares(self, name: str) -> bool:
         return name in self.functions or name in self.globals

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from wavesmith.api import checked, checked_options
+from wavesmith.api import checked, checked_options, ir_text
 from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
+from wavesmith.ir.bitcode import is_bitcode
 from wavesmith.lazy import IMPORTING
 from wavesmith.reports import gather, triton
 from wavesmith.reports.compare import compare
@@ -106,7 +107,7 @@ class Explanation:
 
 @interruptible
 def explain(
-    source: str | CodeObject | Any,
+    source: str | bytes | CodeObject | Any,
     mcpu: str = "",
     *,
     dynamic_lds: int | None = None,
@@ -131,6 +132,8 @@ def explain(
             raise Error("a code object is compiled already, so it takes no processor or options")
         name = file or source.name or "<code object>"
         return Explanation(source, gather.from_code(source, name, dynamic_lds), None, source_dirs)
+    if isinstance(source, bytes) and is_bitcode(source):
+        source = ir_text(source, file)
     if not isinstance(source, str):
         raise Error(
             "explain takes the text of IR, a code object from wavesmith.load, "
@@ -144,6 +147,8 @@ def explain(
     program.options = {
         name: value for name, value in options.items() if value != getattr(usual, name, "")
     }
+    if program.options.pop("libraries", None):
+        program.options["libraries"] = ", ".join(each.file for each in choices.libraries)
     return Explanation(code, program)
 
 

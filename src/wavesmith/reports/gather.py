@@ -6,7 +6,7 @@ from wavesmith.checking.lint.findings import routines
 from wavesmith.codeobject import unit
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.emit import to_assembly, to_code_object
-from wavesmith.driver import compile_module
+from wavesmith.driver import compile_module, read_linked
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import ACCUMULATOR
@@ -39,7 +39,8 @@ def from_code(code: CodeObject, file: str, dynamic_lds: int | None) -> Program:
 def from_ir(
     text: str, file: str, options: Options, dynamic_lds: int | None, folders: Sequence[str]
 ) -> tuple[CodeObject, Program]:
-    ir = [line.rstrip() for line in text.removeprefix("\ufeff").rstrip().split("\n")]
+    whole = read_linked(text, file, options).text if options.libraries else text
+    ir = [line.rstrip() for line in whole.removeprefix("\ufeff").rstrip().split("\n")]
     recorder = Recorder(ir)
     compiled = compile_module(text, file, options, recorder)
     code = CodeObject(to_code_object(compiled), file, lambda: to_assembly(compiled))

@@ -1,5 +1,6 @@
 """A target: one processor with its modes chosen, its limits, and the way to its instructions."""
 
+import re
 from typing import Final, final
 
 from wavesmith.errors import Error
@@ -99,6 +100,12 @@ class Target(Parameters):
         )
 
     @property
+    def isa_version(self) -> int:
+        """As ROCm's device libraries number it."""
+        major, minor, stepping = self.version
+        return 1000 * major + 100 * minor + stepping
+
+    @property
     def version(self) -> tuple[int, int, int]:
         """Major, minor and stepping; of a generic target, those of its group."""
         if self.processor.is_generic:
@@ -147,6 +154,15 @@ def find_processor(name: str) -> Processor:
 
 
 _TARGETS: Final[dict[tuple[str, str], Target]] = {}
+
+
+def stated_processor(ir: str) -> str:
+    """The first that a function names, or else a triple such as amdgpu9.42, or nothing."""
+    found = re.search(r'"target-cpu"\s*=\s*"(?!generic)([\w:+-]+)"', ir)
+    if found is not None:
+        return found[1]
+    found = re.search(r'triple\s*=\s*"amdgpu(\d+)\.(\w\w)\b', ir)
+    return "" if found is None else f"gfx{found[1]}{found[2]}"
 
 
 def get_target(mcpu: str, mattr: str = "") -> Target:

@@ -34,11 +34,11 @@ def _call_effects(site: Attributes, callee: Attributes) -> int:
     return effects | op.CONVERGENT if convergent else effects
 
 
-def _fits(call: Value, callee: Function) -> bool:
-    given = [arg.type for arg in call.args[:-1]]
+def call_fits(result: types.Type, args: list[Value], callee: Function) -> bool:
+    given = [arg.type for arg in args]
     wanted = [argument.type for argument in callee.arguments]
     named = given[: len(wanted)] if callee.variadic else given
-    return call.type is callee.result and wanted == named
+    return result is callee.result and wanted == named
 
 
 @final
@@ -58,7 +58,7 @@ class CallReader:
         is_plain = self.cursor.peek() in self.types.known
         convention = "" if is_plain else self.attributes.read_convention()
         result = self.attributes.read_parameter_attributes()
-        self.types.read_optional_space()
+        space = self.types.read_optional_space()
         type = self.types.read_type()
         if type.kind == types.OPAQUE and type.text == FUNCTION_TEXT:
             type = type.element
@@ -73,7 +73,7 @@ class CallReader:
             self._read_assembly(call, site)
             site.parameters = self._read_arguments(operands, call.args)
         else:
-            callee = operands.read_operand(types.pointer(types.FLAT))
+            callee = operands.read_operand(types.pointer(space))
             site.parameters = self._read_arguments(operands, call.args)
             call.args.append(callee)
         self.attributes.read_function_attributes(site.attributes)
@@ -162,7 +162,7 @@ def settle_call(call: Value, functions: dict[str, Function]) -> None:
         while target.op == op.BITCAST and target.block is None:
             target = target.args[0]
         callee = functions.get(target.symbol) if target.op == op.ADDRESS else None
-        if callee is not None and _fits(call, callee):
+        if callee is not None and call_fits(call.type, call.args[:-1], callee):
             call.symbol = callee.name
             call.args.pop()
         call.flags |= _call_effects(attributes, callee.attributes if callee else NO_ATTRIBUTES)

@@ -1,0 +1,1 @@
+"""`wavesmith-hipcc` and `wavesmith-clang++`: HIP builds whose device code is ours."""

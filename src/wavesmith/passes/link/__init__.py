@@ -1,0 +1,1 @@
+"""Making one module of several, and of what they need from libraries."""

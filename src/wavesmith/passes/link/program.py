@@ -1,0 +1,30 @@
+"""Reading all the inputs of a compile."""
+
+from wavesmith.ir.bitcode.module import Bitcode, as_text
+from wavesmith.ir.reader import read_module
+from wavesmith.ir.values import Module
+from wavesmith.options import Source
+from wavesmith.passes.link.merge import START_AND_END, merge
+
+
+def read_program(modules: list[Source], libraries: tuple[Source, ...]) -> Module:
+    whole = [read_module(as_text(each.content, each.file), each.file) for each in modules]
+    return merge(whole, _read_libraries(libraries, whole))
+
+
+def _read_libraries(libraries: tuple[Source, ...], users: list[Module]) -> list[Module]:
+    """Of bitcode, only what may be needed is decoded. `merge` drops whatever is not."""
+    opened = [
+        Bitcode(content, file) if isinstance(content, bytes) else read_module(content, file)
+        for file, content in libraries
+    ]
+    wanted = [*START_AND_END]
+    for module in users + [each for each in opened if isinstance(each, Module)]:
+        wanted += [*module.functions, *module.globals]
+    while wanted:
+        taken = [each.take(wanted) for each in opened if isinstance(each, Bitcode)]
+        wanted = [name for names in taken for name in names]
+    return [
+        read_module(each.text(), each.file) if isinstance(each, Bitcode) else each
+        for each in opened
+    ]
