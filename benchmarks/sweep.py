@@ -29,6 +29,7 @@ CHECKS = [
         COMPILED,
         "--every 29",
     ),
+    ("bitcode {} hip triton tinygrad clblast piglit llvm-tests", COMPILED, "gfx942", "--every 29"),
     ("round_trip {} clblast piglit", "gfx908 gfx942 gfx1100 gfx1201", COMPILED, "--every 23"),
     ("round_trip {} clblast piglit --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
     ("check {} piglit clblast --quick", COMPILED, "gfx942", "--every 37"),
@@ -40,7 +41,7 @@ COMMANDS = [
     ("wavesmith.checking.sweep --count 20000 -j 0", "wavesmith.checking.sweep --count 340 -j 0"),
     *[
         (f"benchmarks.fuzz {reader}", f"benchmarks.fuzz {reader} --count 2000")
-        for reader in ("ir", "assembly", "elf", "machine", "launch")
+        for reader in ("ir", "bitcode", "container", "assembly", "elf", "machine", "launch")
     ],
     ("benchmarks.limits", "benchmarks.limits"),
 ]

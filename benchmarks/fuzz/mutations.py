@@ -104,6 +104,22 @@ def mutate_elf(elf: bytes, random: Random) -> bytes:
     return bytes(data[: random.randrange(len(data))] if random.random() < 0.03 else data)
 
 
+def mutate_bits(original: bytes, random: Random) -> bytes:
+    """Mostly a few bits in one field, since a longer change loses the way in a bitstream at once."""
+    number, size = int.from_bytes(original, "little"), len(original)
+    for _ in range(random.choice([1, 1, 1, 2, 4])):
+        at, width = random.randrange(8 * size - 64), random.choice([1, 1, 1, 2, 3, 5, 8, 32, 64])
+        roll, field = random.random(), (1 << width) - 1
+        if roll < 0.75:
+            number ^= (random.getrandbits(width) or 1) << at
+        elif roll < 0.95:
+            number = number & ~(field << at) | (random.choice(_NUMBERS) & field) << at
+        else:  # what follows moves up
+            number = number >> at + width << at | number & (1 << at) - 1
+    data = number.to_bytes(size, "little")
+    return data[: random.randrange(size)] if random.random() < 0.02 else data
+
+
 def mutate_json(text: str, random: Random, words: Sequence[str]) -> str:
     """Mostly replaces one value, which leaves the syntax whole."""
     if random.random() < 0.2:

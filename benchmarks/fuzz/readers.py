@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import wavesmith
-from benchmarks.fuzz.mutations import mutate_elf, mutate_json, mutate_text
+from benchmarks.fuzz.mutations import mutate_bits, mutate_elf, mutate_json, mutate_text
 from wavesmith.assembler.assemble import assemble_object, declared_target
 from wavesmith.checking.lint.findings import lint
 from wavesmith.codeobject.code import CodeObject
@@ -25,6 +25,11 @@ from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.identity import file_target
 from wavesmith.codeobject.linker import link
+from wavesmith.cli.containers import images_for, one_code_object
+from wavesmith.codeobject.archives import write_archive
+from wavesmith.codeobject.bundles import FAT_BINARY, write_bundle
+from wavesmith.codeobject.host_elf import with_sections
+from wavesmith.ir.bitcode.module import as_text
 from wavesmith.driver import dump
 from wavesmith.errors import Error
 from wavesmith.ir.printer import print_module
@@ -88,6 +93,20 @@ def _use_ir(module: Any, text: str, mcpu: str) -> None:
         raise AssertionError(f"its printed form cannot be read: {error}") from None
     if not any(function.legal for function in module.functions.values()):
         wavesmith.compile(text, mcpu)
+
+
+def _bitcode_seeds() -> Seeds:
+    return [(path.read_bytes(), MCPU) for path in sorted((ROOT / "tests").rglob("*.bc"))]
+
+
+def _container_seeds() -> Seeds:
+    """Bundles, plain and compressed, in a host's object and in an archive."""
+    entries = [("host-x86_64-unknown-linux", b""), ("hipv4-amdgcn-amd-amdhsa--gfx942", b"code" * 9)]
+    plain, compressed = write_bundle(entries, 8, False), write_bundle(entries, 8, True)
+    empty = bytearray(write_elf(_read_assembly("", MCPU)))
+    empty[18] = 62  # for x86-64
+    host = with_sections(bytes(empty), "", [(FAT_BINARY, plain + compressed)])
+    return [(each, MCPU) for each in (plain, compressed, host, write_archive([host, plain]))]
 
 
 def _snippets() -> list[str]:
@@ -178,6 +197,18 @@ def _words(words: tuple[str, ...]) -> Callable[[str, Random], str]:
 
 READERS = {
     "ir": Reader(_ir_seeds, _words(_IR_WORDS), _read_ir, _use_ir),
+    "bitcode": Reader(
+        _bitcode_seeds,
+        mutate_bits,
+        lambda data, _: read_module(as_text(data, "input"), "input"),
+        lambda _, data, mcpu: wavesmith.compile(data, mcpu),
+    ),
+    "container": Reader(
+        _container_seeds,
+        mutate_bits,
+        lambda data, mcpu: images_for(data, "input", mcpu),
+        lambda _, data, mcpu: one_code_object(data, "input", mcpu, None),
+    ),
     "assembly": Reader(_assembly_seeds, _words(_ASSEMBLY_WORDS), _read_assembly, _use_object),
     "elf": Reader(_elf_seeds, mutate_elf, _read_elf, _use_object),
     "machine": Reader(

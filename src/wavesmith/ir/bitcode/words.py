@@ -91,7 +91,7 @@ ATTRIBUTES: Final = Words(
     coro_only_destroy_when_complete dead_on_unwind range sanitize_numerical_stability initializes
     hybrid_patchable sanitize_realtime sanitize_realtime_blocking coro_elide_safe noext
     nodivergencesource sanitize_type captures dead_on_return sanitize_alloc_token
-    nocreateundeforpoison denormal_fpenv nooutline flatten noipa nofreeobj""",
+    nocreateundeforpoison denormal_fpenv nooutline flatten noipa""",
 )
 
 

@@ -23,6 +23,7 @@ _FROM_LIBRARY: Final = 2
 _WEAK: Final = 3
 _STRONG: Final = 4
 _VISIBILITIES: Final = ("", "default", "protected", "hidden")  # the last that any states holds
+_UNSHARED: Final = ["appending", *LOCAL_LINKAGES]
 _FORMATS: Final = "llvm.printf.fmts"
 
 Symbol = Function | Global | Alias
@@ -83,7 +84,9 @@ def shared_names(module: Module) -> tuple[list[str], list[str]]:
     """Those that it defines for other modules, and those that it requires of them."""
     entries = [_Entry(symbol, module, False) for symbol in _symbols(module)]
     entries = [
-        e for e in entries if e.symbol.linkage not in ("appending", "extern_weak", *LOCAL_LINKAGES)
+        e
+        for e in entries
+        if e.symbol.linkage not in _UNSHARED and e.symbol.linkage != "extern_weak"
     ]
     defined = [each.symbol.name for each in entries if each.strength > _COPY]
     return defined, [each.symbol.name for each in entries if each.strength <= _COPY]
@@ -203,7 +206,7 @@ def _move_lines(module: Module, distance: int) -> None:
 
 def _enter(merged: Module, entry: _Entry) -> None:
     symbol = entry.symbol
-    if entry.strength == _FROM_LIBRARY and symbol.linkage not in ("appending", *LOCAL_LINKAGES):
+    if entry.strength == _FROM_LIBRARY and symbol.linkage not in _UNSHARED:
         if not (isinstance(symbol, Function) and symbol.is_kernel):
             symbol.linkage, symbol.visibility = "internal", ""
     if isinstance(symbol, Function):
