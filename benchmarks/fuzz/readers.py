@@ -26,7 +26,6 @@ from wavesmith.codeobject.elf_writer import write_elf
 from wavesmith.codeobject.identity import file_target
 from wavesmith.codeobject.linker import link
 from wavesmith.cli.containers import images_for, one_code_object
-from wavesmith.codeobject.archives import write_archive
 from wavesmith.codeobject.bundles import FAT_BINARY, write_bundle
 from wavesmith.codeobject.host_elf import with_sections
 from wavesmith.ir.bitcode.module import as_text
@@ -106,7 +105,8 @@ def _container_seeds() -> Seeds:
     empty = bytearray(write_elf(_read_assembly("", MCPU)))
     empty[18] = 62  # for x86-64
     host = with_sections(bytes(empty), "", [(FAT_BINARY, plain + compressed)])
-    return [(each, MCPU) for each in (plain, compressed, host, write_archive([host, plain]))]
+    archive = b"!<arch>\n" + f"{'k.o/':48}{len(host):<10}`\n".encode() + host
+    return [(each, MCPU) for each in (plain, compressed, host, archive)]
 
 
 def _snippets() -> list[str]:

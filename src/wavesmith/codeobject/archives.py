@@ -42,12 +42,3 @@ def _beside(archive: str, name: str) -> bytes:
         raise Error(f"its member '{name}' is missing", archive)
     with open(path, "rb") as stream:
         return stream.read()
-
-
-def write_archive(contents: list[bytes]) -> bytes:
-    """With numbers for names, and no index."""
-    parts = [MAGIC]
-    for number, content in enumerate(contents, 1):
-        header = f"{f'{number}/':16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n"
-        parts += [header.encode(), content, b"\n" * (len(content) % 2)]
-    return b"".join(parts)

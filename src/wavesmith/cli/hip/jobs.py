@@ -16,7 +16,7 @@ from itertools import pairwise
 from wavesmith.cli import codegen_flags, link, tool
 from wavesmith.cli.flags import Flags
 from wavesmith.cli.front_ends import read_module
-from wavesmith.cli.hip.offload import embed_fat_binary, is_binary_bundling, run_bundler
+from wavesmith.cli.hip.offload import device_members, linked_files, embed_fat_binary, is_binary_bundling, run_bundler
 from wavesmith.cli.rocm import wave_size_macros
 from wavesmith.errors import Error
 from wavesmith.interrupts import Immediate
@@ -125,7 +125,7 @@ class _Build:
         if is_device:
             return _assemble
         if any(word.startswith("-plugin-opt=mcpu=gfx") for word in job):
-            return _link
+            return self._link
         if _tool(job).startswith("clang-offload-bundler") and is_binary_bundling(job):
             return self._bundle
         return self._embed if _embeds(job) else _call
@@ -150,13 +150,22 @@ class _Build:
             job[place], to_assembly(unit) if "-S" in job else write_elf(to_object(unit))
         )
 
+    def _link(self, job: Job) -> None:
+        """Not every clang looks into archives, so those of the host's link are opened here."""
+        flags = link.read_flags(job[1:])
+        inputs = link.read_inputs(flags)
+        if any(map(_embeds, self.jobs)):
+            target = get_target(flags.get("mcpu"), ",".join(flags.every("mattr")))
+            inputs += device_members(linked_files(self.jobs[-1]), target.id)
+        inputs = [each for each in inputs if each.content] or [Input("<no device code>", "")]
+        tool.write_output(flags.get("o"), link.linked(flags, inputs))
+
     def _bundle(self, job: Job) -> None:
         self.bundle = run_bundler(job) or self.bundle
 
     def _embed(self, job: Job) -> None:
-        paths = {word.removeprefix("-input=") for each in self.jobs for word in each[1:]}
         source = next(word for word in job if word.endswith(".mcin"))
-        tool.write_output(source, embed_fat_binary(self.bundle, sorted(paths)))
+        tool.write_output(source, embed_fat_binary(self.bundle, linked_files(self.jobs[-1])))
         triple = "".join(_values(job, "-triple") + _values(job, "-target"))
         _call(
             [
@@ -200,12 +209,3 @@ def _assemble(job: Job) -> None:
     target = get_target(flags.get("mcpu"), flags.get("mattr"))
     file = assemble_object(tool.read_text(job[-1]), job[-1], target, _values(job, "-I"))
     tool.write_output(_values(job, "-o")[-1], write_elf(file))
-
-
-def _link(job: Job) -> None:
-    """A kernel that only the host names must stay, so archives are taken whole."""
-    flags = link.read_flags(job[1:])
-    inputs = [each._replace(whole=True) for each in link.read_inputs(flags) if each.content]
-    if not any(len(each.content) > len("!<arch>\n") for each in inputs):
-        inputs = [Input("<no device code>", "")]
-    tool.write_output(flags.get("o"), link.linked(flags, inputs))

@@ -6,7 +6,9 @@ import re
 from wavesmith.cli import tool
 from wavesmith.cli.flags import Flags, Table
 from wavesmith.codeobject import archives, bundles
+from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.codeobject.host_elf import is_host_elf, with_sections
+from wavesmith.linking import Input
 
 _FLAGS: Table = {
     **dict.fromkeys(["type", "targets", "input", "output"], ("WORD", "")),
@@ -49,28 +51,46 @@ def run_bundler(job: list[str]) -> str:
 
 
 def _taken(data: bytes, file: str, wanted: str) -> bytes:
-    """What a file has for one target: perhaps nothing. An archive gives an archive."""
-    if archives.is_archive(data):
-        found = [_taken(member, name, wanted) for name, member in archives.members(data, file)]
-        return archives.write_archive([each for each in found if each])
+    """What a file has for one entry: perhaps nothing. `device_members` sees to archives."""
     if wanted.startswith("host-") and not data.startswith(bundles.MAGIC):
         return data
+    return _unlinked_code(data, file, bundles.target_of(wanted))
+
+
+def _unlinked_code(data: bytes, file: str, target: str) -> bytes:
+    """A file that was compiled without -fgpu-rdc has code objects, and keeps them to itself."""
     for entry, content in bundles.entries(data, file):
-        is_linked = is_host_elf(data) and content.startswith(
-            b"\x7fELF"
-        )  # of a file without -fgpu-rdc
-        if not is_linked and bundles.matches(bundles.target_of(entry), bundles.target_of(wanted)):
+        if not content.startswith(MAGIC) and bundles.matches(bundles.target_of(entry), target):
             return content
     return b""
 
 
+def linked_files(job: list[str]) -> list[str]:
+    """The objects and archives of the host's link, each once."""
+    folders = [word[2:] for word in job if word.startswith("-L")]
+    paths = [word for word in job if word.endswith((".o", ".a"))]
+    for name in (word[2:] for word in job if word.startswith("-l")):
+        endings = [".a"] if "-static" in job or "-Bstatic" in job else [".so", ".a"]
+        names = [name[1:]] if name.startswith(":") else [f"lib{name}{end}" for end in endings]
+        found = filter(os.path.isfile, (os.path.join(f, each) for f in folders for each in names))
+        paths += [each for each in [next(found, "")] if each.endswith(".a")]
+    return list({os.path.realpath(path): path for path in paths if os.path.isfile(path)}.values())
+
+
+def device_members(paths: list[str], target: str) -> list[Input]:
+    """Of every member of the archives, as a kernel that only the host names must be there."""
+    found = []
+    for path in (each for each in paths if each.endswith(".a")):
+        data = tool.read_bytes(path)
+        for name, member in archives.members(data, path) if archives.is_archive(data) else []:
+            if bundles.MAGIC in member:
+                found.append(Input(name, _unlinked_code(member, name, target)))
+    return found
+
+
 def embed_fat_binary(bundle: str, paths: list[str]) -> str:
     """Host assembly that holds the bundle, under every name that the objects among `paths` use."""
-    files = [
-        tool.read_bytes(path)
-        for path in paths
-        if path.endswith((".o", ".a", ".obj")) and os.path.isfile(path)
-    ]
+    files = list(map(tool.read_bytes, paths))
     quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(bundle))
     names = ["__hip_fatbin", *_names(_FAT_BINARY, files)]
     lines = [f'.section {bundles.FAT_BINARY},"a",@progbits', ".p2align 12"]
