@@ -16,9 +16,11 @@ SHARED = Path(__file__).parents[2] / "shared"
 LLVM_TOOLS = ("llc-22", "llvm-mc-22", "llvm-objdump-22", "llvm-readelf-22", "ld.lld-22", "clang-22")
 EXTRAS = ("distributed", "tinygrad", "torch", "triton")
 BROWSER = ("chromium", "chromedriver")
+TOOLS = {"llvm": LLVM_TOOLS, "browser": BROWSER, "hip": ("hipcc", "clang++-15", "clang++-22")}
 ATTRIBUTES = Path("/usr/include/llvm-22/llvm/IR/Attributes.td")
 MARKERS = {
     "browser": "needs Chromium and its driver on the PATH",
+    "hip": "needs Debian's hipcc, and clang 22",
     "llvm": "needs the LLVM 22 tools on the PATH",
     "llvm_headers": "needs the headers of llvm-22-dev",
     "shared": "needs the folder ../shared beside the checkout",
@@ -28,9 +30,8 @@ MARKERS = {
 
 @cache
 def missing(marker):
-    if marker in ("llvm", "browser"):
-        tools = LLVM_TOOLS if marker == "llvm" else BROWSER
-        return [tool for tool in tools if not shutil.which(tool)]
+    if marker in TOOLS:
+        return [tool for tool in TOOLS[marker] if not shutil.which(tool)]
     if marker == "extras":
         return [package for package in EXTRAS if find_spec(package) is None]
     if marker == "llvm_headers":

@@ -31,7 +31,9 @@ def commands(project: str, targets: list[str]) -> list[list[str]]:
 
 def run(command: list[str], folder: Path) -> str:
     environment = os.environ | {"HIP_PLATFORM": "amd"}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+    )
     if done.returncode or "Traceback" in done.stderr:
         sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
     return done.stdout

@@ -28,7 +28,9 @@ class Device:
     def launch(self, symbol: bytes, groups: Any, size: Any, lds_bytes: int, values: Any) -> int:
         name = symbol.decode()
         code = wavesmith.load(one_code_object(self.data, "", self.target, name).data)
-        listed = [p for p in code.kernels[name].metadata[".args"] if "hidden" not in p[".value_kind"]]
+        listed = [
+            p for p in code.kernels[name].metadata[".args"] if "hidden" not in p[".value_kind"]
+        ]
         arguments = [self.argument(each, values[n]) for n, each in enumerate(listed)]
         total = [groups[n] * size[n] for n in range(3)]
         wavesmith.run(code, name, arguments, total, size[:3], dynamic_lds=lds_bytes, timed=False)
@@ -44,7 +46,9 @@ class Device:
     def field(self, word: bytes) -> Any:
         """A pointer becomes the rest of its buffer."""
         address = int.from_bytes(word, "little")
-        holders = [b[address - at :] for at, b in self.buffers.items() if 0 <= address - at < b.size]
+        holders = [
+            b[address - at :] for at, b in self.buffers.items() if 0 <= address - at < b.size
+        ]
         return holders[0] if holders else word
 
 
@@ -52,7 +56,9 @@ def main(runtime_path: str, library: str, target: str) -> int:
     runtime, device = ctypes.CDLL(runtime_path, ctypes.RTLD_GLOBAL), Device(library, target)
     callbacks = {
         "allocate": CFUNCTYPE(c_void_p, c_size_t)(device.allocate),
-        "launch": CFUNCTYPE(c_int, c_char_p, _Size, _Size, c_size_t, POINTER(c_void_p))(device.launch),
+        "launch": CFUNCTYPE(c_int, c_char_p, _Size, _Size, c_size_t, POINTER(c_void_p))(
+            device.launch
+        ),
     }
     for name, callback in callbacks.items():
         c_void_p.in_dll(runtime, name).value = ctypes.cast(callback, c_void_p).value

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wavesmith.cli import tool
-from wavesmith.cli.rocm import Rocm, find_rocm, newest_clang, wave_size_macros
+from wavesmith.cli.rocm import Rocm, find_rocm, for_older_rocm, newest_clang
 from wavesmith.errors import Error
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -45,7 +45,9 @@ def ir_of(path: str, target: Target, version: int, flags: Sequence[str], rocm_pa
 
 
 def _with(rocm: Rocm, clang: str, target: Target, scratch: str) -> list[str]:
-    flags = [*rocm.clang_flags(clang, [target], scratch), *wave_size_macros(target.wave_size)]
+    flags = rocm.clang_flags(clang, [target], scratch)
+    for flag in for_older_rocm(target.wave_size, flags[-1].partition("-lib-path=")[2]):
+        flags += ["-Xclang", flag]
     return [*flags, "-Wno-unused-command-line-argument"]
 
 

@@ -33,7 +33,7 @@ def one_code_object(data: bytes, file: str, mcpu: str, kernel: str | None) -> Im
     if not found:
         raise Error("its device code is bitcode that is yet to be linked", file)
     targets = sorted({each.target for each in found})
-    if len(targets) > 1:
+    if not all(matches(each, other) for each in targets for other in targets):
         raise Error(f"say which code with --mcpu: {', '.join(targets)}", file)
     if len(found) == 1:
         return found[0]

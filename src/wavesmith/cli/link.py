@@ -38,12 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] INPUT [INPUT ...]"
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help="an object, archive, .bc or .ll")
     for name, (takes, meaning) in FLAGS.items():
-        parser.add_argument(
-            f"-{name}",
-            metavar=takes or None,
-            help=meaning,
-            action="store" if takes else "store_true",
-        )
+        if takes:
+            parser.add_argument(f"-{name}", metavar=takes, help=meaning)
+        else:
+            parser.add_argument(f"-{name}", action="store_true", help=meaning)
 
 
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:

@@ -135,6 +135,10 @@ def find_rocm(root: str = "", libraries: str = "") -> Rocm | None:
     return next((Rocm(each, libraries) for each in roots if Path(each, _HEADER).is_file()), None)
 
 
-def wave_size_macros(size: int) -> list[str]:
-    """clang 22 no longer defines these, which the headers before ROCm 7 use."""
-    return [f"-D__AMDGCN_WAVEFRONT_SIZE{end}={size}" for end in ("", "__")]
+def for_older_rocm(wave_size: int, libraries: str) -> list[str]:
+    """Flags of `clang -cc1` for what clang 22 no longer supplies, and ROCm before 7 still uses."""
+    flags = [f"-D__AMDGCN_WAVEFRONT_SIZE{end}={wave_size}" for end in ("", "__")]
+    for name in ("oclc_daz_opt_off.bc", "oclc_correctly_rounded_sqrt_on.bc") if libraries else ():
+        path = os.path.join(libraries, name)
+        flags += ["-mlink-builtin-bitcode", path] * os.path.isfile(path)
+    return flags

@@ -16,8 +16,14 @@ from itertools import pairwise
 from wavesmith.cli import codegen_flags, link, tool
 from wavesmith.cli.flags import Flags
 from wavesmith.cli.front_ends import read_module
-from wavesmith.cli.hip.offload import device_members, linked_files, embed_fat_binary, is_binary_bundling, run_bundler
-from wavesmith.cli.rocm import wave_size_macros
+from wavesmith.cli.hip.offload import (
+    device_members,
+    linked_files,
+    embed_fat_binary,
+    is_binary_bundling,
+    run_bundler,
+)
+from wavesmith.cli.rocm import for_older_rocm
 from wavesmith.errors import Error
 from wavesmith.interrupts import Immediate
 from wavesmith.linking import Input
@@ -121,7 +127,7 @@ class _Build:
     def _runner(self, job: Job) -> Callable[[Job], None]:
         is_device = any(triple.startswith("amdg") for triple in _values(job, "-triple"))
         if "-cc1" in job[1:2]:
-            return self._compile if is_device else lambda host: _call(_with_macros(host, 64))
+            return self._compile if is_device else lambda host: _call(_completed(host, 64))
         if is_device:
             return _assemble
         if any(word.startswith("-plugin-opt=mcpu=gfx") for word in job):
@@ -132,7 +138,7 @@ class _Build:
 
     def _compile(self, job: Job) -> None:
         flags = _back_end_flags(job)
-        job = _with_macros(job, get_target(flags.get("mcpu"), flags.get("mattr")).wave_size)
+        job = _completed(job, get_target(flags.get("mcpu"), flags.get("mattr")).wave_size)
         if "-emit-obj" not in job and "-S" not in job:
             _call(job)
             return
@@ -182,10 +188,11 @@ class _Build:
         )
 
 
-def _with_macros(job: Job, wave_size: int) -> Job:
+def _completed(job: Job, wave_size: int) -> Job:
     release = os.path.basename("".join(_values(job, "-resource-dir"))).partition(".")[0]
     is_lacking = release.isdecimal() and int(release) >= 22 and "hip" in _values(job, "-x")
-    return [*job[:2], *wave_size_macros(wave_size) * is_lacking, *job[2:]]
+    libraries = os.path.dirname("".join(_values(job, "-mlink-builtin-bitcode")[-1:]))
+    return [*job[:-1], *for_older_rocm(wave_size, libraries) * is_lacking, job[-1]]
 
 
 def _back_end_flags(job: Job) -> Flags:
