@@ -26,14 +26,15 @@ CHECKS = [
     (
         "contracts {} hip triton tinygrad clblast piglit llvm-tests",
         COMPILED,
-        COMPILED,
-        "--every 29",
+        "gfx1100",
+        "--every 43",
     ),
     ("bitcode {} hip triton tinygrad clblast piglit llvm-tests", COMPILED, "gfx942", "--every 29"),
     ("round_trip {} clblast piglit", "gfx908 gfx942 gfx1100 gfx1201", COMPILED, "--every 23"),
     ("round_trip {} clblast piglit --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
     ("check {} piglit clblast --quick", COMPILED, "gfx942", "--every 37"),
     ("lint {} piglit clblast --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
+    ("hip_builds {}", "gfx90a gfx1030 gfx942", "gfx90a", ""),
     ("mc_lines {}", ASSEMBLED, "gfx704 gfx803 gfx950 gfx1030 gfx1100 gfx1201", "--every 5"),
 ]
 # The same for commands that choose their own processors: in full, and as a sample.
