@@ -8,6 +8,9 @@ import pytest
 from input_support import compiled, kernel, refused, relocatable, results
 
 import wavesmith
+from wavesmith.codeobject.emit import to_assembly
+from wavesmith.driver import compile_module
+from wavesmith.options import Options
 from wavesmith.target.catalog import PROCESSORS
 from wavesmith.target.instruction_set import form_name
 from wavesmith.target.processors import get_target
@@ -286,3 +289,15 @@ def test_every_feature_of_llvm_has_a_row():
     done = subprocess.run(command, input="", capture_output=True, text=True, timeout=60)
     listed = re.findall(r"^  (\S+) +- ", done.stderr.split("Available features")[1], re.MULTILINE)
     assert len(listed) > 200 and set(listed) <= switch_table().keys()
+
+
+def test_the_triple_and_the_features_that_zig_writes():
+    off = "-enable-ds128,-flat-for-global,-enable-flat-scratch,-max-private-element-size-4"
+    text = f"""
+    target triple = "amdgcn-amd-amdhsa5.0.0-unknown"
+    define amdgpu_kernel void @k() "target-features"="{off},-trap-handler" {{
+      call void @llvm.trap()
+      unreachable
+    }}"""
+    assembly = to_assembly(compile_module(text, "", Options(get_target("gfx942"))))
+    assert ".amdhsa_kernel k" in assembly and "s_trap" not in assembly

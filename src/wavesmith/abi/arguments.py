@@ -36,7 +36,7 @@ def kernel_argument_layout(function: Function) -> tuple[list[ArgumentPlace], int
 def is_hsa(module: Module, options: Options) -> bool:
     """A module with no triple is taken to be for HSA."""
     triple = options.triple or module.triple
-    return not triple or "amdhsa" in triple.split("-")
+    return not triple or "-amdhsa" in triple
 
 
 def hidden_offset(function: Function, for_hsa: bool) -> int:

@@ -45,6 +45,7 @@ class Target(Parameters):
         self.splits_groups = self.tg_split or not self.cu_mode  # over several compute units
         self.lds_misaligned_bug = self.has(Feature.LDS_MISALIGNED_BUG) and not self.cu_mode
         self.precise_memory = switches.get("precise-memory", False)  # a wait after each access
+        self.trap_handler = switches.get("trap-handler", True)  # without one, a trap ends the wave
         self.preloads = self._unless_off(Feature.KERNARG_PRELOAD, "kernarg-preload")
         self.packs_fp32 = self._unless_off(Feature.PACKED_FP32, "packed-fp32-ops")
         self.unaligned_global = self._unless_off(

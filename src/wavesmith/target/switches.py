@@ -6,6 +6,7 @@ Each is a row of `tables/switches.txt`, of one of these kinds:
     optional  turning it off takes its instructions, or some forms of them, out of the processor
     needed    it cannot be turned off. Turning it on only permits, and what is missing is an error
     trait     an erratum or a convention, which cannot be switched either way
+    implied   the processor decides it, and turning it off changes no result. Zig always does
     hint      it tunes LLVM, or permits what Wavesmith never does
 
 An optional row ends with a pattern, which matches an instruction's name or `name:form`.
@@ -23,6 +24,7 @@ MODE: Final = "mode"
 OPTIONAL: Final = "optional"
 NEEDED: Final = "needed"
 TRAIT: Final = "trait"
+IMPLIED: Final = "implied"
 HINT: Final = "hint"
 
 
@@ -74,11 +76,11 @@ def effective_switches(
         elif switch.kind == HINT or wanted == switch.is_on(processor):
             continue
         elif wanted:
-            if not from_ir or switch.kind == TRAIT:
+            if not from_ir or switch.kind in (TRAIT, IMPLIED):
                 raise Error(f"unsupported: turning the feature '{name}' on for {processor.name}")
         elif switch.kind == OPTIONAL:
             kept[name] = False
-        else:
+        elif switch.kind != IMPLIED:
             raise Error(f"unsupported: turning the feature '{name}' off for {processor.name}")
     return kept
 

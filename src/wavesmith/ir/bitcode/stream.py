@@ -5,6 +5,7 @@ That is what makes it cheap to take a few functions from a library.
 """
 
 import struct
+from bisect import bisect_right
 from typing import Final, final
 
 from wavesmith.errors import Error
@@ -67,7 +68,9 @@ class Stream:
         self.next = 0  # the first word that is not in `held`
         self.held = 0
         self.held_bits = 0
-        self.common: dict[int, list[Abbreviation]] = {}  # by the kind of block
+        # Each block of common abbreviations holds until the next. Its own are by the kind of block.
+        self.common_starts = [0]
+        self.common: list[dict[int, list[Abbreviation]]] = [{}]
 
     def fixed(self, width: int) -> int:
         if self.held_bits < width:
@@ -124,7 +127,8 @@ class Stream:
     def read(self, place: Block) -> Block:
         block = Block(place.kind, place.start, place.width)
         self._seek(place.start)
-        abbreviations = self.common.get(block.kind, []).copy()
+        common = self.common[bisect_right(self.common_starts, block.start) - 1]
+        abbreviations = common.get(block.kind, []).copy()
         subject = -1  # the kind of block that common abbreviations are being defined for
         while True:
             poll()
@@ -137,7 +141,7 @@ class Stream:
                 if block.kind == _BLOCK_INFO and code == _SET_SUBJECT:
                     subject = block.records[-1].fields[0]
             elif number == _DEFINE and block.kind == _BLOCK_INFO:
-                self.common.setdefault(subject, []).append(self._abbreviation())
+                common.setdefault(subject, []).append(self._abbreviation())
             elif number == _DEFINE:
                 abbreviations.append(self._abbreviation())
             elif number == _ENTER:
@@ -146,7 +150,9 @@ class Stream:
                 return block
 
     def read_common_abbreviations(self, owner: Block) -> None:
-        for block in [each for each in owner.blocks if each.kind == _BLOCK_INFO][:1]:
+        for block in [each for each in owner.blocks if each.kind == _BLOCK_INFO]:
+            self.common_starts.append(block.start)
+            self.common.append({})
             self.read(block)
 
     def records(self, owner: Block, kind: int) -> list[Record]:

@@ -228,7 +228,7 @@ class Boundary:
 
     def _trap(self) -> None:
         emitter = self.emitter
-        if not self.is_hsa:
+        if not self.is_hsa or not self.target.trap_handler:
             append_text(emitter, ["s_endpgm"], [], [])  # there is no handler
         elif self.target.has(Feature.PRIVILEGED_TRAP_BUG):
             doorbell = code.virtual(emitter.function.new_registers(SCALAR, 1), SCALAR)
