@@ -15,6 +15,7 @@ OLDEST_VERSION: Final = 4
 MACHINE_MASK: Final = 0xFF
 SETTING_SHIFTS: Final = {"xnack": 8, "sramecc": 10}
 _GENERIC_VERSION: Final = 1 << 24
+_TRIPLE_PARTS: Final = ("", "unknown", "amd", "amdhsa", "opencl", "hip", "llvm", "amdgiz")
 
 
 def check_version(version: int, target: Target) -> None:
@@ -30,7 +31,7 @@ def check_triple(triple: str) -> None:
     if architecture != "amdgcn" and not architecture.startswith("amdgpu"):
         raise Error(f"the architecture '{architecture}' is not supported; amdgcn is")
     for part in rest:
-        if part not in ("", "unknown", "amd", "amdhsa", "opencl", "hip", "llvm", "amdgiz"):
+        if part.rstrip("0123456789.") not in _TRIPLE_PARTS:  # Zig adds a version
             raise Error(f"'{part}' in the triple '{triple}' is not supported; use {TRIPLE}")
 
 
