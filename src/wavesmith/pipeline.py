@@ -39,6 +39,7 @@ from wavesmith.passes.flags import apply_flags
 from wavesmith.passes.legalise.expand_loops import expand_loops
 from wavesmith.passes.legalise.legalise import legalise
 from wavesmith.passes.legalise.memory.lds import lay_out_lds
+from wavesmith.passes.lower.module import lower_module
 from wavesmith.passes.optimise.accumulate import accumulate_in_registers
 from wavesmith.passes.optimise.allocas import normalise_allocas
 from wavesmith.passes.optimise.ballots import fold_ballots
@@ -81,6 +82,7 @@ PIPELINE = Pipeline(
     # Optimise.
     ModulePass("apply-flags", apply_flags, SOURCE, needs=[Options]),
     ModulePass("settle-target", settle_options, SOURCE, needs=[Options]),
+    ModulePass("lower-module", lower_module, SOURCE, needs=[Options]),
     Pass("fold-target-queries", fold_target_queries, SOURCE, needs=[Module, Options]),
     Pass("normalise-allocas", normalise_allocas, SOURCE),
     Pass("sroa", promote_allocas, SOURCE, optional=True),
@@ -165,6 +167,7 @@ PIPELINE = Pipeline(
 
 before = PIPELINE.before
 before("settle-target", "inline", "inlining loses what the callees ask for")
+before("settle-target", "lower-module", "hidden arguments lie where the version has them")
 before("normalise-allocas", "sroa", "only private allocas of a fixed size are promoted")
 before("simplify-cfg", "inline", "a callee is copied many times, and counts by its size")
 before("inline", "infer-address-spaces", "a flat parameter has a space only in its caller")

@@ -326,15 +326,6 @@ def test_the_stack_is_dynamic_only_when_unbounded(name, dynamic):
     [
         ("define amdgpu_gfx void @f() { ret void }", "1:1: unsupported: the amdgpu_gfx function"),
         (
-            "define amdgpu_kernel void @0() { ret void }",
-            "1:1: unsupported: a kernel without a name",
-        ),
-        (
-            "define void @f() { ret void }\n@llvm.global_ctors = appending addrspace(1) global "
-            "[1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 1, ptr @f, ptr null }]",
-            "2:1: unsupported: llvm.global_ctors",
-        ),
-        (
             "declare void @g(<40 x i32>)\ndefine void @f(<40 x i32> %a) {\n"
             "musttail call void @g(<40 x i32> %a)\nret void }",
             "3:1: unsupported: a musttail call",

@@ -211,7 +211,6 @@ def test_sections():
         '@v = addrspace(1) global i32 1, section ".bss"',
         '@v = addrspace(1) constant i32 1, section "own text"',
         '@v = addrspace(1) constant i64 0, section ".init_array"',
-        '@v = addrspace(1) constant i64 0, section ".amdgpu.kernel.runtime.handle"',
         '@v = addrspace(1) constant i64 0, section "a\\0Ab"',
         'define void @g() section ".data" { ret void }',
     ],

@@ -17,7 +17,7 @@ from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
 from wavesmith.codeobject.unit import Argument, Launch, Resources
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL, POINTER
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import HANDLE, Function, Module, Value
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
 from wavesmith.target.features import Feature
@@ -203,6 +203,7 @@ def _kernel_metadata(function: Function, module: Module) -> dict[str, Any]:
         ".workgroup_size_hint": _whole_numbers(notes.get("work_group_size_hint", []), 3),
         ".vec_type_hint": _opencl_type(notes.get("vec_type_hint", [])),
         ".uniform_work_group_size": int(words.get("uniform-work-group-size") == "true"),
+        ".device_enqueue_symbol": words.get(HANDLE, ""),
         ".kind": "init" if "device-init" in words else "fini" if "device-fini" in words else "",
     }
     for axis, limit in zip("xyz", numbers_of(function, "amdgpu-max-num-workgroups"), strict=False):

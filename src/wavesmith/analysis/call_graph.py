@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import ALLOCATOR, Function, Module, Value
 
 Node = TypeVar("Node")
 
@@ -58,4 +58,6 @@ def symbols_named(work: list[Value]) -> set[str]:
         if value.op == op.CALL or value.op == op.ADDRESS:
             names.add(value.symbol)
         work += [arg for arg in value.args if arg.block is None and not op.is_literal(arg.op)]
+    if "printf" in names:
+        names.add(ALLOCATOR)
     return names

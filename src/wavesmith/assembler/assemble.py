@@ -77,8 +77,9 @@ class Assembler:
         target: Target,
         version: int = DEFAULT_VERSION,
         listing: Output | None = None,
+        builder: ObjectBuilder | None = None,
     ) -> None:
-        self.state = State(source, ObjectBuilder(target, version), listing)
+        self.state = State(source, builder or ObjectBuilder(target, version), listing)
         constants = self.state.scope.constants
         for part, number in zip(("number", "minor", "stepping"), target.version, strict=True):
             constants[f".amdgcn.gfx_generation_{part}"] = number

@@ -131,11 +131,15 @@ def check(
         if inputs is not None:
             options.setdefault("dynamic_lds", inputs.dynamic_lds)
         code = api.compile(ir, mcpu=mcpu, file=file, **options)
-    if options.get("libraries"):
+    if "llvm.global_ctors" in module.globals and module.globals["llvm.global_ctors"].type.size:
+        raise Error("check cannot run a module that has constructors", module.file)
+    needs_lowering = module.has_varargs and "printf" not in module.functions
+    if options.get("libraries") or needs_lowering or any(k.name.isdecimal() for k in kernels):
         settings = {name: options[name] for name in ("mattr", "libraries") if name in options}
         linked = api.checked_options(code.target.id, code_object_version=code.version, **settings)
         module = read_settled(ir, file, linked)
-        kernels = [module.functions[each.name] for each in kernels]
+        named = {each.line: each for each in module.definitions() if each.is_kernel}
+        kernels = [module.functions.get(each.name) or named[each.line] for each in kernels]
     checker = Checker(module, code, options.get("fp_contract", "on"), time_limit)
     recipes = _QUICK_RECIPES if quick else RECIPES * rounds
     checks: dict[str, KernelCheck] = {}

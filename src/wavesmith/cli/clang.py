@@ -14,12 +14,16 @@ from wavesmith.target.processors import Target
 
 _INCLUDE = os.path.join(os.path.dirname(__file__), "include")
 _LIBCLC = "amdgcn-amd-amdhsa.bc"
+# Under its own name, clang may inline the `printf` of ROCm's library, which prints nothing.
+_PRINTF = "__wavesmith_printf"
+_FLAGS = "\n!llvm.module.flags = !{"
 
 
 def ir_of(path: str, target: Target, version: int, flags: Sequence[str], rocm_path: str) -> str:
     """A HIP file that includes nothing may define HIP's names itself, so it gets only the few."""
     is_hip = path.endswith(".hip")
-    has_includes = re.search(rb"#\s*include", tool.read_bytes(path)) is not None
+    source = tool.read_bytes(path)
+    has_includes = re.search(rb"#\s*include", source) is not None
     rocm = find_rocm(rocm_path) if rocm_path or (is_hip and has_includes) else None
     try:
         clang = newest_clang() if rocm is None else rocm.clang([target])
@@ -31,6 +35,8 @@ def ir_of(path: str, target: Target, version: int, flags: Sequence[str], rocm_pa
         command += ["-include", "hip/hip_runtime.h"]
     else:
         command += ["-x", "cl", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target.id}"]
+        command += ["-cl-std=CL2.0"] * (re.search(rb"\benqueue_kernel\s*\(", source) is not None)
+        command += [f"-Dprintf(...)={_PRINTF}(__VA_ARGS__)"] * (rocm is not None)
     if target.has(Feature.WAVE32):
         command += ["-mwavefrontsize64"] * (target.wave_size == 64) + ["-mcumode"] * target.cu_mode
     version = version or (0 if rocm is None else rocm.code_object_version())
@@ -41,7 +47,17 @@ def ir_of(path: str, target: Target, version: int, flags: Sequence[str], rocm_pa
             _without_rocm(clang, is_hip) if rocm is None else _with(rocm, clang, target, scratch)
         )
         command += [*flags, "-o", "-", os.path.join(os.curdir, path)]
-        return tool.decode(tool.output_of(command, path), path)
+        text = tool.decode(tool.output_of(command, path), path)
+    return _stating(version, text.replace(f"@{_PRINTF}(", "@printf("))
+
+
+def _stating(version: int, text: str) -> str:
+    """clang 15 lays out OpenCL's hidden arguments for the version, and does not say which it is."""
+    if not version or '_code_object_version", i32' in text:
+        return text
+    number = text.count("\n")  # more than there are nodes
+    flag = f'!{number} = !{{i32 1, !"amdhsa_code_object_version", i32 {100 * version}}}\n'
+    return text.replace(_FLAGS, f"{_FLAGS}!{number}, ") + flag
 
 
 def _with(rocm: Rocm, clang: str, target: Target, scratch: str) -> list[str]:

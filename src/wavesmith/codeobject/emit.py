@@ -45,12 +45,16 @@ def to_assembly(unit: Unit) -> str:
         from wavesmith.codeobject.text import TextOutput
 
     output = TextOutput(unit.target, unit.version)
+    if unit.assembly:
+        output.lines += ["\t.text", unit.assembly]
     _emit_unit(unit, output)
     return output.text(unit.is_hsa)
 
 
 def to_object(unit: Unit) -> ObjectFile:
     builder = ObjectBuilder(unit.target, unit.version)
+    if unit.assemble is not None:
+        unit.assemble(builder)
     _emit_unit(unit, builder)
     file = builder.finish()
     if builder.errors:

@@ -22,6 +22,10 @@ from wavesmith.target.processors import ANY
 GOT: Final = ".got"
 _KEPT_FLAGS: Final = SectionFlag.ALLOC | SectionFlag.WRITE | SectionFlag.EXECUTE
 _ADDRESS_SIZE: Final = 8
+_ARRAYS: Final[dict[int, str]] = {
+    elf.SectionType.INIT_ARRAY: ".init_array",
+    elf.SectionType.FINI_ARRAY: ".fini_array",
+}
 _IN_DEBUG: Final = [kind for kind, formula in elf.FORMULAS.items() if not formula.relative]
 
 
@@ -32,6 +36,7 @@ def link(files: list[ObjectFile]) -> bytes:
     linker = _Linker(ObjectFile(elf.OS_ABI_HSA, files[0].abi_version, _common_flags(files)))
     if len(files) > 1:
         check_agreement(files)
+    linker.order_arrays(files)
     for file in files:
         linker.add(file)
     return linker.finish()
@@ -63,15 +68,25 @@ class _Linker:
         self.sections: dict[tuple[str, int, int], Section] = {}
         self.globals: dict[str, Symbol] = {}
         self.groups: set[str] = set()
+        self.arrays: dict[Section, tuple[Section, int]] = {}  # as `_append` has placed them
         self.pending: list[tuple[Section, Relocation, str]] = []
         self.debug_pending: list[tuple[Section, Relocation]] = []
         self.got = Section(GOT, elf.SectionType.PROGBITS, SectionFlag.ALLOC | SectionFlag.WRITE, 8)
         self.got_offsets: dict[Symbol, int] = {}
 
+    def order_arrays(self, files: list[ObjectFile]) -> None:
+        """Lists of constructors and destructors are joined by priority, whatever their file."""
+        arrays: list[Section] = []
+        groups: set[str] = set()
+        for file in files:
+            arrays += [s for s in file.sections if s.type in _ARRAYS and s.group not in groups]
+            groups |= {section.group for section in file.sections if section.group}
+        self.arrays = {section: self._append(section) for section in sorted(arrays, key=_priority)}
+
     def add(self, file: ObjectFile) -> None:
         debug = _debug_sections(file)
         places = {
-            section: self._append(section)
+            section: self.arrays.get(section) or self._append(section)
             for section in file.sections
             if (section.flags & SectionFlag.ALLOC or section in debug)
             and section.group not in self.groups
@@ -95,7 +110,8 @@ class _Linker:
 
     def _append(self, section: Section) -> tuple[Section, int]:
         """Add an input section to its output section; say which that is, and where it starts."""
-        key = (elf.standard_name(section.name), section.type, section.flags & _KEPT_FLAGS)
+        name = _ARRAYS.get(section.type) or elf.standard_name(section.name)
+        key = (name, section.type, section.flags & _KEPT_FLAGS)
         joined = self.sections.setdefault(key, Section(key[0], key[1], key[2]))
         alignment = 1 if section.is_debug else section.alignment  # units lie end to end
         joined.alignment = max(joined.alignment, alignment)
@@ -153,6 +169,14 @@ class _Linker:
                 symbol = self.globals.get(prefix + section.name)
                 if symbol is not None and not symbol.is_defined:
                     symbol.section, symbol.offset = section, offset
+        for type, name in _ARRAYS.items():
+            for end in ("start", "end"):
+                symbol = self.globals.get(f"__{name[1:]}_{end}")
+                if symbol is not None and not symbol.is_defined:
+                    empty = Section(name, type, SectionFlag.ALLOC | SectionFlag.WRITE)
+                    symbol.section, size = self._append(empty)
+                    symbol.offset = size if end == "end" else 0
+                    symbol.visibility = elf.Visibility.HIDDEN
 
     def finish(self) -> bytes:
         self._define_bounds()
@@ -231,6 +255,12 @@ class _Linker:
         elif formula.size == 4 and not formula.is_half and not -1 << 31 <= value < 1 << 32:
             raise Error(f"`{symbol.name}` is out of a 32-bit relocation's reach")
         elf.patch(section.data, relocation.offset, formula.size, value >> formula.shift)
+
+
+def _priority(array: Section) -> int:
+    """Those whose names state none come last."""
+    digits = array.name.rpartition(".")[2]
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else 1 << 16
 
 
 def _debug_sections(file: ObjectFile) -> set[Section]:

@@ -1,7 +1,9 @@
 """What the compiler hands over: the functions and variables of one module, as plain records."""
 
+from collections.abc import Callable
 from typing import Any, Final, final
 
+from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.elf import Binding, Section, Visibility
 from wavesmith.codeobject.identity import DEFAULT_VERSION
 from wavesmith.errors import Error
@@ -132,6 +134,8 @@ class Unit:
         self.target = target
         self.version = version  # of the code object
         self.is_hsa = True  # or else for the bare `amdgcn--`, with no descriptors or metadata
+        self.assembly = ""  # the module's own, which comes first
+        self.assemble: Callable[[ObjectBuilder], object] | None = None  # puts that in an object
         self.functions: list[Function] = []
         self.variables: list[Variable] = []
         self.externals: list[Linkage] = []  # only the weak, hidden and protected ones need be here

@@ -61,11 +61,12 @@ ROWS: Final = [
     Row(FUNCTION, HONOURED, "noreturn", "Such a function saves no registers for its caller"),
     Row(FUNCTION, HONOURED, "convergent memory readnone readonly willreturn",
         "The effects of a call"),
+    Row(FUNCTION, HONOURED, "builtin nobuiltin", "Whether `printf` is OpenCL's"),
     Row(FUNCTION, HONOURED, "denormal_fpenv", "As the two strings for denormals"),
     Row(FUNCTION, HONOURED, "null_pointer_is_valid strictfp",
         "An access at null is always kept, and constrained intrinsics keep their order"),
-    Row(FUNCTION, HINT, """allockind allocsize argmemonly builtin inaccessiblemem_or_argmemonly
-        inaccessiblememonly mustprogress nobuiltin nocallback nocreateundeforpoison
+    Row(FUNCTION, HINT, """allockind allocsize argmemonly inaccessiblemem_or_argmemonly
+        inaccessiblememonly mustprogress nocallback nocreateundeforpoison
         nodivergencesource nofree norecurse nosync nounwind speculatable vscale_range
         writeonly""", "Promises"),
     Row(FUNCTION, HINT, """alignstack inlinehint jumptable noduplicate
@@ -94,6 +95,7 @@ ROWS: Final = [
         "They hold for the function's own code, also where it is inlined"),
     Row(STRING, HONOURED, "dontcall-error dontcall-warn",
         "A call that is left after optimisation is an error, or a warning on standard error"),
+    Row(STRING, HONOURED, "enqueued-block runtime-handle", "A kernel that the device enqueues"),
     Row(STRING, HONOURED, "amdgpu-no-*", "Promises, which are believed only of a declaration"),
     Row(STRING, HONOURED, "amdgpu-dynamic-vgpr-block-size amdgpu-gds-size",
         "Only 0 is taken", "0"),
@@ -108,7 +110,6 @@ ROWS: Final = [
         amdgpu-work-group-id-* amdgpu-work-item-id-*""", "What older LLVM noted of a body"),
     Row(STRING, HINT, """amdgpu-cluster-dims amdgpu-color-export amdgpu-depth-export
         amdgpu-git-ptr-high amdgpu-ps-wqm-outputs""", "For shaders, or for later processors"),
-    Row(STRING, REFUSED, "enqueued-block runtime-handle", "device-side enqueue is not implemented"),
     Row(STRING, REFUSED, "amdgpu-hidden-argument",
         "a hidden argument cannot be among the explicit ones"),
     Row(STRING, REFUSED, """fentry-call function-instrument instrument-function-*
@@ -152,7 +153,8 @@ ROWS: Final = [
     Row(ON_FUNCTION, HONOURED, """kernel_arg_* reqd_work_group_size vec_type_hint
         work_group_size_hint""", "A kernel's metadata"),
     Row(ON_FUNCTION, HONOURED, "intel_reqd_sub_group_size", "It must be the wave size"),
-    Row(ON_FUNCTION, REFUSED, "associated", "device-side enqueue is not implemented"),
+    Row(ON_FUNCTION, HONOURED, "associated", "The handle of a kernel that the device enqueues"),
+    Row(ON_FUNCTION, HONOURED, "llvm.amdgcn.lds.kernel.id", "What that intrinsic gives"),
     Row(ON_FUNCTION, REFUSED, "absolute_symbol", "only an LDS variable can have a fixed address"),
     Row(ON_FUNCTION, HINT, "*", "Debug information, profiles and front ends' notes"),
 
@@ -168,6 +170,7 @@ ROWS: Final = [
     Row(MODULE_FLAG, HONOURED, "amdhsa_code_object_version amdgpu_code_object_version",
         "The default version, and the layout of the hidden arguments", "200 300 400 500 600"),
     Row(MODULE_FLAG, HONOURED, "amdgpu.sramecc amdgpu.xnack", "As the features", "0 1"),
+    Row(MODULE_FLAG, HONOURED, "openmp", "`printf` is then a function like any other"),
     Row(MODULE_FLAG, HINT, """amdgpu.buffer.oob.* amdgpu.tbuffer.oob.* amdgpu_hostcall
         amdgpu_printf_kind""", "Permissions, and notes of what the code shows anyway"),
     Row(MODULE_FLAG, REFUSED, "amdgpu* amdhsa*",

@@ -25,6 +25,7 @@ from wavesmith.ir.values import Value
 PURE: Final = 0
 MEMORY: Final = op.READS | op.WRITES
 UNKNOWN: Final = op.EFFECTS
+NO_INTRINSICS: Final = "llvm.OpenCL."  # LLVM no longer knows these, and calls them as functions
 COPIES_AND_FILLS: Final = frozenset(
     ["llvm.memcpy", "llvm.memcpy.inline", "llvm.memmove", "llvm.memset", "llvm.memset.inline"]
 )

@@ -25,6 +25,7 @@ from wavesmith.ir.values import (
     ACQUIRE,
     NOT_PRIVATE,
     RELEASE,
+    VA_ARG,
     Access,
     Alias,
     Attributes,
@@ -53,6 +54,7 @@ def print_module(module: Module) -> str:
         parts.append(f"target datalayout = {layout}\ntarget triple = {quoted(module.triple)}\n")
     elif module.data_layout:
         parts.append(f"target datalayout = {layout}\n")
+    parts.append("".join([f"module asm {quoted(text)}\n" for _, text in module.assembly]))
     # An alias that the linker may replace is among the declarations too.
     variables = [each for each in module.globals.values() if each.name not in module.aliases]
     functions = [each for each in module.functions.values() if each.name not in module.aliases]
@@ -60,7 +62,7 @@ def print_module(module: Module) -> str:
     parts.append("".join(map(_alias_line, module.aliases.values())))
     nodes = _Nodes(module.locations)
     named = _named_metadata(module, nodes)
-    parts += [_FunctionPrinter(function, nodes).text() for function in functions]
+    parts += [_FunctionPrinter(function, module, nodes).text() for function in functions]
     parts.append(named + "".join([f"{name} = {text}\n" for text, name in nodes.names.items()]))
     return "\n".join([part for part in parts if part])
 
@@ -197,8 +199,9 @@ def _known_bits(value: Value) -> str:
 
 @final
 class _FunctionPrinter:
-    def __init__(self, function: Function, nodes: _Nodes) -> None:
+    def __init__(self, function: Function, module: Module, nodes: _Nodes) -> None:
         self.function = function
+        self.module = module
         self.nodes = nodes
         self.names: dict[Value | Block, str] = {}
         self.taken: dict[str, int] = {}  # each name, with its last suffix
@@ -254,6 +257,7 @@ class _FunctionPrinter:
             attributes_text(function.result_attributes),
             function.result.text,
             f"{global_name(function.name)}({', '.join(parameters)})",
+            f"addrspace({function.space})" if function.space else "",
             attributes_text(function.attributes, of_function=True),
             f"section {quoted(function.section)}" if function.section else "",
             f"align {function.align}" if function.align else "",
@@ -344,16 +348,21 @@ class _FunctionPrinter:
 
     def _call(self, value: Value) -> str:
         site = value.site or CallSite()
-        args = value.args
+        args, space, type = value.args, 0, value.type.text
+        if value.op == op.CALL and value.symbol == VA_ARG:
+            return f"va_arg {self._typed(args)}, {type}"
+        if site.named >= 0:
+            type += f" ({', '.join([*[arg.type.text for arg in args[: site.named]], '...'])})"
         attributes = Attributes()
         attributes.words = {k: v for k, v in site.attributes.words.items() if k not in _ASM_WORDS}
         if value.op == op.ASM:
             words = [word for word in _ASM_WORDS if word in site.attributes.words]
             callee = join("asm", *words, f"{quoted(value.symbol)}, {quoted(site.constraints)}")
         elif value.symbol:
-            callee = global_name(value.symbol)
+            callee, declared = global_name(value.symbol), self.module.functions.get(value.symbol)
+            space = 0 if declared is None else declared.space
         else:
-            callee, args = self._bare(args[-1]), args[:-1]
+            callee, space, args = self._bare(args[-1]), args[-1].type.space, args[:-1]
             if callee.startswith("@"):  # which would be read as a direct call
                 callee = f"getelementptr (i8, {self._typed(value.args[-1:])}, i32 0)"
         passed = [self._passed(arg, site.parameters, position) for position, arg in enumerate(args)]
@@ -363,7 +372,8 @@ class _FunctionPrinter:
             flags_text(value),
             site.convention,
             attributes_text(site.result),
-            value.type.text,
+            f"addrspace({space})" if space else "",
+            type,
             f"{callee}({', '.join(passed)})",
             attributes_text(attributes, of_function=True),
         )

@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+VERBATIM: Final = "\x01"  # before a global's name: the rest is its symbol, whatever it looks like
 _PLAIN_NAME: Final = re.compile(r"[-a-zA-Z$._][-a-zA-Z$._0-9]*")
 _ESCAPE: Final = rb"\\(\\|[0-9a-fA-F]{2})"
 

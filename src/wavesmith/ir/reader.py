@@ -15,6 +15,8 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.annotations import HINT, PROPERTY, REFUSED, names_in
 from wavesmith.ir.data_layout import DataLayout
+from wavesmith.ir.intrinsics import NO_INTRINSICS
+from wavesmith.ir.quoting import VERBATIM
 from wavesmith.ir.syntax.aliases import AliasResolver
 from wavesmith.ir.syntax.attribute_reader import AttributeReader
 from wavesmith.ir.syntax.body_reader import read_body
@@ -70,6 +72,7 @@ class _ModuleReader:
         self.resolver.settle(self.constants.addresses)
         for call in self.calls.unsettled:
             settle_call(call, self.module.functions)
+        self.module.has_varargs = self.calls.has_varargs
         for function in self.module.functions.values():
             if function.blocks:
                 self._verify(function)
@@ -93,6 +96,9 @@ class _ModuleReader:
         self.has_types = self.has_types or token[0] in "d@%"
         if token == "define" or token == "declare":
             self._read_function(token == "define")
+        elif token == "module":
+            cursor.expect("asm")
+            self.module.assembly.append((cursor.line_of(start), cursor.read_string()))
         elif token == "attributes":
             self.attributes.read_attribute_group()
         elif token == "source_filename" or token == "target":
@@ -127,7 +133,7 @@ class _ModuleReader:
         if token.startswith("!"):
             self.metadata.read_definition(token)
         elif token.startswith("@"):
-            self._read_global(self._new_name(start))
+            self._read_global(self._new_name(start, True))
         elif token.startswith("%"):
             self.cursor.expect("type")
             self.types.read_type_definition(token)
@@ -137,17 +143,17 @@ class _ModuleReader:
 
     def _refuse_unsupported(self) -> None:
         cursor = self.cursor
-        if cursor.peek() == "module":
-            raise cursor.error("unsupported: module asm")
         if cursor.peek() in _UNSUPPORTED:
             cursor.allow(PROPERTY, cursor.peek(), cursor.at)
 
-    def _new_name(self, at: int) -> str:
+    def _new_name(self, at: int, takes_room: bool) -> str:
         cursor = self.cursor
         token = cursor.tokens[at]
         name = cursor.name(token) if token.startswith("@") else ""
         if not name or "\0" in name:
             raise cursor.error(f"expected a global name, found {cursor.shown(token)}", at)
+        if takes_room and name.startswith((VERBATIM, NO_INTRINSICS)):
+            raise cursor.error(f"the name {cursor.shown(token)} is reserved", at)
         if self.module.declares(name) or name in self.resolver.aliases:
             raise cursor.error(f"{cursor.shown(token)} is defined twice", at)
         return name
@@ -236,7 +242,7 @@ class _ModuleReader:
         result = self.types.read_type()
         if not holds_data(result) and result is not types.VOID and result is not types.TOKEN:
             raise cursor.error(f"a function cannot return {result.text}", cursor.at - 1)
-        function = Function(self._new_name(cursor.at), result)
+        function = Function(self._new_name(cursor.at, defined), result)
         cursor.at += 1
         function.file, function.line, function.legal = cursor.file, line, legal
         function.linkage = "" if linkage == "external" else linkage
@@ -250,7 +256,9 @@ class _ModuleReader:
             read_body(function, LegalReader(operands, self.attributes), self.metadata)
         elif defined:
             read_body(function, InstructionReader(operands, self.calls), self.metadata)
-        if defined or not function.name.startswith("llvm."):
+        is_intrinsic = function.name.startswith("llvm.")
+        if defined or not is_intrinsic or function.name.startswith(NO_INTRINSICS):
+            self.calls.has_varargs = self.calls.has_varargs or function.variadic
             self.module.functions[function.name] = function
 
     def _read_parameters(self, function: Function, operands: OperandReader, defined: bool) -> None:
@@ -294,7 +302,10 @@ class _ModuleReader:
         while True:
             self.attributes.read_function_attributes(function.attributes)
             if self.cursor.peek() == "addrspace":
-                self.types.read_address_space()
+                function.space = self.types.read_address_space().space
+                if function.space not in (types.FLAT, types.GLOBAL, types.CONSTANT):
+                    problem = f"unsupported: a function in address space {function.space}"
+                    raise self.cursor.error(problem, self.cursor.at - 2)
             elif self.cursor.accept("personality"):
                 self.constants.read_typed_constant()
             elif defined and self.cursor.peek().startswith("!"):

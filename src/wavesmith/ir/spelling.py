@@ -93,7 +93,7 @@ def constant_text(value: Value) -> str:
         members = f"{value.aux.text}, {members}"
     elif op.is_cast(value.op):
         members = f"{members} to {type.text}"
-    return join(op.NAMES[value.op], flags_text(value), f"({members})")
+    return join(op.NAMES[value.op], flags_text(value), predicate_text(value), f"({members})")
 
 
 def _literal_text(type: Type, bits: int) -> str:

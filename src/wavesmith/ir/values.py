@@ -40,6 +40,9 @@ ASYNC_WAIT: Final = "async.wait."  # and how many marks may stay open
 LDS_VARIABLE: Final = "lds.variable."
 UNFILLED: Final = "unfilled"  # on an LDS read in machine IR that no load to LDS may overlap
 ONLY_LDS: Final = "amdgpu-synchronize-as:local"  # the note of a fence that orders LDS alone
+HANDLE: Final = "runtime-handle"  # the attribute that names an enqueued kernel's variable
+ALLOCATOR: Final = "__printf_alloc"  # what a call of OpenCL's `printf` comes to call
+VA_ARG: Final = "llvm.va_arg"  # the instruction `va_arg` is held as a call of this
 HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 
 Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own
@@ -104,6 +107,7 @@ class CallSite:
         self.attributes = Attributes()
         self.result = Attributes()
         self.parameters: list[Attributes] = []
+        self.named = -1  # if the call's type is variadic, how many parameters that lists
         self.constraints = ""
         self.scopes = self.noalias = NO_SCOPES  # as an `Access` has them
 
@@ -238,6 +242,7 @@ class Function:
         self.visibility = ""
         self.section = ""
         self.align = 0
+        self.space = 0  # of its address
         self.variadic = False
         self.attributes = Attributes()
         self.result_attributes = Attributes()
@@ -356,6 +361,8 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.globals: dict[str, Global] = {}
         self.aliases: dict[str, Alias] = {}  # the exported ones
+        self.assembly: list[tuple[int, str]] = []  # each `module asm`, with its line
+        self.has_varargs = False  # whether anything is variadic, or uses a `va_list`
         self.lds_users: list[str] = []  # the names that only this module's kernels may reach
         self.lines: dict[str, int] = {}  # of "triple", and of each flag
         self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version

@@ -37,7 +37,7 @@ class Report:
     waves: int
     counts: dict[int, int]  # by address in the code object: how often waves ran that instruction
     findings: tuple[Finding, ...]
-    output: str = ""  # what the kernel printed, through hostcalls
+    output: str = ""  # what the kernel printed
     profile: Profile | None = None  # if it was asked for
 
 
@@ -53,6 +53,22 @@ def _spans(groups: Sequence[int], count: int) -> list[range]:
     starts = sorted(number for number in chosen if number - 1 not in chosen)
     stops = sorted(number + 1 for number in chosen if number + 1 not in chosen)
     return list(map(range, starts, stops))
+
+
+def _construct(dispatch: Dispatch, step_limit: int) -> str:
+    """Run the constructors, as the runtime does when it loads. Returns what they print."""
+    code, printed = dispatch.kernel.code, ""
+    names = [name for name, each in code.kernels.items() if each.metadata.get(".kind") == "init"]
+    for name in [] if dispatch.kernel.name in names else names:
+        program = _program(code, name)
+        own = Dispatch(program.kernel, [], Grid([1], [1], None), 0)
+        own.image[:] = dispatch.image
+        recorder = Timing(program, own, [], False).recorder
+        with np.errstate(all="ignore"):
+            list(Dispatcher(program, own, [range(1)], False, step_limit, recorder, None).run())
+        dispatch.image[:] = own.image
+        printed += own.output
+    return printed
 
 
 @interruptible
@@ -93,6 +109,7 @@ def run(
     program = _program(code, kernel)
     grid = Grid(global_size, local_size, global_offset)
     dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds, reachable)
+    printed = _construct(dispatch, step_limit)
     observer = partial(write_trace, trace) if trace else None
     spans = [range(grid.groups)] if groups is None else _spans(groups, grid.groups)
     timing = Timing(program, dispatch, spans if timed or profile else [], steady)
@@ -111,4 +128,6 @@ def run(
     counts = {address - CODE_BASE: count for address, count in dispatcher.counts.items()}
     found = tuple(findings.values())
     cycles, details = timing.results(dispatcher.counts, profile)
-    return Report(sum(counts.values()), cycles, waves, counts, found, dispatch.output, details)
+    return Report(
+        sum(counts.values()), cycles, waves, counts, found, printed + dispatch.output, details
+    )

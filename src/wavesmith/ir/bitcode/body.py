@@ -25,6 +25,7 @@ _SHUFFLE: Final = 8
 _RETURN: Final = 10
 _BRANCH: Final = 11
 _SWITCH: Final = 12
+_INVOKE: Final = 13
 _UNREACHABLE: Final = 15
 _PHI: Final = 16
 _ALLOCA: Final = 19
@@ -38,21 +39,23 @@ _SAME_LOCATION: Final = 33
 _CALL: Final = 34
 _LOCATION: Final = 35
 _FENCE: Final = 36
+_RESUME: Final = 39
 _ATOMIC_LOAD: Final = 41
 _ADDRESS: Final = 43
 _STORE: Final = 44
 _ATOMIC_STORE: Final = 45
 _EXCHANGE: Final = 46
+_LANDING_PAD: Final = 47
 _BUNDLE: Final = 55
 _UNARY: Final = 56
 _FREEZE: Final = 58
 _READ_MODIFY_WRITE: Final = 59
-_TERMINATORS: Final = (_RETURN, _BRANCH, _SWITCH, _UNREACHABLE)
+_TERMINATORS: Final = (_RETURN, _BRANCH, _SWITCH, _UNREACHABLE, _INVOKE, _RESUME)
 _ACCESSES: Final = (_LOAD, _ATOMIC_LOAD, _STORE, _ATOMIC_STORE, _EXCHANGE, _READ_MODIFY_WRITE)
 _UNREAD: Final = (1, 60, 61, 62, 63, 64, 65, 66)  # counts of blocks, and the places of variables
 _REFUSED: Final = {
-    13: "invoke", 31: "indirectbr", 39: "resume", 47: "landingpad", 48: "cleanupret",
-    49: "catchret", 50: "catchpad", 51: "cleanuppad", 52: "catchswitch", 57: "callbr",
+    31: "indirectbr", 48: "cleanupret", 49: "catchret", 50: "catchpad", 51: "cleanuppad",
+    52: "catchswitch", 57: "callbr",
 }  # fmt: skip
 _VALUE_NAME: Final = 1
 _TAILS: Final = ((14, "musttail "), (16, "notail "), (0, "tail "))  # by bit, the strongest first
@@ -184,6 +187,9 @@ class Body:
             cursor = f"{self._type().text} {self._operand()}"
             self.result = self._type()
             return f"va_arg {cursor}, {self.result.text}"
+        if code == _LANDING_PAD:
+            self.result, self.at = self._type(), len(self.fields)  # no clause can ever match
+            return f"landingpad {self.result.text} cleanup"
         if code in _REFUSED:
             raise unknown(f"the instruction {_REFUSED[code]}")
         return self._arithmetic(code)
@@ -300,6 +306,10 @@ class Body:
                 return f"br {targets}"
             targets += f", {self._target()}"
             return f"br i1 {self._operand()}, {targets}"
+        if code == _INVOKE:
+            return self._invoke()
+        if code == _RESUME:
+            return f"resume {self._typed()}"
         if code == _UNREACHABLE:
             return "unreachable"
         parts = [f"switch {self._type().text} {self._operand()}, {self._target()} ["]
@@ -308,10 +318,22 @@ class Body:
         return " ".join([*parts, "]"])
 
     def _call(self) -> str:
-        attributes, bits = self.context.attributes.at(self._field()), self._field()
+        attributes, bits = self._field(), self._field()
         opcode = with_flags("call", self._field() if bits >> 17 & 1 else 0)
         if not bits >> 15 & 1:
             raise damaged("a call does not state its type")
+        tails = [word for bit, word in _TAILS if bits >> bit & 1]
+        return "".join(tails[:1]) + opcode + self._called(attributes, bits >> 1 & 1023)
+
+    def _invoke(self) -> str:
+        attributes, bits = self._field(), self._field()
+        targets = f" to {self._target()} unwind {self._target()}"
+        if not bits >> 13 & 1:
+            raise damaged("a call does not state its type")
+        return "invoke" + self._called(attributes, bits & 1023) + targets
+
+    def _called(self, attribute_list: int, convention_number: int) -> str:
+        attributes = self.context.attributes.at(attribute_list)
         type = self.types.function_at(self._field())
         callee = self._operand_and_type()
         space = f" addrspace({self.last.size})" * bool(self.last.size)
@@ -328,12 +350,11 @@ class Body:
             self.values.spend(len(parameter.text) + len(attributes.of(position)))
             arguments.append(f"{parameter.text}{attributes.of(position)} {text}")
         self.result = type.members[0]
-        tails = [word for bit, word in _TAILS if bits >> bit & 1]
-        convention = f" {words.convention(bits >> 1 & 1023)}".rstrip()
+        convention = f" {words.convention(convention_number)}".rstrip()
         bundles = f" [ {', '.join(self.bundles)} ]" if self.bundles else ""
         self.bundles = []
         return (
-            f"{''.join(tails[:1])}{opcode}{convention}{attributes.of(RESULT)}{space} "
+            f"{convention}{attributes.of(RESULT)}{space} "
             f"{type.text if type.is_variadic else self.result.text} {callee}"
             f"({', '.join(arguments)}){attributes.function}{bundles}"
         )

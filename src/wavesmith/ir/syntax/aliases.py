@@ -23,8 +23,11 @@ class AliasResolver:
             variable = self.module.globals.get(address.symbol)
             if address.symbol in self.aliases:
                 type = self.aliases[address.symbol].target.type
-            elif self.module.declares(address.symbol):
-                type = types.pointer(variable.space if variable else types.FLAT)
+            elif variable is not None:
+                type = types.pointer(variable.space)
+            elif address.symbol in self.module.functions:
+                space = self.module.functions[address.symbol].space
+                type = types.pointer(space if address.type.space else types.FLAT)
             else:
                 raise cursor.error(f"{cursor.shown(cursor.tokens[at])} is not defined", at)
             if type is not address.type:
@@ -51,6 +54,7 @@ class AliasResolver:
                 declared.arguments, declared.parameters = function.arguments, function.parameters
                 declared.convention, declared.variadic = function.convention, function.variadic
                 declared.linkage, declared.visibility = alias.linkage, alias.visibility
+                declared.space = alias.target.type.space
         elif variable and variable.initial and variable.linkage != "available_externally":
             if alias.linkage in REPLACEABLE:
                 other = Global(alias.name, variable.type, alias.target.type.space)

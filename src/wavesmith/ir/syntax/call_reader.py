@@ -5,14 +5,14 @@ from typing import Final, final
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.annotations import BUNDLE
-from wavesmith.ir.intrinsics import MEMORY, UNKNOWN, Intrinsic, find_intrinsic
+from wavesmith.ir.intrinsics import MEMORY, NO_INTRINSICS, UNKNOWN, Intrinsic, find_intrinsic
 from wavesmith.ir.syntax.attribute_reader import NO_ATTRIBUTES, AttributeReader
 from wavesmith.ir.syntax.keywords import read_flags
 from wavesmith.ir.syntax.metadata_reader import MetadataReader
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.type_reader import FUNCTION_TEXT
 from wavesmith.ir.syntax.upgrades import DROPPED, upgrade_call
-from wavesmith.ir.values import Attributes, CallSite, Function, Value, undefined
+from wavesmith.ir.values import VA_ARG, Attributes, CallSite, Function, Value, undefined
 
 _ASM_WORDS: Final = frozenset(["sideeffect", "alignstack", "inteldialect", "unwind"])
 
@@ -51,6 +51,7 @@ class CallReader:
         self.intrinsics: dict[str, Intrinsic] = {}  # by the token that names them
         self.plain_sites: dict[int, CallSite] = {}  # by the number of args
         self.unsettled: list[Value] = []  # for `settle_call`, once the module has been read
+        self.has_varargs = False
 
     def read_call(self, operands: OperandReader, tail: str) -> Value:
         """What follows `call`. A call that is dropped gives an undefined value."""
@@ -60,12 +61,13 @@ class CallReader:
         result = self.attributes.read_parameter_attributes()
         space = self.types.read_optional_space()
         type = self.types.read_type()
+        named = -1
         if type.kind == types.OPAQUE and type.text == FUNCTION_TEXT:
-            type = type.element
+            type, named = type.element, self._count_named()
         call = Value(op.CALL, type, [])
         call.flags = flags
         token = self.cursor.peek()
-        if token.startswith("@llvm."):
+        if token.startswith("@llvm.") and not token.startswith(NO_INTRINSICS, 1):
             return self._read_intrinsic_call(operands, call, token)
         site = call.site = CallSite()
         site.convention, site.tail, site.result = convention, tail, result
@@ -75,10 +77,35 @@ class CallReader:
         else:
             callee = operands.read_operand(types.pointer(space))
             site.parameters = self._read_arguments(operands, call.args)
+            if named > len(call.args):
+                raise self.cursor.error("the call has too few arguments", self.cursor.at - 1)
+            site.named = named
             call.args.append(callee)
         self.attributes.read_function_attributes(site.attributes)
         self._skip_bundles()
         self.unsettled.append(call)
+        return call
+
+    def _count_named(self) -> int:
+        """The parameters before `...` in the function type that has just been read, or -1."""
+        tokens, at = self.cursor.tokens, self.cursor.at - 2
+        if tokens[at] != "...":
+            return -1
+        self.has_varargs = True
+        depth = count = 0
+        while depth >= 0 and at > 0:
+            count += depth == 0 and tokens[at] == ","
+            depth += (tokens[at] in (")", "]", "}")) - (tokens[at] in ("(", "[", "{"))
+            at -= 1
+        return count
+
+    def read_next_argument(self, operands: OperandReader) -> Value:
+        """What follows `va_arg`."""
+        args = [operands.read_typed()]
+        self.cursor.expect(",")
+        call = Value(op.CALL, self.types.read_data_type(), args)
+        call.symbol, call.flags, call.site = VA_ARG, MEMORY, self._plain_site(1)
+        self.has_varargs = True
         return call
 
     def _read_assembly(self, call: Value, site: CallSite) -> None:
@@ -100,6 +127,7 @@ class CallReader:
                     self.cursor.skip_group()
                 return undefined(call.type)
             intrinsic = self.intrinsics[token] = find_intrinsic(token[1:])
+            self.has_varargs = self.has_varargs or token.startswith("@llvm.va_")
         call.symbol = intrinsic.name
         call.flags |= intrinsic.effects
         parameters = self._read_arguments(operands, call.args)

@@ -9,7 +9,7 @@ from typing import Final, final
 from wavesmith.errors import Error
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.syntax.keywords import OPCODES, read_flags
+from wavesmith.ir.syntax.keywords import OPCODES, read_flags, read_predicate
 from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
 from wavesmith.ir.type_rules import type_fault
 from wavesmith.ir.types import Type
@@ -166,19 +166,32 @@ class ConstantReader:
         value.flags = read_flags(cursor)
         if cursor.accept("inrange"):
             cursor.skip_group()
+        if value.op == op.ICMP or value.op == op.FCMP:
+            value.imm = read_predicate(cursor, value.op)
         cursor.expect("(")
         if value.op == op.GEP:
             value.aux = self.types.read_data_type()
             cursor.expect(",")
         while not value.args or cursor.accept(","):
+            cursor.accept("inrange")  # before LLVM 19, it stood at an index
             value.args.append(self.read_typed_constant())
+        first = value.args[0].type
         if op.is_cast(value.op):
             cursor.expect("to")
             value.type = self.types.read_type()
         elif value.op == op.GEP:
             value.type = self.types.address_type(value.args)
-        elif op.is_integer_binary(value.op):
-            value.type = value.args[0].type
+        elif op.is_binary(value.op) or value.op in (op.FNEG, op.INSERTELEMENT):
+            value.type = first
+        elif value.op == op.SELECT or value.op == op.EXTRACTELEMENT:
+            value.type = value.args[-1].type if value.op == op.SELECT else first.scalar
+        elif (
+            value.op == op.SHUFFLEVECTOR and first.kind == value.args[-1].type.kind == types.VECTOR
+        ):
+            value.type = self.types.vector_type(first.scalar, value.args[-1].type.count)
+        elif (value.op == op.ICMP or value.op == op.FCMP) and len(value.args) == 2:
+            is_vector, value.aux = first.kind == types.VECTOR, first
+            value.type = self.types.vector_type(types.I1, first.count) if is_vector else types.I1
         else:
             raise cursor.error(f"unsupported constant expression: {cursor.tokens[start]}", start)
         cursor.expect(")")

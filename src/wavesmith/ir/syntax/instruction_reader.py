@@ -17,8 +17,7 @@ from wavesmith.ir.values import Access, Block, Value, constant
 
 _TAILS: Final = frozenset(["tail", "musttail", "notail"])
 _UNSUPPORTED: Final = frozenset([
-    "invoke", "callbr", "indirectbr", "resume", "landingpad", "catchswitch", "catchret",
-    "catchpad", "cleanupret", "cleanuppad", "va_arg",
+    "callbr", "indirectbr", "catchswitch", "catchret", "catchpad", "cleanupret", "cleanuppad",
 ])  # fmt: skip
 
 
@@ -29,6 +28,7 @@ class InstructionReader:
         self.types = operands.types
         self.operands = operands
         self.calls = calls
+        self.invoke_end = -1  # the index of the token after the last `invoke`'s call
 
     def read(self, block: Block) -> Value:
         """An instruction that is dropped gives an undefined value."""
@@ -36,7 +36,7 @@ class InstructionReader:
         token = cursor.tokens[cursor.at]
         opcode = OPCODES.get(token, -1)
         if opcode < 0:
-            return self._read_unusual(token)
+            return self._read_unusual(token, block)
         cursor.at += 1
         if opcode == op.CALL:
             return self.calls.read_call(self.operands, "")
@@ -67,7 +67,7 @@ class InstructionReader:
         value.flags = flags
         return value
 
-    def _read_unusual(self, token: str) -> Value:
+    def _read_unusual(self, token: str, block: Block) -> Value:
         cursor = self.cursor
         if token in _TAILS:
             cursor.at += 1
@@ -77,11 +77,44 @@ class InstructionReader:
             cursor.at += 1
             cursor.skip_group()
             return Value(op.UNDEF, types.VOID, [])
+        if cursor.accept("va_arg"):
+            return self.calls.read_next_argument(self.operands)
+        if token in ("invoke", "landingpad", "resume") or cursor.at == self.invoke_end:
+            return self._read_exception_handling(block)
         if token in _UNSUPPORTED:
             raise cursor.error(f"unsupported instruction: {token}")
         if token == "}" or token.endswith(":"):
             raise cursor.error("the block before this has no terminator")
         raise cursor.expected("an instruction")
+
+    def _read_exception_handling(self, block: Block) -> Value:
+        """Nothing can unwind, so an `invoke` is a call, and then a branch that goes one way."""
+        cursor = self.cursor
+        token = cursor.take()
+        if token == "invoke":
+            call = self.calls.read_call(self.operands, "")
+            if cursor.peek() != "to":
+                raise cursor.expected("'to'")
+            self.invoke_end = cursor.at
+            return call
+        if token == "landingpad":
+            value = Value(op.UNDEF, self.types.read_data_type(), [])
+            cursor.accept("cleanup")
+            while cursor.accept("catch") or cursor.accept("filter"):
+                self.operands.constants.read_typed_constant()
+            return value
+        if token == "resume":
+            self.operands.read_typed()
+            value = Value(op.UNREACHABLE, types.VOID, [])
+        else:
+            value = Value(op.CONDBR, types.VOID, [constant(I1, 1)])
+            cursor.expect("label")
+            self.operands.read_edge(block)
+            cursor.expect("unwind")
+            cursor.expect("label")
+            self.operands.read_edge(block)
+        value.flags = op.WRITES
+        return value
 
     def _read_pair(self, type: Type) -> list[Value]:
         first = self.operands.read_operand(type)

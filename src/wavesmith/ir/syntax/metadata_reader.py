@@ -25,6 +25,7 @@ _WANTED_METADATA: Final = frozenset(["!" + name for name in names_in(ON_INSTRUCT
 _WITH_CONTENTS: Final = frozenset(
     ["!alias.scope", "!fpmath", "!llvm.loop", "!mmra", "!noalias", "!noalias.addrspace", "!range"]
 )
+_HANDLES: Final = ".amdgpu.kernel.runtime.handle"
 _FURTHEST_SEARCH: Final = 256  # blocks
 _INVARIANT: Final = ("!invariant.load", "!amdgpu.noclobber")
 _VERSION_FLAGS: Final = {"amdgpu_code_object_version": "amdhsa_code_object_version"}  # by old name
@@ -162,6 +163,9 @@ class MetadataReader:
             texts = [self._item_text(at)] if '"' in cursor.tokens[at] else self._node_texts(at)
             argument.symbol = texts[0] if texts else ""
         for function, at in self.on_functions:
+            if cursor.tokens[at - 1] == "!associated":
+                self._settle_handle(module, function, at)
+                continue
             texts = function.metadata[cursor.name(cursor.tokens[at - 1])] = self._node_texts(at)
             if cursor.tokens[at - 1] == "!vec_type_hint" and texts:
                 cursor.at = self._node_items(at)[0]  # only this item's type means anything
@@ -173,6 +177,17 @@ class MetadataReader:
             if variable.space != types.LOCAL or len(bounds) != 2 or bounds[1] != bounds[0] + 1:
                 raise cursor.error("unsupported: !absolute_symbol, but for one address in LDS", at)
             variable.address = bounds[0]
+
+    def _settle_handle(self, module: Module, function: Function, at: int) -> None:
+        """An enqueued kernel's handle becomes the attribute that older releases name it by."""
+        for item in self._node_items(at)[:1]:
+            self.cursor.at = item
+            pointer = self.constants.read_typed_constant()
+            while pointer.args:
+                pointer = pointer.args[0]
+            variable = module.globals.get(pointer.symbol)
+            if variable is not None and variable.section == _HANDLES:
+                function.attributes.words[values.HANDLE] = variable.name
 
     def _settle_instructions(self) -> None:
         ulps: dict[str, float] = {}

@@ -12,7 +12,7 @@ from typing import Final, final
 
 from wavesmith.errors import Error, require_unicode
 from wavesmith.ir.annotations import refusal
-from wavesmith.ir.quoting import is_plain_name, unescaped
+from wavesmith.ir.quoting import VERBATIM, is_plain_name, unescaped
 
 END: Final = "<end>"  # no real token looks like this, since "<" always stands alone
 MAX_CHARACTERS: Final = 1 << 28
@@ -110,7 +110,11 @@ class Cursor:
 
     def name(self, token: str) -> str:
         """A name without its sigil and quotes."""
-        return self.string(token) if '"' in token else token[1:]
+        if '"' not in token:
+            return token[1:]
+        name = self.string(token)
+        is_symbol = token.startswith("@") and not name.startswith("llvm.", 1)
+        return name.removeprefix(VERBATIM) if is_symbol else name
 
     def shown(self, token: str) -> str:
         """A token as an error message quotes it."""

@@ -5,12 +5,14 @@ from typing import Final, final
 from wavesmith.errors import Error
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.quoting import VERBATIM
 from wavesmith.ir.types import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR
 from wavesmith.ir.values import Global, Module, Value, displacement
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.rewrite import evaluate
 
 _MOVES: Final = (op.GEP, op.ADD, op.SUB)  # what may be done to an address
+_ARITHMETIC: Final = (op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SHL, op.LSHR, op.ASHR)
 
 
 @final
@@ -55,7 +57,7 @@ class _Image:
             variable = self.module.globals.get(value.symbol)
             if variable is not None and variable.address >= 0:
                 return "", variable.address
-            return value.symbol, 0
+            return value.symbol.removeprefix(VERBATIM), 0
         if opcode in (op.CONST, op.UNDEF, op.BYTES):
             return "", value.imm
         operands = [self.evaluate(arg) for arg in value.args]
@@ -71,8 +73,10 @@ class _Image:
             return "", sum([bits << n * value.type.element.bits for n, bits in enumerate(numbers)])
         if value.type.kind != VECTOR and opcode == op.GEP:
             return symbol, number + displacement(value, numbers)
-        if value.type.kind != VECTOR and opcode in (op.ADD, op.SUB, op.MUL, op.XOR, op.SHL):
+        if value.type.kind != VECTOR and opcode in _ARITHMETIC:
             return symbol, evaluate.binary(opcode, number, numbers[1], value.type.bits)
+        if value.type.kind != VECTOR and opcode == op.SEXT:
+            return "", bit_patterns.signed(number, value.args[0].type.bits)
         raise self.unsupported(op.NAMES[opcode])
 
     def _cast(self, value: Value, symbol: str, number: int) -> int:

@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from wavesmith.abi.runtime import DEFAULT_PRIORITY
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.elf import Section, SectionFlag, SectionType
 from wavesmith.codeobject.unit import Function, Unit, Variable
@@ -35,10 +36,15 @@ class SectionChooser:
             self._join(name, SectionFlag.WRITE if is_written else 0, has_bytes, line)
             variable.section = name
 
+    def place_structor(self, variable: Variable, kind: str, priority: int) -> None:
+        """The linker orders these sections by the priority in their names."""
+        name = f".{kind}_array" + ("" if priority == DEFAULT_PRIORITY else f".{priority}")
+        type = SectionType.INIT_ARRAY if kind == "init" else SectionType.FINI_ARRAY
+        self.sections[name] = Section(name, type, SectionFlag.ALLOC | SectionFlag.WRITE)
+        variable.section = name
+
     def _join(self, name: str, flags: int, has_bytes: bool, line: int) -> None:
-        if name == _ENQUEUE_HANDLES:
-            raise Error("unsupported: device-side enqueue", self.file, line, 1)
-        if name.startswith(_RESERVED) or not name.isprintable():
+        if (name.startswith(_RESERVED) and name != _ENQUEUE_HANDLES) or not name.isprintable():
             raise Error(f"unsupported section: {name[:80]!r}", self.file, line, 1)
         is_standard = elf.standard_name(name) in elf.STANDARD_SECTIONS
         if name not in self.sections:

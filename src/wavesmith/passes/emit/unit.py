@@ -7,6 +7,7 @@ from wavesmith.abi.kernel_start import PRELOADED, KernelStart
 from wavesmith.abi.launch import describe_launch, use_old_layout
 from wavesmith.abi.needs import CallGraph
 from wavesmith.abi.resources import ResourceCounter, places_of
+from wavesmith.abi.runtime import FORMATS, STRUCTORS, structors
 from wavesmith.codeobject import unit as out
 from wavesmith.codeobject.descriptor import KERNEL_ALIGNMENT
 from wavesmith.codeobject.elf import Binding, Visibility
@@ -17,6 +18,7 @@ from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Location, Locations, Subprogram
+from wavesmith.ir.quoting import VERBATIM
 from wavesmith.ir.types import LOCAL, REGION
 from wavesmith.ir.values import Function, Global, Module
 from wavesmith.lazy import IMPORTING
@@ -37,7 +39,6 @@ from wavesmith.target.registers import OFF, scalar_alignment
 _MAX_VARIABLE_BYTES: Final = 1 << 28  # of one that is stored in the file
 _WEAK: Final = ("weak", "weak_odr", "linkonce", "linkonce_odr", "common", "extern_weak")
 _VISIBILITIES: Final = {"hidden": Visibility.HIDDEN, "protected": Visibility.PROTECTED}
-_RUN_AT_LOAD: Final = ("llvm.global_ctors", "llvm.global_dtors")
 _LITERAL_OFFSET: Final = 4  # in a scalar instruction
 
 
@@ -80,8 +81,6 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
         made.subprogram, made.locations = each.subprogram, each.locations
         sections.place_function(made, function.section, function.line)
         if function.is_kernel:
-            if function.name.isdecimal():
-                raise function.error("unsupported: a kernel without a name")
             made.launch = describe_launch(function, each.machine, graph)
             if unit.version < 5:
                 use_old_layout(function, graph, made.launch, made.resources)
@@ -92,18 +91,23 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
             if function.linkage != "extern_weak" and missing_library(function.name):
                 unit.link_error = unit.link_error or _first_call(module, function.name)
     for variable in module.globals.values():
-        if variable.name in _RUN_AT_LOAD and variable.type.size:
-            message = f"unsupported: {variable.name}; call its functions from a kernel"
-            raise Error(message, module.file, variable.line, 1)
-        if variable.space not in (LOCAL, REGION) and not variable.name.startswith("llvm."):
+        is_data = not variable.name.startswith("llvm.") or variable.name.endswith(".offset.table")
+        if variable.name in STRUCTORS:
+            _add_structors(unit, module, variable, sections)
+        elif variable.space not in (LOCAL, REGION) and is_data:
             _add_variable(unit, module, variable, sections)
     for alias in module.aliases.values():
         linkage = _linkage(alias.name, alias.linkage, alias.visibility)
         unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset), alias.size))
     _add_marks(unit, module)
-    formats = module.metadata.get("llvm.printf.fmts")
+    formats = module.metadata.get(FORMATS)
     if formats is not None:
         unit.metadata["amdhsa.printf"] = [node[0] for node in formats if node]
+    if module.assembly:
+        with IMPORTING:
+            from wavesmith.passes.emit.assembly import add_assembly
+
+        add_assembly(unit, module, options)
     return unit
 
 
@@ -126,6 +130,7 @@ def _add_marks(unit: Unit, module: Module) -> None:
 
 
 def _linkage(name: str, linkage: str, visibility: str) -> Linkage:
+    name = name.removeprefix(VERBATIM)
     if linkage in ("internal", "private"):
         return Linkage(name, Binding.LOCAL)
     binding = Binding.WEAK if linkage in _WEAK else Binding.GLOBAL
@@ -146,6 +151,19 @@ def _add_variable(unit: Unit, module: Module, variable: Global, sections: Sectio
     made.pointers = pointers
     sections.place_variable(made, variable.section, variable.line)
     unit.variables.append(made)
+
+
+def _add_structors(unit: Unit, module: Module, variable: Global, sections: SectionChooser) -> None:
+    kind = STRUCTORS[variable.name]
+    for number, (priority, address) in enumerate(structors(module, variable)):
+        item = Global(variable.name, address.type, variable.space)
+        item.initial, item.line = address, variable.line
+        data, pointers = initial_bytes(module, item)
+        linkage = Linkage(f".L{kind}_array.{number}", Binding.LOCAL)
+        made = out.Variable(linkage, len(data), len(data), False, data)
+        made.pointers = pointers
+        sections.place_structor(made, kind, priority)
+        unit.variables.append(made)
 
 
 @final
@@ -197,7 +215,7 @@ class _Body:
         if not operation.verbatim:
             name, kind, half = operation.symbol.rsplit("@", 2)
             addend = operation.number + (0 if kind == "abs32" else self.distance + _LITERAL_OFFSET)
-            return reference(name, f"{kind}@{half}", addend)
+            return reference(name.removeprefix(VERBATIM), f"{kind}@{half}", addend)
         with IMPORTING:
             from wavesmith.mc.expression_parser import Scope, parse_expression
 

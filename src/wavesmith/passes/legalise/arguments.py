@@ -13,6 +13,7 @@ from wavesmith.abi.arguments import (
     kernel_argument_layout,
 )
 from wavesmith.abi.budget import launched_size, required_shape
+from wavesmith.abi.runtime import lds_kernel_id
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import CONSTANT, Type, align_at
@@ -113,6 +114,13 @@ def _is_same_in_wave(context: Context, axis: int) -> bool:
 
 def lower_workgroup_id(context: Context, source: Value, args: list[Value]) -> Value:
     return context.input(source.symbol.removeprefix("llvm.amdgcn."), 32)
+
+
+def lower_kernel_id(context: Context, source: Value, args: list[Value]) -> Value:
+    """A kernel that has no id reads no table of LDS addresses, so any number will do."""
+    if context.function.is_kernel:
+        return context.build.const(max(lds_kernel_id(context.function), 0))
+    return context.input("lds.kernel.id", 32)
 
 
 def lower_wave_id(context: Context, source: Value, args: list[Value]) -> Value:

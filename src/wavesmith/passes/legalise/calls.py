@@ -88,8 +88,6 @@ def _trust_extension(dword: Value, type: Type, attributes: Attributes) -> None:
 def receive_arguments(context: Context) -> None:
     """Give a function that is no kernel one argument for each dword."""
     function = context.function
-    if function.variadic:
-        raise context.unsupported("variadic function")
     flattened: list[Value] = []
     if _dword_count(context, function.result) > RESULT_REGISTERS:
         flattened.append(Value(op.ARGUMENT, I32, []))
@@ -155,7 +153,7 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
     assert source.site is not None
     callee = context.module.functions.get(source.symbol)
     if callee is not None:
-        if callee.variadic:
+        if callee.variadic:  # `lower-module` has left only kernels so
             raise context.unsupported(f"call of the variadic function {callee.name}")
         _report_unwanted(context, callee)
     dwords: list[Value] = []

@@ -168,6 +168,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (arguments.lower_workitem_id, "amdgcn.workitem.id.x amdgcn.workitem.id.y amdgcn.workitem.id.z"),
     (arguments.lower_workgroup_id, "amdgcn.workgroup.id.x amdgcn.workgroup.id.y"),
     (arguments.lower_workgroup_id, "amdgcn.workgroup.id.z"),
+    (arguments.lower_kernel_id, "amdgcn.lds.kernel.id"),
     (arguments.lower_wave_id, "amdgcn.wave.id"),
     (amdgpu.lower_product_24, "amdgcn.mul.i24 amdgcn.mul.u24"),
     (amdgpu.lower_frexp_exponent, "amdgcn.frexp.exp"),

@@ -13,7 +13,16 @@ from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.call_reader import call_fits
-from wavesmith.ir.values import LOCAL_LINKAGES, REPLACEABLE, Alias, Function, Global, Module, Value
+from wavesmith.ir.values import (
+    HANDLE,
+    LOCAL_LINKAGES,
+    REPLACEABLE,
+    Alias,
+    Function,
+    Global,
+    Module,
+    Value,
+)
 
 START_AND_END: Final = ("llvm.global_ctors", "llvm.global_dtors")
 
@@ -69,6 +78,8 @@ def merge(modules: list[Module], libraries: list[Module]) -> Module:
             )
     for module in parts:
         _move_lines(module, merged.add_text(module.file, module.text))
+        merged.assembly += module.assembly
+        merged.has_varargs = merged.has_varargs or module.has_varargs
     for entry in chosen.values():
         _enter(merged, entry)
     _follow_aliases(merged, {n for n in merged.aliases if chosen[n].is_library})
@@ -136,12 +147,12 @@ def _keep_local_names_apart(parts: list[Module]) -> None:
                 existing.add(name)
                 symbol.name = name
             taken.add(symbol.name)
-        _redirect(module, names)
+        redirect(module, names)
         module.functions = {each.name: each for each in module.functions.values()}
         module.globals = {each.name: each for each in module.globals.values()}
 
 
-def _redirect(module: Module, names: dict[str, str]) -> None:
+def redirect(module: Module, names: dict[str, str]) -> None:
     """Make each use of one of these names a use of its new one."""
     if not names:
         return
@@ -151,6 +162,8 @@ def _redirect(module: Module, names: dict[str, str]) -> None:
         work.append(alias.target)
     for function in module.definitions():
         work += function.operations()
+        if function.attributes.words.get(HANDLE, "") in names:
+            function.attributes.words[HANDLE] = names[function.attributes.words[HANDLE]]
     seen: set[Value] = set()  # constants are shared
     while work:
         value = work.pop()
@@ -197,6 +210,7 @@ def _append(first: Global, second: Global, entry: _Entry) -> None:
 
 def _move_lines(module: Module, distance: int) -> None:
     module.lines = {name: line + distance for name, line in module.lines.items()}
+    module.assembly = [(line + distance, text) for line, text in module.assembly]
     for symbol in _symbols(module):
         symbol.line += distance
     for function in module.definitions():
@@ -233,7 +247,7 @@ def _follow_aliases(module: Module, internal: set[str]) -> None:
         if alias.offset and alias.name in used:
             problem = f"unsupported: another module's use of the alias {alias.name[:200]!r}"
             raise module.place(Error(f"{problem}, which has an offset", module.file, alias.line, 1))
-    _redirect(module, {alias.name: alias.symbol for alias in fixed})
+    redirect(module, {alias.name: alias.symbol for alias in fixed})
     module.aliases = {name: each for name, each in module.aliases.items() if name not in internal}
 
 

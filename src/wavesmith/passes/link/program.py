@@ -2,7 +2,7 @@
 
 from wavesmith.ir.bitcode.module import Bitcode, as_text
 from wavesmith.ir.reader import read_module
-from wavesmith.ir.values import Module
+from wavesmith.ir.values import ALLOCATOR, Module
 from wavesmith.options import Source
 from wavesmith.passes.link.merge import START_AND_END, merge
 
@@ -22,6 +22,7 @@ def _read_libraries(libraries: tuple[Source, ...], users: list[Module]) -> list[
     for module in users + [each for each in opened if isinstance(each, Module)]:
         wanted += [*module.functions, *module.globals]
     while wanted:
+        wanted += [ALLOCATOR] * ("printf" in wanted)
         taken = [each.take(wanted) for each in opened if isinstance(each, Bitcode)]
         wanted = [name for names in taken for name in names]
     return [

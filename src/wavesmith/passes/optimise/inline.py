@@ -105,19 +105,20 @@ class Inliner:
         if callee not in self.suitable:
             self.suitable[callee] = self._is_suitable(callee)
         assert call.site is not None
-        if not self.suitable[callee] or _is_forbidden(call.site.attributes):
+        if not self.suitable[callee] or _takes_other_high_bits(callee, caller):
             return False
-        if _takes_other_high_bits(callee, caller):
-            return False
-        if (
-            self.only_required
-            and "alwaysinline" not in callee.attributes.words | call.site.attributes.words
-        ):
-            return False
-        if self.costs is not None and not self.costs.pays(call, caller):
+        # A kernel's own code cannot be called, so there is no choice.
+        if not callee.is_kernel and not self._is_wanted(call, call.site, callee, caller):
             return False
         self.budget -= callee.value_count
         return True
+
+    def _is_wanted(self, call: Value, site: CallSite, callee: Function, caller: Function) -> bool:
+        if _is_forbidden(callee.attributes) or _is_forbidden(site.attributes):
+            return False
+        if self.only_required:
+            return "alwaysinline" in callee.attributes.words | site.attributes.words
+        return self.costs is None or self.costs.pays(call, caller)
 
     def _is_suitable(self, callee: Function) -> bool:
         if (
@@ -125,7 +126,7 @@ class Inliner:
             or "dontcall-warn" in callee.attributes.words
         ):
             return False  # the call must still be there to be reported
-        if callee.variadic or callee.linkage in REPLACEABLE or _is_forbidden(callee.attributes):
+        if callee.variadic or callee.linkage in REPLACEABLE:
             return False
         for block in callee.blocks:
             for value in block.body:
@@ -174,14 +175,14 @@ def _bind_arguments(
             align = int(attributes.words.get("align", "1"))
             allocas.append(new_alloca(attributes.pointee, max(align, attributes.pointee.align)))
             emit_marker(emitter, LIFETIME_START, allocas[-1])
-            _emit_copy(emitter, allocas[-1], given, align)
+            emit_copy(emitter, allocas[-1], given, attributes.pointee.size, align)
             copies[argument] = emitter.cast(op.ADDRSPACECAST, allocas[-1], argument.type)
     return copies
 
 
-def _emit_copy(emitter: Emitter, alloca: Value, source: Value, align: int) -> None:
+def emit_copy(emitter: Emitter, place: Value, source: Value, size: int, align: int) -> None:
     volatile = Value(op.CONST, types.I1, [])
-    copy = emitter.emit(op.CALL, types.VOID, [alloca, source, word(alloca.aux.size), volatile])
+    copy = emitter.emit(op.CALL, types.VOID, [place, source, word(size), volatile])
     copy.symbol = "llvm.memcpy"
     copy.flags = op.READS | op.WRITES
     aligned = Attributes()

@@ -9,6 +9,7 @@ from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
 from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
 from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph
+from wavesmith.abi.runtime import lds_kernel_id
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
 from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Module, Value
@@ -66,11 +67,11 @@ class Boundary:
         self.uses = self.graph.uses(function)
         if function.is_kernel:
             self._choose_kernel_inputs()
-        elif function.convention not in CONVENTIONS or function.variadic:
-            kind = "variadic" if function.variadic else function.convention
+        elif function.convention not in CONVENTIONS:
+            kind = function.convention
             raise function.error(f"unsupported: the {kind} function '{function.name}'")
         hidden = hidden_offset(function, self.is_hsa) if function.is_kernel else 0
-        self.inputs = Inputs(rules, hidden)
+        self.inputs = Inputs(rules, hidden, lds_kernel_id(function))
         self.addresses: dict[tuple[int, str, int], list[int]] = {}  # by block, symbol and offset
         self.calls = Calls(function, self.graph, self.inputs, self.stack, footprints)
 

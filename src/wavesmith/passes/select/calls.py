@@ -173,9 +173,8 @@ class Calls:
         assert value.site is not None
         callee = self.graph.module.functions.get(value.symbol)
         called_as = value.site.convention if callee is None else callee.convention
-        if called_as not in CONVENTIONS or (callee is not None and callee.variadic):
-            kind = "a variadic function" if called_as in CONVENTIONS else f"an {called_as} function"
-            raise self.function.error(f"unsupported: a call to {kind}", value)
+        if called_as not in CONVENTIONS:
+            raise self.function.error(f"unsupported: a call to an {called_as} function", value)
         return value.site.attributes.words if callee is None else callee.attributes.words
 
     def _result_count(self, value: Value | None, count: int) -> int:

@@ -40,12 +40,13 @@ def load_constant(emitter: Emitter, address: list[int], offset: int, dwords: int
 class Inputs:
     """Each input is made once, when first asked for, so ask for all in the first block."""
 
-    def __init__(self, rules: RuleSelector, hidden_offset: int) -> None:
+    def __init__(self, rules: RuleSelector, hidden_offset: int, kernel_id: int) -> None:
         self.rules = rules
         self.emitter = emitter = rules.emitter
         self.target = emitter.target
         self.machine = emitter.function
         self.hidden_offset = hidden_offset  # of a kernel's hidden arguments
+        self.kernel_id = kernel_id  # for tables of LDS addresses, or -1
         self.start = emitter.append(Operation(code.START, [], []))
         self._made: dict[str, list[int]] = {}
         self._kernel = KernelStart(self.target, self.machine.inputs, self.machine.preloaded_dwords)
@@ -84,6 +85,8 @@ class Inputs:
     def _from_hardware(self, name: str) -> list[int]:
         if name == "implicitarg.ptr":
             return self.rules.plus(self.of("kernarg.ptr"), self.hidden_offset)
+        if name == "lds.kernel.id" and self.kernel_id >= 0:
+            return dw.constant(self.kernel_id)
         if name.startswith(PRELOADED_DWORD):
             index = int(name[len(PRELOADED_DWORD) :])
             if index < self.machine.preloaded_dwords:

@@ -13,6 +13,7 @@ from wavesmith.sim.emulator import memory
 from wavesmith.sim.emulator.hostcalls import Hostcalls
 from wavesmith.sim.emulator.loader import LoadedKernel, Parameter
 from wavesmith.sim.emulator.memory import CODE_BASE, PRIVATE_APERTURE, SHARED_APERTURE
+from wavesmith.sim.emulator.printf_buffer import PrintfBuffer
 from wavesmith.sim.grid import BUFFER_ALIGNMENT, Grid, Local, Pointer, byte_count
 
 DYNAMIC_STACK_BYTES = 16384  # for each lane of a kernel whose stack has no known bound
@@ -45,7 +46,7 @@ class Dispatch:
         self.grid = grid
         self._check_grid()
         self.memory = memory.AddressSpace()
-        image = np.frombuffer(bytearray(kernel.image), np.uint8)
+        image = self.image = np.frombuffer(bytearray(kernel.image), np.uint8)
         self.memory.place("the code object", image, CODE_BASE).read_only = kernel.read_only_bytes
         self.lds_bytes = kernel.lds_bytes + byte_count("dynamic_lds", dynamic_lds)
         room = max(kernel.target.max_scratch_bytes - kernel.scratch_bytes, 0)
@@ -64,6 +65,9 @@ class Dispatch:
         )
         may_call = any(each.kind == "hidden_hostcall_buffer" for each in kernel.parameters)
         self.hostcalls = Hostcalls(self.memory) if may_call else None
+        formats = kernel.code.metadata.get("amdhsa.printf")
+        prints = any(each.kind == "hidden_printf_buffer" for each in kernel.parameters)
+        self.printf = PrintfBuffer(self.memory, formats) if prints else None
         self._fill_hidden()
         self.kernarg_address = self._constant("the kernel arguments", bytes(self.kernargs))
         self.packet_address = self._constant("the dispatch packet", self._packet())
@@ -71,7 +75,8 @@ class Dispatch:
     @property
     def output(self) -> str:
         """What the kernel has printed."""
-        return "".join(self.hostcalls.printed) if self.hostcalls else ""
+        buffered = self.printf.text() if self.printf else ""
+        return "".join(self.hostcalls.printed if self.hostcalls else []) + buffered
 
     @property
     def groups_per_unit(self) -> int:
@@ -193,6 +198,7 @@ class Dispatch:
             "private_base": PRIVATE_APERTURE >> 32,
             "shared_base": SHARED_APERTURE >> 32,
             "queue_ptr": self.queue_address,
+            "printf_buffer": self.printf.address if self.printf else 0,
             "hostcall_buffer": self.hostcalls.address if self.hostcalls else 0,
         }
         for parameter in self.kernel.parameters:

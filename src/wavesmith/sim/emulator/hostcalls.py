@@ -76,12 +76,12 @@ class Hostcalls:
         self._messages[number] += struct.pack(f"<{count}Q", *words[1 : 1 + count])
         if not descriptor & _ENDS:
             return number << 8
-        text = _formatted(self._messages[number][8:])  # the first word chooses the stream
+        text = formatted(self._messages[number][8:])  # the first word chooses the stream
         self.printed.append(text.decode(errors="replace"))
         return len(text)
 
 
-def _formatted(message: bytes) -> bytes:
+def formatted(message: bytes) -> bytes:
     """A format and its arguments. Each takes whole words, and a string is there in full."""
 
     def take(is_string: bool) -> bytes:

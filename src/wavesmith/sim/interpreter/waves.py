@@ -103,6 +103,14 @@ def _runtime_pointer(step: Step) -> Lanes:
     return filled(step.type, len(step.active), step.group.launch.pointers[step.value.symbol])
 
 
+@meaning("amdgcn.lds.kernel.id")
+def _kernel_id(step: Step) -> Lanes:
+    text = "".join(step.group.launch.kernel.metadata.get("llvm.amdgcn.lds.kernel.id", []))
+    if not text.isdecimal():
+        raise step.undefined("asks for the id of a kernel that has none", int(step.active.argmax()))
+    return filled(step.type, len(step.active), int(text[:9]))
+
+
 @meaning("amdgcn.wavefrontsize")
 def _wave_size(step: Step) -> Lanes:
     return filled(step.type, len(step.active), step.group.launch.wave_size)

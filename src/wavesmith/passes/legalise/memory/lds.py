@@ -19,6 +19,7 @@ from wavesmith.ir.values import Function, Global, Module, Value, constant
 from wavesmith.passes.legalise.memory.lds_exports import withhold_lds_users
 
 _STATIC_SIZE: Final = "llvm.amdgcn.groupstaticsize"
+_TABLE: Final = "llvm.amdgcn.lds.offset.table"
 
 
 @final
@@ -88,6 +89,7 @@ def lay_out_lds(module: Module) -> None:
     """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
     uses = {function.name: _Uses(function, module) for function in module.definitions()}
     kernels = [name for name, use in uses.items() if use.function.is_kernel]
+    _adopt_link_time_layout(module, [uses[name] for name in kernels])
     shared: dict[str, Global] = {}
     for use in uses.values():
         _refuse_initial_values(module, use)
@@ -126,6 +128,23 @@ def lay_out_lds(module: Module) -> None:
             query.replacement = constant(I32, ends[name])
         if use.size_queries:
             use.function.sweep()
+
+
+def _adopt_link_time_layout(module: Module, kernels: list[_Uses]) -> None:
+    """A kernel may reach its own variables only through a table, so they are known by their names.
+
+    LLVM 16 states no addresses for those in its table: the module's come first, then a kernel's.
+    """
+    common = module.globals.get("llvm.amdgcn.module.lds")
+    if common is not None and common.address < 0 and _TABLE in module.globals:
+        common.address = 0
+    for use in kernels:
+        own = module.globals.get(f"llvm.amdgcn.kernel.{use.function.name}.lds")
+        if own is not None and own.address < 0 and _TABLE in module.globals:
+            own.address = align_up(0 if common is None else common.type.size, _alignment(own))
+        for variable in (own, module.globals.get(f"llvm.amdgcn.{use.function.name}.dynlds")):
+            if variable is not None and variable.address >= 0 and variable.space == LOCAL:
+                use.variables[variable.name] = variable
 
 
 def _take_fixed(variables: dict[str, Global]) -> list[Global]:
