@@ -52,6 +52,13 @@ def test_a_library_decodes_only_what_is_reached():
     assert "@kernel" not in library.text() and "define i32 @callee" in library.text()
 
 
+def test_a_message_quotes_the_line_and_names_its_function():
+    with pytest.raises(wavesmith.Error, match=r"\n  in kernel: .*v_mov_b32"):
+        wavesmith.compile(as_text(CURRENT, "").replace("$0, $1", "$0, $1, v0, v0"), "gfx942")
+    with pytest.raises(wavesmith.Error, match=r"\n  in callee: .*%absent"):
+        wavesmith.compile(as_text(CURRENT, "").replace("ret i32 %sum", "ret i32 %absent"), "gfx942")
+
+
 def test_every_truncation_is_an_error():
     for size in range(0, len(CURRENT), 97):
         with pytest.raises(wavesmith.Error, match=r"^k\.bc"):

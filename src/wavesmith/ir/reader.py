@@ -17,6 +17,7 @@ from wavesmith.ir.annotations import HINT, PROPERTY, REFUSED, names_in
 from wavesmith.ir.data_layout import DataLayout
 from wavesmith.ir.intrinsics import NO_INTRINSICS
 from wavesmith.ir.quoting import VERBATIM
+from wavesmith.ir.excerpts import quote_line
 from wavesmith.ir.syntax.aliases import AliasResolver
 from wavesmith.ir.syntax.attribute_reader import AttributeReader
 from wavesmith.ir.syntax.body_reader import read_body
@@ -45,7 +46,11 @@ _UNSUPPORTED: Final = names_in(PROPERTY, REFUSED)
 
 def read_module(text: str, file: str = "") -> Module:
     """Every function of the result is verified, swept, and analysed by `cfg.analyse`."""
-    return _ModuleReader(Cursor(text, file)).read()
+    try:
+        return _ModuleReader(Cursor(text, file)).read()
+    except Error as error:
+        quote_line(error, text.split("\n")[: error.line])
+        raise
 
 
 @final

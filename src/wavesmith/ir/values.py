@@ -11,6 +11,7 @@ from typing import Final, final
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed
+from wavesmith.ir.excerpts import quote_line
 from wavesmith.ir.locations import Locations, text_line
 from wavesmith.ir.types import I1, STRUCT, VOID, Type
 
@@ -385,6 +386,7 @@ class Module:
             before, error.file = [each for each in self.files if each[0] < error.line][-1]
             error.line -= before
             error.args = (error.message, error.file, error.line, error.column)
+            quote_line(error, self.text.split("\n")[before : before + error.line])
         return error
 
     def declares(self, name: str) -> bool:

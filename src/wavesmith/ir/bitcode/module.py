@@ -13,6 +13,7 @@ from wavesmith.ir.bitcode.metadata_table import MetadataTable
 from wavesmith.ir.bitcode.stream import Block, Record, Stream, characters, damaged, unknown
 from wavesmith.ir.bitcode.type_table import TypeTable
 from wavesmith.ir.bitcode.value_table import ValueTable
+from wavesmith.ir.excerpts import FROM_BITCODE
 from wavesmith.ir.quoting import quoted_bytes, quoted_name
 from wavesmith.ir.syntax.tokens import MAX_CHARACTERS
 from wavesmith.ir.values import LOCAL_LINKAGES
@@ -200,7 +201,7 @@ class _Module:
         return [self.symbols[index].name.decode("utf-8", "replace") for index in reached[start:]]
 
     def text(self) -> str:
-        lines: list[str] = []
+        lines = [FROM_BITCODE]
         for code, heading in _HEADINGS.items():
             lines += [f"{heading} {quoted_bytes(text)}" for text in self._texts(code)]
         for text in self._texts(_ASSEMBLY):
