@@ -17,6 +17,7 @@ from wavesmith.abi.budget import options_for
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_unit
 from wavesmith.analysis.call_graph import callees_first
+from wavesmith.analysis.exec_writes import has_exec_writes
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error, MissedBudget
@@ -50,11 +51,20 @@ class Job:
         self.analyses: dict[type, Any] = {}
         self.results: dict[str, Any] = {}  # what each pass returned
         self.ahead = -1  # the position of the last pass that a retry's first attempt has run
+        self._writes_exec: bool | None = None
 
     def analysis(self, kind: type) -> Any:
         if kind not in self.analyses:
             self.analyses[kind] = kind(self.function if kind is Uniformity else self.machine)
         return self.analyses[kind]
+
+    def may_optimise(self, step: Pass) -> bool:
+        """The passes on legal form share and move values as if only branches turned lanes off."""
+        if step.takes != Form.LEGAL and step.takes != Form.SHAPED:
+            return True
+        if self._writes_exec is None:
+            self._writes_exec = has_exec_writes(self.function)
+        return not self._writes_exec
 
     def drop_machine_code(self) -> None:
         """Blocks form cycles, so they are emptied: that frees their code with no collection."""
@@ -255,7 +265,7 @@ class Run:
 
     def advance(self, step: Pass, job: Job) -> None:
         """Take a function through its next pass, unless a retry's first attempt has done so."""
-        if step.optional and not self.options.opt_level:
+        if step.optional and not (self.options.opt_level and job.may_optimise(step)):
             return
         if step.retry is not None:
             if self._needs_remedy(step, job):

@@ -83,7 +83,7 @@ PIPELINE = Pipeline(
     ModulePass("apply-flags", apply_flags, SOURCE, needs=[Options]),
     ModulePass("settle-target", settle_options, SOURCE, needs=[Options]),
     ModulePass("lower-module", lower_module, SOURCE, needs=[Options]),
-    Pass("fold-target-queries", fold_target_queries, SOURCE, needs=[Module, Options]),
+    ModulePass("fold-target-queries", fold_target_queries, SOURCE, needs=[Options]),
     Pass("normalise-allocas", normalise_allocas, SOURCE),
     Pass("sroa", promote_allocas, SOURCE, optional=True),
     Pass("fold-constants", fold_constants, SOURCE, optional=True),

@@ -106,7 +106,7 @@ def test_a_clobber_is_counted():
         ('void asm sideeffect "; $0", "{s[1:2]}"(i64 0)', "no register of 2 dwords"),
         ('void asm sideeffect "; $0", "{v[0:1]}"(i32 0)', "no register of 1 dwords"),
         ('void asm sideeffect "", "{v1},{v1}"(i32 0, i32 1)', "the same register"),
-        ('void asm sideeffect "", "{exec_lo}"(i32 0)', "reserved register"),
+        ('void asm sideeffect "", "{tba}"(i64 0)', "no register of 2 dwords"),
         ('void asm sideeffect "s_branch elsewhere", ""()', "`elsewhere`, which is not in this"),
         ('void asm sideeffect "s_branch 3", ""()', "must go to a label"),
         ('void asm sideeffect ".long -1", ""()', "are no instruction"),

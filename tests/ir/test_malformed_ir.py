@@ -53,7 +53,7 @@ BODIES = [
     ("store i8 0, ptr addrspace(1) ^@f", "has type ptr, not ptr addrspace(1)"),
     ("%a = fdiv float %y, %y, !fpmath ^!9", "'!9' is not defined"),
     ("^indirectbr ptr null, []", "unsupported instruction: indirectbr"),
-    ("%a = fpext float %y to ^fp128", "unsupported type: fp128"),
+    ("%a = fpext float %y to ^x86_fp80", "unsupported type: x86_fp80"),
     ("%a = zext i32 %x to ^i5000", "from 1 to 4096 bits"),
     ("%a = load <^5000 x i8>, ptr %p", "from 1 to 4096"),
     ("^%a = load [100000 x {}], ptr %p|store [100000 x {}] %a, ptr %p", "65536 members"),

@@ -60,7 +60,7 @@ def test_exec_holds_the_lanes_that_are_active_there(mcpu, wave, name, first, bit
     assert out.tolist() == wanted
 
 
-@pytest.mark.parametrize(("name", "type"), [("m0", "i32"), ("exec", "i32"), ("exec_lo", "i64")])
+@pytest.mark.parametrize(("name", "type"), [("vcc", "i64"), ("exec", "i32"), ("exec_lo", "i64")])
 def test_other_registers_and_widths_are_refused(name, type):
     with pytest.raises(wavesmith.Error, match=f":6:.*read_register of '{name}' as {type}"):
         wavesmith.compile(kernel(name, type), "gfx942")

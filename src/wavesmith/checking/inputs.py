@@ -188,7 +188,7 @@ class Maker:
 
     def _scalars(self, type: Type) -> bytes:
         width = type.scalar.bits
-        if type.scalar.kind == types.FLOATING:
+        if type.scalar.kind == types.FLOATING and width <= 64:
             return _elements(self.random, self.recipe, type.scalar, type.count).tobytes()
         choices = self.recipe.integers or _wild_integers(self.random, 64, 8).tolist()
         numbers = [choices[self.random.integers(len(choices))] for _ in range(type.count)]

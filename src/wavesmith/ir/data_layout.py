@@ -62,7 +62,7 @@ class DataLayout:
         stated = [types.integer(bits) for bits in self.integers]
         stated += [types.pointer(space) for space in self.pointer_bits]
         stated += [types.vector(types.I1, int(key[1:])) for key in self.aligns if key[0] == "v"]
-        stated += [types.HALF, types.FLOAT, types.DOUBLE]
+        stated += [types.HALF, types.FLOAT, types.DOUBLE, types.QUAD]
         return any(self.alignment(type) != type.align for type in stated)
 
     def fault(self, type: Type) -> str:

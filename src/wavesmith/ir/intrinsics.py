@@ -18,7 +18,7 @@ from functools import cache
 from typing import Final, final
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir import types
+from wavesmith.ir import types, vector_moves
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value
 
@@ -29,13 +29,13 @@ NO_INTRINSICS: Final = "llvm.OpenCL."  # LLVM no longer knows these, and calls t
 COPIES_AND_FILLS: Final = frozenset(
     ["llvm.memcpy", "llvm.memcpy.inline", "llvm.memmove", "llvm.memset", "llvm.memset.inline"]
 )
-# What `llvm.read_register` can read: parts of the mask of active lanes, as first lane and bits.
+# The names of the mask of active lanes and of its parts, with their first lanes and bits.
 LANE_REGISTERS: Final = {"exec": (0, 64), "exec_lo": (0, 32), "exec_hi": (32, 32)}
 
 
-def _scaled_pairs(patterns: str, wide_types: str = "f32 f16 bf16") -> str:
+def _scaled(patterns: str, wide_types: str = "f32 f16 bf16") -> str:
     names = [each.format(wide=wide) for each in patterns.split() for wide in wide_types.split()]
-    return " ".join([f"cvt.scalef32.pk.{name}" for name in names])
+    return " ".join([f"cvt.scalef32.{name}" for name in names])
 
 
 _GENERIC: Final = (
@@ -70,12 +70,16 @@ _GENERIC: Final = (
     (PURE, "c:f", "vector.reduce.fmin vector.reduce.fmax vector.reduce.fminimum"),
     (PURE, "c:f", "vector.reduce.fmaximum"),
     (PURE, "c:cf", "vector.reduce.fadd vector.reduce.fmul"),
+    (PURE, "i:in", "vector.partial.reduce.add"),
+    (PURE, "n:", "stepvector"),
     (PURE, "g:gn", "ptrmask"),
     (PURE, "b:?", "is.constant"),
     (PURE, "n:pBBB", "objectsize"),
     (PURE, "p:W", "returnaddress frameaddress"),
     (op.READS, "n:", "get.rounding get.fpmode get.fpenv"),
     (op.READS | op.CONVERGENT, "n:m", "read_register"),
+    (UNKNOWN, "n:m", "read_volatile_register"),
+    (UNKNOWN, "v:mn", "write_register"),
     (MEMORY, "v:n", "set.rounding set.fpmode set.fpenv"),
     (MEMORY, "v:ppkB", "memcpy memcpy.inline memmove"),
     (MEMORY, "v:pkkB", "memset memset.inline"),
@@ -115,12 +119,22 @@ _AMDGCN: Final = (
     (PURE, "w:sswB", "cvt.pk.fp8.f32 cvt.pk.bf8.f32"),
     (PURE, "w:swwW", "cvt.sr.fp8.f32 cvt.sr.bf8.f32"),
     (PURE, "s:wsW", "cvt.scalef32.f32.fp8 cvt.scalef32.f32.bf8"),
-    (PURE, "x:wsB", _scaled_pairs("{wide}.fp8 {wide}.bf8")),
-    (PURE, "x:wsW", _scaled_pairs("{wide}.fp4")),
+    (PURE, "x:wsB", _scaled("pk.{wide}.fp8 pk.{wide}.bf8")),
+    (PURE, "x:wsW", _scaled("pk.{wide}.fp4")),
     (PURE, "i:isssB", "cvt.scalef32.pk.fp8.f32 cvt.scalef32.pk.bf8.f32"),
     (PURE, "w:wsssW", "cvt.scalef32.pk.fp4.f32"),
-    (PURE, "i:ixsB", _scaled_pairs("fp8.{wide} bf8.{wide}", "f16 bf16")),
-    (PURE, "w:wxsW", _scaled_pairs("fp4.{wide}", "f16 bf16")),
+    (PURE, "i:ixsB", _scaled("pk.fp8.{wide} pk.bf8.{wide}", "f16 bf16")),
+    (PURE, "w:wxsW", _scaled("pk.fp4.{wide}", "f16 bf16")),
+    (PURE, "f:fwsWB", "cvt.scalef32.f16.fp8 cvt.scalef32.f16.bf8"),
+    (PURE, "w:wxwsW", _scaled("sr.fp8.{wide} sr.bf8.{wide} sr.pk.fp4.{wide}")),
+    (PURE, "x:ns", _scaled("pk32.{wide}.fp6 pk32.{wide}.bf6")),
+    (PURE, "n:xs", _scaled("pk32.fp6.{wide} pk32.bf6.{wide}", "f16 bf16")),
+    (PURE, "n:ffs", "cvt.scalef32.2xpk16.fp6.f32 cvt.scalef32.2xpk16.bf6.f32"),
+    (PURE, "n:xws", _scaled("sr.pk32.fp6.{wide} sr.pk32.bf6.{wide}")),
+    (PURE, "f:fswB", "cvt.sr.f16.f32 cvt.sr.bf16.f32"),
+    (PURE, "w:w", "prng.b32"),
+    (PURE, "i:iiiW", "bitop3"),
+    (PURE, "h:www", "ashr.pk.i8.i32 ashr.pk.u8.i32"),
     (PURE, "s:aasB", "fdot2 fdot2.f32.bf16 fdot2c.f32.bf16"),
     (PURE, "a:??a", "fdot2.f16.f16 fdot2.bf16.bf16"),
     (PURE, "w:iiwB", "sdot2 udot2 sdot4 udot4 sdot8 udot8"),
@@ -134,21 +148,32 @@ _AMDGCN: Final = (
     (op.CONVERGENT, "n:b", "ballot"),
     (op.CONVERGENT, "b:n", "inverse.ballot"),
     (op.CONVERGENT, "n:aaW", "icmp fcmp"),
-    (op.CONVERGENT, "w:ww", "ds.permute ds.bpermute"),
+    (op.CONVERGENT, "w:ww", "ds.permute ds.bpermute ds.bpermute.fi.b32"),
+    (op.CONVERGENT, "a:aw", "wave.shuffle"),
+    (op.CONVERGENT, "i:i", "s.quadmask s.wqm"),
+    (op.CONVERGENT, "l:w", "s.bitreplicate"),
     (op.CONVERGENT, "w:wW", "ds.swizzle"),
     (op.CONVERGENT, "a:aW", "mov.dpp8 wave.reduce.umin wave.reduce.umax wave.reduce.min"),
     (op.CONVERGENT, "a:aW", "wave.reduce.max wave.reduce.add wave.reduce.sub wave.reduce.and"),
     (op.CONVERGENT, "a:aW", "wave.reduce.or wave.reduce.xor"),
+    (op.CONVERGENT, "f:fW", "wave.reduce.fadd wave.reduce.fsub wave.reduce.fmin wave.reduce.fmax"),
     (op.CONVERGENT, "a:aWWWB", "mov.dpp"),
     (op.CONVERGENT, "a:aaWWWB", "update.dpp"),
     (op.CONVERGENT, "a:aawwBB", "permlane16 permlanex16"),
+    (op.CONVERGENT, "w:wwwBB", "permlane16.var permlanex16.var"),
     (op.CONVERGENT, "?:wwBB", "permlane16.swap permlane32.swap"),
     (op.READS, "w:W", "s.getreg"),
     (MEMORY, "v:Ww", "s.setreg s.sendmsg s.sendmsghalt"),
     (MEMORY, "v:W", "s.waitcnt s.sleep s.incperflevel s.decperflevel s.sethalt"),
-    (MEMORY, "v:H", "s.nop s.setprio"),
+    (MEMORY, "v:H", "s.nop s.setprio s.ttracedata.imm s.wait.loadcnt s.wait.storecnt"),
+    (MEMORY, "v:H", "s.wait.dscnt s.wait.kmcnt s.wait.expcnt s.wait.samplecnt s.wait.bvhcnt"),
+    (MEMORY, "v:w", "s.sleep.var s.ttracedata"),
+    (MEMORY, "k:W", "s.sendmsg.rtn"),
+    (MEMORY, "w:", "s.get.waveid.in.workgroup"),
+    (UNKNOWN, "v:ww", "ds.gws.init ds.gws.barrier ds.gws.sema.br"),
+    (UNKNOWN, "v:w", "ds.gws.sema.v ds.gws.sema.p ds.gws.sema.release.all"),
     (MEMORY, "v:", "s.dcache.inv s.dcache.inv.vol s.dcache.wb s.dcache.wb.vol"),
-    (MEMORY, "v:", "buffer.wbinvl1 buffer.wbinvl1.vol"),
+    (MEMORY, "v:", "buffer.wbinvl1 buffer.wbinvl1.vol buffer.wbinvl1.sc"),
     (MEMORY, "l:", "s.memtime s.memrealtime"),
     (UNKNOWN, "v:", "s.barrier wave.barrier endpgm"),
     (UNKNOWN, "v:W", "sched.barrier iglp.opt s.barrier.signal"),
@@ -163,7 +188,7 @@ _AMDGCN: Final = (
     (UNKNOWN, "v:", "asyncmark"),
     (UNKNOWN, "v:H", "wait.asyncmark"),
     (op.READS | op.CONVERGENT, "?:p", "ds.read.tr4.b64 ds.read.tr8.b64 ds.read.tr16.b64"),
-    (op.READS | op.CONVERGENT, "?:p", "ds.read.tr6.b96"),
+    (op.READS | op.CONVERGENT, "?:p", "ds.read.tr6.b96 global.load.tr.b64 global.load.tr.b128"),
 )
 
 # The ways to name a buffer and a place in it, and what can be done there.
@@ -181,10 +206,16 @@ _BUFFER_ACTIONS: Final = (
     (MEMORY, "v:?{}W", "buffer.store buffer.store.format"),
     (MEMORY, "v:?{}WW", "tbuffer.store"),
     (MEMORY, "a:a{}W", " ".join(["buffer.atomic." + name for name in _BUFFER_ATOMICS.split()])),
+    (MEMORY, "a:a{}W", "buffer.atomic.cond.sub.u32 buffer.atomic.sub.clamp.u32"),
     (MEMORY, "a:aa{}W", "buffer.atomic.cmpswap"),
 )
 
 _MATRIX: Final = tuple([f"llvm.amdgcn.{name}." for name in ("mfma", "smfmac", "wmma", "swmmac")])
+_ONCE_EXPERIMENTAL: Final[tuple[str, ...]] = (
+    "llvm.experimental.stepvector",
+    "llvm.experimental.vector.partial.reduce",
+    *[f"llvm.experimental.vector.{name}" for name in vector_moves.SIGNATURES],
+)
 _MATRIX_SUFFIX: Final = r"\.v[0-9]+(i|f|bf)[0-9]+.*"
 _TYPE_SUFFIX: Final = (
     r"(v[0-9]+)?((i|f|bf)[0-9]+|p[0-9]\w*)|half|bfloat|float|double|sl?_\w+|a[0-9]+[ifp]\w+"
@@ -209,6 +240,8 @@ class Intrinsic:
         self.effects = effects
         self.signature = signature
         self.constants = [n for n, letter in enumerate(signature[2:]) if letter.isupper()]
+        self.takes_floats = "f" in signature or "x" in signature
+        self.moves_elements = name.removeprefix("llvm.vector.") in vector_moves.SIGNATURES
         self.last_types: list[Type] = []  # of the last call that fitted, result first
 
     def fault(self, call: Value) -> str:
@@ -230,6 +263,8 @@ class Intrinsic:
                     what = f"operand {position}" if position else "the result"
                     return f"{what} of {self.name} cannot have type {given[position].text}"
             self.last_types = given
+        if self.moves_elements and not vector_moves.picks(call):
+            return f"the operands of {self.name} do not fit each other or its result"
         return ""
 
 
@@ -264,6 +299,8 @@ def _rows() -> dict[str, tuple[int, str]]:
     tables: list[tuple[str, tuple[tuple[int, str, str], ...], str]]
     tables = [("llvm.", _GENERIC, ""), ("llvm.amdgcn.", _AMDGCN, "")]
     tables += [(f"llvm.amdgcn.{name}.", _BUFFER_ACTIONS, place) for name, place in _BUFFER_PLACES]
+    moves = [(PURE, signature, name) for name, signature in vector_moves.SIGNATURES.items()]
+    tables.append(("llvm.vector.", tuple(moves), ""))
     return {
         prefix + name: (effects, signature.format(place))
         for prefix, rows, place in tables
@@ -277,8 +314,12 @@ def find_intrinsic(name: str) -> Intrinsic:
     """By a name with or without type suffixes. An unknown intrinsic may do anything."""
     if name.startswith(_MATRIX):
         return Intrinsic(re.sub(_MATRIX_SUFFIX, "", name), op.CONVERGENT, "")
+    if name.startswith(_ONCE_EXPERIMENTAL):
+        name = name.replace("experimental.", "", 1)
     while name not in _rows():
         base, _, suffix = name.rpartition(".")
+        if suffix == "ptr" and base in _rows():
+            suffix = "p0"
         if base == "llvm" or not re.fullmatch(_TYPE_SUFFIX, suffix):
             return Intrinsic(name, UNKNOWN, "")
         name = base

@@ -110,6 +110,8 @@ def _literal_text(type: Type, bits: int) -> str:
 
 def _float_text(type: Type, bits: int) -> str:
     """Short decimals where they are exact; otherwise LLVM's hexadecimal forms."""
+    if type is types.QUAD:
+        return f"0xL{bits & (1 << 64) - 1:016X}{bits >> 64:016X}"
     number = floats.to_number(type, bits)
     if abs(number) < 1e9 and (number * 256).is_integer():
         return repr(number)

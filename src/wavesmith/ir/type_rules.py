@@ -15,6 +15,7 @@ from wavesmith.ir.types import (
     INTEGER,
     OPAQUE,
     POINTER,
+    QUAD,
     STRUCT,
     VECTOR,
     VOID,
@@ -40,6 +41,11 @@ _INTEGER_ATOMICS: Final = frozenset([
     "udec_wrap", "usub_cond", "usub_sat",
 ])  # fmt: skip
 _FLOAT_ATOMICS: Final = frozenset(["fadd", "fsub", "fmax", "fmin", "fmaximum", "fminimum"])
+
+_ON_FLOATS: Final = frozenset([
+    op.FADD, op.FSUB, op.FMUL, op.FDIV, op.FREM, op.FNEG, op.FCMP, op.FPTRUNC, op.FPEXT, op.FPTOUI,
+    op.FPTOSI, op.UITOFP, op.SITOFP,
+])  # fmt: skip
 
 # Legal form: the dwords of each operand, where 0 stands for those of the result.
 _LEGAL_OPERANDS: Final = {
@@ -69,6 +75,15 @@ def _leaves(type: Type) -> int:
     if type.kind == STRUCT:
         return max(sum([_leaves(member) for member in type.members]), 1)
     return max(type.count * _leaves(type.element), 1) if type.kind == ARRAY else 1
+
+
+def looks_into_quads(value: Value) -> bool:
+    """Whether an operation of source form takes an `fp128` for a number, and not for mere bits."""
+    if value.type.scalar is not QUAD and not (value.args and value.args[0].type.scalar is QUAD):
+        return False
+    if value.op == op.CALL and value.symbol != "llvm.arithmetic.fence":
+        return value.symbol.startswith("llvm.") and find_intrinsic(value.symbol).takes_floats
+    return value.op in _ON_FLOATS
 
 
 def type_fault(value: Value) -> str:

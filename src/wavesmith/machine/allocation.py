@@ -83,7 +83,8 @@ def _overlap_problem(operation: Operation) -> str:
         is_tied = index < len(operation.ties) and operation.ties[index] >= 0
         if written & _span(result):
             return "two results share a place"
-        if operation.flags & Flag.EARLY_CLOBBER and read & _span(result) and not is_tied:
+        is_early = operation.flags & Flag.EARLY_CLOBBER and result.registers
+        if is_early and read & _span(result) and not is_tied:
             return "an early result overlaps a source"
         written |= _span(result)
     return ""

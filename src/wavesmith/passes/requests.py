@@ -16,7 +16,9 @@ from wavesmith.ir.switches import stated_features, stated_wave_size
 from wavesmith.ir.types import FLOATING
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.options import Options
+from wavesmith.passes.optimise.controls import fold_target_queries
 from wavesmith.passes.optimise.inline import drop_unused_functions
+from wavesmith.passes.optimise.inline_cost import DISCARDABLE
 from wavesmith.target.catalog import PROCESSORS
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target, asked_wave_size, find_processor, get_target
@@ -60,6 +62,7 @@ def settle_options(module: Module, options: Options) -> Options:
     _check_budgets(module, options)
     if len({_request(function) for function in functions}) > 1:
         drop_unused_functions(module)  # libraries bring some for every processor
+        options = _drop_other_wave_size(module, options)
         functions = module.definitions()
     for triple in (module.triple, options.triple):
         _check_triple(triple, module, functions, options.target)
@@ -70,6 +73,23 @@ def settle_options(module: Module, options: Options) -> Options:
     _check_sub_groups(functions, target)
     _square_float_modes(module, functions)
     return options._replace(target=target, code_object_version=_version(module, functions, options))
+
+
+def _drop_other_wave_size(module: Module, options: Options) -> Options:
+    """Code that asks for the wave size may have a helper for each. The rest then decides it."""
+    functions, given = module.definitions(), options.target
+    kept = [each for each in functions if each.is_kernel or each.linkage not in DISCARDABLE]
+    size = _wave_size(module, kept, given)
+    if all(stated_wave_size(function) in (0, size) for function in functions):
+        return options
+    switches = given.switches | {f"wavefrontsize{size}": True}
+    fixed = options._replace(target=get_target(given.name, spell_switches(switches)))
+    version = _version(module, functions, options)
+    # At level 0 it would also inline, which loses what the callees ask for.
+    if not fold_target_queries(module, fixed._replace(code_object_version=version, opt_level=1)):
+        return options
+    drop_unused_functions(module)
+    return fixed
 
 
 def _check_budgets(module: Module, options: Options) -> None:
@@ -198,7 +218,7 @@ def _sees_lanes(module: Module, root: Function) -> bool:
             if call.op == op.ASM:
                 assert call.site is not None
                 sees = re.search(_LANES_IN_ASSEMBLY, f"{name} {call.site.constraints}") is not None
-            elif name.startswith(("llvm.amdgcn.", "llvm.read_register")):
+            elif name.startswith(("llvm.amdgcn.", "llvm.read_", "llvm.write_register")):
                 is_shared = call.flags & op.CONVERGENT != 0 and not name.startswith(_ONLY_ORDER)
                 sees = is_shared or name.startswith(_COUNT_LANES)
             else:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from wavesmith.analysis import known_bits
+from wavesmith.analysis.exec_writes import writes_exec
 from wavesmith.analysis.known_bits import width_of
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
@@ -92,6 +93,8 @@ class Builder:
 
     def append(self, value: Value) -> Value:
         """Place an operation as it is."""
+        if value.op == op.ASM and writes_exec(value):
+            self._numbered = {}
         value.line = self.line
         return self.block.append(value)
 
@@ -298,7 +301,7 @@ class Builder:
             if changed and _reads_halves(value):
                 first = 1 if value.op == op.STORE else 0
                 args[first:] = [low_half(arg) for arg in args[first:]]
-            return self.block.append(value)
+            return self.append(value)
         return self.replace(value, made)
 
     def replace(self, value: Value, made: Value) -> Value:

@@ -148,6 +148,7 @@ class Feature:
     FLOAT_ATOMIC_DENORMALS: Final = on("gfx9.4 gfx12+")  # an atomic float add does not flush them
     LDS_NEEDS_M0: Final = on("gfx6..gfx8")
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
+    GWS_REPLAY: Final = on("gfx9+")  # before, the program repeats a GWS operation that is aborted
     ROTATING_SWIZZLES: Final = on("gfx9+")  # the rotate and FFT modes of ds_swizzle
     BUFFER_OFFSET_WRAPS: Final = on("gfx9+")  # at 32 bits
     BUFFER_CONSTANT_SOFFSET: Final = on("gfx6..gfx11")

@@ -114,7 +114,13 @@ class ConstantReader:
     def _float_bits(self, type: Type, token: str) -> int:
         cursor = self.cursor
         if _DECIMAL.fullmatch(token):
-            return floats.from_number(type, float(token))
+            try:
+                return floats.from_decimal(type, token)
+            except ValueError:
+                raise self._no_constant(type) from None
+        if token.startswith("0xL") and type is types.QUAD:  # the low half comes first
+            low, high = (token[3:19], token[19:] or "0") if len(token) >= 19 else ("0", token[3:])
+            return self._hexadecimal(high, type, 64) << 64 | self._hexadecimal(low, type, 64)
         if token[:3] in ("f0x", _EXACT_PREFIXES.get(type.text)):
             return self._hexadecimal(token[3:], type, type.bits)
         if token.startswith("0x"):

@@ -16,10 +16,11 @@ MAX_TYPE_TEXT: Final = 1 << 20  # named structs could otherwise double in size o
 FUNCTION_TEXT: Final = "function"
 _OPAQUE: Final = Type(types.OPAQUE, "opaque", 0, 1)
 _SUFFIXES: Final = frozenset(["*", "addrspace", "("])
-_UNSUPPORTED: Final = frozenset(["fp128", "x86_fp80", "ppc_fp128", "x86_amx", "target", "vscale"])
+_UNSUPPORTED: Final = frozenset(["x86_fp80", "ppc_fp128", "x86_amx", "target", "vscale"])
 _WORDS: Final = (
     types.VOID, types.LABEL, types.METADATA, types.TOKEN, types.I1, types.I8, types.I16, types.I32,
-    types.I64, types.HALF, types.BFLOAT, types.FLOAT, types.DOUBLE, types.pointer(types.FLAT),
+    types.I64, types.HALF, types.BFLOAT, types.FLOAT, types.DOUBLE, types.QUAD,
+    types.pointer(types.FLAT),
 )  # fmt: skip
 
 

@@ -15,6 +15,7 @@ DROPPED: Final = (
     "@llvm.dbg.", "@llvm.assume", SCOPE_DECLARATION,
     "@llvm.experimental.convergence.", "@llvm.invariant.", "@llvm.donothing", "@llvm.sideeffect",
     "@llvm.var.annotation", "@llvm.prefetch", "@llvm.fake.use", "@llvm.amdgcn.unreachable",
+    "@llvm.amdgcn.s.prefetch.data", "@llvm.amdgcn.s.buffer.prefetch.data",
 )  # fmt: skip
 
 _FIRST_OPERAND: Final = frozenset([
@@ -27,6 +28,9 @@ _ATOMICS: Final = {
     "ds.fadd": "fadd", "global.atomic.fadd": "fadd", "flat.atomic.fadd": "fadd",
     "ds.fmin": "fmin", "global.atomic.fmin": "fmin", "flat.atomic.fmin": "fmin",
     "ds.fmax": "fmax", "global.atomic.fmax": "fmax", "flat.atomic.fmax": "fmax",
+    "global.atomic.fmin.num": "fmin", "flat.atomic.fmin.num": "fmin",
+    "global.atomic.fmax.num": "fmax", "flat.atomic.fmax.num": "fmax",
+    "atomic.cond.sub.u32": "usub_cond",
 }  # fmt: skip
 _UNSAFE_NOTES: Final = ("amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode")
 
@@ -64,6 +68,12 @@ def upgrade_call(call: Value) -> Value:
         return call
     if operation.startswith("f") and call.type.scalar.kind != types.FLOATING:
         return call
+    return old_atomic(call, operation)
+
+
+def old_atomic(call: Value, operation: str) -> Value:
+    """The `atomicrmw` for a call that has an address, a value and perhaps an ordering."""
+    args = call.args
     atomic = Value(op.ATOMICRMW, call.type, args[:2])
     atomic.symbol = operation
     atomic.flags = MEMORY

@@ -133,7 +133,7 @@ def copy_call(
 ) -> Value:
     """Also for an intrinsic that the selector lowers, as it needs `exec` or the frame."""
     assert source.site is not None
-    made = context.build.append(Value(source.op, type, args))
+    made = Value(source.op, type, args)
     made.symbol = source.symbol
     made.flags = source.flags & ~op.FAST
     if source.op == op.ASM and _gives_scalars(type, source.site.constraints):
@@ -145,7 +145,7 @@ def copy_call(
     site.result = source.site.result
     site.constraints = source.site.constraints
     site.parameters = source.site.parameters if parameters is None else parameters
-    return made
+    return context.build.append(made)
 
 
 def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:

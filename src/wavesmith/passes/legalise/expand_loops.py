@@ -1,7 +1,7 @@
 """Expands, in source form, the operations that need control flow of their own.
 
 These are atomics that the hardware lacks, copies and fills of memory, masked accesses, division of
-64 bits or more, the exact float remainder, and reductions over a wave.
+64 bits or more, the exact float remainder, reductions over a wave, and old atomics of bfloats.
 """
 
 from typing import Final
@@ -9,7 +9,23 @@ from typing import Final
 from wavesmith.ir import floats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import COPIES_AND_FILLS
-from wavesmith.ir.types import FLOAT, I1, I32, I64, INTEGER, VECTOR, integer, struct
+from wavesmith.ir.syntax.upgrades import old_atomic
+from wavesmith.ir.types import (
+    BFLOAT,
+    FLOAT,
+    FLOATING,
+    I1,
+    I16,
+    I32,
+    I64,
+    INTEGER,
+    POINTER,
+    QUAD,
+    VECTOR,
+    integer,
+    struct,
+    vector,
+)
 from wavesmith.ir.values import Block, Function, Value, constant, undefined
 from wavesmith.passes.legalise.memory import atomic_loops, masked_accesses, memory_loops
 from wavesmith.passes.legalise.memory.memory import may_miss_scratch
@@ -24,6 +40,14 @@ _REDUCTIONS: Final = {
     "umin": ("umin", -1), "min": ("smin", -1), "umax": ("umax", 0), "max": ("smax", 0),
     "add": ("add", 0), "sub": ("sub", 0), "and": ("and", -1), "or": ("or", 0), "xor": ("xor", 0),
 }  # fmt: skip
+_FLOAT_REDUCTIONS: Final = {
+    "fadd": ("fadd", "-0"), "fsub": ("fsub", "0"), "fmin": ("minnum", "nan"),
+    "fmax": ("maxnum", "nan"),
+}  # fmt: skip
+# The reader has made an `atomicrmw` of each call of these that has floats.
+_OLD_FLOAT_SUMS: Final = frozenset(
+    ["llvm.amdgcn.ds.fadd", "llvm.amdgcn.flat.atomic.fadd", "llvm.amdgcn.global.atomic.fadd"]
+)
 
 
 def expand_loops(function: Function, target: Target) -> bool:
@@ -47,14 +71,14 @@ def needs_expanding(function: Function, target: Target, value: Value) -> bool:
     if opcode == op.CALL:
         name = value.symbol
         is_access = name in COPIES_AND_FILLS or name in masked_accesses.INTRINSICS
-        return is_access or name.startswith(_REDUCE)
+        return is_access or name.startswith(_REDUCE) or name in _OLD_FLOAT_SUMS
     if opcode == op.ATOMICRMW or opcode == op.CMPXCHG:
         return atomic_loops.needs_expanding(function, target, value)
     if (opcode == op.LOAD or opcode == op.STORE) and value.access is not None:
         access = value.access
         return access.bits == 64 and access.ordering != 0 and may_miss_scratch(target, access)
     if opcode == op.FREM:
-        return not value.flags & op.AFN
+        return not value.flags & op.AFN and value.type.scalar is not QUAD
     return op.is_division(opcode) and value.type.scalar.bits > 64
 
 
@@ -90,6 +114,8 @@ def _rewrite_block(function: Function, target: Target, block: Block) -> None:
             value.replacement = _wave_reduction(code, target, value)
         elif value.symbol in masked_accesses.INTRINSICS:
             value.replacement = masked_accesses.expand(code, value)
+        elif value.symbol in _OLD_FLOAT_SUMS:
+            value.replacement = _bfloat_atomic(code, target, value)
         elif value.op == op.CALL:
             memory_loops.expand(code, value)
         elif value.access is not None:
@@ -103,6 +129,23 @@ def _rewrite_block(function: Function, target: Target, block: Block) -> None:
     code.block.succs = succs
     for succ in succs:
         succ.preds[succ.preds.index(block)] = code.block
+
+
+def _bfloat_atomic(code: Splice, target: Target, call: Value) -> Value:
+    """Before LLVM had a type for them, a pair of bfloats was passed as `<2 x i16>`."""
+    if call.type is not vector(I16, 2) or [arg.type for arg in call.args[1:2]] != [call.type]:
+        raise code.function.error(f"unsupported {call.symbol} of {call.type.text}", call)
+    if call.args[0].type.kind != POINTER:
+        raise code.function.error(f"operand 1 of {call.symbol} must be a pointer", call)
+    atomic = old_atomic(call, "fadd")
+    atomic.type, atomic.line, atomic.uses = vector(BFLOAT, 2), call.line, call.uses
+    atomic.args[1] = code.cast(op.BITCAST, call.args[1], atomic.type)
+    if atomic_loops.needs_expanding(code.function, target, atomic):
+        old = atomic_loops.expand(code, target, atomic)
+    else:
+        old = code.block.append(atomic)
+    assert old is not None
+    return code.cast(op.BITCAST, old, call.type)
 
 
 def _each_element(code: Splice, value: Value) -> Value:
@@ -120,9 +163,13 @@ def _each_element(code: Splice, value: Value) -> Value:
 def _wave_reduction(code: Splice, target: Target, call: Value) -> Value:
     """Read the active lanes one by one."""
     name, type = call.symbol.removeprefix(_REDUCE), call.type
-    if name not in _REDUCTIONS or type.kind != INTEGER:
+    if name in _FLOAT_REDUCTIONS and type.kind == FLOATING:
+        combine, number = _FLOAT_REDUCTIONS[name]
+        start = floats.from_number(type, float(number))
+    elif name in _REDUCTIONS and type.kind == INTEGER:
+        combine, start = _REDUCTIONS[name]
+    else:
         raise code.function.error(f"unsupported {call.symbol} of {type.text}", call)
-    combine, start = _REDUCTIONS[name]
     if name == "min" or name == "max":
         start ^= 1 << (type.bits - 1)
     lanes = code.intrinsic("amdgcn.ballot", integer(target.wave_size), [constant(I1, 1)])
@@ -130,7 +177,7 @@ def _wave_reduction(code: Splice, target: Target, call: Value) -> Value:
     total, lanes = phis
     lane = code.intrinsic("cttz", lanes.type, [lanes, constant(I1, 1)])
     given = code.intrinsic("amdgcn.readlane", type, [call.args[0], code.cast(op.TRUNC, lane, I32)])
-    if op.is_binary(op.NAMES.index(combine)):
+    if combine in op.NAMES and op.is_binary(op.NAMES.index(combine)):
         total = code.binary(op.NAMES.index(combine), total, given)
     else:
         total = code.intrinsic(combine, type, [total, given])

@@ -16,12 +16,13 @@ from wavesmith.interrupts import poll
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.type_rules import MAX_VALUE_BYTES, value_type_fault
+from wavesmith.ir.type_rules import MAX_VALUE_BYTES, looks_into_quads, value_type_fault
 from wavesmith.ir.types import CONSTANT_32, I1, I16, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
 from wavesmith.options import Options
 from wavesmith.passes.legalise import arguments, calls, demand, operations, parts, short_vectors
 from wavesmith.passes.legalise.context import Context
+from wavesmith.passes.legalise.float import quads
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
 from wavesmith.rewrite.edit import fold_branch
@@ -149,6 +150,9 @@ class _Walk:
             paired = short_vectors.lower_in_pairs(self.context, source, args)
             if paired:
                 return paired
+        is_wide = source.type.bits >= 128 or (bool(args) and source.args[0].type.bits >= 128)
+        if is_wide and looks_into_quads(source):
+            return quads.lower_quad(self.context, source, args)
         is_intrinsic = source.op == op.CALL and source.symbol.startswith("llvm.")
         key: int | str = source.symbol if is_intrinsic else source.op
         lower = operations.ELEMENTWISE.get(key)

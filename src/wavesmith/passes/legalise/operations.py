@@ -7,6 +7,7 @@ repeated. One in a `WHOLE` table gets all the parts of its operands at once.
 from typing import Final
 
 from wavesmith.ir import opcodes as op
+from wavesmith.ir import vector_moves
 from wavesmith.ir.types import BUFFER_FAT
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import arguments, calls, division, vectors
@@ -29,6 +30,7 @@ from wavesmith.passes.legalise.intrinsics import (
     matrices,
     saturated_bytes,
     small_floats,
+    statements,
 )
 from wavesmith.passes.legalise.memory import addresses, atomics, memory, spaces
 
@@ -178,7 +180,7 @@ _ELEMENTWISE_INTRINSICS: Final[list[tuple[ElementHandler, str]]] = [
     (buffers.lower_make_resource, "amdgcn.make.buffer.rsrc"),
     (cross_lane.lower_lane_count, "amdgcn.mbcnt.lo amdgcn.mbcnt.hi"),
     (cross_lane.lower_ballot, "amdgcn.ballot"),
-    (cross_lane.lower_read_register, "read_register"),
+    (amdgpu.lower_truth_table, "amdgcn.bitop3"),
     (cross_lane.lower_inverse_ballot, "amdgcn.inverse.ballot"),
     (cross_lane.lower_compared_ballot, "amdgcn.icmp amdgcn.fcmp"),
     (arguments.lower_pointer, " ".join(arguments.POINTERS)),
@@ -194,6 +196,10 @@ _WHOLE_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (rounding.lower_modf, "modf"),
     (elementary.lower_sine_and_cosine, "sincos"),
     (vectors.lower_reduction, " ".join([f"vector.reduce.{name}" for name in vectors.REDUCTIONS])),
+    (vectors.lower_move, " ".join([f"vector.{name}" for name in vector_moves.SIGNATURES])),
+    (vectors.lower_partial_sum, "vector.partial.reduce.add"),
+    (vectors.lower_steps, "stepvector"),
+    (statements.lower_register, "read_register read_volatile_register write_register"),
     (_is_constant, "is.constant"),
     (environment.lower_state, "get.rounding set.rounding get.fpmode get.fpenv set.fpenv"),
     (amdgpu.lower_counter, "readcyclecounter readsteadycounter"),
@@ -206,16 +212,21 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (amdgpu.lower_plain, " ".join(amdgpu.PLAIN)),
     (amdgpu.lower_dot, " ".join(amdgpu.DOTS)),
     (amdgpu.lower_command, " ".join(amdgpu.COMMANDS)),
+    (amdgpu.lower_scalar, " ".join(amdgpu.SCALARS)),
+    (statements.lower_wave_sync, "ds.gws.init ds.gws.barrier ds.gws.sema.br ds.gws.sema.v"),
+    (statements.lower_wave_sync, "ds.gws.sema.p ds.gws.sema.release.all"),
     (amdgpu.lower_division_scale, "div.scale"),
     (small_floats.lower_from_float8, "cvt.f32.fp8 cvt.f32.bf8 cvt.pk.f32.fp8 cvt.pk.f32.bf8"),
     (small_floats.lower_to_float8, "cvt.pk.fp8.f32 cvt.pk.bf8.f32 cvt.sr.fp8.f32 cvt.sr.bf8.f32"),
     (small_floats.lower_from_scaled, small_floats.FROM_SCALED),
     (small_floats.lower_to_scaled, small_floats.TO_SCALED),
+    (small_floats.lower_to_one_half, "cvt.scalef32.f16.fp8 cvt.scalef32.f16.bf8"),
+    (small_floats.lower_six_bits, small_floats.SIX_BITS),
     (amdgpu.lower_barrier, "s.barrier s.barrier.signal wave.barrier"),
     (amdgpu.lower_hint, "sched.barrier sched.group.barrier iglp.opt"),
     (cross_lane.lower_movement, "readfirstlane readlane writelane set.inactive wwm strict.wwm"),
     (cross_lane.lower_movement, "mov.dpp mov.dpp8 update.dpp permlane16 permlanex16 permlane64"),
-    (cross_lane.lower_movement, "wqm strict.wqm"),
+    (cross_lane.lower_movement, "wqm strict.wqm permlane16.var permlanex16.var wave.shuffle"),
     (cross_lane.lower_permute, " ".join(cross_lane.PERMUTES)),
     (cross_lane.lower_swap, "permlane16.swap permlane32.swap"),
     (cross_lane.lower_unchanged, "softwqm"),
@@ -225,6 +236,7 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (buffers.lower_async_mark, "asyncmark wait.asyncmark"),
     (matrices.lower_transposing_read, "ds.read.tr4.b64 ds.read.tr8.b64 ds.read.tr16.b64"),
     (matrices.lower_transposing_read, "ds.read.tr6.b96"),
+    (matrices.lower_transposing_load, "global.load.tr.b64 global.load.tr.b128"),
     (cross_lane.lower_append, "ds.append ds.consume"),
 ]
 

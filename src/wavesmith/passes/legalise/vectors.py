@@ -4,6 +4,7 @@ from typing import Final
 
 from wavesmith.abi.budget import longest_array
 from wavesmith.ir import opcodes as op
+from wavesmith.ir import vector_moves
 from wavesmith.ir.types import HALF, I1, I32, STRUCT, VECTOR, Type
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
@@ -98,6 +99,27 @@ def lower_shuffle(context: Context, source: Value, args: list[list[Value]]) -> l
         elements[pick.imm] if pick.op == op.CONST and pick.imm < len(elements) else unset
         for pick in args[2]
     ]
+
+
+def lower_move(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    elements = [element for arg in args for element in arg]
+    return [elements[pick] for pick in vector_moves.picks(source)]
+
+
+def lower_steps(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    bits = source.type.scalar.bits
+    return [integers.constant(context.build, step, bits) for step in range(source.type.count)]
+
+
+def lower_partial_sum(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """The IR leaves open which total an element goes to. These go round, as LLVM's do."""
+    totals, type = args[0].copy(), source.type.scalar
+    if source.args[1].type.scalar is not type:
+        raise context.unsupported(f"{source.symbol} of {source.args[1].type.text}")
+    for index, element in enumerate(args[1]):
+        at = index % len(totals)
+        totals[at] = integers.binary(context.build, op.ADD, type.bits, totals[at], element)
+    return totals
 
 
 def _member_span(type: Type, indices: list[Value]) -> tuple[int, int]:

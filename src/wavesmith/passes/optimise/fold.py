@@ -10,6 +10,7 @@ from typing import Final
 
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.values import Block, Function, Value, resolve, same_value
 from wavesmith.rewrite.edit import finish, fold_branch
 from wavesmith.rewrite.evaluate import evaluate
@@ -24,6 +25,36 @@ def fold_constants(function: Function) -> bool:
         finish(function)
         rounds += 1
     return rounds > 0
+
+
+def fold_conditions(function: Function) -> None:
+    """`fold_constants`, and also the operations that one constant operand decides."""
+    for _ in range(_MAX_ROUNDS):
+        fold_constants(function)
+        changed = False
+        for block in function.blocks:
+            for value in block.body:
+                value.replacement = _decided(value, [resolve(arg) for arg in value.args])
+                changed = changed or value.replacement is not None
+        if not changed:
+            return
+        function.sweep()
+
+
+def _decided(value: Value, args: list[Value]) -> Value | None:
+    if value.type.kind != types.INTEGER:
+        return None
+    if value.op == op.SELECT:
+        return args[1] if same_value(args[1], args[2]) else None
+    for arg in args:
+        if arg.op == op.CONST and arg.type is value.type:
+            if value.op == op.FREEZE or value.op == op.BITCAST:
+                return arg
+            if value.op in (op.AND, op.MUL) and arg.imm == 0:
+                return arg
+            if value.op == op.OR and arg.imm == ones(arg.type.bits):
+                return arg
+    return None
 
 
 def _fold_once(function: Function) -> bool:

@@ -65,11 +65,20 @@ def allocate_registers(liveness: Liveness) -> None:
         limit = min(limit, (function.max_vgprs - accumulators) // 4 * 4)
     wanted = liveness.peak(VECTOR) + whole + lanes + _slack(function, VECTOR)
     needs_spare = accumulators > 0 or wanted > limit or function.spill_slots[VECTOR] > 0
+    is_top_named = (
+        (needs_spare or whole + lanes > 0)
+        and function.has_kind(code.ASSEMBLY)
+        and _fixed_places(function) >> VGPR0 + limit - 1 & 1 == 1
+    )
+    if is_top_named and not accumulators and not clobbers >> VGPR0:
+        needs_spare = False  # it may name them all, and only AGPRs cannot do without one
     extra = whole + lanes + needs_spare
     if lanes and extra >= limit:
         raise Error(f"unsupported: {function.spill_slots[SCALAR]} spilled SGPRs in {limit} VGPRs")
     aside: list[int] = []
-    if clobbers >> VGPR0:  # chosen now, while there is a choice of those that survive
+    if (
+        clobbers >> VGPR0 or is_top_named
+    ):  # chosen now, while there is a choice of those that survive
         aside = _free_vgprs(function, clobbers | _fixed_places(function), whole, extra, limit)
     elif extra:  # leave that many at the top
         limit = File(function, VECTOR, limit, function.reserved).order[-extra - (whole > 0) :][0]

@@ -17,6 +17,7 @@ from wavesmith.machine.places import bank_at, span
 from wavesmith.mc.expressions import quote
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
+from wavesmith.passes.select.special_registers import find_special, is_indirect, move_in, move_out
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
@@ -26,6 +27,8 @@ from wavesmith.target.registers import (
     EXEC,
     M0,
     NO_CODE,
+    SCC,
+    TTMP0,
     VCC,
     VGPR0,
     VGPR_COUNT,
@@ -36,12 +39,8 @@ from wavesmith.target.registers import (
 
 _BANKS: Final = {"v": VECTOR, "s": SCALAR, "r": SCALAR, "a": ACCUMULATOR, "^VA": VECTOR}
 _IMMEDIATES: Final = ("i", "n", "X", "I", "J", "A", "B", "C", "^DA", "^DB")
-_FILES: Final = {"s": 0, "v": VGPR0, "a": AGPR0}
-_NAMED: Final = {
-    "vcc": (VCC, 2), "vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "m0": (M0, 1),
-    "exec": (EXEC, 2), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1),
-}  # fmt: skip
-_REGISTER: Final = r"([sva])(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])"
+_FILES: Final = {"s": 0, "v": VGPR0, "a": AGPR0, "ttmp": TTMP0}
+_REGISTER: Final = r"([sva]|ttmp)(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])"
 _CODE: Final = r"\{[^}]*\}|\^..|\d{1,4}|."
 _REFERENCE: Final = r"\$(?:(\d{1,4})|\{(\d{0,4})(?::(\w+))?\}|(.?))"
 
@@ -67,6 +66,10 @@ class Statement:
         self.operands: list[Operand | str] = []  # what $0, $1... stand for
         self.taken: list[int] = []  # the virtual registers that are sources already
         self.m0: list[int] = []
+        self.outputs: list[list[Operand]] = []  # the results that each output is made of
+        self.places: list[int] = []  # that each output asks for
+        self.moves_in: list[tuple[int, Operand]] = []  # sources, and the special places they go to
+        self.moves_out: list[str] = []  # the lines that fetch outputs from special places
 
     def select(self, args: list[list[int]]) -> list[list[int]]:
         """Emit the operation, and return the dwords of each output."""
@@ -79,7 +82,7 @@ class Statement:
             raise self._error("its constraints do not match its operands, or ask for memory")
         for position, constraint in enumerate(outputs):
             self._output(constraint, types[position])
-        self.operation.ties = [-1] * len(outputs)
+        self.operation.ties = [-1] * len(self.operation.results)
         is_pin = not self.value.symbol.strip() and not self.value.flags & op.WRITES
         for position, constraint in enumerate(inputs):
             self._input(constraint, self.value.args[position], args[position])
@@ -87,13 +90,18 @@ class Statement:
         if is_pin and self._only_chooses_banks():
             return [self.operation.sources[tie].registers for tie in self.operation.ties]
         self._finish()
-        return [self._dwords_of(result) for result in self.operation.results]
+        return [[d for result in each for d in self._dwords_of(result)] for each in self.outputs]
 
     def _only_chooses_banks(self) -> bool:
         """Whether each output is an input in vector registers, whichever they are."""
         operation = self.operation
         is_free = [code.is_per_lane(r.bank) and r.place == UNASSIGNED for r in operation.results]
-        return all(is_free) and -1 not in operation.ties and not operation.clobbers
+        return (
+            all(is_free)
+            and not self.moves_in
+            and -1 not in operation.ties
+            and not operation.clobbers
+        )
 
     def _error(self, message: str) -> Error:
         return self.function.error(f"inline assembly: {message}", self.value)
@@ -103,8 +111,14 @@ class Statement:
             self.operation.flags |= Flag.EARLY_CLOBBER
         size = self.emitter.mask_dwords if type is I1 else type.dwords
         bank, place = self._choose_register(re.findall(_CODE, constraint.lstrip("&%")), size)
+        if place == SCC and size > 1 and type is not I1:
+            raise self._error(f"scc cannot give {type.text}")
         if type is I1 and bank != SCALAR:
             raise self._error("an i1 output must be in SGPRs")
+        self.places.append(place)
+        if is_indirect(self.emitter.target, place):
+            self._indirect_output(place, size, type is I1)
+            return
         if self._is_allocatable(place):
             result = code.virtual(self.emitter.function.new_registers(bank, size), bank, place)
         else:
@@ -112,6 +126,17 @@ class Statement:
             self._note_write(place)
         self.operation.results.append(result)
         self.operands.append(result)
+        self.outputs.append([result])
+
+    def _indirect_output(self, place: int, size: int, is_mask: bool) -> None:
+        results, pieces = self.operation.results, 1 if place == SCC else size
+        for piece in range(pieces):
+            line = move_out(self.emitter.target, place + piece, is_mask, f"${{{len(results)}}}")
+            self.moves_out.append(line)
+            registers = self.emitter.function.new_registers(SCALAR, size if is_mask else 1)
+            results.append(code.virtual(registers, SCALAR))
+        self.outputs.append(results[-pieces:])
+        self.operands.append(register_name(place, pieces))
 
     def _input(self, constraint: str, arg: Value, dwords: list[int]) -> None:
         codes = re.findall(_CODE, constraint.lstrip("%"))
@@ -123,29 +148,41 @@ class Statement:
             bank, place = self._tie(int(codes[0]), len(dwords))
         else:
             bank, place = self._choose_register(codes, len(dwords))
-        if arg.type is I1 and bank != SCALAR:
+        if arg.type is I1 and (bank != SCALAR or place == SCC):
             dwords = self.emitter.run("v_cndmask_b32", dw.constant(0), dw.constant(1), dwords)
         if self._is_allocatable(place):
             source = code.virtual(self._own_registers(dwords, bank), bank, place)
         elif place == M0:
             source = code.physical(M0)
             self.m0 = dwords
-        else:
+        elif BANK_OF[place] & (Bank.SGPR | Bank.VECTOR):
             raise self._error(f"the input {constraint} names a reserved register")
+        else:
+            self._special_input(place, dwords[:1] if place == SCC else dwords)
+            return
         self.operation.sources.append(source)
         self.operands.append(source)
 
+    def _special_input(self, place: int, dwords: list[int]) -> None:
+        """An undefined one only says that the text reads the register."""
+        self.operands.append(register_name(place, len(dwords)))
+        if dwords.count(dw.ANYTHING) == len(dwords):
+            return
+        step = 1 if is_indirect(self.emitter.target, place) else min(len(dwords), 2)
+        for at in range(0, len(dwords), step):
+            source = code.virtual(self._own_registers(dwords[at : at + step], SCALAR), SCALAR)
+            self.operation.sources.append(source)
+            self.moves_in.append((place + at, source))
+        self._note_write(place)
+
     def _tie(self, output: int, size: int) -> tuple[int, int]:
-        results = self.operation.results
-        if (
-            output >= len(results)
-            or results[output].size != size
-            or self.operation.ties[output] >= 0
-        ):
+        pieces = self.outputs[output] if output < len(self.outputs) else []
+        index = self.operation.results.index(pieces[0]) if pieces else -1
+        if sum([each.size for each in pieces]) != size or self.operation.ties[index] >= 0:
             raise self._error(f"an input cannot be tied to output {output}")
-        if results[output].registers:
-            self.operation.ties[output] = len(self.operation.sources)
-        return results[output].bank, results[output].place
+        if self._is_allocatable(self.places[output]):
+            self.operation.ties[index] = len(self.operation.sources)
+        return pieces[0].bank, self.places[output]
 
     def _own_registers(self, dwords: list[int], bank: int) -> list[int]:
         """Registers that no other source has."""
@@ -173,8 +210,8 @@ class Statement:
         align = scalar_alignment(size)
         if place >= VGPR0:
             align = 2 if size > 1 and target.has(Feature.ALIGNED_VGPRS) else 1
-        fits = count == size or (place in (VCC, EXEC) and size == target.lane_mask_dwords)
-        if not count or not fits or place % align:
+        fits = count == size or (place in (VCC, EXEC, SCC) and size == target.lane_mask_dwords)
+        if not count or not fits or (place % align and place != SCC):
             raise self._error(f"{name} is no register of {size} dwords on {target.name}")
         self._widen_budget(place, size)
         return place
@@ -184,11 +221,12 @@ class Statement:
         name = name.strip("{}").lower()
         found = re.fullmatch(_REGISTER, name)
         if found is None:
-            return _NAMED.get(name, (0, 0))
+            return find_special(self.emitter.target, name)
         first = int(found[2] or found[3])
         last = int(found[4] or first)
         target = self.emitter.target
         limits = {"s": target.addressable_sgprs, "v": VGPR_COUNT, "a": target.addressable_agprs}
+        limits["ttmp"] = 16 - target.codes[TTMP0 : TTMP0 + 16].count(NO_CODE)
         return _FILES[found[1]] + first, (last + 1 - first) * (first <= last < limits[found[1]])
 
     def _widen_budget(self, place: int, size: int) -> None:
@@ -261,6 +299,15 @@ class Statement:
         if max(operation.ties, default=-1) < 0:
             operation.ties = code.NO_REGISTERS
         operation.symbol = re.sub(_REFERENCE, self._substitute, self.value.symbol, flags=re.DOTALL)
+        if self.moves_in or self.moves_out:
+            operands = operation.results + operation.sources
+            before = [
+                move_in(self.emitter.target, place, source.size, f"${{{operands.index(source)}}}")
+                for place, source in self.moves_in
+            ]
+            operation.symbol = "\n".join([*before, operation.symbol, *self.moves_out])
+        if any(BANK_OF[place] == Bank.EXEC for place, _ in self.moves_in):
+            self.emitter.forget_copies()
         if self.m0:
             self.emitter.run_into(M0, "s_mov_b32", self.m0)
         operation.flags |= Flag.READS_M0 | Flag.READS_EXEC

@@ -34,7 +34,7 @@ from wavesmith.passes.select.memory import Memory, access_of
 from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.permutes import Permutation
 from wavesmith.passes.select.values import Values
-from wavesmith.passes.select.whole_wave import WholeWave
+from wavesmith.passes.select.whole_wave import WholeWave, fetched_operand
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
@@ -204,7 +204,7 @@ class _Selector:
         if old:
             sources.append(old)
         if value in self.whole_wave.readers:
-            sources[0] = self.whole_wave.kept_for(value)
+            sources[fetched_operand(value)] = self.whole_wave.kept_for(value)
         ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
         if ignores_exec and self.masks.regions.has_inactive_lanes(value):
             return [self._emit_apart(value, form, sources, modifiers)]

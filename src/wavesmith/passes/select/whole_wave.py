@@ -18,6 +18,7 @@ from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.values import Values
 
 _SET_INACTIVE: Final = "llvm.amdgcn.set.inactive"
+_FETCHING_PERMUTE: Final = "ds_bpermute_fi_b32"  # its data comes after an address
 _ENDS: Final = (
     "llvm.amdgcn.strict.wwm",
     "llvm.amdgcn.wwm",
@@ -68,7 +69,7 @@ class WholeWave:
             self.kept[value] = self.emitter.copy(self.values.of(value), WHOLE)
 
     def kept_for(self, reader: Value) -> list[int]:
-        source, dwords = reader.args[0], self.kept[_origin(reader)]
+        source, dwords = reader.args[fetched_operand(reader)], self.kept[_origin(reader)]
         return [dwords[source.imm]] if source.op == op.EXTRACT else dwords
 
     def handles(self, call: Value) -> bool:
@@ -104,9 +105,13 @@ def _readers_of_inactive_lanes(function: Function, uniformity: Uniformity) -> se
     return readers
 
 
+def fetched_operand(reader: Value) -> int:
+    return int(reader.symbol == _FETCHING_PERMUTE)
+
+
 def _origin(reader: Value) -> Value:
     """The value whose register it reads. Taking a dword out of that is no instruction."""
-    source = reader.args[0]
+    source = reader.args[fetched_operand(reader)]
     return source.args[0] if source.op == op.EXTRACT else source
 
 
@@ -114,7 +119,7 @@ def _reads_any_lane(value: Value) -> bool:
     """Others read nothing from a lane that is off."""
     is_permute = value.symbol.startswith("v_permlane") and not value.symbol.endswith("swap_b32")
     fetches = value.modifiers is not None and value.modifiers.get("fi", 0) != 0
-    return is_permute or fetches or value.symbol == "v_readlane_b32"
+    return is_permute or fetches or value.symbol in ("v_readlane_b32", _FETCHING_PERMUTE)
 
 
 def _derived_from(starts: list[Value], uniformity: Uniformity) -> set[Value]:

@@ -13,6 +13,7 @@ from wavesmith.sim.emulator import (
     mode,
     scalar_memory,
     vector_memory,
+    wave_sync,
 )
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.scalar_unit import bind_scalar
@@ -28,6 +29,7 @@ _BINDERS = (
     control.BINDERS
     | scalar_memory.BINDERS
     | vector_memory.BINDERS
+    | wave_sync.BINDERS
     | data_share.BINDERS
     | cross_lane.BINDERS
     | matrix_unit.BINDERS

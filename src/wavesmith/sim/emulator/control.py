@@ -38,6 +38,7 @@ _DEBUG_TRAP = 3
 _INTERRUPT = 1
 # Hardware registers, by id.
 _MODE, _STATUS, _APERTURES, _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _CYCLES = 1, 2, 15, 20, 21, 29
+_TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
 
 
 def _nothing(site: Site) -> Action:
@@ -201,6 +202,8 @@ def _set_register(site: Site) -> Action:
         number = FLAT_SCRATCH + register - _FLAT_SCRATCH_LOW
         write = site.scalar_result(number)
         return lambda waves: write(waves, combine(merge, waves.scalars[number], read(waves)))
+    if (register, first, mask) == (_TRAP_STATUS, _MEMORY_VIOLATION, 1):
+        return _nothing(site)  # a violation is a fault here, so the bit is always clear
     raise unsupported(f"writing hardware register {register}")
 
 

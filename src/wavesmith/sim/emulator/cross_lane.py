@@ -80,6 +80,12 @@ def _first_lane(waves: Waves) -> Scalar:
     return combine(lambda mask: max((mask & -mask).bit_length() - 1, 0), waves.lane_mask(EXEC))
 
 
+def first_values(waves: Waves, read: Reader) -> list[int]:
+    """What the first active lane of each wave has."""
+    values: list[int] = read(waves)[_lane_indices(waves, _first_lane(waves))].tolist()
+    return values
+
+
 def _read_lane(site: Site) -> Action:
     read, write = site.lanes(1), site.scalar_result(site.inst.operands[0])
     choose = site.scalar(2) if site.name == "v_readlane_b32" else _first_lane

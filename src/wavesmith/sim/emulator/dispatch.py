@@ -2,6 +2,7 @@
 
 import operator
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,15 @@ def _describe(argument: Any) -> str:
     return "an array" if isinstance(argument, np.ndarray) else type(argument).__name__
 
 
+class SyncResource:
+    """A barrier or a semaphore of GWS. A wave is its batch's first group, and its number."""
+
+    def __init__(self) -> None:
+        self.counter = 0
+        self.queue: list[tuple[int, int]] = []  # the waves that it holds
+        self.visitors: set[tuple[int, int]] = set()  # those that have come, and not yet gone on
+
+
 class Dispatch:
     """Checks that the launch fits the kernel, and lays out its memory."""
 
@@ -44,6 +54,7 @@ class Dispatch:
     ) -> None:
         self.kernel = kernel
         self.grid = grid
+        self.sync_resources: dict[int, SyncResource] = defaultdict(SyncResource)
         self._check_grid()
         self.memory = memory.AddressSpace()
         image = self.image = np.frombuffer(bytearray(kernel.image), np.uint8)

@@ -18,6 +18,7 @@ from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
+from wavesmith.ir.type_rules import looks_into_quads
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.sim.interpreter import (
     accesses,
@@ -168,6 +169,8 @@ def _evaluate(group: Group, value: Value) -> Lanes:
 
 def _perform(step: Step) -> Lanes | None:
     key = key_of(step.value)
+    if looks_into_quads(step.value) and key not in (op.FNEG, "fabs", "copysign"):
+        raise step.unsupported("computing with fp128")
     try:
         made = _call(step) if key == op.CALL else MEANINGS.get(key, multiply_matrices)(step)
     except BadAccess as access:

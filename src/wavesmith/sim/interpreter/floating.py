@@ -341,6 +341,9 @@ def _multiply_add(step: Step) -> Lanes:
 def _set_sign(step: Step) -> Lanes:
     source, key = step.args[0], key_of(step.value)
     sign = 1 << (step.type.scalar.bits - 1)
+    if step.type.scalar is types.QUAD:
+        wanted = step.args[-1].bits if key == "copysign" else ~source.bits * (key == op.FNEG)
+        return step.result(source.bits & sign - 1 | wanted & sign)
     bits = source.raw ^ sign if key == op.FNEG else source.raw & (sign - 1)
     if key == "copysign":
         bits = bits | step.args[1].raw & sign

@@ -15,6 +15,7 @@ from wavesmith.sim.interpreter.lanes import (
     OPEN,
     Array,
     Lanes,
+    choose,
     concatenate,
     from_bytes,
     to_bytes,
@@ -119,11 +120,11 @@ def scale_by(value: Reals, exponents: Array, taint: Array, power: int = 1) -> Re
     return Reals(value.numbers * factor, slack, value.loose, np.maximum(value.taint, taint))
 
 
-def _scaled(step: Step, value: Reals, power: int) -> Reals:
+def _scaled(step: Step, value: Reals, power: int, position: int = -2) -> Reals:
     """Only the exponent of the scale counts."""
     if "scalef32" not in step.value.symbol:
         return value
-    scale = step.args[-2]
+    scale = step.args[position]
     exponents = ranges.bounds_of(scale) >> 23 & 255
     settled = (exponents == exponents[0, 0]).all(axis=(0, 1)) & (exponents[0, 0] < 255)
     return scale_by(value, exponents[0, 0], np.where(settled, CERTAIN, OPEN), power)
@@ -135,6 +136,7 @@ def _small_name(step: Step) -> str:
 
 _WIDE = ("f32", "f16", "bf16")
 _EIGHT = ("fp8", "bf8")
+_SIX = ("fp6", "bf6")
 
 
 @meaning(
@@ -149,6 +151,20 @@ def _widen(step: Step) -> Lanes:
         types.vector(codes.type.scalar, count), slice(None), slice(first, first + count)
     )
     return finish(step, _scaled(step, decoded(chosen, format), 1))
+
+
+@meaning(*[f"amdgcn.cvt.scalef32.f16.{small}" for small in _EIGHT])
+def _widen_to_one_half(step: Step) -> Lanes:
+    byte, half = step.constant(3) & 3, step.constant(4)
+    chosen = split(step.args[1], 8).take(types.vector(types.I8, 2), slice(None), np.full(2, byte))
+    value = _scaled(step, decoded(chosen, format_of(step, _small_name(step))), 1, 2)
+    return choose(np.arange(2)[None] == half, finish(step, value), step.args[0])
+
+
+@meaning(*[f"amdgcn.cvt.scalef32.pk32.{wide}.{small}" for wide in _WIDE for small in _SIX])
+def _widen_six_bits(step: Step) -> Lanes:
+    value = decoded(split(step.args[0], 6), format_of(step, _small_name(step)))
+    return finish(step, _scaled(step, value, 1, -1))
 
 
 def _codes(format: Format, value: Reals, saturates: Array) -> tuple[Array, Array]:
@@ -209,3 +225,24 @@ def _narrow(step: Step) -> Lanes:
     span = slice(first, first + codes.shape[1])
     data[:, span], doubt[:, span] = codes, doubts
     return from_bytes(step.type, data, doubt)
+
+
+@meaning(
+    *[f"amdgcn.cvt.scalef32.2xpk16.{small}.f32" for small in _SIX],
+    *[f"amdgcn.cvt.scalef32.pk32.{small}.{wide}" for wide in _WIDE[1:] for small in _SIX],
+)
+def _narrow_to_six_bits(step: Step) -> Lanes:
+    """Two sources take turns. A byte that holds part of an uncertain code is open."""
+    sources = step.args[:-1]
+    type = types.vector(sources[0].type.scalar, 32)
+    order = np.arange(32).reshape(len(sources), -1).T.ravel()
+    merged = concatenate(type, sources).take(type, slice(None), order)
+    value = _scaled(step, operands(replace(step, args=[merged]), 1)[0], -1, -1)
+    codes, bounds = _codes(format_of(step, _small_name(step)), value, np.array(True))
+    is_open = (
+        (value.taint != CERTAIN) | np.isnan(value.numbers) | (bounds != codes).any(axis=(0, 1))
+    )
+    digits = (codes[:, :, None] >> np.arange(6) & 1).reshape(len(codes), -1)
+    data = np.packbits(digits.astype(np.uint8), axis=1, bitorder="little")
+    in_doubt = np.packbits(is_open.repeat(6, axis=1), axis=1) != 0
+    return from_bytes(step.type, data, np.where(in_doubt, OPEN, CERTAIN))

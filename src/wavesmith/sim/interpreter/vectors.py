@@ -3,7 +3,7 @@
 import numpy as np
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir import types
+from wavesmith.ir import types, vector_moves
 from wavesmith.ir.values import Value
 from wavesmith.sim.interpreter import lanes
 from wavesmith.sim.interpreter.lanes import (
@@ -84,7 +84,7 @@ def _selected(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
     if condition.doubt is None:
         return made
     taint = condition.taint()
-    if made.type.scalar.kind != types.FLOATING:
+    if made.type.scalar.kind != types.FLOATING or made.type.scalar is types.QUAD:
         return made.tainted(taint)
     # A near tie, as in a maximum written with a comparison, costs only the gap between the two.
     first, second, result = Reals.of(if_true), Reals.of(if_false), Reals.of(made)
@@ -148,6 +148,26 @@ def _shuffle(step: Step) -> Lanes:
         source = lanes.concatenate(step.type, [source, second])
     made = source.take(step.type, slice(None), chosen)
     return made.tainted(mask.taint()) if mask.in_doubt else made
+
+
+@meaning(*[f"vector.{name}" for name in vector_moves.SIGNATURES])
+def _rearrange(step: Step) -> Lanes:
+    given = [arg for arg in step.args if arg.type.kind == types.VECTOR]
+    source, picks = (
+        lanes.concatenate(given[0].type, given),
+        np.array(vector_moves.picks(step.value)),
+    )
+    if step.type.kind != types.STRUCT:
+        return source.take(step.type, slice(None), picks)
+    rows = picks.reshape(step.type.count, -1)
+    return lanes.aggregate(
+        step.type, [source.take(step.type.element, slice(None), r) for r in rows]
+    )
+
+
+@meaning("stepvector")
+def _steps(step: Step) -> Lanes:
+    return wrapped(step.type, np.tile(np.arange(step.type.count), (len(step.active), 1)))
 
 
 @meaning(op.EXTRACTVALUE)

@@ -162,7 +162,7 @@ def _lane_masks(step: Step, votes: Array) -> Array:
     return _to_every_lane(step, _by_wave(step, weights).sum(axis=1))
 
 
-@meaning("read_register")
+@meaning("read_register", "read_volatile_register")
 def _read_register(step: Step) -> Lanes:
     name = step.value.args[0].symbol
     if name not in LANE_REGISTERS:

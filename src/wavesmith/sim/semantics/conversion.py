@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from wavesmith.sim.semantics.floating import float_dot
-from wavesmith.sim.semantics.integer import same
+from wavesmith.sim.semantics.integer import INTEGER, same
 from wavesmith.sim.semantics.rounding import half_toward_zero, quieten
 from wavesmith.sim.semantics.table import Array, Function, Table, float_limits, interleave, kind
 
@@ -95,6 +95,21 @@ def small_float(name: str, ocp: bool) -> np.dtype[Any]:
     return dtype
 
 
+def _round_at_random(values: Array, noise: Array, dtype: np.dtype[Any]) -> Any:
+    """Noise is added to the bits that will not fit, and then they are cut off."""
+    limits, wide = float_limits(dtype), values.astype(np.float64)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 1, limits.minexp) - limits.nmant)
+    return np.copysign(np.floor(abs(wide) / unit + noise / 2**32) * unit, wide)
+
+
+def _noises(seed: Array, count: int) -> Array:
+    """By lane: each element gets the random number after that of the one before."""
+    found = [seed]
+    while len(found) < count:
+        found.append(INTEGER["v_prng_b32"].compute(found[-1]))
+    return np.stack(found, axis=1)
+
+
 def _define_small_float(name: str) -> None:
     def widen(a: Array, *, ocp: bool) -> Array:
         return a.view(small_float(name, ocp)).astype(np.float32)
@@ -113,12 +128,8 @@ def _define_small_float(name: str) -> None:
     def narrow_at_random(
         a: Array, noise: Array, old: Array, *, ocp: bool, finite: bool, byte_sel: int
     ) -> Any:
-        """Noise is added to the bits that will not fit, and then they are cut off."""
-        limits = float_limits(small_float(name, ocp))
-        wide = a.astype(np.float64)
-        unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - 1, limits.minexp) - limits.nmant)
-        size = np.floor(abs(wide) / unit + noise / 2**32) * unit
-        return _insert_byte(narrow(np.copysign(size, wide), ocp, finite), byte_sel, old)
+        rounded = _round_at_random(a, noise, small_float(name, ocp))
+        return _insert_byte(narrow(rounded, ocp, finite), byte_sel, old)
 
     define(f"v_cvt_f32_{name}", "f32 = u8x4", widen_byte, options=("ocp", "byte_sel"))
     define(f"v_cvt_pk_f32_{name}", "f32x2 = u8x2", widen, options=("ocp",))
@@ -155,12 +166,63 @@ def _define_scaled(name: str, dtype: np.dtype[Any]) -> None:
     def narrow_pair(pair: Array, scale: Array, old: Array, **options: int) -> Any:
         return narrow_two(pair[::2], pair[1::2], scale, old, **options)
 
+    def narrow_at_random(a: Array, seed: Array, scale: Array, old: Array, **options: int) -> Any:
+        """As many as fill a byte."""
+        rows = _unscaled(a, scale)
+        rows = _round_at_random(rows, _noises(seed, 8 // bits), dtype)
+        rows = rows.clip(-largest, largest) if options["finite"] or bits == 4 else rows
+        codes = rows.astype(dtype).view(np.uint8)
+        byte = codes[:, 0] | codes[:, -1] << 8 - bits
+        return _insert_byte(byte, options["op_sel"] >> 2, old)
+
+    def one_half(a: Array, scale: Array, *, op_sel: int) -> Any:
+        return element(a, scale, op_sel=op_sel & 3)
+
     stem, choice, both = "v_cvt_scalef32", ("op_sel",), ("op_sel", "finite")
     family(("f32", *_HALVES), f"{stem}_pk_T_{name}", "Tx2 = u32 u32", widen_pair, options=choice)
     family(_HALVES, f"{stem}_pk_{name}_T", "u32 = Tx2 u32 +u32", narrow_pair, options=both)
     define(f"{stem}_pk_{name}_f32", "u32 = f32 f32 u32 +u32", narrow_two, options=both)
     if bits == 8:
         define(f"{stem}_f32_{name}", "f32 = u32 u32", element, options=choice)
+        define(f"{stem}_f16_{name}", "f16 = u32 u32", one_half, options=choice)
+    names, source = (f"{stem}_sr_{name}_T", "T") if bits == 8 else (f"{stem}_sr_pk_{name}_T", "Tx2")
+    family(("f32", *_HALVES), names, f"u32 = {source} u32 u32 +u32", narrow_at_random, options=both)
+
+
+def _unscaled(values: Array, scale: Array) -> Any:
+    """A row for each lane, divided by its scale."""
+    rows = values.astype(np.float64).reshape(len(scale), -1)
+    return rows / scale_factor(scale >> 23 & 255)[:, None]
+
+
+def _define_six_bits(name: str, dtype: np.dtype[Any]) -> None:
+    """A lane has 32 of them in six dwords. What is too large saturates."""
+    largest = float(float_limits(dtype).max)
+
+    def widen(a: Array, scale: Array) -> Any:
+        digits = np.unpackbits(a.view(np.uint8), bitorder="little").reshape(-1, 6)
+        small = np.packbits(digits, axis=1, bitorder="little").ravel().view(dtype)
+        return small.astype(np.float64) * scale_factor(scale >> 23 & 255).repeat(32)
+
+    def pack(rows: Array) -> Any:
+        codes = rows.clip(-largest, largest).astype(dtype).view(np.uint8).reshape(-1, 1)
+        digits = np.unpackbits(codes, axis=1, count=6, bitorder="little")
+        return np.packbits(digits, bitorder="little").view(np.uint32)
+
+    def narrow(a: Array, scale: Array) -> Any:
+        return pack(_unscaled(a, scale))
+
+    def narrow_two(even: Array, odd: Array, scale: Array) -> Any:
+        return narrow(interleave(even, odd), scale)
+
+    def narrow_at_random(a: Array, seed: Array, scale: Array) -> Any:
+        return pack(_round_at_random(_unscaled(a, scale), _noises(seed, 32), dtype))
+
+    stem, wide = "v_cvt_scalef32", ("f32", *_HALVES)
+    family(wide, f"{stem}_pk32_T_{name}", "Tx32 = u32x6 u32", widen)
+    family(_HALVES, f"{stem}_pk32_{name}_T", "u32x6 = Tx32 u32", narrow)
+    define(f"{stem}_2xpk16_{name}_f32", "u32x6 = f32x16 f32x16 u32", narrow_two)
+    family(wide, f"{stem}_sr_pk32_{name}_T", "u32x6 = Tx32 u32 u32", narrow_at_random)
 
 
 def _small_float_dot(a_name: str, b_name: str) -> Function:
@@ -168,6 +230,14 @@ def _small_float_dot(a_name: str, b_name: str) -> Function:
     return lambda a, b, total: float_dot(a.view(a_type), b.view(b_type), total)
 
 
+def _half_at_random(name: str) -> Function:
+    return lambda a, noise: _round_at_random(a, noise, kind(name).dtype)
+
+
+for name in _HALVES:
+    define(f"v_cvt_sr_{name}_f32", f"{name} = f32 u32", _half_at_random(name))
+_define_six_bits("fp6", np.dtype(ml_dtypes.float6_e2m3fn))
+_define_six_bits("bf6", np.dtype(ml_dtypes.float6_e3m2fn))
 _define_scaled("fp4", np.dtype(ml_dtypes.float4_e2m1fn))
 for name in ("fp8", "bf8"):
     _define_small_float(name)

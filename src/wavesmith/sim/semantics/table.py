@@ -61,7 +61,7 @@ class Kind:
 
 @cache
 def kind(text: str) -> Kind:
-    parts = re.fullmatch(r"(\+?)([a-z]+)(\d*)(?:x(\d))?", text)
+    parts = re.fullmatch(r"(\+?)([a-z]+)(\d*)(?:x(\d+))?", text)
     assert parts, text
     return Kind(parts[2], int(parts[3] or 32), int(parts[4] or 1), bool(parts[1]))
 

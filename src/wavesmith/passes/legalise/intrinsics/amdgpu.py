@@ -36,7 +36,8 @@ PLAIN: Final = {
     "cvt.off.f32.i4": "v_cvt_off_f32_i4", "fdot2.f16.f16": "v_dot2_f16_f16",
     "fdot2.bf16.bf16": "v_dot2_bf16_bf16", "dot4.f32.fp8.fp8": "v_dot4_f32_fp8_fp8",
     "dot4.f32.fp8.bf8": "v_dot4_f32_fp8_bf8", "dot4.f32.bf8.fp8": "v_dot4_f32_bf8_fp8",
-    "dot4.f32.bf8.bf8": "v_dot4_f32_bf8_bf8",
+    "dot4.f32.bf8.bf8": "v_dot4_f32_bf8_bf8", "prng.b32": "v_prng_b32",
+    "ashr.pk.i8.i32": "v_ashr_pk_i8_i32", "ashr.pk.u8.i32": "v_ashr_pk_u8_i32",
 }  # fmt: skip
 
 # The last operand asks for clamping.
@@ -58,7 +59,19 @@ COMMANDS: Final = {
     "s.barrier.wait": "s_barrier_wait", "s.dcache.inv": "s_dcache_inv",
     "s.dcache.inv.vol": "s_dcache_inv_vol", "s.dcache.wb": "s_dcache_wb",
     "s.dcache.wb.vol": "s_dcache_wb_vol", "buffer.wbinvl1": "buffer_wbinvl1",
-    "buffer.wbinvl1.vol": "buffer_wbinvl1_vol",
+    "buffer.wbinvl1.vol": "buffer_wbinvl1_vol", "buffer.wbinvl1.sc": "buffer_wbinvl1_sc",
+    "s.ttracedata.imm": "s_ttracedata_imm",
+    "s.get.waveid.in.workgroup": "s_get_waveid_in_workgroup",
+    **{
+        f"s.wait.{counter}cnt": f"s_wait_{counter}cnt"
+        for counter in ("load", "store", "ds", "km", "exp", "sample", "bvh")
+    },
+}  # fmt: skip
+# Scalar instructions whose operand is a value, or whose width varies: {} stands for the result's.
+SCALARS: Final = {
+    "s.quadmask": "s_quadmask_b{}", "s.wqm": "s_wqm_b{}", "s.sendmsg.rtn": "s_sendmsg_rtn_b{}",
+    "s.bitreplicate": "s_bitreplicate_b64_b32", "s.sleep.var": "s_sleep_var",
+    "s.ttracedata": "s_ttracedata",
 }  # fmt: skip
 
 _WORK_GROUP_BARRIER: Final = -1
@@ -188,6 +201,17 @@ def lower_command(context: Context, source: Value, args: list[list[Value]]) -> l
     if name == "s_setreg_b32" and operands[1].op == op.CONST:
         name = "s_setreg_imm32_b32"
     return emit_for(context, source, name, operands, None, op.UNIFORM)
+
+
+def lower_scalar(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    name = SCALARS[short_name(source)].format(source.type.bits)
+    return emit_for(context, source, name, whole_operands(context, source, args), None, op.UNIFORM)
+
+
+def lower_truth_table(context: Context, source: Value, args: list[Value]) -> Value:
+    if source.type.scalar.bits not in (16, 32):
+        raise context.unsupported(f"{source.symbol} of {source.type.text}")
+    return context.machine("v_bitop3_b32", args[:3], I32, {"bitop3": args[3].imm & 255})
 
 
 def lower_barrier(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:

@@ -31,6 +31,7 @@ _UNIFORM_DEPTH: Final = 6
 _LOADS: Final = {1: "ubyte", 2: "ushort", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
 _ATOMIC_NAMES: Final = {
     "swap": "xchg", "smin": "min", "smax": "max", "inc": "uinc_wrap", "dec": "udec_wrap",
+    "cond.sub.u32": "usub_cond", "sub.clamp.u32": "usub_sat",
 }  # fmt: skip
 
 

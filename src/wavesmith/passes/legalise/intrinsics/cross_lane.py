@@ -6,7 +6,6 @@ from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
-from wavesmith.ir.intrinsics import LANE_REGISTERS
 from wavesmith.ir.types import FLOATING, I1, I32, LOCAL, VECTOR, integer, struct
 from wavesmith.ir.values import Access, CallSite, Function, Value
 from wavesmith.passes.legalise import calls, parts
@@ -21,6 +20,7 @@ _BROADCASTS: Final = op.CONVERGENT | op.UNIFORM
 PERMUTES: Final = {
     "ds.permute": "ds_permute_b32",
     "ds.bpermute": "ds_bpermute_b32",
+    "ds.bpermute.fi.b32": "ds_bpermute_fi_b32",
     "ds.swizzle": "ds_swizzle_b32",
 }
 # The operands that are moved, where they are not just the first.
@@ -30,6 +30,8 @@ _DATA_OPERANDS: Final = {
     "update.dpp": [0, 1],
     "permlane16": [0, 1],
     "permlanex16": [0, 1],
+    "permlane16.var": [0, 1],
+    "permlanex16.var": [0, 1],
 }
 # The operands that can be read from a lane that is off.
 _FETCHED_OPERANDS: Final = {
@@ -37,6 +39,9 @@ _FETCHED_OPERANDS: Final = {
     "llvm.amdgcn.permlane64": 0,
     "llvm.amdgcn.permlane16": 1,
     "llvm.amdgcn.permlanex16": 1,
+    "llvm.amdgcn.permlane16.var": 1,
+    "llvm.amdgcn.permlanex16.var": 1,
+    "llvm.amdgcn.ds.bpermute.fi.b32": 1,
 }
 # LLVM numbers its integer predicates from 32, in this order.
 _NUMBERED_PREDICATES: Final = dict(enumerate(op.INTEGER_PREDICATES.values(), 32))
@@ -105,7 +110,20 @@ def _move(context: Context, source: Value, args: list[Value]) -> Value:
     if name == "permlane64":
         if context.target.wave_size == 32 and context.has("v_permlane64_b32"):
             return args[0]
+        given = source.args[0]
+        is_fixed = op.is_leaf(given.op) and (given.op != op.ARGUMENT or context.function.is_kernel)
+        if is_fixed and not context.has("v_permlane64_b32"):
+            return args[0]  # every lane has it, so no instruction is needed
         return context.machine("v_permlane64_b32", args, I32, None, _MIXES)
+    if name == "wave.shuffle":
+        if context.target.permute_lanes < context.target.wave_size:
+            raise context.unsupported(f"{source.symbol} in wave64 on {context.target.name}")
+        operands = [context.build.shl(args[1], 2), args[0]]
+        return context.machine("ds_bpermute_b32", operands, I32, {"offset": 0}, _MIXES)
+    if name.endswith(".var"):
+        modifiers = {"op_sel": args[3].imm | args[4].imm << 1}
+        name = f"v_{name.replace('.', '_')}_b32"
+        return context.machine(name, [args[1], args[2], args[0]], I32, modifiers, _MIXES)
     if name == "permlane16" or name == "permlanex16":
         modifiers = {"op_sel": args[4].imm | args[5].imm << 1}
         return context.machine(f"v_{name}_b32", [*args[1:4], args[0]], I32, modifiers, _MIXES)
@@ -180,15 +198,6 @@ def ballot(context: Context, condition: Value, bits: int) -> Value:
 
 def lower_ballot(context: Context, source: Value, args: list[Value]) -> Value:
     return ballot(context, args[0], source.type.scalar.bits)
-
-
-def lower_read_register(context: Context, source: Value, args: list[Value]) -> Value:
-    build, name = context.build, source.args[0].symbol
-    first, bits = LANE_REGISTERS.get(name, (0, 0))
-    if not bits or source.type is not integer(bits):
-        raise context.unsupported(f"{source.symbol} of '{name}' as {source.type.text}")
-    active = ballot(context, build.const(1, 1), first + bits)
-    return build.extract(active, 1) if first else active
 
 
 def lower_inverse_ballot(context: Context, source: Value, args: list[Value]) -> Value:

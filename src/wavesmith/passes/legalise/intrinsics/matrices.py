@@ -2,7 +2,7 @@
 
 from wavesmith.analysis.affine import split_constant
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import I1, I32, LOCAL, integer
+from wavesmith.ir.types import GLOBAL, I1, I32, LOCAL, integer
 from wavesmith.ir.values import Access, Value
 from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
 from wavesmith.passes.legalise import parts
@@ -102,6 +102,19 @@ def lower_transposing_read(context: Context, source: Value, args: list[list[Valu
     access.take_scopes(source.site)
     flags = op.READS | op.CONVERGENT | op.DIVERGENT
     made = context.machine(name, [base], integer(int(size)), {"offset": offset}, flags, access)
+    return parts.from_whole(context.build, source.type, made)
+
+
+def lower_transposing_load(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Likewise from global memory."""
+    bits, name = source.type.bits, short_name(source).replace(".", "_")
+    if source.args[0].type.space != GLOBAL or bits != int(name.rpartition("_b")[2]):
+        raise context.unsupported(f"types for {source.symbol} on {context.target.name}")
+    flags, operands = op.READS | op.CONVERGENT | op.DIVERGENT, [args[0][0], context.build.absent]
+    if context.target.wave_size != 32:
+        raise context.unsupported(f"{source.symbol} in wave64")
+    access = Access(GLOBAL, bits, 1)
+    made = context.machine(name, operands, integer(bits), {"offset": 0}, flags, access)
     return parts.from_whole(context.build, source.type, made)
 
 

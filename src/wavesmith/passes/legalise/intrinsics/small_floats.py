@@ -1,7 +1,8 @@
-"""Conversions to and from 8-bit and 4-bit floats. An intrinsic's name spells its instruction's."""
+"""Conversions to and from floats of 8, 6 and 4 bits. An intrinsic's name spells its instruction."""
 
 from typing import Final
 
+from wavesmith.ir.types import I1
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
@@ -14,7 +15,23 @@ FROM_SCALED: Final = " ".join(
     [f"cvt.scalef32.pk.{wide}.{small}" for wide, small in _PAIRS]
     + ["cvt.scalef32.f32.fp8", "cvt.scalef32.f32.bf8"]
 )
-TO_SCALED: Final = " ".join([f"cvt.scalef32.pk.{small}.{wide}" for wide, small in _PAIRS])
+TO_SCALED: Final = " ".join(
+    [f"cvt.scalef32.pk.{small}.{wide}" for wide, small in _PAIRS]
+    + [f"cvt.scalef32.sr.{'pk.' * (small == 'fp4')}{small}.{wide}" for wide, small in _PAIRS]
+    + ["cvt.sr.f16.f32", "cvt.sr.bf16.f32"]
+)
+SIX_BITS: Final = " ".join(
+    [
+        f"cvt.scalef32.{name}"
+        for wide in ("f32", "f16", "bf16")
+        for small in ("fp6", "bf6")
+        for name in (
+            f"pk32.{wide}.{small}",
+            f"{'2xpk16' if wide == 'f32' else 'pk32'}.{small}.{wide}",
+            f"sr.pk32.{small}.{wide}",
+        )
+    ]
+)
 
 
 def _instruction(source: Value) -> str:
@@ -49,8 +66,20 @@ def lower_from_scaled(context: Context, source: Value, args: list[list[Value]]) 
 
 
 def lower_to_scaled(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """The old dword, the values, a scale, and which of the dword's halves or bytes to replace."""
+    """The old dword, the sources, and which of the dword's halves or bytes to replace."""
     operands = whole_operands(context, source, args)
-    modifiers = {"op_sel": (operands.pop().imm & 3) << (2 if ".fp4." in source.symbol else 3)}
+    picks_half = source.args[-1].type is I1
+    modifiers = {"op_sel": (operands.pop().imm & 3) << (3 if picks_half else 2)}
     operands.append(operands.pop(0))
     return emit_for(context, source, _instruction(source), operands, modifiers)
+
+
+def lower_to_one_half(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    old, dword, scale, byte, half = whole_operands(context, source, args)
+    modifiers = {"op_sel": byte.imm & 3 | half.imm << 3}
+    return emit_for(context, source, _instruction(source), [dword, scale, old], modifiers)
+
+
+def lower_six_bits(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Thirty-two at once, which fill six dwords."""
+    return emit_for(context, source, _instruction(source), whole_operands(context, source, args))
