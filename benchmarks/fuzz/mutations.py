@@ -105,7 +105,7 @@ def mutate_elf(elf: bytes, random: Random) -> bytes:
 
 
 def mutate_bits(original: bytes, random: Random) -> bytes:
-    """Mostly a few bits in one field, since a longer change loses the way in a bitstream at once."""
+    """Mostly a few bits in one field, since a longer change soon loses the way in a bitstream."""
     number, size = int.from_bytes(original, "little"), len(original)
     for _ in range(random.choice([1, 1, 1, 2, 4])):
         at, width = random.randrange(8 * size - 64), random.choice([1, 1, 1, 2, 3, 5, 8, 32, 64])

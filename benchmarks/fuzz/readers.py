@@ -18,19 +18,19 @@ import wavesmith
 from benchmarks.fuzz.mutations import mutate_bits, mutate_elf, mutate_json, mutate_text
 from wavesmith.assembler.assemble import assemble_object, declared_target
 from wavesmith.checking.lint.findings import lint
+from wavesmith.cli.containers import images_for, one_code_object
+from wavesmith.codeobject.bundles import FAT_BINARY, write_bundle
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.codeobject.disassembler import disassemble
 from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
 from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.host_elf import with_sections
 from wavesmith.codeobject.identity import file_target
 from wavesmith.codeobject.linker import link
-from wavesmith.cli.containers import images_for, one_code_object
-from wavesmith.codeobject.bundles import FAT_BINARY, write_bundle
-from wavesmith.codeobject.host_elf import with_sections
-from wavesmith.ir.bitcode.module import as_text
 from wavesmith.driver import dump
 from wavesmith.errors import Error
+from wavesmith.ir.bitcode.module import as_text
 from wavesmith.ir.printer import print_module
 from wavesmith.ir.reader import read_module
 from wavesmith.machine.printer import print_function

@@ -15,9 +15,9 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.annotations import HINT, PROPERTY, REFUSED, names_in
 from wavesmith.ir.data_layout import DataLayout
+from wavesmith.ir.excerpts import quote_line
 from wavesmith.ir.intrinsics import NO_INTRINSICS
 from wavesmith.ir.quoting import VERBATIM
-from wavesmith.ir.excerpts import quote_line
 from wavesmith.ir.syntax.aliases import AliasResolver
 from wavesmith.ir.syntax.attribute_reader import AttributeReader
 from wavesmith.ir.syntax.body_reader import read_body

@@ -18,9 +18,9 @@ from wavesmith.cli.flags import Flags
 from wavesmith.cli.front_ends import read_module
 from wavesmith.cli.hip.offload import (
     device_members,
-    linked_files,
     embed_fat_binary,
     is_binary_bundling,
+    linked_files,
     run_bundler,
 )
 from wavesmith.cli.rocm import for_older_rocm
