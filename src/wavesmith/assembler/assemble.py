@@ -13,7 +13,7 @@ from wavesmith.assembler.source import Source, without_comments
 from wavesmith.assembler.state import State, expect_end
 from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import ObjectFile
-from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.codeobject.identity import DEFAULT_VERSION, processor_of
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error, Errors
 from wavesmith.interrupts import poll
@@ -33,7 +33,7 @@ _DIRECTIVES: Final = (
     | symbols.DIRECTIVES
 )
 _HEAD: Final = re.compile(rf"\s*(?:({NAME_PATTERN}|[0-9]+)[ \t]*(:(?!:)|=(?!=))?)?").match
-_DECLARED_TARGET: Final = re.compile(r'\.amdgcn_target[ \t]+"[\w.-]*?-(?:unknown)?-([\w:+-]+)"')
+_DECLARED_TARGET: Final = re.compile(r'\.amdgcn_target[ \t]+"(amd[\w.:+-]+)"')
 _DECLARED_WAVE64: Final = re.compile(r"\.amdhsa_wavefront_size32[ \t]+(?:0x)?0+\b")
 _NEXT_VGPR: Final = ".amdgcn.next_free_vgpr"
 _NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
@@ -42,8 +42,11 @@ _NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
 def declared_target(text: str, mcpu: str, mattr: str) -> Target:
     """What the caller leaves open of the processor and its modes is taken from the file."""
     declared = _outside_comments(_DECLARED_TARGET, text)
-    if declared is not None and (not mcpu or declared[1].partition(":")[0] == mcpu):
-        mcpu = declared[1]
+    mcpu = processor_of(mcpu)
+    if declared is not None and (not mcpu or f"-{mcpu}" in declared[1]):
+        processor = processor_of(declared[1])
+        if not mcpu or processor.partition(":")[0] == mcpu:
+            mcpu = processor
     if not mcpu:
         raise Error("no processor is given, and the file has no .amdgcn_target")
     if "wavefrontsize" not in mattr and _outside_comments(_DECLARED_WAVE64, text) is not None:

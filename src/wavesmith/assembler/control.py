@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from wavesmith.assembler.macros import Macro, split_arguments, substitute, without_quotes
+from wavesmith.assembler.macros import Macro, read_argument, substitute
 from wavesmith.assembler.source import directive_of, statements
 from wavesmith.assembler.state import (
     Directive,
@@ -35,6 +35,7 @@ _OPPOSITES: Final = {
 }
 _SEVERITIES: Final = {".err": "error", ".error": "error", ".warning": "warning", ".print": "note"}
 _REPEATS: Final = (".rept", ".rep", ".irp", ".irpc")
+_COUNTERS: Final = ("vmcnt", "expcnt", "lgkmcnt")
 _MACRO_ENDS: Final = (".endm", ".endmacro")
 
 
@@ -110,15 +111,27 @@ def _repeat(state: State, scanner: Scanner, name: str) -> None:
         count = state.count(scanner, "the count")
         state.source.afford(count * len(body))
         for index in range(count if body else 0):
-            expansion += substitute(body, {"+": str(index)}, state.statement, state.source)
+            expansion += _expanded(state, body, {"+": str(index)})
     else:
         parameter = read_name(scanner)
         scanner.expect(",")
-        text = read_rest(scanner)
-        arguments = [without_quotes(argument) for argument, _ in split_arguments(text)]
-        for value in arguments if name == ".irp" else list("".join(arguments)):
-            expansion += substitute(body, {parameter: value}, state.statement, state.source)
+        arguments = []
+        while scanner.peek() != END:
+            arguments.append(read_argument(scanner, state.calculator))
+        items = arguments if name == ".irp" else list("".join(arguments))
+        state.source.afford(len(items) * len(body))
+        for index, value in enumerate(items):
+            values = {parameter: value, "@": str(state.expansions), "+": str(index)}
+            expansion += _expanded(state, body, values)
     state.source.push(expansion)
+
+
+def _expanded(state: State, body: list[Origin], values: dict[str, str]) -> list[Origin]:
+    return substitute(body, values, state.statement, state.source, state.has_bare_parameters)
+
+
+def _macro_syntax(state: State, _: Scanner, name: str) -> None:
+    state.calculator = state.constant if name == ".altmacro" else None
 
 
 def _define_macro(state: State, scanner: Scanner, _: str) -> None:
@@ -127,14 +140,31 @@ def _define_macro(state: State, scanner: Scanner, _: str) -> None:
     scanner.accept(",")
     if name in state.macros:
         raise Error(f"macro `{name}` is already defined")
-    state.macros[name] = Macro(name, read_rest(scanner), body)
+    state.macros[name] = Macro(name, scanner, body)
 
 
 def expand_macro(state: State, scanner: Scanner, macro: Macro) -> None:
-    values = macro.bind(read_rest(scanner)) | {"@": str(state.expansions), "+": str(macro.uses)}
+    values = macro.bind(scanner, state.calculator)
+    values |= {"@": str(state.expansions), "+": str(macro.uses)}
+    body = macro.body
+    if state.has_bare_parameters:
+        _check_counters(macro, values)
+        body = body[macro.local_statements :]
+        values |= {name: state.scope.temporary() for name in macro.locals}
     state.expansions += 1
     macro.uses += 1
-    state.source.push(substitute(macro.body, values, state.statement, state.source), is_macro=True)
+    state.source.push(_expanded(state, body, values), is_macro=True)
+
+
+def _check_counters(macro: Macro, values: dict[str, str]) -> None:
+    """Source for older LLVMs names parameters after the counters, and so fails obscurely."""
+    for name in _COUNTERS:
+        is_replaced = name in values and values[name] not in _COUNTERS
+        if is_replaced and any(f" {name}(" in each.text.expandtabs() for each in macro.body):
+            raise Error(
+                f"after .altmacro, the parameter `{name}` of `{macro.name}` replaces the counter "
+                "of that name; --backslash-parameters reads macros as LLVM 15 does"
+            )
 
 
 def _exit_macro(state: State, _: Scanner, name: str) -> None:
@@ -157,6 +187,7 @@ def _include(state: State, scanner: Scanner, _: str) -> None:
         body = statements(data.decode(), path)
     except UnicodeDecodeError:
         raise Error(f"'{path}' is not UTF-8 text") from None
+    state.source.credit(path, len(body))
     state.source.spend(len(body), len(data))
     state.source.push(body)
 
@@ -180,6 +211,7 @@ DIRECTIVES: Final[dict[str, Directive]] = {
     **dict.fromkeys(_REPEATS, _repeat),
     **dict.fromkeys(_SEVERITIES, _message),
     **dict.fromkeys((*_MACRO_ENDS, ".endr", ".end_amdhsa_kernel", ".end_amdgpu_metadata"), _stray),
+    **dict.fromkeys((".altmacro", ".noaltmacro"), _macro_syntax),
     ".macro": _define_macro,
     ".exitm": _exit_macro,
     ".purgem": _purge_macro,

@@ -1,4 +1,4 @@
-"""Directives that put bytes down: numbers, strings, padding and alignment."""
+"""Directives that put bytes down: numbers, strings, padding, alignment and relocations."""
 
 import re
 import struct
@@ -7,8 +7,8 @@ from typing import Final
 from wavesmith.assembler.state import Directive, State, read_bytes, read_string
 from wavesmith.codeobject.builder import field_bytes
 from wavesmith.codeobject.dwarf.numbers import leb128
-from wavesmith.codeobject.elf import MAX_ALIGNMENT
-from wavesmith.codeobject.text import ALIGN_SUFFIXES
+from wavesmith.codeobject.elf import MAX_ALIGNMENT, RelocationType
+from wavesmith.codeobject.text import ALIGN_SUFFIXES, RELOCATION_TYPES
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import END, Scanner
 
@@ -25,6 +25,11 @@ _ALIGNMENTS: Final = {".align": 1} | {
     stem + suffix: size
     for stem in (".balign", ".p2align")
     for size, suffix in ALIGN_SUFFIXES.items()
+}
+_RELOCATIONS: Final = {name: kind for kind, name in RELOCATION_TYPES.items()} | {
+    "BFD_RELOC_NONE": RelocationType.NONE,
+    "BFD_RELOC_32": RelocationType.ABS32,
+    "BFD_RELOC_64": RelocationType.ABS64,
 }
 
 
@@ -127,6 +132,16 @@ def _align(state: State, scanner: Scanner, name: str) -> None:
         output.align(alignment, value, size, limit)
 
 
+def _relocation(state: State, scanner: Scanner, _: str) -> None:
+    place = state.expression(scanner)
+    scanner.expect(",")
+    names = list(_RELOCATIONS)
+    kind = _RELOCATIONS[names[scanner.choice("the relocation's type", names)]]
+    value = state.expression(scanner) if scanner.accept(",") else 0
+    for output in state.outputs:
+        output.relocate(place, kind, value)
+
+
 def _include_bytes(state: State, scanner: Scanner, _: str) -> None:
     data = state.source.read(read_string(scanner), state.statement.file)[1]
     if scanner.accept(","):
@@ -146,5 +161,6 @@ DIRECTIVES: Final[dict[str, Directive]] = {
     **dict.fromkeys((".zero", ".space", ".skip"), _space),
     ".fill": _fill,
     ".org": _origin,
+    ".reloc": _relocation,
     ".incbin": _include_bytes,
 }

@@ -1,12 +1,11 @@
 """Directives that describe the code object: its target, kernel descriptors and metadata."""
 
-import re
 from typing import Final
 
 from wavesmith.assembler.state import Directive, State, expect_end, read_name, read_string
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.descriptor import check_range
-from wavesmith.codeobject.identity import check_version, full_id
+from wavesmith.codeobject.identity import check_version, full_id, processor_of
 from wavesmith.codeobject.metadata_text import parse_metadata
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
@@ -15,14 +14,13 @@ from wavesmith.target.descriptor_fields import FIELDS, fields_of
 from wavesmith.target.processors import get_target
 
 _KERNEL_END: Final = ".end_amdhsa_kernel"
-_TRIPLE: Final = r"^(?:amdgcn|amdgpu[\w.]*)-amd-amdhsa-(?:unknown)?-"  # as in `amdgpu9.42`
 
 
 def _target(state: State, scanner: Scanner, _: str) -> None:
     start = scanner.start()
     declared = read_string(scanner)
-    processor = re.sub(_TRIPLE, "", declared)
-    if processor == declared or get_target(processor).id != state.target.id:
+    processor = processor_of(declared)
+    if processor == declared or (processor and get_target(processor).id != state.target.id):
         problem = f"the file is for {declared}, but is assembled for {full_id(state.target)}"
         raise scanner.error(problem, start)
 

@@ -9,8 +9,12 @@ from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
 
 MAX_NESTING: Final = 64
-MAX_EXPANDED_STATEMENTS: Final = 1_000_000
-MAX_EXPANDED_CHARACTERS: Final = 64_000_000
+MAX_EXPANDED_STATEMENTS: Final = 1_000_000  # at once, and in all for the smallest of files
+# A kernel that is a few thousand lines of macros may rightly expand to millions of statements,
+# so each statement that is written adds to what the whole may come to.
+EXPANDED_PER_WRITTEN: Final = 5_000
+MAX_EXPANDED_IN_ALL: Final = 10_000_000
+CHARACTERS_PER_STATEMENT: Final = 64
 MAX_EXPANDED_LINE: Final = 100_000
 
 _COMMENT_OR_QUOTE: Final = re.compile(
@@ -68,8 +72,10 @@ class Source:
         self.frames = [Frame(statements(text, file))]
         self.include_dirs = include_dirs
         self.unclosed: list[Origin] = []  # each `.if` whose file or macro ended first
-        self._statements_left = MAX_EXPANDED_STATEMENTS
-        self._characters_left = MAX_EXPANDED_CHARACTERS
+        self._statements = self._characters = 0  # that expansion has made
+        self._most = MAX_EXPANDED_STATEMENTS
+        self._written: set[str] = set()
+        self.credit(file, len(self.frames[0].body))
 
     def next(self) -> Origin | None:
         while self.frames:
@@ -85,17 +91,26 @@ class Source:
             raise self.abandon(f"macros and includes are nested more than {MAX_NESTING} deep")
         self.frames.append(Frame(body, is_macro))
 
+    def credit(self, file: str, count: int) -> None:
+        """Allow for the expansion of a file of `count` statements, the first time it is read."""
+        if file not in self._written:
+            self._written.add(file)
+            self._most = min(self._most + count * EXPANDED_PER_WRITTEN, MAX_EXPANDED_IN_ALL)
+
     def afford(self, count: int) -> None:
-        if count > self._statements_left:
+        """Refuse one expansion of so many statements, if they are too many to hold."""
+        if count > MAX_EXPANDED_STATEMENTS:
             raise self.abandon(f"this expands to more than {MAX_EXPANDED_STATEMENTS:,} statements")
 
     def spend(self, count: int, characters: int) -> None:
         """Account for statements that are about to be made, so that a runaway stops early."""
-        self.afford(count)
-        self._statements_left -= count
-        self._characters_left -= characters
-        if self._characters_left < 0:
-            raise self.abandon(f"this expands to more than {MAX_EXPANDED_CHARACTERS:,} characters")
+        self._statements += count
+        self._characters += characters
+        if self._statements > self._most:
+            raise self.abandon(f"this expands to more than {self._most:,} statements")
+        if self._characters > self._most * CHARACTERS_PER_STATEMENT:
+            most = self._most * CHARACTERS_PER_STATEMENT
+            raise self.abandon(f"this expands to more than {most:,} characters")
 
     def abandon(self, reason: str) -> Error:
         self.frames.clear()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Final, final
 
-from wavesmith.assembler.macros import Macro
+from wavesmith.assembler.macros import Calculator, Macro
 from wavesmith.assembler.source import Source
 from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import Section
@@ -29,8 +29,11 @@ class State:
         self.target = builder.target
         self.outputs: list[Output] = [builder] if listing is None else [builder, listing]
         self.scope = Scope()
+        self.scope.settle = builder.settled
         self.macros: dict[str, Macro] = {}
         self.expansions = 0
+        self.calculator: Calculator | None = None
+        self.needs_backslash = False  # even after `.altmacro`, as older LLVMs have it
         self.is_stmt = True  # it holds from one `.loc` to the next
         self.previous_section = builder.section
         self.section_stack: list[Section] = []
@@ -40,6 +43,10 @@ class State:
     @property
     def statement(self) -> Origin:
         return self.builder.origin
+
+    @property
+    def has_bare_parameters(self) -> bool:
+        return self.calculator is not None and not self.needs_backslash
 
     def expression(self, scanner: Scanner) -> int | Expression:
         value, scanner.position = parse_expression(scanner.text, scanner.position, self.scope)

@@ -4,7 +4,14 @@ import re
 from typing import Final
 
 from wavesmith.assembler.data import read_alignment
-from wavesmith.assembler.state import Directive, State, read_name, read_rest, read_string
+from wavesmith.assembler.state import (
+    Directive,
+    State,
+    read_bytes,
+    read_name,
+    read_rest,
+    read_string,
+)
 from wavesmith.codeobject import elf, text
 from wavesmith.codeobject.elf import Binding, Section, SymbolType, standard_section
 from wavesmith.errors import Error
@@ -16,6 +23,13 @@ def _backwards(table: dict[int, str]) -> dict[str, int]:
 
 
 _FLAGS: Final = _backwards(text.FLAG_LETTERS)
+_FOLLOWS: Final = "o"  # it ties a section to a symbol's, for linkers that reorder or drop sections
+_FLAG_WORDS: Final = {
+    "alloc": elf.SectionFlag.ALLOC,
+    "write": elf.SectionFlag.WRITE,
+    "execinstr": elf.SectionFlag.EXECUTE,
+    "tls": elf.SectionFlag.TLS,
+}
 _SECTION_TYPES: Final = _backwards(text.SECTION_TYPES)
 _SYMBOL_TYPES: Final = _backwards(text.SYMBOL_TYPES) | {
     "notype": SymbolType.NONE,
@@ -25,8 +39,8 @@ _SYMBOL_TYPES: Final = _backwards(text.SYMBOL_TYPES) | {
 _BINDINGS: Final = _backwards(text.BINDINGS) | {".global": Binding.GLOBAL}
 _VISIBILITIES: Final = _backwards(text.VISIBILITIES)
 _SECTION_NAME: Final = re.compile(r'[^\s,"\0]+')
-# They name the compiler, or give a linker hints that it does not need.
-_IGNORED: Final = (".ident", ".addrsig", ".addrsig_sym", ".extern", ".no_dead_strip")
+# They give a linker hints that it does not need.
+_IGNORED: Final = (".addrsig", ".addrsig_sym", ".extern", ".no_dead_strip")
 
 
 def _read_type(scanner: Scanner, types: dict[str, int]) -> int:
@@ -43,11 +57,15 @@ def _read_section(state: State, scanner: Scanner) -> Section:
     section = standard_section(read_name(scanner) if bare is None else bare[0])
     scanner.position = scanner.position if bare is None else bare.end()
     if section.name == ".note.GNU-stack":
-        section = Section(section.name, _SECTION_TYPES["progbits"], 0)
+        section = Section(section.name, elf.SectionType.NOTE, 0)
     if not scanner.accept(","):
         return section
+    if scanner.peek() == "#":
+        section.flags |= _read_flag_words(scanner)
+        return section
     start = scanner.start()
-    for letter in read_string(scanner):
+    letters = read_string(scanner)
+    for letter in letters.replace(_FOLLOWS, ""):
         if letter not in _FLAGS:
             raise scanner.error(f"`{letter}` is not among the flags {''.join(_FLAGS)}", start)
         section.flags |= _FLAGS[letter]
@@ -56,12 +74,28 @@ def _read_section(state: State, scanner: Scanner) -> Section:
     if section.flags & elf.SectionFlag.MERGE:
         scanner.expect(",")
         section.entry_size = state.count(scanner, "the entry size")
+    if _FOLLOWS in letters:
+        scanner.expect(",")
+        state.expression(scanner)
     if section.flags & elf.SectionFlag.GROUP:
         scanner.expect(",")
         section.group = read_name(scanner)
         scanner.expect(",")
         _read_type(scanner, {"comdat": 0})
+    if scanner.accept(","):  # sections of one name are joined here, as a linker would join them
+        _read_type(scanner, {"unique": 0})
+        scanner.expect(",")
+        state.count(scanner, "the section's number")
     return section
+
+
+def _read_flag_words(scanner: Scanner) -> int:
+    """Flags in Sun's style: `#alloc, #write`."""
+    flags = 0
+    while not flags or scanner.accept(","):
+        scanner.expect("#")
+        flags |= _read_type(scanner, _FLAG_WORDS)
+    return flags
 
 
 def _section(state: State, scanner: Scanner, name: str) -> None:
@@ -132,6 +166,16 @@ def _reserve(state: State, scanner: Scanner, name: str) -> None:
         output.switch(resumed)
 
 
+def _identify(state: State, scanner: Scanner, _: str) -> None:
+    """The name of the tool that wrote the assembly goes into the object's `.comment`."""
+    name, builder = read_bytes(scanner), state.builder
+    flags = elf.SectionFlag.MERGE | elf.SectionFlag.STRINGS
+    comment = Section(".comment", elf.SectionType.PROGBITS, flags)
+    comment.entry_size = 1
+    comment = builder.sections.setdefault((comment.name, ""), comment)
+    comment.data += (b"" if comment.data else b"\0") + name + b"\0"
+
+
 def _ignore(_: State, scanner: Scanner, __: str) -> None:
     read_rest(scanner)
 
@@ -143,6 +187,7 @@ DIRECTIVES: Final[dict[str, Directive]] = {
     **dict.fromkeys((".set", ".equ", ".equiv"), _set),
     **dict.fromkeys((".comm", ".lcomm", ".amdgpu_lds"), _reserve),
     **dict.fromkeys(_IGNORED, _ignore),
+    ".ident": _identify,
     ".type": _type,
     ".size": _size,
 }

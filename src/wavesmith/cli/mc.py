@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wavesmith.codeobject.text import TextOutput
 
 PROGRAM = "wavesmith-mc"
+BACKSLASH_HELP = "after .altmacro a parameter still needs its backslash, as in LLVM 15"
 FLAGS: Table = {
     "mcpu": ("NAME", "the processor; the default is that of .amdgcn_target"),
     "mattr": ("LIST", "modes, such as +wavefrontsize64,-xnack"),
@@ -24,6 +25,7 @@ FLAGS: Table = {
     "I": ("FOLDER", "where .include and .incbin also look"),
     "defsym": ("NAME=VALUE", "define a constant"),
     "amdhsa-code-object-version": ("4|5|6", "the default, if the file does not say (6)"),
+    "backslash-parameters": ("", BACKSLASH_HELP),
     "show-encoding": ("", "show each instruction's bytes"),
     "assemble": ("", "read assembly (the default)"),
     "disassemble": ("", "read bytes written as numbers, such as 0x00 0x00 0x81 0xbf"),
@@ -40,7 +42,12 @@ def script() -> None:
 
 def run(arguments: list[str]) -> int:
     from wavesmith.assembler.assemble import declared_target
-    from wavesmith.codeobject.identity import DEFAULT_VERSION, check_triple, check_version
+    from wavesmith.codeobject.identity import (
+        DEFAULT_VERSION,
+        check_triple,
+        check_version,
+        processor_of,
+    )
     from wavesmith.codeobject.text import TextOutput
 
     flags = Flags(arguments, FLAGS)
@@ -50,7 +57,8 @@ def run(arguments: list[str]) -> int:
         check_triple(triple)
     tool.protect_inputs(flags.get("o", tool.STANDARD_STREAM), flags.input)
     text = tool.read_text(flags.input)
-    target = declared_target(text, flags.get("mcpu"), ",".join(flags.every("mattr")))
+    mcpu = flags.get("mcpu") or processor_of(flags.get("triple"))
+    target = declared_target(text, mcpu, ",".join(flags.every("mattr")))
     version = int(flags.get("amdhsa-code-object-version", str(DEFAULT_VERSION)))
     check_version(version, target)
     listing = TextOutput(target, version, flags.is_set("show-encoding"))
@@ -66,6 +74,7 @@ def _assemble(text: str, flags: Flags, listing: TextOutput) -> int:
     source = Source(text, tool.shown_name(flags.input), flags.every("I"))
     shown = listing if filetype == "asm" else None
     assembler = Assembler(source, listing.target, listing.version, shown)
+    assembler.state.needs_backslash = flags.is_set("backslash-parameters")
     define_constants(assembler, flags.every("defsym"))
     assembler.run()
     if filetype == "asm":

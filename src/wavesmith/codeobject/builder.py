@@ -85,6 +85,12 @@ class ObjectBuilder(Output):
     def evaluator(self) -> Evaluator:
         return Evaluator(self.symbols, self.variables, self.target)
 
+    def settled(self, expression: Expression) -> int | Expression:
+        """Its value, if that depends on no label and on nothing that is yet to be defined."""
+        evaluator = self.evaluator()
+        is_known = evaluator.is_absolute(expression, set())
+        return evaluator.constant(expression) if is_known else expression
+
     def switch(self, section: Section) -> None:
         self.section = self.sections.setdefault((section.name, section.group), section)
         if section.group:
@@ -156,6 +162,9 @@ class ObjectBuilder(Output):
 
     def distance(self, start: str, end: str, size: int) -> None:
         self.value(self.symbols[end].offset - self.symbols[start].offset, size)
+
+    def relocate(self, place: int | Expression, kind: int, value: int | Expression) -> None:
+        self._deferred.append((partial(_relocate, self.section, place, kind, value), self.origin))
 
     def fill(self, count: int, size: int, value: int) -> None:
         if value == 0 and self.section.type == SectionType.NOBITS:
@@ -240,9 +249,9 @@ class ObjectBuilder(Output):
         return file
 
     def _define_section_names(self) -> None:
-        """The name of a debug section stands for its start."""
+        """The name of a section stands for its start."""
         for section in self.sections.values():
-            if section.is_debug and section.name not in self.variables:
+            if section.name not in self.variables:
                 symbol = self.symbol(section.name)
                 if not symbol.is_defined and symbol.binding == Binding.LOCAL:
                     symbol.section, symbol.type = section, elf.SymbolType.SECTION
@@ -336,6 +345,32 @@ def _encode_descriptor(
     data = descriptor.encode_descriptor(descriptor.complete(given, target), target)
     assert symbol.section is not None
     symbol.section.data[symbol.offset : symbol.offset + len(data)] = data
+
+
+def _relocate(
+    section: Section,
+    place: int | Expression,
+    kind: int,
+    value: int | Expression,
+    evaluator: Evaluator,
+) -> None:
+    where, what = evaluator.value(place), evaluator.value(value)
+    offset = where.constant
+    if where.minus is not None or where.specifier:
+        raise Error(".reloc takes an offset or a label as its place")
+    if where.plus is not None:
+        if where.plus.section is None:
+            raise Error(f"the label `{where.plus.name}` is not defined")
+        section, offset = where.plus.section, offset + where.plus.offset
+    size = elf.FORMULAS[kind].size if kind in elf.FORMULAS else 0
+    if not 0 <= offset <= len(section.data) - size:
+        raise Error(f"the relocation lies outside the contents of {section.name}")
+    symbol = what.plus
+    if what.minus is not None or what.specifier:
+        raise Error(".reloc takes a number, or a symbol plus a number, as its value")
+    if symbol is not None and not symbol.is_defined and symbol.name.startswith(elf.PRIVATE_PREFIX):
+        raise Error(f"the label `{symbol.name}` is not defined")
+    section.relocations.append(elf.Relocation(offset, kind, symbol, what.constant))
 
 
 def _resolve(fixup: _Fixup, evaluator: Evaluator) -> None:

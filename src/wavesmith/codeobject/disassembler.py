@@ -57,6 +57,7 @@ class _Disassembler:
         self.names = Names(file)
         self.code: dict[Section, dict[int, Inst]] = {}
         self.references: dict[Section, dict[int, Relocation]] = {}
+        self.absolute: dict[Section, list[Relocation]] = {}  # those that name no symbol
         self.descriptors: dict[Symbol, tuple[Symbol, dict[str, int]]] = {}  # its kernel, settings
         self._faithful: dict[tuple[str, bytes], bool] = {}
 
@@ -82,6 +83,8 @@ class _Disassembler:
         """Decode the code, and name all that the section refers to."""
         code = self.code[section] = self._decode(section)
         found = [self.names.spelled(each) for each in section.relocations if each.type]
+        self.absolute[section] = [each for each in found if each.symbol is None]
+        found = [each for each in found if each.symbol is not None]
         if self.file.linked:
             found += taken_addresses(section, code, self.names)
         references = self.references[section] = {each.offset: each for each in found}
@@ -148,6 +151,10 @@ class _Disassembler:
             header.flags &= ~(SectionFlag.MERGE | SectionFlag.STRINGS)
         self.output.switch(header)
         self.output.align(section.alignment)
+        for relocation in self.absolute[section]:
+            if relocation.type not in FORMULAS:
+                raise Error(f"relocations of type {relocation.type} are not supported")
+            self.output.relocate(relocation.offset, relocation.type, relocation.addend)
         symbols = self.names.by_place[section]
         starts = sorted({0, *symbols})
         position = 0

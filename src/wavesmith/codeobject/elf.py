@@ -39,6 +39,7 @@ class SectionFlag:
     STRINGS: Final = 0x20
     INFO_LINK: Final = 0x40
     GROUP: Final = 0x200
+    TLS: Final = 0x400
     COMPRESSED: Final = 0x800
     RETAIN: Final = 0x200000
     EXCLUDE: Final = 0x80000000

@@ -7,7 +7,7 @@ from typing import Final, final
 
 from wavesmith.codeobject.descriptor import prefetch_size
 from wavesmith.codeobject.elf import Home, Symbol
-from wavesmith.codeobject.occupancy import extra_sgprs, total_vgprs
+from wavesmith.codeobject.occupancy import extra_sgprs, stated_occupancy, total_vgprs
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import SYMBOL, Expression, fold, wrap
 from wavesmith.target.processors import Target
@@ -50,6 +50,20 @@ class Evaluator:
                 raise Error(f"expected a constant, but `{symbol.name}` {why}")
         return value.constant
 
+    def is_absolute(self, expression: int | Expression, seen: set[str], depth: int = 0) -> bool:
+        """Whether it is made of numbers and of variables that are. `seen` are known to be."""
+        if isinstance(expression, int):
+            return True
+        if expression.operator != SYMBOL:
+            return all(self.is_absolute(each, seen, depth + 1) for each in expression.operands)
+        name = expression.name
+        if expression.specifier or name not in self.variables or depth > _MAX_DEPTH:
+            return False
+        if name not in seen and not self.is_absolute(self.variables[name], seen, depth + 1):
+            return False
+        seen.add(name)
+        return True
+
     def value(self, expression: int | Expression, depth: int = 0) -> Value:
         if isinstance(expression, int):
             return Value(expression)
@@ -63,6 +77,8 @@ class Evaluator:
         return Value(self._apply(operator, constants))
 
     def _apply(self, operator: str, values: list[int]) -> int:
+        if operator == "occupancy":
+            return stated_occupancy(values)
         count = {"extrasgprs": 3, "instprefsize": 1, "totalnumvgprs": 2}.get(operator)
         if count is None:
             return fold(operator, values)

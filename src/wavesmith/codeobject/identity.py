@@ -1,5 +1,6 @@
 """Which processor a file is for: the ELF header's flags, and the target id as text."""
 
+import re
 from typing import Final
 
 from wavesmith.codeobject.descriptor import decode_descriptor, descriptor_bytes, descriptor_symbols
@@ -33,6 +34,30 @@ def check_triple(triple: str) -> None:
     for part in rest:
         if part.rstrip("0123456789.") not in _TRIPLE_PARTS:  # Zig adds a version
             raise Error(f"'{part}' in the triple '{triple}' is not supported; use {TRIPLE}")
+
+
+def processor_of(spelling: str) -> str:
+    """The processor and its settings, from a target id with or without a triple before it.
+
+    That is empty if it is a triple alone, unless its architecture names one, as `amdgpu9.42` does.
+    """
+    if not spelling.startswith(("amdgcn", "amdgpu")):
+        return spelling
+    parts = re.fullmatch(r"([^-]*(?:-[^-]*){0,3}?)(?:-(gfx.*)|(?<=-)-?)?", spelling, re.DOTALL)
+    if parts is None:  # the processor has a name such as fiji
+        *components, processor = spelling.split("-", 4)
+        triple = "-".join(components)
+    else:
+        triple, processor = parts[1], parts[2] or ""
+    check_triple(triple)
+    # Before code object version 4, a setting that was on was written `+xnack`.
+    processor = re.sub(r"\+(xnack|sram-?ecc)", lambda on: f":{on[1].replace('-', '')}+", processor)
+    major, _, minor = triple.partition("-")[0][len("amdgpu") :].partition(".")
+    if not processor:
+        return f"gfx{major}{minor}" if len(minor) == 2 else ""
+    if major and major != str(get_target(processor).version[0]):
+        raise Error(f"the triple '{triple}' is not for {processor}")
+    return processor
 
 
 def full_id(target: Target) -> str:

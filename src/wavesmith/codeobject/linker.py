@@ -97,7 +97,7 @@ class _Linker:
             for old in section.relocations:
                 if old.type == elf.RelocationType.NONE:
                     continue
-                symbol = None if old.symbol is None else symbols.get(old.symbol)
+                symbol = _address_zero() if old.symbol is None else symbols.get(old.symbol)
                 if old.type not in elf.FORMULAS or symbol is None:
                     raise Error(f"this relocation of type {old.type} is not supported", file.name)
                 if old.offset + elf.FORMULAS[old.type].size > len(section.data):
@@ -261,6 +261,13 @@ def _priority(array: Section) -> int:
     """Those whose names state none come last."""
     digits = array.name.rpartition(".")[2]
     return int(digits) if digits.isdecimal() and len(digits) < 10 else 1 << 16
+
+
+def _address_zero() -> Symbol:
+    """What a relocation that names no symbol is relative to."""
+    symbol = Symbol("")
+    symbol.home = elf.Home.ABSOLUTE
+    return symbol
 
 
 def _debug_sections(file: ObjectFile) -> set[Section]:

@@ -1,6 +1,7 @@
 """The metadata note: a MessagePack document that tells the runtime how to launch each kernel."""
 
 import struct
+from collections.abc import Iterable
 from typing import Any, Final
 
 from wavesmith.codeobject.elf import ObjectFile, SectionType, align_up
@@ -13,6 +14,10 @@ KERNELS: Final = "amdhsa.kernels"
 _NOTE_HEADER: Final = struct.Struct("<III")
 _NOTE_OWNER: Final = b"AMDGPU\0"
 _NOTE_TYPE: Final = 32
+_KEY_TYPES: Final[list[type]] = [int, bool, float, str, bytes]
+_SINGLE_TAG: Final = 0xCA
+_LEAST_SINGLE: Final = 1.1754943508222875e-38
+_MOST_SINGLE: Final = 3.4028234663852886e38
 
 HIDDEN_SIZE: Final = 256
 # The hidden arguments of code object versions 5 and 6: offset from the first, and size.
@@ -100,19 +105,50 @@ def _with_keys(value: object, keys: dict[str, type], what: str) -> Document:
     return value
 
 
-def _sorted(value: object) -> object:
+def make_map(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Any scalar is a key. Python takes 1, 1.0 and True for one, so where they meet, the later
+    ones are held as the pair of their type's name and their value."""
+    entries: dict[Any, Any] = {}
+    types: dict[Any, type] = {}
+    for key, value in pairs:
+        if type(key) not in _KEY_TYPES:
+            raise Error("a key of the metadata must be a string, a number or a truth value")
+        is_free = types.setdefault(key, type(key)) is type(key)
+        entries[key if is_free else (type(key).__name__, key)] = value
+    return entries
+
+
+def sorted_entries(entries: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    """In LLVM's order: by the type of the key, and then by its value."""
+    if all(isinstance(key, str) for key in entries):
+        return [(key, entries[key]) for key in sorted(entries)]
+    pairs = [(key[1] if isinstance(key, tuple) else key, value) for key, value in entries.items()]
+    return sorted(pairs, key=lambda pair: (_KEY_TYPES.index(type(pair[0])), pair[0]))
+
+
+def _pack(value: object, packer: Any, pieces: list[bytes]) -> None:
     if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_sorted(item) for item in value]
-    return value
+        pieces.append(packer.pack_map_header(len(value)))
+        for key, item in sorted_entries(value):
+            _pack(key, packer, pieces)
+            _pack(item, packer, pieces)
+    elif isinstance(value, list):
+        pieces.append(packer.pack_array_header(len(value)))
+        for item in value:
+            _pack(item, packer, pieces)
+    elif isinstance(value, float) and _LEAST_SINGLE <= abs(value) <= _MOST_SINGLE:
+        pieces.append(struct.pack(">Bf", _SINGLE_TAG, value))  # LLVM rounds whatever is in range
+    else:
+        pieces.append(packer.pack(value))
 
 
 def pack_note(document: Document) -> bytes:
     with IMPORTING:
         import msgpack
 
-    body: bytes = msgpack.packb(_sorted(document), unicode_errors="surrogateescape")
+    pieces: list[bytes] = []
+    _pack(document, msgpack.Packer(unicode_errors="surrogateescape"), pieces)
+    body = b"".join(pieces)
     note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0" + body
     return note + bytes(-len(note) % 4)
 
@@ -142,7 +178,12 @@ def _documents(data: bytes) -> list[Document]:
         body = owner + align_up(owner_size, 4)
         if note_type == _NOTE_TYPE and data[owner : owner + owner_size] == _NOTE_OWNER:
             try:
-                value = msgpack.unpackb(data[body : body + size], unicode_errors="surrogateescape")
+                value = msgpack.unpackb(
+                    data[body : body + size],
+                    unicode_errors="surrogateescape",
+                    strict_map_key=False,
+                    object_pairs_hook=make_map,
+                )
             except (ValueError, msgpack.UnpackException) as error:
                 raise Error(f"the metadata note is corrupt ({error!r})") from None
             documents.append(check_document(value))

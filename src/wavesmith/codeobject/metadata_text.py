@@ -7,7 +7,7 @@ keeps a string that looks like a number or a truth value a string.
 import re
 from typing import Any, Final
 
-from wavesmith.codeobject.metadata import Document, check_document
+from wavesmith.codeobject.metadata import Document, check_document, make_map, sorted_entries
 from wavesmith.errors import Error
 from wavesmith.lazy import IMPORTING
 
@@ -32,11 +32,11 @@ def _block(value: Any) -> list[str]:
             first, *rest = _block(item) if _is_block(item) else [_scalar(item)]
             lines += [f"- {first}", *[f"  {line}" for line in rest]]
         return lines
-    for key in sorted(value):
-        if _is_block(value[key]):
-            lines += [f"{_scalar(key, True)}:", *[f"  {line}" for line in _block(value[key])]]
+    for key, item in sorted_entries(value):
+        if _is_block(item):
+            lines += [f"{_scalar(key, True)}:", *[f"  {line}" for line in _block(item)]]
         else:
-            lines.append(f"{_scalar(key, True) + ':':{_KEY_WIDTH}} {_scalar(value[key])}")
+            lines.append(f"{_scalar(key, True) + ':':{_KEY_WIDTH}} {_scalar(item)}")
     return lines
 
 
@@ -75,6 +75,15 @@ def _typed(text: str) -> object:
     return float(text) if _FLOAT.fullmatch(text) else _TRUTH.get(text, text)
 
 
+def _value(text: str, tag: str | None, quote: str | None) -> object:
+    if tag in _STRING_TAGS:
+        return text
+    if not text and not quote:
+        return []  # a key with nothing after it
+    value = _typed(text)
+    return float(value) if tag == "!float" and isinstance(value, int) else value
+
+
 def parse_metadata(text: str) -> Document:
     """An `Error` has its line and column within `text`, where it has a place."""
     with IMPORTING:
@@ -84,7 +93,7 @@ def parse_metadata(text: str) -> Document:
     try:
         for event in yaml.parse(text, yaml.CBaseLoader):
             if isinstance(event, yaml.ScalarEvent):
-                stack[-1].append(event.value if event.tag in _STRING_TAGS else _typed(event.value))
+                stack[-1].append(_value(event.value, event.tag, event.style))
             elif isinstance(event, yaml.CollectionStartEvent) and len(stack) < _MAX_DEPTH:
                 stack.append([])
             elif isinstance(event, yaml.CollectionEndEvent):
@@ -102,7 +111,4 @@ def parse_metadata(text: str) -> Document:
 
 
 def _map(items: list[Any]) -> Document:
-    keys = items[::2]
-    if not all(isinstance(key, str) for key in keys):
-        raise Error("every key of the metadata must be a string")
-    return dict(zip(keys, items[1::2], strict=True))
+    return make_map(zip(items[::2], items[1::2], strict=True))

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from wavesmith.codeobject.elf import align_up
+from wavesmith.errors import Error
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 MAX_KERNARG_BYTES = 1 << 24  # ours: the hardware has none, and each runtime has its own
+# From each of LLVM's generation numbers on, the SGPR counts above which one more wave is lost.
+_SGPR_STEPS: list[tuple[int, list[int]]] = [(9, []), (7, [80, 88, 100]), (0, [48, 56, 64, 72, 80])]
 
 
 def total_vgprs(target: Target, vgprs: int, agprs: int) -> int:
@@ -36,6 +39,28 @@ def occupancy(
         room = min(room, target.total_sgprs // align_up(sgprs, target.sgpr_granule))
     room = min(room, waves_by_lds(target, lds_bytes, group_size))
     return max(1, _in_whole_groups(target, room, group_size))
+
+
+def stated_occupancy(arguments: list[int]) -> int:
+    """Assembly's `occupancy()`, whose arguments describe the processor as well as the kernel."""
+    if len(arguments) not in (7, 9) or min(arguments) < 0:
+        raise Error("occupancy takes 7 or 9 arguments, none of them negative")
+    most, granule, file_size = arguments[:3]
+    sgprs, vgprs = arguments[-2:]
+    if len(arguments) == 7:
+        generation, waves = arguments[3:5]
+        steps = next(steps for first, steps in _SGPR_STEPS if generation >= first)
+        by_sgprs = 10 - sum([sgprs > step for step in steps]) if steps else most
+    else:
+        waves, sgpr_file_size, sgpr_granule, for_traps = arguments[3:7]
+        needed = align_up(sgprs, max(sgpr_granule, 1)) + for_traps
+        by_sgprs = min(most, max(1, sgpr_file_size // max(needed, 1)))
+    if sgprs:
+        waves = min(waves, by_sgprs)
+    if vgprs:
+        by_vgprs = most if vgprs < granule else file_size // align_up(vgprs, max(granule, 1))
+        waves = min(waves, most, max(by_vgprs, 1))
+    return waves
 
 
 def waves_by_lds(target: Target, lds_bytes: int, group_size: int) -> int:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
 from wavesmith.codeobject.elf import Section
 from wavesmith.codeobject.metadata import Document
+from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
@@ -56,6 +57,10 @@ class Output(ABC):
     def distance(self, start: str, end: str, size: int) -> None:
         """Between two labels of one section that have been put down."""
         self.value(Expression("-", [reference(end), reference(start)]), size)
+
+    def relocate(self, place: int | Expression, kind: int, value: int | Expression) -> None:
+        """Leave a relocation at a label, or at an offset into the section in hand."""
+        raise Error(".reloc is not supported here")
 
     @abstractmethod
     def fill(self, count: int, size: int, value: int) -> None: ...

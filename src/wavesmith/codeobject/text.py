@@ -7,7 +7,7 @@ from typing import Final, final
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import is_branch
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
-from wavesmith.codeobject.elf import Section, SectionFlag, SectionType
+from wavesmith.codeobject.elf import RelocationType, Section, SectionFlag, SectionType
 from wavesmith.codeobject.identity import full_id
 from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import format_metadata
@@ -26,6 +26,7 @@ FLAG_LETTERS: Final = {
     SectionFlag.WRITE: "w",
     SectionFlag.MERGE: "M",
     SectionFlag.STRINGS: "S",
+    SectionFlag.TLS: "T",
     SectionFlag.GROUP: "G",
     SectionFlag.RETAIN: "R",
 }
@@ -42,6 +43,22 @@ VISIBILITIES: Final = {
     elf.Visibility.INTERNAL: ".internal",
     elf.Visibility.HIDDEN: ".hidden",
     elf.Visibility.PROTECTED: ".protected",
+}
+RELOCATION_TYPES: Final = {
+    RelocationType.NONE: "R_AMDGPU_NONE",
+    RelocationType.ABS32_LO: "R_AMDGPU_ABS32_LO",
+    RelocationType.ABS32_HI: "R_AMDGPU_ABS32_HI",
+    RelocationType.ABS64: "R_AMDGPU_ABS64",
+    RelocationType.REL32: "R_AMDGPU_REL32",
+    RelocationType.REL64: "R_AMDGPU_REL64",
+    RelocationType.ABS32: "R_AMDGPU_ABS32",
+    RelocationType.GOTPCREL: "R_AMDGPU_GOTPCREL",
+    RelocationType.GOTPCREL32_LO: "R_AMDGPU_GOTPCREL32_LO",
+    RelocationType.GOTPCREL32_HI: "R_AMDGPU_GOTPCREL32_HI",
+    RelocationType.REL32_LO: "R_AMDGPU_REL32_LO",
+    RelocationType.REL32_HI: "R_AMDGPU_REL32_HI",
+    RelocationType.RELATIVE64: "R_AMDGPU_RELATIVE64",
+    RelocationType.REL16: "R_AMDGPU_REL16",
 }
 VALUE_DIRECTIVES: Final = {1: ".byte", 2: ".short", 4: ".long", 8: ".quad"}
 ALIGN_SUFFIXES: Final = {1: "", 2: "w", 4: "l"}
@@ -151,6 +168,9 @@ class TextOutput(Output):
 
     def value(self, value: int | Expression, size: int) -> None:
         self.lines.append(f"\t{VALUE_DIRECTIVES[size]}\t{value}")
+
+    def relocate(self, place: int | Expression, kind: int, value: int | Expression) -> None:
+        self.lines.append(f"\t.reloc {place}, {RELOCATION_TYPES[kind]}, {value}")
 
     def fill(self, count: int, size: int, value: int) -> None:
         if count:

@@ -4,6 +4,7 @@ What names a label or a symbol that is not yet defined stays a tree, for the obj
 """
 
 import re
+from collections.abc import Callable
 from typing import Final, final
 
 from wavesmith.errors import Error
@@ -17,8 +18,8 @@ SPECIFIERS: Final = (
     *("gotpcrel", "rel64", "abs64"),
 )
 # The functions that need no knowledge of the processor, and those that do.
-PURE_FUNCTIONS: Final = ("max", "or", "alignto")
-TARGET_FUNCTIONS: Final = ("extrasgprs", "instprefsize", "totalnumvgprs")
+PURE_FUNCTIONS: Final = ("max", "min", "or", "alignto")
+TARGET_FUNCTIONS: Final = ("extrasgprs", "instprefsize", "occupancy", "totalnumvgprs")
 
 NAME_PATTERN: Final = r'[A-Za-z_.$][A-Za-z0-9_.$]*|"(?:[^"\\]|\\.)*"'
 _NAME: Final = re.compile(NAME_PATTERN)
@@ -57,6 +58,8 @@ class Scope:
         self.aliases: dict[str, str] = {}
         self.referenced: set[str] = set()
         self.prefix = ".Ltmp"
+        # Gives the number that an expression has come to, now that its variables are defined.
+        self.settle: Callable[[Expression], int | Expression] | None = None
         self._temporaries = 0
 
     def temporary(self) -> str:
@@ -190,6 +193,9 @@ def parse_expression(
     """
     parser = _Parser(text, position, scope)
     try:
-        return parser.binary(0, stop_at_bar), parser.position
+        value = parser.binary(0, stop_at_bar)
+        if scope.settle is not None and isinstance(value, Expression):
+            value = scope.settle(value)
+        return value, parser.position
     except Error as error:
         raise Error(error.message, column=parser.start + 1) from None

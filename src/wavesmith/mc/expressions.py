@@ -83,9 +83,9 @@ def wrap(value: int) -> int:
 
 
 def fold(operator: str, values: list[int]) -> int:
-    """Apply an operator, or `max`, `or` or `alignto`, to constants."""
-    if operator == "max":
-        return max(values)
+    """Apply an operator, or `max`, `min`, `or` or `alignto`, to constants."""
+    if operator in ("max", "min"):
+        return max(values) if operator == "max" else min(values)
     if operator == "or":
         result = 0
         for value in values:

@@ -82,6 +82,7 @@ def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
         )
     elif result.type.bits == 16 and chip.has(Feature.WMMA_REPEATS_FACTORS):
         builder.bit_list("op_sel", [0, 1, 2])
+        builder.bit_list("op_sel_hi", [0, 1, 2], _ALL_SOURCES)
     _add_wmma_signs(builder, row, is_sparse)
     if not result.type.is_float:
         builder.modifier("clamp", Syntax.FLAG)
