@@ -30,6 +30,7 @@ CASES = {
     ".altmacro|n = 6|.irp q, %n+1, <8, 9>|.byte q|.endr": b"\7\x08\x09",
     ".altmacro|.macro m n|r\\n = n*2|.endm|i = 1|m %i+1|.byte r2": b"\4",
     '.macro m a = 1, b : req|.ascii "\\a\\b"|.endm|m b = x"y"z|m (1 + 2) 3': b"1xyz(1 + 2)3",
+    ".Ltmp0: 1: s_branch 1b|.Ltmp1: .byte .-.Ltmp0": bytes.fromhex("ffff82bf 04"),
     ".irp q, 7, 8|.byte \\q, \\+|.endr": b"\7\0\x08\1",
     "tile = base+1|base = 2|v_mov_b32 v[tile], tile": bytes.fromhex("8302067e"),
     "s_mov_b32 s0, totalnumvgprs(3, 5)": bytes.fromhex("8b0080be"),

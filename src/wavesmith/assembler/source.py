@@ -71,6 +71,7 @@ class Source:
         self.file = file
         self.frames = [Frame(statements(text, file))]
         self.include_dirs = include_dirs
+        self.names_temporaries = ".Ltmp" in text  # as compilers do, with debug information
         self.unclosed: list[Origin] = []  # each `.if` whose file or macro ended first
         self._statements = self._characters = 0  # that expansion has made
         self._most = MAX_EXPANDED_STATEMENTS

@@ -29,6 +29,8 @@ class State:
         self.target = builder.target
         self.outputs: list[Output] = [builder] if listing is None else [builder, listing]
         self.scope = Scope()
+        if source.names_temporaries:
+            self.scope.prefix = ".L.tmp"
         self.scope.settle = builder.settled
         self.macros: dict[str, Macro] = {}
         self.expansions = 0
