@@ -61,6 +61,8 @@ def test_relocatable_device_code_in_an_archive(hipcc, monkeypatch, clang):
     hipcc("--offload-arch=gfx90a -fgpu-rdc -c helper.hip")
     subprocess.run(["ar", "rcs", "libhelper.a", "helper.o"], check=True)
     hipcc("--offload-arch=gfx90a -fgpu-rdc k.cpp libhelper.a -L. -lhelper -o program")
+    (image,) = images_for(Path("program").read_bytes(), "", "")
+    assert wavesmith.load(image.data).version == 4  # that of Debian's runtime
     assert_right("program", "gfx90a")
 
 

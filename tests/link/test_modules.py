@@ -138,3 +138,14 @@ def test_each_module_keeps_its_own_source_lines():
         name: code.source(each.address + each.size - 8)[0].file for name, each in starts.items()
     }
     assert files == {"k": "one.c", "f": "two.c"}
+
+
+@pytest.mark.parametrize(("release", "version"), [(15, 4), (22, 6)])
+def test_old_clang_does_not_state_the_layout_of_the_hidden_arguments(release, version):
+    reading = """define i32 @f() {
+      %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+      %x = load i32, ptr addrspace(4) %hidden
+      ret i32 %x
+    }"""
+    maker = f'!llvm.ident = !{{!0}}\n!0 = !{{!"Debian clang version {release}.0.6"}}'
+    assert wavesmith.link([KERNEL + maker, reading], "gfx90a").version == version

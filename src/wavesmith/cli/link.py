@@ -98,12 +98,16 @@ def _archive(name: str, folders: list[str]) -> str:
     raise Error(f"there is no lib{name}.a in the folders of -L")
 
 
-def linked(flags: Flags, inputs: list[Input]) -> bytes:
+def linked(flags: Flags, inputs: list[Input], version: int = 0) -> bytes:
+    """`version` is that of the code object, if neither a flag nor a module states one."""
+
     def options_for(ir: str) -> Options:
         from wavesmith.cli.front_ends import read_libraries
 
         libraries = read_libraries(flags.every("library"), flags.get("rocm-path"))
         options = codegen_flags.options_of(flags, ir, is_link=True)
+        if not options.code_object_version and '_code_object_version"' not in ir:
+            options = options._replace(code_object_version=version)
         return options._replace(triple=TRIPLE, libraries=libraries)
 
     elf = link(objects_to_link(inputs, options_for))

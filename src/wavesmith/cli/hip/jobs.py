@@ -58,7 +58,7 @@ def run_build(clang: str, arguments: list[str]) -> int:
             sys.stderr.write(said if is_verbose else "".join(_DIAGNOSTIC.findall(said)))
             if re.search(r"^\S+: (fatal )?error: ", said, re.MULTILINE):
                 return 1
-            _Build(clang, jobs, scratch).run(is_verbose)
+            _Build(clang, arguments, jobs, scratch).run(is_verbose)
         except _Failed as failure:
             return int(failure.args[0])
     return 0
@@ -109,10 +109,12 @@ def _embeds(job: Job) -> bool:
 
 
 class _Build:
-    def __init__(self, clang: str, jobs: list[Job], scratch: str) -> None:
+    def __init__(self, clang: str, arguments: list[str], jobs: list[Job], scratch: str) -> None:
         self.clang = clang
         self.jobs = [*sorted(jobs[:-1], key=_embeds), jobs[-1]]  # that one needs the host's objects
         self.scratch = scratch
+        versions = re.findall(r"-mcode-object-version=(\d)\b", " ".join(arguments))
+        self.version = int(versions[-1]) if versions else 0  # which clang does not tell its linker
         self.bundle = ""  # the last that was written
 
     def run(self, is_verbose: bool) -> None:
@@ -164,7 +166,7 @@ class _Build:
             target = get_target(flags.get("mcpu"), ",".join(flags.every("mattr")))
             inputs += device_members(linked_files(self.jobs[-1]), target.id)
         inputs = [each for each in inputs if each.content] or [Input("<no device code>", "")]
-        tool.write_output(flags.get("o"), link.linked(flags, inputs))
+        tool.write_output(flags.get("o"), link.linked(flags, inputs, self.version))
 
     def _bundle(self, job: Job) -> None:
         self.bundle = run_bundler(job) or self.bundle
