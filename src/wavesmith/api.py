@@ -196,7 +196,7 @@ def link(objects: Iterable[str | bytes], mcpu: str = "", **options: "Any") -> Co
             return checked_options(mcpu or stated_processor(ir), **options)
 
         inputs = [Input(f"object {n}", content) for n, content in enumerate(given, 1)]
-        return load(linker.link(objects_to_link(inputs, options_for)))
+        return load(linker.link(objects_to_link(inputs, options_for, "libraries" in options)))
 
 
 def _require_target(mcpu: object, mattr: object) -> None:

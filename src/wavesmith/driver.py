@@ -166,7 +166,7 @@ def read_linked(text: str, file: str, options: Options) -> Module:
     with IMPORTING:
         from wavesmith.passes.link.program import read_program
 
-    return read_program([Source(file, text), *options.modules], options.libraries)
+    return read_program([Source(file, text), *options.modules], options)
 
 
 class Run:

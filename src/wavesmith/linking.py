@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from wavesmith.codeobject import archives
-from wavesmith.codeobject.elf import Binding, ObjectFile
+from wavesmith.codeobject.elf import ABI_VERSION_BIAS, Binding, ObjectFile
 from wavesmith.codeobject.elf_reader import read_elf
+from wavesmith.codeobject.identity import target_from_flags
 from wavesmith.errors import Error
 from wavesmith.ir.bitcode import is_bitcode
 from wavesmith.lazy import IMPORTING
@@ -18,8 +19,10 @@ class Input(NamedTuple):
     whole: bool = False  # of an archive: take every member, and not only those that are needed
 
 
-def objects_to_link(inputs: list[Input], options_for: Callable[[str], Options]) -> list[ObjectFile]:
-    """`options_for` is given the text of all the IR, if there is any."""
+def objects_to_link(
+    inputs: list[Input], options_for: Callable[[str], Options], has_libraries: bool = False
+) -> list[ObjectFile]:
+    """If there is IR to compile, `options_for` is given text that may name its processor."""
     chosen: list[ObjectFile | Source] = []
     spare: list[ObjectFile | Source] = []
     for file, content, whole in inputs:
@@ -30,18 +33,24 @@ def objects_to_link(inputs: list[Input], options_for: Callable[[str], Options]) 
     chosen += _needed(chosen, spare) if spare else []
     objects = [each for each in chosen if isinstance(each, ObjectFile)]
     modules = [each for each in chosen if isinstance(each, Source)]
-    if not modules:
+    if not modules and not (has_libraries and objects):
         return objects
     with IMPORTING:
         from wavesmith.codeobject.emit import to_object
         from wavesmith.driver import compile_module
 
-    options = options_for("\n".join(str(module.content) for module in modules))
-    options = options._replace(modules=tuple(modules[1:]))
-    if options.exported is not None:
-        named = [symbol.name for each in objects for symbol in each.symbols]
-        options = options._replace(exported=(*options.exported, *named))
-    return [*objects, to_object(compile_module(str(modules[0].content), modules[0].file, options))]
+    first, *others = modules or [Source("<libraries>", "")]
+    stated = [f'"target-cpu"="{target_from_flags(each.flags, []).id}"' for each in objects[:1]]
+    options = options_for("\n".join([*(str(module.content) for module in modules), *stated]))
+    shared = [s for each in objects for s in each.symbols if s.binding != Binding.LOCAL]
+    defined = {
+        symbol.name for symbol in shared if symbol.is_defined and symbol.binding == Binding.GLOBAL
+    }
+    named = [symbol.name for symbol in shared if symbol.name not in defined]
+    options = options._replace(modules=tuple(others), required=tuple(named))
+    if objects and not options.code_object_version:
+        options = options._replace(code_object_version=objects[0].abi_version + ABI_VERSION_BIAS)
+    return [*objects, to_object(compile_module(str(first.content), first.file, options))]
 
 
 def _open(file: str, content: str | bytes) -> ObjectFile | Source:

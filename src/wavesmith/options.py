@@ -27,9 +27,9 @@ class Options(NamedTuple):
     triple: str = ""
     modules: tuple[Source, ...] = ()  # to link whole with the first
     libraries: tuple[Source, ...] = ()  # to take from what those need
-    exported: tuple[str, ...] | None = (
-        None  # if given, all other functions but kernels are internal
-    )
+    required: tuple[str, ...] = ()  # the symbols that objects beside these modules name
+    internalize: bool = False  # all other functions but kernels
+    assumed_stack: int = 0  # bytes, for recursion and dynamic allocas; 0: the default
     inline_all: bool = False
     preloaded_arguments: int = 0
     denormals: tuple[tuple[str, str], ...] = ()  # attributes, for the functions that lack them

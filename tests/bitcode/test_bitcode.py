@@ -60,6 +60,11 @@ def test_a_message_quotes_the_line_and_names_its_function():
         wavesmith.compile(as_text(CURRENT, "").replace("ret i32 %sum", "ret i32 %absent"), "gfx942")
 
 
+def test_two_modules_in_a_row_are_refused():
+    with pytest.raises(wavesmith.Error, match="several modules"):
+        as_text(CURRENT + bytes(8) + CURRENT, "")
+
+
 def test_every_truncation_is_an_error():
     for size in range(0, len(CURRENT), 97):
         with pytest.raises(wavesmith.Error, match=r"^k\.bc"):

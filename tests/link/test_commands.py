@@ -100,6 +100,21 @@ def test_what_an_object_calls_is_not_made_internal(call):
     call("llc k.ll -filetype=obj")
     call("link k.o f.ll -mcpu=gfx942 -amdgpu-internalize-symbols --no-undefined -o out")
     assert loaded().symbols["f"].is_defined
+    Path("once.ll").write_text(CALLEE.replace("define", "define linkonce_odr"))
+    for more in ("once.ll", "--library once.ll"):
+        call(f"link k.o {more} -z defs --threads 1 -qoout")
+        assert loaded().symbols["f"].is_defined
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_the_stack_that_recursion_is_given(call, version):
+    recursive = (
+        "define i32 @f(i32 %n) {\n %x = call i32 @f(i32 %n)\n %y = mul i32 %x, %n\n ret i32 %y\n}"
+    )
+    Path("r.ll").write_text(recursive)
+    flags = f"-amdhsa-code-object-version={version} -amdgpu-assume-external-call-stack-size=65536"
+    call(f"link k.ll r.ll -o out {flags}")
+    assert 65536 < loaded().kernels["k"].scratch_bytes < 66000
 
 
 def test_an_archive_gives_the_members_that_are_needed(call):

@@ -66,6 +66,20 @@ def test_relocatable_device_code_in_an_archive(hipcc, monkeypatch, clang):
     assert_right("program", "gfx90a")
 
 
+def test_the_link_must_state_the_settings_of_its_objects(hipcc, capfd):
+    hipcc("--offload-arch=gfx90a:xnack+ -fgpu-rdc -c all.cu")
+    hipcc("--offload-arch=gfx90a -fgpu-rdc all.o -o program", 1)
+    assert "all.o: error: this has device code for gfx90a:xnack+" in capfd.readouterr().err
+
+
+def test_preprocessing_and_flags_for_other_passes(hipcc, monkeypatch):
+    monkeypatch.setenv("WAVESMITH_CLANG", "clang++-22")
+    hipcc("--offload-arch=gfx90a -E all.cu -o all.i")
+    assert Path("all.i").read_text().count("// __CLANG_OFFLOAD_BUNDLE____END__") == 2
+    hipcc("--offload-arch=gfx90a --genco all.cu -mllvm -licm-max-num-uses-traversed=8 -o all.co")
+    assert_right("all.co", "gfx90a")
+
+
 def test_a_processor_that_is_newer_than_the_libraries(hipcc):
     hipcc("--genco --offload-arch=gfx1100 --offload-compress all.cu -o all.co")
     assert Path("all.co").read_bytes().startswith(b"CCOB")

@@ -1,5 +1,6 @@
 """Linking modules of IR, and taking from libraries."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,7 @@ def result(code):
         ([giving(1, "weak"), giving(2)], 2),
         ([giving(1), giving(2, "linkonce_odr")], 1),
         ([giving(1, "weak"), giving(2, "weak")], 1),
+        ([giving(1, "linkonce"), giving(2, "weak")], 2),
         ([giving(1, "available_externally"), giving(2, "linkonce")], 2),
         ([giving(1, "internal"), giving(2), giving(3, "private")], 2),
         ([giving(4, "internal", "g") + "@f = alias i32 (), ptr @g", giving(5, "", "g")], 4),
@@ -148,4 +150,20 @@ def test_old_clang_does_not_state_the_layout_of_the_hidden_arguments(release, ve
       ret i32 %x
     }"""
     maker = f'!llvm.ident = !{{!0}}\n!0 = !{{!"Debian clang version {release}.0.6"}}'
-    assert wavesmith.link([KERNEL + maker, reading], "gfx90a").version == version
+    assert wavesmith.link([KERNEL, f"{reading}\n{maker}"], "gfx90a").version == version
+    later = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}'
+    with pytest.raises(wavesmith.Error, match="differs") if release == 15 else nullcontext():
+        wavesmith.link([KERNEL + later, f"{reading}\n{maker}"], "gfx90a")
+
+
+def test_a_variable_in_two_modules_is_constructed_once():
+    module = """
+    @v = linkonce_odr addrspace(1) global i32 0
+    @llvm.global_ctors = appending global [1 x { i32, ptr, ptr }]
+      [{ i32, ptr, ptr } { i32 65535, ptr @count, ptr addrspacecast (ptr addrspace(1) @v to ptr) }]
+    define internal void @count() {
+      %old = atomicrmw add ptr addrspace(1) @v, i32 1 monotonic
+      ret void
+    }"""
+    user = loading("external addrspace(1) global i32")
+    assert result(wavesmith.link([KERNEL, module, module, user], "gfx942")) == 1

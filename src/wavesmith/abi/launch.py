@@ -20,6 +20,7 @@ from wavesmith.ir.types import LOCAL, POINTER
 from wavesmith.ir.values import HANDLE, Function, Module, Value
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
+from wavesmith.options import Options
 from wavesmith.target.features import Feature
 
 _SPACES: Final = ("generic", "global", "region", "local", "constant", "private")
@@ -56,8 +57,8 @@ def describe_launch(function: Function, machine: MachineFunction, graph: CallGra
     return launch
 
 
-def use_old_layout(function: Function, graph: CallGraph, launch: Launch, used: Resources) -> None:
-    """For code object version 4, which also has no way to ask for a stack of unknown size."""
+def use_old_layout(function: Function, graph: CallGraph, launch: Launch) -> None:
+    """For code object version 4."""
     for name in sorted(graph.needs_of(function)):
         is_register = name != "trap.queue" and graph.target.has(Feature.APERTURE_REGISTERS)
         if name in HIDDEN_INPUTS and not is_register:
@@ -67,9 +68,15 @@ def use_old_layout(function: Function, graph: CallGraph, launch: Launch, used: R
     launch.optional_hidden = [name for name in _SERVICES if _SERVICES[name] not in denied]
     if "llvm.printf.fmts" in graph.module.metadata:
         launch.optional_hidden.append("printf_buffer")
-    if used.dynamic_stack:
+
+
+def assume_stack(used: Resources, options: Options) -> None:
+    """Code object version 4 has no way to ask for a stack of unknown size."""
+    if used.dynamic_stack and options.code_object_version < 5:
         used.dynamic_stack = False
-        used.scratch_bytes += _ASSUMED_STACK
+        used.scratch_bytes += max(options.assumed_stack, _ASSUMED_STACK)
+    elif used.dynamic_stack:
+        used.scratch_bytes += options.assumed_stack
 
 
 def _argument(function: Function, position: int, place: ArgumentPlace) -> Argument:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from wavesmith.options import Options
 
 _DENORMALS = ("denormal-fp-math", "denormal-fp-math-f32")
+_STACKS = ("amdgpu-assume-external-call-stack-size", "amdgpu-assume-dynamic-stack-object-size")
 FLAGS: Table = {
     "mcpu": ("NAME", "the processor, such as gfx942; the default is the IR's own"),
     "mattr": ("LIST", "modes, such as +wavefrontsize64,-xnack"),
@@ -20,13 +21,14 @@ FLAGS: Table = {
     "amdgpu-function-calls": ("", "if false, the same"),
     "amdgpu-kernarg-preload-count": ("N", "so many arguments of each kernel arrive in SGPRs"),
     "amdgpu-internalize-symbols": ("", "in a link, keep only the functions that kernels reach"),
+    **dict.fromkeys(_STACKS, ("N", "bytes of stack for recursion and dynamic allocas")),
     "function-sections": ("", "give each function a section of its own"),
     "verify-machineinstrs": ("", "check the result of each pass"),
 }
 # These pick among LLVM's own algorithms, tune them, or permit what need not be done. Each is taken
 # bare or with `=`, and changes nothing. A `*` stands for any ending.
 NO_EFFECT = """
-    addrsig amdgpu-assume-* amdgpu-atomic-optimizer-strategy amdgpu-codegenprepare-*
+    addrsig amdgpu-atomic-optimizer-strategy amdgpu-codegenprepare-*
     amdgpu-coerce-illegal-types amdgpu-dce-in-ra amdgpu-disable-* amdgpu-dpp-combine
     amdgpu-early-ifcvt amdgpu-enable-delay-alu amdgpu-enable-max-ilp-scheduling-strategy
     amdgpu-enable-merge-m0 amdgpu-enable-power-sched amdgpu-enable-pre-ra-optimizations
@@ -48,6 +50,12 @@ NO_EFFECT = """
 """
 
 
+def is_for_back_end(flag: str) -> bool:
+    """Of those that clang passes on to LLVM. The others are for passes that are not ours."""
+    name = flag.lstrip("-").partition("=")[0]
+    return name in FLAGS or name.startswith("amd") or name in ("O0", "O1", "O2", "O3")
+
+
 def options_of(flags: Flags, ir: str, is_link: bool = False) -> "Options":
     from wavesmith.options import Options
     from wavesmith.target.processors import get_target, stated_processor
@@ -65,7 +73,8 @@ def options_of(flags: Flags, ir: str, is_link: bool = False) -> "Options":
         inline_all=flags.is_set("amdgpu-early-inline-all")
         or not flags.is_set("amdgpu-function-calls", True),
         preloaded_arguments=int(flags.get("amdgpu-kernarg-preload-count", "0")),
-        exported=() if is_link and flags.is_set("amdgpu-internalize-symbols") else None,
+        internalize=is_link and flags.is_set("amdgpu-internalize-symbols"),
+        assumed_stack=sum(int(flags.get(name, "0")) for name in _STACKS),
         function_sections=flags.is_set("function-sections"),
         verify=flags.is_set("verify-machineinstrs"),
     )

@@ -46,9 +46,12 @@ class Flags:
         self.inputs: list[str] = []
         inputs = self.inputs
         pending = with_response_files(arguments)[::-1]
+        only_inputs = False
         while pending:
             argument = pending.pop()
-            if argument.startswith("-") and argument != STANDARD_STREAM:
+            if argument == "--" and not only_inputs:
+                only_inputs = True
+            elif argument.startswith("-") and argument != STANDARD_STREAM and not only_inputs:
                 self._read(argument, pending)
             else:
                 inputs.append(argument)

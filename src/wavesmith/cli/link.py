@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 
 from wavesmith.cli import codegen_flags, tool
 from wavesmith.cli.flags import Flags, Table, with_response_files
@@ -24,13 +25,13 @@ FLAGS: Table = {
     "whole-archive": ("", "take every member of the archives that follow"),
     "no-whole-archive": ("", "take only the members that are needed"),
     "no-undefined": ("", "refuse to leave a symbol for the loader to supply"),
-    "flavor": ("NAME", "no effect"),
-    "m": ("EMULATION", "no effect"),
+    "z": ("KEYWORD", "defs is the same; the others have no effect"),
+    **dict.fromkeys(["flavor", "hash-style", "m", "soname", "threads"], ("WORD", "no effect")),
     **codegen_flags.FLAGS,
 }
 _NO_EFFECT = """Bsymbolic* as-needed build-id discard-* eh-frame-hdr end-group fatal-warnings
-    gc-sections hash-style lto-partitions no-as-needed no-gc-sections save-temps shared start-group
-    thinlto* threads"""
+    gc-sections lto-partitions no-as-needed no-gc-sections save-temps shared start-group strip-*
+    thinlto* unresolved-symbols"""
 _PASSED_TO_LLVM = ("-plugin-opt=", "--plugin-opt=", "-mllvm=", "--mllvm=", "--lto-CG", "--lto-O")
 
 
@@ -61,7 +62,11 @@ def read_flags(arguments: list[str]) -> Flags:
         prefix = next((each for each in _PASSED_TO_LLVM if word.startswith(each)), "")
         if prefix:
             word = "-" + "O" * prefix.endswith("O") + word.removeprefix(prefix).lstrip("-")
-        words += [word] * (word not in ("-mllvm", "--mllvm"))
+            Flags([word], codegen_flags.FLAGS, codegen_flags.NO_EFFECT + _NO_EFFECT)  # not for -l
+        if re.match(r"-qo|-o[^=]", word):  # short flags, joined
+            words += ["-q"] * word.startswith("-q") + ["-o"]
+            word = word.partition("o")[2]
+        words += [word] * (word not in ("-mllvm", "--mllvm", ""))
     flags = Flags(words, FLAGS, codegen_flags.NO_EFFECT + _NO_EFFECT, many_inputs=True)
     if not flags.inputs:
         raise Error("there is no input")
@@ -110,7 +115,8 @@ def linked(flags: Flags, inputs: list[Input], version: int = 0) -> bytes:
             options = options._replace(code_object_version=version)
         return options._replace(triple=TRIPLE, libraries=libraries)
 
-    elf = link(objects_to_link(inputs, options_for))
-    if flags.is_set("no-undefined"):
+    has_libraries = bool(flags.every("library") or flags.get("rocm-path"))
+    elf = link(objects_to_link(inputs, options_for, has_libraries))
+    if flags.is_set("no-undefined") or "defs" in flags.every("z"):
         require_all_defined(elf)
     return elf

@@ -10,7 +10,8 @@ _MACHINE = slice(18, 20)
 _TABLE = struct.Struct("<40xQ12xHH")  # its offset, its length, and which section holds the names
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _NAME, _TYPE, _OFFSET, _SIZE, _LINK = 0, 1, 4, 5, 6  # its fields
-_PROGRAM_BITS = 1
+_SYMBOL = struct.Struct("<IBxH16x")
+_PROGRAM_BITS, _SYMBOLS = 1, 2
 _EXCLUDE = 1 << 31
 _RESERVED = 0xFF00  # from this number on, the first section's header holds the count and the index
 
@@ -41,12 +42,33 @@ def host_sections(data: bytes, file: str) -> list[tuple[str, memoryview]]:
     names = _content(data, headers[index])
     return [
         (
-            bytes(names[each[_NAME] :][:256]).partition(b"\0")[0].decode("latin-1"),
+            _name(names, each[_NAME]).decode("latin-1"),
             _content(data, each),
         )
         for each in headers
         if each[_TYPE] == _PROGRAM_BITS
     ]
+
+
+def host_symbols(data: bytes, file: str) -> list[tuple[bytes, bool]]:
+    """Those that are not local, and whether each is defined."""
+    headers, _ = _headers(data, file)
+    found = []
+    for header in [
+        each for each in headers if each[_TYPE] == _SYMBOLS and each[_LINK] < len(headers)
+    ]:
+        table, names = _content(data, header), _content(data, headers[header[_LINK]])
+        for name, kind, section in _SYMBOL.iter_unpack(
+            table[: len(table) - len(table) % _SYMBOL.size]
+        ):
+            if kind >> 4:
+                found.append((_name(names, name), section != 0))
+    return found
+
+
+def _name(names: memoryview, start: int) -> bytes:
+    """As much as tells ours from the others."""
+    return bytes(names[start : start + 256]).partition(b"\0")[0]
 
 
 def with_sections(data: bytes, file: str, added: list[tuple[str, bytes]]) -> bytes:

@@ -30,7 +30,7 @@ from wavesmith.ir.syntax.metadata_reader import MetadataReader
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.tokens import END, Cursor
 from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
-from wavesmith.ir.syntax.upgrades import upgrade_unsafe_atomics
+from wavesmith.ir.syntax.upgrades import upgrade_unsafe_atomics, upgrade_version_flag
 from wavesmith.ir.type_rules import value_type_fault
 from wavesmith.ir.values import Alias, Attributes, Function, Global, Module, Value
 from wavesmith.ir.verifier import verify_function
@@ -83,6 +83,7 @@ class _ModuleReader:
                 self._verify(function)
             if function.attributes.words.get("amdgpu-unsafe-fp-atomics") == "true":
                 upgrade_unsafe_atomics(function)
+        upgrade_version_flag(self.module)
         return self.module
 
     def _verify(self, function: Function) -> None:

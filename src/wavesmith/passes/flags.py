@@ -6,6 +6,7 @@ from wavesmith.options import Options
 
 def apply_flags(module: Module, options: Options) -> None:
     """What a function states for itself holds."""
+    required = set(options.required)
     for function in module.definitions():
         words = function.attributes.words
         for name, mode in options.denormals:
@@ -17,9 +18,10 @@ def apply_flags(module: Module, options: Options) -> None:
             continue
         if options.inline_all and "noinline" not in words:
             words["alwaysinline"] = ""
-        if options.exported is not None and function.name not in options.exported:
-            if function.linkage != "available_externally":
-                function.linkage, function.visibility = "internal", ""
+        if function.name in required:
+            function.linkage = function.linkage.replace("linkonce", "weak")  # so that it is kept
+        elif options.internalize and function.linkage != "available_externally":
+            function.linkage, function.visibility = "internal", ""
 
 
 def _preload(kernel: Function, count: int) -> None:

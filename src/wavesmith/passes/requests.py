@@ -276,20 +276,8 @@ def _computes(function: Function) -> bool:
     return False
 
 
-def _implies_version_4(module: Module, functions: list[Function]) -> bool:
-    """Until release 16, clang stated only version 5, and otherwise laid the arguments out for 4."""
-    makers = " ".join([text for node in module.metadata.get("llvm.ident", [])[:1] for text in node])
-    found = re.search(r"clang version (\d\d?)\.", makers)
-    if found is None or int(found[1]) >= 16:
-        return False
-    calls = [call for function in functions for call in _calls(function)]
-    return any(call.symbol == _HIDDEN_POINTER for call in calls)
-
-
 def _version(module: Module, functions: list[Function], options: Options) -> int:
     """The front end has built the offsets of the hidden arguments into the code."""
-    if "amdhsa_code_object_version" not in module.flags and _implies_version_4(module, functions):
-        module.flags["amdhsa_code_object_version"] = "400"
     own = int(module.flags.get("amdhsa_code_object_version", "0")) // 100
     version = options.code_object_version or own or DEFAULT_VERSION
     if version < OLDEST_VERSION:

@@ -11,15 +11,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from wavesmith.cli import codegen_flags, link, tool
+from wavesmith.cli.codegen_flags import is_for_back_end
 from wavesmith.cli.flags import Flags
 from wavesmith.cli.front_ends import read_module
 from wavesmith.cli.hip.offload import (
     device_members,
     embed_fat_binary,
-    is_binary_bundling,
+    is_bundling,
     linked_files,
     run_bundler,
 )
@@ -35,6 +36,7 @@ _WORD = r'"(?:[^"\\]|\\.)*"'
 _JOB = re.compile(rf"^(?: {_WORD})+\n|^ \(in-process\)\n", re.MULTILINE | re.DOTALL)
 _DIAGNOSTIC = re.compile(r"^\S+: (?:fatal error|error|warning|note): .*\n", re.MULTILINE)
 _NEW_DRIVER = ("clang-linker-wrapper", "clang-offload-packager", "llvm-offload-binary")
+_REFUSED = ("-MJ", "-fembed-bitcode", "-gen-cdb-fragment-path")
 _MODES = ("xnack", "sramecc", "wavefrontsize32", "wavefrontsize64", "cumode", "tgsplit")
 _LEVELS = {"-O": "1", "-Og": "1", "-Os": "2", "-Oz": "2", "-Ofast": "3", "-O4": "3"}
 _TO_BACK_END = {
@@ -51,9 +53,12 @@ def run_build(clang: str, arguments: list[str]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         try:
             jobs, said = _plan(clang, arguments, scratch)
-            if "-###" in arguments or not any("amdgcn" in " ".join(job) for job in jobs):
+            if "-###" in arguments or not (jobs and "amdgcn" in " ".join(chain(arguments, *jobs))):
                 _call([clang, *arguments])
                 return 0
+            for word in arguments:
+                if word.startswith(_REFUSED):
+                    raise Error(f"unsupported with device code: {word}")
             is_verbose = "-v" in arguments or bool(os.environ.get("HIPCC_VERBOSE"))
             sys.stderr.write(said if is_verbose else "".join(_DIAGNOSTIC.findall(said)))
             if re.search(r"^\S+: (fatal )?error: ", said, re.MULTILINE):
@@ -103,6 +108,10 @@ def _call(job: Job) -> None:
         raise _Failed(status if status > 0 else 128 - status)
 
 
+def _makes_code(job: Job) -> bool:
+    return "-emit-obj" in job or "-S" in job
+
+
 def _embeds(job: Job) -> bool:
     """clang writes this job's input as it plans, and removes it again."""
     return any(word.endswith(".mcin") for word in job)
@@ -113,6 +122,7 @@ class _Build:
         self.clang = clang
         self.jobs = [*sorted(jobs[:-1], key=_embeds), jobs[-1]]  # that one needs the host's objects
         self.scratch = scratch
+        self.has_no_host = re.search(r"(^| )--?target[= ]amdgcn", " ".join(arguments)) is not None
         versions = re.findall(r"-mcode-object-version=(\d)\b", " ".join(arguments))
         self.version = int(versions[-1]) if versions else 0  # which clang does not tell its linker
         self.bundle = ""  # the last that was written
@@ -121,10 +131,18 @@ class _Build:
         for job in self.jobs:
             if is_verbose:
                 print(f' "{job[0]}" {shlex.join(job[1:])}', file=sys.stderr)
+                if self._is_ours(job):
+                    print(
+                        "wavesmith: that job's code generation or linking is ours", file=sys.stderr
+                    )
             for path in (word.removeprefix("-output=") for word in job):
                 if path.startswith(self.scratch + os.sep):
                     os.makedirs(os.path.dirname(path), exist_ok=True)
             self._runner(job)(job)
+
+    def _is_ours(self, job: Job) -> bool:
+        runner = self._runner(job)
+        return runner in (self._link, _assemble) or (runner == self._compile and _makes_code(job))
 
     def _runner(self, job: Job) -> Callable[[Job], None]:
         is_device = any(triple.startswith("amdg") for triple in _values(job, "-triple"))
@@ -132,16 +150,18 @@ class _Build:
             return self._compile if is_device else lambda host: _call(_completed(host, 64))
         if is_device:
             return _assemble
-        if any(word.startswith("-plugin-opt=mcpu=gfx") for word in job):
+        if _tool(job).startswith(("ld", "lld")) and (
+            self.has_no_host or "mcpu=gfx" in " ".join(job)
+        ):
             return self._link
-        if _tool(job).startswith("clang-offload-bundler") and is_binary_bundling(job):
+        if is_bundling(job):
             return self._bundle
         return self._embed if _embeds(job) else _call
 
     def _compile(self, job: Job) -> None:
         flags = _back_end_flags(job)
         job = _completed(job, get_target(flags.get("mcpu"), flags.get("mattr")).wave_size)
-        if "-emit-obj" not in job and "-S" not in job:
+        if not _makes_code(job):
             _call(job)
             return
         from wavesmith.codeobject.elf_writer import write_elf
@@ -160,7 +180,8 @@ class _Build:
 
     def _link(self, job: Job) -> None:
         """Not every clang looks into archives, so those of the host's link are opened here."""
-        flags = link.read_flags(job[1:])
+        others = [w for w in job if w.startswith("-plugin-opt=") and not is_for_back_end(w[12:])]
+        flags = link.read_flags([word for word in job[1:] if word not in others])
         inputs = link.read_inputs(flags)
         if any(map(_embeds, self.jobs)):
             target = get_target(flags.get("mcpu"), ",".join(flags.every("mattr")))
@@ -175,19 +196,8 @@ class _Build:
         source = next(word for word in job if word.endswith(".mcin"))
         tool.write_output(source, embed_fat_binary(self.bundle, linked_files(self.jobs[-1])))
         triple = "".join(_values(job, "-triple") + _values(job, "-target"))
-        _call(
-            [
-                self.clang,
-                "-target",
-                triple,
-                "-x",
-                "assembler",
-                "-c",
-                source,
-                "-o",
-                *_values(job, "-o"),
-            ]
-        )
+        flags = ["-target", triple, "-x", "assembler", "-c"]
+        _call([self.clang, *flags, source, "-o", *_values(job, "-o")])
 
 
 def _completed(job: Job, wave_size: int) -> Job:
@@ -206,7 +216,7 @@ def _back_end_flags(job: Job) -> Flags:
         f"-O{(levels or '0')[-1]}",
         *[_TO_BACK_END[word] for word in job if word in _TO_BACK_END],
     ]
-    words += [each for each in _values(job, "-mllvm") if each.lstrip("-").startswith("amd")]
+    words += [each for each in _values(job, "-mllvm") if is_for_back_end(each)]
     return Flags(words, codegen_flags.FLAGS, codegen_flags.NO_EFFECT)
 
 

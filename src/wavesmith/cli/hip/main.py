@@ -9,6 +9,7 @@ from wavesmith.cli import tool
 from wavesmith.cli.flags import with_response_files
 from wavesmith.cli.hip.jobs import run_build
 from wavesmith.cli.rocm import Rocm, find_rocm, newest_clang
+from wavesmith.errors import Error
 from wavesmith.target.processors import get_target
 
 _HIP_ENDINGS = (".hip", ".cu", ".cuh", ".cpp", ".cxx", ".cc", ".C")
@@ -37,6 +38,10 @@ def run(arguments: list[str], is_hipcc: bool) -> int:
     arguments = with_response_files(arguments)
     root = _last(arguments, ("--rocm-path=", "--hip-path="))
     rocm = find_rocm(root, _last(arguments, _LIBRARY_PATH))
+    version = "" if rocm is None else ".".join(map(str, rocm.version()))
+    if is_hipcc and "--short-version" in arguments:
+        print(version)
+        return 0
     if is_hipcc:
         arguments = _from_hipcc(arguments, rocm)
     names = [name for each in _values(arguments, _ARCHITECTURE) for name in each.split(",")]
@@ -44,7 +49,7 @@ def run(arguments: list[str], is_hipcc: bool) -> int:
     if "--version" in arguments:
         print(tool.version())
         if is_hipcc and rocm is not None:
-            print(f"HIP version: {'.'.join(map(str, rocm.version()))}")
+            print(f"HIP version: {version}")
     if rocm is None:
         return run_build(os.environ.get("WAVESMITH_CLANG") or newest_clang("clang++"), arguments)
     compiler = rocm.clang(targets, "clang++")
@@ -69,15 +74,24 @@ def _unless_unused(flags: list[str]) -> list[str]:
 
 
 def _from_hipcc(arguments: list[str], rocm: Rocm | None) -> list[str]:
+    if "--genco" in arguments and not {"-S", "-E"} & {*arguments}:
+        arguments = [*arguments, "-c"]
     arguments = [_TRANSLATIONS.get(each, each) for each in arguments]
     links = not any(flag in arguments for flag in _NO_LINK)
     for stage in ("COMPILE", *["LINK"] * links):
-        arguments += _unless_unused(shlex.split(os.environ.get(f"HIPCC_{stage}_FLAGS_APPEND", "")))
+        arguments += _unless_unused(_flags_in(f"HIPCC_{stage}_FLAGS_APPEND"))
     lists = _values(arguments, _ARCHITECTURE) or [os.environ.get("HCC_AMDGPU_TARGET", "")]
     names = [name for each in lists for name in each.split(",") if name] or _present_gpus(rocm)
     defaults = [f"--offload-arch={name}" for name in names] + ["-O3", *["--hip-link"] * links]
     arguments = [each for each in arguments if not each.startswith(_ARCHITECTURE)]
     return [*_unless_unused(defaults), *_with_languages(arguments)]
+
+
+def _flags_in(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise Error(f"cannot read {variable}: {error}") from None
 
 
 def _present_gpus(rocm: Rocm | None) -> list[str]:

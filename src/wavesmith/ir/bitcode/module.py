@@ -127,6 +127,10 @@ class Bitcode:
     def text(self) -> str:
         return self._module.text()
 
+    def symbols(self) -> dict[bytes, bool]:
+        """Whether each is defined."""
+        return {symbol.name: symbol.is_defined for symbol in self._module.symbols}
+
 
 @final
 class _Module:

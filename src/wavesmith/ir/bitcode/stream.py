@@ -114,6 +114,8 @@ class Stream:
         self._seek(1)
         while self.next + 2 < len(self.words) and self.fixed(2) == _ENTER:
             blocks.append(self._step_over_block())
+        if self.data.find(self.data[:4], 4 * self.next - 4) > 0:
+            raise unknown("several modules in a file, as `ld -r` or `cat` makes")
         return blocks
 
     def _step_over_block(self) -> Block:

@@ -24,7 +24,6 @@ _STRING: Final = 8
 _C_STRING: Final = 9
 _BINARY: Final = 10
 _CAST: Final = 11
-_SELECT: Final = 13
 _COMPARE: Final = 17
 _DATA: Final = 22
 _ASSEMBLY: Final = 30
@@ -41,6 +40,11 @@ _ADDRESSES: Final = (
 _WORDS: Final = {
     3: "undef", 21: "blockaddress", 26: "poison", 27: "dso_local_equivalent", 29: "no_cfi",
     33: "ptrauth", 34: "ptrauth",
+}  # fmt: skip
+# Other expressions of old releases: each one's opcode, and which fields are its operands.
+_PLAIN: Final = {
+    13: ("select", [0, 1, 2]), 14: ("extractelement", [1, 3]), 15: ("insertelement", [0, 1, 3]),
+    16: ("shufflevector", [0, 1, 2]), 19: ("shufflevector", [1, 2, 3]), 25: ("fneg", [1]),
 }  # fmt: skip
 _ASSEMBLY_FLAGS: Final = words.Words("flag", "sideeffect alignstack inteldialect unwind")
 
@@ -149,8 +153,8 @@ class ValueTable:
         if code == _BINARY:
             opcode = words.with_flags(binary_opcode(type, fields[0]), sum(fields[3:4]))
             return f"{opcode} ({self._list(fields[1:3])})"
-        if code == _SELECT:
-            return f"select ({self._list(fields)})"
+        if code in _PLAIN:
+            return f"{_PLAIN[code][0]} ({self._list([fields[n] for n in _PLAIN[code][1]])})"
         if code == _COMPARE:
             predicate = words.PREDICATES.at(fields[3])
             return f"{compare_opcode(fields[3])} {predicate} ({self._list(fields[1:3])})"

@@ -1,12 +1,22 @@
 """Intrinsics that only carry hints, and old ones that have become instructions."""
 
+import re
 from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
 from wavesmith.ir.syntax.keywords import ORDERINGS
-from wavesmith.ir.values import AGENT, Access, Attributes, CallSite, Function, Value, undefined
+from wavesmith.ir.values import (
+    AGENT,
+    Access,
+    Attributes,
+    CallSite,
+    Function,
+    Module,
+    Value,
+    undefined,
+)
 
 LIFETIME_START: Final = "llvm.lifetime.start"
 LIFETIME_END: Final = "llvm.lifetime.end"
@@ -43,6 +53,16 @@ def upgrade_unsafe_atomics(function: Function) -> None:
         if value.op == op.ATOMICRMW and value.symbol.startswith("f") and value.access:
             notes = value.access.notes
             notes += [note for note in _UNSAFE_NOTES if note not in notes]
+
+
+def upgrade_version_flag(module: Module) -> None:
+    """Until release 16, clang stated only version 5, and otherwise meant version 4."""
+    makers = " ".join([text for node in module.metadata.get("llvm.ident", [])[:1] for text in node])
+    found = re.search(r"clang version (\d\d?)\.", makers) if makers else None
+    if found is not None and int(found[1]) < 16:
+        for function in module.definitions():
+            if any(each.symbol == "llvm.amdgcn.implicitarg.ptr" for each in function.operations()):
+                module.flags.setdefault("amdhsa_code_object_version", "400")
 
 
 def marker_site() -> CallSite:

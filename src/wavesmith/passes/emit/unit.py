@@ -4,7 +4,7 @@ from typing import Final, final
 
 from wavesmith.abi.arguments import is_hsa
 from wavesmith.abi.kernel_start import PRELOADED, KernelStart
-from wavesmith.abi.launch import describe_launch, use_old_layout
+from wavesmith.abi.launch import assume_stack, describe_launch, use_old_layout
 from wavesmith.abi.needs import CallGraph
 from wavesmith.abi.resources import ResourceCounter, places_of
 from wavesmith.abi.runtime import FORMATS, STRUCTORS, structors
@@ -83,7 +83,8 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
         if function.is_kernel:
             made.launch = describe_launch(function, each.machine, graph)
             if unit.version < 5:
-                use_old_layout(function, graph, made.launch, made.resources)
+                use_old_layout(function, graph, made.launch)
+            assume_stack(made.resources, options)
         unit.functions.append(made)
     for function in module.functions.values():
         if not function.blocks:

@@ -29,8 +29,15 @@ START_AND_END: Final = ("llvm.global_ctors", "llvm.global_dtors")
 _DECLARED: Final = 0
 _COPY: Final = 1  # of a definition that is elsewhere
 _FROM_LIBRARY: Final = 2
-_WEAK: Final = 3
-_STRONG: Final = 4
+_STRONG: Final = 6
+_WEAKER: Final = {
+    "appending": 3,
+    "linkonce": 3,
+    "linkonce_odr": 3,
+    "weak": 4,
+    "weak_odr": 4,
+    "common": 5,
+}
 _VISIBILITIES: Final = ("", "default", "protected", "hidden")  # the last that any states holds
 _UNSHARED: Final = ["appending", *LOCAL_LINKAGES]
 _FORMATS: Final = "llvm.printf.fmts"
@@ -58,18 +65,20 @@ class _Entry:
         elif symbol.linkage == "available_externally":
             self.strength = _COPY
         else:
-            self.strength = _FROM_LIBRARY if is_library else _WEAK if symbol.linkage else _STRONG
+            self.strength = _FROM_LIBRARY if is_library else _WEAKER.get(symbol.linkage, _STRONG)
 
     def error(self, message: str) -> Error:
         return Error(message, self.module.file, self.symbol.line, 1)
 
 
-def merge(modules: list[Module], libraries: list[Module]) -> Module:
+def merge(modules: list[Module], libraries: list[Module], required: set[str]) -> Module:
+    """What is `required` is named by objects, and stays there for them."""
     parts = modules + libraries
     merged = Module(parts[0].file)
     _merge_settings(merged, modules, libraries)
     _keep_local_names_apart(parts)
     chosen: dict[str, _Entry] = {}
+    _drop_repeated_structors(parts)
     for module in parts:
         for symbol in _symbols(module):
             entry = _Entry(symbol, module, module in libraries)
@@ -81,9 +90,10 @@ def merge(modules: list[Module], libraries: list[Module]) -> Module:
         merged.assembly += module.assembly
         merged.has_varargs = merged.has_varargs or module.has_varargs
     for entry in chosen.values():
-        _enter(merged, entry)
-    _follow_aliases(merged, {n for n in merged.aliases if chosen[n].is_library})
-    _drop_unused(merged, [name for name, entry in chosen.items() if not entry.is_library])
+        _enter(merged, entry, entry.symbol.name in required)
+    internal = {name for name, entry in chosen.items() if entry.is_library} - required
+    _follow_aliases(merged, internal)
+    _drop_unused(merged, [name for name in chosen if name not in internal])
     for function in merged.definitions():
         _check_calls(merged, function)
     for name, module in [(name, each) for each in reversed(modules) for name in each.lines]:
@@ -174,6 +184,19 @@ def redirect(module: Module, names: dict[str, str]) -> None:
             work += [arg for arg in value.args if arg.block is None]
 
 
+def _drop_repeated_structors(parts: list[Module]) -> None:
+    """One that names a variable is for that variable, of which only one definition is kept."""
+    for name in START_AND_END:
+        earlier: set[str] = set()
+        for variable in [module.globals[name] for module in parts if name in module.globals]:
+            items = variable.initial.args if variable.initial is not None else []
+            kept = [item for item in items if not symbols_named(item.args[2:]) & earlier]
+            earlier |= symbols_named([key for item in items for key in item.args[2:]])
+            if len(kept) < len(items):
+                variable.type = types.array(variable.type.element, len(kept))
+                variable.initial = Value(op.AGGREGATE, variable.type, kept)
+
+
 def _resolve(old: _Entry, new: _Entry) -> _Entry:
     first, second, name = old.symbol, new.symbol, repr(old.symbol.name[:200])
     if old.kind and new.kind and old.kind != new.kind:
@@ -218,9 +241,9 @@ def _move_lines(module: Module, distance: int) -> None:
             value.line += distance
 
 
-def _enter(merged: Module, entry: _Entry) -> None:
+def _enter(merged: Module, entry: _Entry, is_required: bool) -> None:
     symbol = entry.symbol
-    if entry.strength == _FROM_LIBRARY and symbol.linkage not in _UNSHARED:
+    if entry.strength == _FROM_LIBRARY and not is_required and symbol.linkage not in _UNSHARED:
         if not (isinstance(symbol, Function) and symbol.is_kernel):
             symbol.linkage, symbol.visibility = "internal", ""
     if isinstance(symbol, Function):

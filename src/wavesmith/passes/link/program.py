@@ -3,22 +3,22 @@
 from wavesmith.ir.bitcode.module import Bitcode, as_text
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.values import ALLOCATOR, Module
-from wavesmith.options import Source
+from wavesmith.options import Options, Source
 from wavesmith.passes.link.merge import START_AND_END, merge
 
 
-def read_program(modules: list[Source], libraries: tuple[Source, ...]) -> Module:
+def read_program(modules: list[Source], options: Options) -> Module:
     whole = [read_module(as_text(each.content, each.file), each.file) for each in modules]
-    return merge(whole, _read_libraries(libraries, whole))
+    return merge(whole, _read_libraries(options, whole), set(options.required))
 
 
-def _read_libraries(libraries: tuple[Source, ...], users: list[Module]) -> list[Module]:
+def _read_libraries(options: Options, users: list[Module]) -> list[Module]:
     """Of bitcode, only what may be needed is decoded. `merge` drops whatever is not."""
     opened = [
         Bitcode(content, file) if isinstance(content, bytes) else read_module(content, file)
-        for file, content in libraries
+        for file, content in options.libraries
     ]
-    wanted = [*START_AND_END]
+    wanted = [*START_AND_END, *options.required]
     for module in users + [each for each in opened if isinstance(each, Module)]:
         wanted += [*module.functions, *module.globals]
     while wanted:
