@@ -29,3 +29,17 @@ def test_more_scalars_than_lanes_to_hold_them():
 def test_nests_that_follow_each_other_share_their_slots():
     one, two = (wavesmith.compile(deep_loops(n), mcpu="gfx942").kernels["k"] for n in (4000, 8000))
     assert 400 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]
+
+
+def test_a_scalar_is_moved_in_a_block_whose_vector_reloads_have_no_place_yet():
+    fixed = """
+      %s = call i32 asm sideeffect "s_mov_b32 $0, 5", "={s20}"()
+      %t = call i32 asm sideeffect "s_mov_b32 $0, 6", "={s20}"()
+      call void asm sideeffect "; $0 $1", "s,s"(i32 %s, i32 %t)
+      call void asm sideeffect "; $0", "{s21}"(i32 %s)
+      call void asm sideeffect "; $0 $1", "{s20},s"(i32 %s, i32 %t)
+      ret void"""
+    code = wavesmith.compile(
+        live_across_blocks(3900).replace("ret void", fixed), "gfx942", verify=True
+    )
+    assert code.kernels["k"].scratch_bytes

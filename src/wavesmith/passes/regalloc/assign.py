@@ -36,10 +36,13 @@ def assign_bank(liveness: Liveness, file: File) -> list[bool]:
 
 
 def _join_reloads(operations: list[Operation], moves: set[Operation]) -> None:
-    """Lift each move above the reloads that it does not touch, so that those can go as one."""
+    """Lift each move above the reloads that it does not touch, so that those can go as one.
+
+    Those that `spill-everywhere` has made for a later bank have no places yet.
+    """
     first, written = 0, 0  # of the run of reloads so far, and their places
     for position, operation in enumerate(operations):
-        if operation.kind == code.RELOAD:
+        if operation.kind == code.RELOAD and operation.results[0].place != UNASSIGNED:
             written |= register_set(operation.results)
         elif operation in moves and not written & register_set(
             operation.results + operation.sources
