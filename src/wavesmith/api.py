@@ -186,7 +186,7 @@ def link(objects: Iterable[str | bytes], mcpu: str = "", **options: "Any") -> Co
     The modules are compiled as one, with the `options` of `compile`, for `mcpu` or their own.
     """
     _require(not isinstance(objects, str | bytes), "link takes a list of objects")
-    given = [each if isinstance(each, str) else object_bytes(each) for each in objects]
+    given = [_link_input(each) for each in objects]
     with Postponed():  # not before, as the caller's iterator may wait
         with IMPORTING:
             from wavesmith.linking import Input, objects_to_link
@@ -197,6 +197,12 @@ def link(objects: Iterable[str | bytes], mcpu: str = "", **options: "Any") -> Co
 
         inputs = [Input(f"object {n}", content) for n, content in enumerate(given, 1)]
         return load(linker.link(objects_to_link(inputs, options_for, "libraries" in options)))
+
+
+def _link_input(given: "Any") -> str | bytes:
+    """A str of one word is no IR, but a file's name that was given by mistake."""
+    is_ir = isinstance(given, str) and len(given.split(maxsplit=1)) != 1
+    return str(given) if is_ir else object_bytes(given)
 
 
 def _require_target(mcpu: object, mattr: object) -> None:

@@ -41,7 +41,10 @@ def objects_to_link(
 
     first, *others = modules or [Source("<libraries>", "")]
     stated = [f'"target-cpu"="{target_from_flags(each.flags, []).id}"' for each in objects[:1]]
-    options = options_for("\n".join([*(str(module.content) for module in modules), *stated]))
+    try:
+        options = options_for("\n".join([*(str(module.content) for module in modules), *stated]))
+    except Error as error:
+        raise Error(error.message, error.file or first.file, error.line, error.column) from None
     shared = [s for each in objects for s in each.symbols if s.binding != Binding.LOCAL]
     defined = {
         symbol.name for symbol in shared if symbol.is_defined and symbol.binding == Binding.GLOBAL

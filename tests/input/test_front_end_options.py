@@ -55,11 +55,12 @@ def test_hip_sees_the_version_and_the_wave_size(tmp_path, version, mattr, wave):
 
 
 @pytest.mark.llvm
-def test_opencl_printf_is_refused(tmp_path):
+def test_opencl_printf_has_its_format_in_the_metadata(tmp_path):
     (tmp_path / "k.cl").write_text('kernel void k(global int *p) { printf("%d", p[0]); }')
     done = command("compile", tmp_path / "k.cl", "--mcpu=gfx942")
-    assert done.returncode == 1 and "printf needs" in done.stderr
-    assert not (tmp_path / "k.hsaco").exists()
+    assert done.returncode == 0
+    code = wavesmith.load((tmp_path / "k.hsaco").read_bytes())
+    assert code.metadata["amdhsa.printf"] == ["1:1:4:%d"]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_buffers(mcpu, flags):
 @pytest.mark.parametrize(("line", "message"), [
     ("%r = call double @llvm.exp.f64(double 2.0)", "llvm.exp of a double"),
     ("%r = call i32 @llvm.amdgcn.mystery()", "intrinsic llvm.amdgcn.mystery"),
-    ("%r = call i32 @llvm.amdgcn.permlane64(i32 1)", "gfx942, which has no v_permlane64_b32"),
+    ("%r = call i32 @llvm.amdgcn.prng.b32(i32 1)", "prng.b32 on gfx942"),
     ("%r = atomicrmw add ptr addrspace(1) %p, i128 1 monotonic", "atomic operation on i128"),
     ("%r = load atomic i32, ptr addrspace(1) %p monotonic, align 2", "atomic access of 4 bytes"),
 ])  # fmt: skip
