@@ -45,6 +45,24 @@ def test_a_store_is_not_scheduled_above_a_load_of_its_place(mcpu):
 
 
 @pytest.mark.parametrize("mcpu", ["gfx942", "gfx1100"])
+def test_a_store_that_is_ready_waits_for_a_load_whose_address_is_late(mcpu):
+    late = TAKE_AND_CLEAR.replace(
+        "  %taken = load i32, ptr addrspace(1) %own\n",
+        """
+        %entry = getelementptr i32, ptr addrspace(1) %table, i32 %id
+        %next = load i32, ptr addrspace(1) %entry
+        %other = getelementptr i32, ptr addrspace(1) %data, i32 %next
+        %taken = load i32, ptr addrspace(1) %other
+        """,
+    )
+    data = np.array([10, 20, 30, 40, 0, 0, 0, 0], np.int32)
+    table = np.array([1, 2, 3, 0], np.int32)
+    code = wavesmith.compile(late, mcpu=mcpu, verify=True)
+    wavesmith.run(code, "test", [data, table], global_size=(4,), local_size=(4,))
+    assert data.tolist() == [0, 0, 0, 0, 22, 33, 40, 11]
+
+
+@pytest.mark.parametrize("mcpu", ["gfx942", "gfx1100"])
 def test_a_store_waits_for_a_scalar_load_of_global_memory(mcpu):
     """They go through different caches, so nothing else keeps them in order."""
     text = wavesmith.compile(SCALAR_TAKE_AND_CLEAR, mcpu=mcpu).assembly
