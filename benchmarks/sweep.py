@@ -34,7 +34,7 @@ CHECKS = [
     ("round_trip {} clblast piglit --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
     ("check {} piglit clblast --quick", COMPILED, "gfx942", "--every 37"),
     ("lint {} piglit clblast --compiler wavesmith", COMPILED, COMPILED, "--every 23"),
-    ("hip_builds {}", "gfx90a gfx1030 gfx942", "gfx90a", ""),
+    ("hip_builds {}", "gfx90a gfx1030", "gfx90a", ""),
     ("mc_lines {}", ASSEMBLED, "gfx704 gfx803 gfx950 gfx1030 gfx1100 gfx1201", "--every 5"),
 ]
 # The same for commands that choose their own processors: in full, and as a sample.

@@ -80,6 +80,13 @@ def test_preprocessing_and_flags_for_other_passes(hipcc, monkeypatch):
     assert_right("all.co", "gfx90a")
 
 
+def test_a_barrier_of_old_headers_with_the_newest_clang(hipcc):
+    source = 'extern "C" __global__ void k(float *p) { *p *= 3; __syncthreads(); }'
+    Path("k.hip").write_text(f"#include <hip/hip_runtime.h>\n{source}")
+    assert main.run(["compile", "k.hip", "--mcpu", "gfx942"]) == 0
+    assert_right("k.hsaco", "")
+
+
 def test_a_processor_that_is_newer_than_the_libraries(hipcc):
     hipcc("--genco --offload-arch=gfx1100 --offload-compress all.cu -o all.co")
     assert Path("all.co").read_bytes().startswith(b"CCOB")

@@ -20,6 +20,7 @@ _CLANG_FOLDERS = ("llvm/bin", "lib/llvm/bin")
 _CLANG_VERSIONS = range(24, 14, -1)
 _HEADER = "include/hip/hip_runtime.h"
 LIBRARIES = ("opencl.bc", "hip.bc", "ocml.bc", "ockl.bc")
+_NO_LONGER_LINKED = ("hip.bc", "oclc_daz_opt_off.bc", "oclc_correctly_rounded_sqrt_on.bc")
 # What clang looks for beside those, with each one's variable, type and value.
 _SWITCHES = {
     "correctly_rounded_sqrt": "correctly_rounded_sqrt32", "daz_opt": "daz_opt",
@@ -138,7 +139,7 @@ def find_rocm(root: str = "", libraries: str = "") -> Rocm | None:
 def for_older_rocm(wave_size: int, libraries: str) -> list[str]:
     """Flags of `clang -cc1` for what clang 22 no longer supplies, and ROCm before 7 still uses."""
     flags = [f"-D__AMDGCN_WAVEFRONT_SIZE{end}={wave_size}" for end in ("", "__")]
-    for name in ("oclc_daz_opt_off.bc", "oclc_correctly_rounded_sqrt_on.bc") if libraries else ():
+    for name in _NO_LONGER_LINKED if libraries else ():
         path = os.path.join(libraries, name)
         flags += ["-mlink-builtin-bitcode", path] * os.path.isfile(path)
     return flags
