@@ -7,6 +7,7 @@ from wavesmith.cli import tool
 from wavesmith.cli.assembly_options import add_assembly_arguments, assembler_for
 from wavesmith.cli.products import add_output_arguments, output_path, write_code_object
 from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.linker import link
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,5 +26,5 @@ def main(options: argparse.Namespace) -> int:
     if options.kind == ".o":
         tool.write_output(path, write_elf(file))
     else:
-        write_code_object([file], path, options.quiet)
+        write_code_object(link([file]), path, options.quiet)
     return 0

@@ -6,8 +6,7 @@ import re
 
 from wavesmith.cli import codegen_flags, tool
 from wavesmith.cli.flags import Flags, Table, with_response_files
-from wavesmith.cli.products import output_path, show_summary
-from wavesmith.codeobject.code import load
+from wavesmith.cli.products import output_path, write_code_object
 from wavesmith.codeobject.identity import TRIPLE
 from wavesmith.codeobject.linker import link
 from wavesmith.errors import Error
@@ -78,10 +77,7 @@ def main(options: argparse.Namespace) -> int:
     path = output_path(argparse.Namespace(output=flags.get("o"), kind=".hsaco"), *flags.inputs)
     elf = linked(flags, read_inputs(flags))
     is_quiet = flags.is_set("q") or flags.is_set("quiet")
-    if not is_quiet and path != tool.STANDARD_STREAM:
-        load(elf)  # what the summary cannot read is refused before it is written
-    tool.write_output(path, elf)
-    show_summary(elf, path, is_quiet)
+    write_code_object(elf, path, is_quiet)
     return 0
 
 

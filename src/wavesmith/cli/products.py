@@ -5,8 +5,6 @@ import argparse
 from wavesmith.cli import tool
 from wavesmith.cli.table import show_table
 from wavesmith.codeobject.code import load
-from wavesmith.codeobject.elf import ObjectFile
-from wavesmith.codeobject.linker import link
 from wavesmith.errors import printable
 
 _COLUMNS = {
@@ -19,13 +17,12 @@ _COLUMNS = {
 }
 
 
-def add_output_arguments(parser: argparse.ArgumentParser, relocatable: bool = True) -> None:
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", dest="output", metavar="FILE", help="the default is named after the input")
     add("-q", "--quiet", action="store_true", help="do not list the kernels")
     parser.set_defaults(kind=".hsaco")
-    if relocatable:
-        add("-c", dest="kind", action="store_const", const=".o", help="write a relocatable object")
+    add("-c", dest="kind", action="store_const", const=".o", help="write a relocatable object")
 
 
 def output_path(options: argparse.Namespace, *sources: str) -> str:
@@ -35,8 +32,7 @@ def output_path(options: argparse.Namespace, *sources: str) -> str:
     return path
 
 
-def write_code_object(files: list[ObjectFile], path: str, quiet: bool) -> None:
-    elf = link(files)
+def write_code_object(elf: bytes, path: str, quiet: bool) -> None:
     if not quiet and path != tool.STANDARD_STREAM:
         load(elf)  # what the summary cannot read is refused before it is written
     tool.write_output(path, elf)

@@ -42,7 +42,6 @@ class Rocm:
 
     def __init__(self, root: str, libraries: str = "") -> None:
         self.root = Path(root).absolute()
-        self.has_headers = (self.root / _HEADER).is_file()
         found = (
             each for folder in _LIBRARY_FOLDERS for each in self.root.glob(f"{folder}/ocml.bc")
         )
@@ -84,8 +83,8 @@ class Rocm:
 
     def clang_flags(self, clang: str, targets: Sequence[Target], scratch: str) -> list[str]:
         flags = [f"--rocm-path={self.root}"]
-        if self.version():
-            flags.append(f"--hip-version={'.'.join(map(str, self.version()))}")
+        if version := self.version():
+            flags.append(f"--hip-version={'.'.join(map(str, version))}")
         if self.libraries is not None:
             is_whole = all(map(self.knows, targets))
             folder = self.libraries if is_whole else self._completed(clang, targets, Path(scratch))

@@ -8,6 +8,7 @@ The result's text is that of all the modules in a row, and lines count through i
 
 from typing import Final, final
 
+from wavesmith.abi.runtime import FORMATS, STRUCTORS
 from wavesmith.analysis.call_graph import closure, symbols_named
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
@@ -24,8 +25,6 @@ from wavesmith.ir.values import (
     Value,
 )
 
-START_AND_END: Final = ("llvm.global_ctors", "llvm.global_dtors")
-
 _DECLARED: Final = 0
 _COPY: Final = 1  # of a definition that is elsewhere
 _FROM_LIBRARY: Final = 2
@@ -40,7 +39,6 @@ _WEAKER: Final = {
 }
 _VISIBILITIES: Final = ("", "default", "protected", "hidden")  # the last that any states holds
 _UNSHARED: Final = ["appending", *LOCAL_LINKAGES]
-_FORMATS: Final = "llvm.printf.fmts"
 
 Symbol = Function | Global | Alias
 
@@ -127,10 +125,10 @@ def _merge_settings(merged: Module, modules: list[Module], libraries: list[Modul
             raise module.error(problem, "triple")
         merged.triple = merged.triple or module.triple
         merged.data_layout = merged.data_layout or module.data_layout
-        if module.metadata.get(_FORMATS):
+        if module.metadata.get(FORMATS):
             if (
-                merged.metadata.setdefault(_FORMATS, module.metadata[_FORMATS])
-                is not module.metadata[_FORMATS]
+                merged.metadata.setdefault(FORMATS, module.metadata[FORMATS])
+                is not module.metadata[FORMATS]
             ):
                 raise Error(
                     "unsupported: two modules that have numbered printf's formats", module.file
@@ -186,7 +184,7 @@ def redirect(module: Module, names: dict[str, str]) -> None:
 
 def _drop_repeated_structors(parts: list[Module]) -> None:
     """One that names a variable is for that variable, of which only one definition is kept."""
-    for name in START_AND_END:
+    for name in STRUCTORS:
         earlier: set[str] = set()
         for variable in [module.globals[name] for module in parts if name in module.globals]:
             items = variable.initial.args if variable.initial is not None else []
@@ -283,7 +281,7 @@ def _drop_unused(module: Module, roots: list[str]) -> None:
         initial = module.globals[name].initial if name in module.globals else None
         return symbols_named([] if initial is None else [initial])
 
-    used = set(closure([*roots, *START_AND_END], named_by))
+    used = set(closure([*roots, *STRUCTORS], named_by))
     module.functions = {name: each for name, each in module.functions.items() if name in used}
     module.globals = {name: each for name, each in module.globals.items() if name in used}
 

@@ -1,10 +1,11 @@
 """Reading all the inputs of a compile."""
 
+from wavesmith.abi.runtime import STRUCTORS
 from wavesmith.ir.bitcode.module import Bitcode, as_text
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.values import ALLOCATOR, Module
 from wavesmith.options import Options, Source
-from wavesmith.passes.link.merge import START_AND_END, merge
+from wavesmith.passes.link.merge import merge
 
 
 def read_program(modules: list[Source], options: Options) -> Module:
@@ -18,7 +19,7 @@ def _read_libraries(options: Options, users: list[Module]) -> list[Module]:
         Bitcode(content, file) if isinstance(content, bytes) else read_module(content, file)
         for file, content in options.libraries
     ]
-    wanted = [*START_AND_END, *options.required]
+    wanted = [*STRUCTORS, *options.required]
     for module in users + [each for each in opened if isinstance(each, Module)]:
         wanted += [*module.functions, *module.globals]
     while wanted:
