@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("src/wavesmith")
@@ -93,13 +93,16 @@ def extensions():
 
     modules = {path for pattern in COMPILED for path in PACKAGE.glob(pattern)}
     modules -= {path for pattern in PLAIN for path in PACKAGE.glob(pattern)}
-    return mypycify(
+    compiled = mypycify(
         [*MYPY_FLAGS, *sorted(map(str, modules))],
         opt_level=os.environ.get("MYPYC_OPT_LEVEL", "1"),
         debug_level="0",
         multi_file=True,
         group_name="wavesmith",
     )
+    fused = [str(PACKAGE / "sim/semantics/fused.c")]
+    flags = {"libraries": ["m"], "extra_compile_args": ["-O3"], "optional": True}
+    return [*compiled, Extension("wavesmith.sim.semantics.fused", fused, **flags)]
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})

@@ -35,8 +35,8 @@ def test_a_message_in_two_packets():
     assert host.printed == []
     arguments = [2**32 - 5, 2**40, 255, int(np.float64(1.5).view(np.uint64)), 65]
     length = call(memory, host, [descriptor | 2 | 5 << 5, *arguments])
-    assert host.printed == ["eight ch| -5|1099511627776|0xff|1.50|A|100%\n"]
-    assert length == len(host.printed[0])
+    assert host.printed == [(b"eight ch| -5|1099511627776|0xff|1.50|A|100%\n", False)]
+    assert length == len(host.printed[0].text)
     with pytest.raises(Violation, match="never began"):
         call(memory, host, [9 << 8])
     with pytest.raises(Violation, match="service 3"):
@@ -49,7 +49,7 @@ def printed(text, *arguments):
     host = Hostcalls(memory)
     words = [0, *struct.unpack("<2Q", text.ljust(16, b"\0")), *[n % 2**32 for n in arguments]]
     call(memory, host, [3 | len(words) << 5, *words])
-    return host.printed[0]
+    return host.printed[0].text.decode()
 
 
 def test_conversions_are_those_of_c():

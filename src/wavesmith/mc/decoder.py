@@ -188,6 +188,9 @@ def _fixed_bits(form: Form) -> list[int]:
     if "op_sel_hi" in form.modifiers:
         # Assemblers have differed over the bit of a source that does not exist.
         fields.append(form.layout.field("op_sel_hi"))
+    if not form.slots and form.layout.has("scc"):
+        # LLVM 15 sets these in a cache instruction, where they mean nothing.
+        fields += [form.layout.field("glc"), form.layout.field("scc")]
     if form.encoding in ("vop3", "vop3p"):
         # An absent source is s0 up to LLVM 22, and the constant 0 in later versions.
         sources = [form.layout.field(name) for name in ("src0", "src1", "src2")]

@@ -64,7 +64,7 @@ class Atomic:
                     changed[lanes] = differs[lanes]
                 residents.global_reads += 1
                 residents.memory.changes += bool(changed.any())
-            if residents.finds_races:
+            if residents.is_watched:
                 note_access(waves, pieces, self.width, access, changed=changed)
             if write:
                 note_poll(waves, shared, old, bool(changed.any()))

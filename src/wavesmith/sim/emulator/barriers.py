@@ -8,7 +8,7 @@ import numpy as np
 from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
 from wavesmith.sim.emulator.loader import LoadedKernel
-from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.sim.emulator.memory import code_offset
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics.table import Array
@@ -73,7 +73,7 @@ def review_crossings(residents: Residents) -> None:
 
 
 def _barriers_in(kernel: LoadedKernel, address: int, end: int) -> Iterator[int]:
-    while address < end and (inst := decode(kernel.image, address - CODE_BASE, kernel.target)):
+    while address < end and (inst := decode(kernel.image, code_offset(address), kernel.target)):
         poll()
         if inst.form.instruction.name in ("s_barrier", "s_barrier_signal"):
             yield address

@@ -76,7 +76,7 @@ def _known(name: str) -> Operation:
 def _together(site: Site, halves: list[tuple[Inst, str]]) -> Action:
     """Run two instructions as one, each with the meaning of the name beside it."""
     parts = [(site.variant(inst), _known(name)) for inst, name in halves]
-    run = bind_dual(parts)
+    run, site.is_arithmetic = bind_dual(parts), True
     for part, _ in parts:
         site.reads |= part.reads
         site.writes |= part.writes

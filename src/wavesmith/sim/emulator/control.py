@@ -42,6 +42,7 @@ _TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
 
 
 def _nothing(site: Site) -> Action:
+    site.is_arithmetic = True
     return lambda waves: None
 
 
@@ -62,7 +63,10 @@ def _conditional_branch(site: Site) -> Action:
     distance, if_zero = _distance(site), test in ("0", "z")
 
     def run(waves: Waves) -> None:
-        if uniform(combine(operator.not_, read(waves))) == if_zero:
+        value = read(waves)
+        if (
+            uniform(combine(operator.not_, value)) if type(value) is list else not value
+        ) == if_zero:
             waves.pc += distance
 
     return run

@@ -90,10 +90,10 @@ class Counters:
     def wait(self, counter: int, allowed: int) -> None:
         """Retire what this count proves complete."""
         queue = self.queues[counter]
-        if not queue:
+        if len(queue) <= allowed:
             return
         kept, later = [], [0, 0, 0]
-        for operation in reversed(queue):
+        for operation in reversed(queue if allowed else ()):
             if later[operation.order] < allowed:
                 kept.append(operation)
                 later[operation.order] += operation.order != UNORDERED

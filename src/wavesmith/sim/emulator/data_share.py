@@ -46,7 +46,7 @@ def _locators(site: Site, width: int) -> list[Locator]:
 
 def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locator:
     read = _addresses(site)
-    wrap = -1 if site.target.has(Feature.LDS_OFFSET_BUG) else DWORD
+    addend = np.array(offset, np.int64 if site.target.has(Feature.LDS_OFFSET_BUG) else np.uint32)
     is_strict = not site.target.has(Feature.UNALIGNED_LDS) or misaligned_lds_fails(
         site.target, width
     )
@@ -54,9 +54,8 @@ def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locato
 
     def locate(waves: Waves) -> list[Piece]:
         lanes = waves.active_lanes()
-        offsets = among(read(waves), lanes).astype(np.int64)
-        if offset:
-            offsets = offsets + offset & wrap
+        offsets = among(read(waves), lanes)
+        offsets = (offsets + addend if offset else offsets).astype(np.int64, copy=False)
         if alignment > 1:
             require_alignment(offsets, lanes, alignment)
         return [in_lds(waves, offsets, lanes, width)]

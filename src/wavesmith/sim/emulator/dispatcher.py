@@ -11,7 +11,7 @@ from typing import NoReturn
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.global_races import GlobalRaces
 from wavesmith.sim.emulator.program import Program
-from wavesmith.sim.emulator.residents import Residents
+from wavesmith.sim.emulator.residents import Finding, Residents
 from wavesmith.sim.emulator.scheduler import ENDLESS, Observer, Scheduler, limit_reached
 from wavesmith.sim.emulator.startup import start
 
@@ -45,18 +45,32 @@ class Dispatcher:
         self.step_limit = step_limit
         self.observers = recorder, observer
         self.counts: dict[int, int] = defaultdict(int)  # how many waves ran each address
+        self.waves = 0  # that have ended
+        self.findings: dict[tuple[int, ...], Finding] = {}
         self.batches: list[Scheduler] = []
-        self.batch_size = _batch_size(dispatch, find_races)
         kernel, grid = dispatch.kernel, dispatch.grid
         units = (
             kernel.target.compute_units if kernel.target.cu_mode else kernel.target.multiprocessors
         )
         self.capacity = units * dispatch.groups_per_unit
+        self.batch_size = max(min(_batch_size(dispatch, find_races), self.capacity), 1)
         watched = find_races and grid.groups > 1
         self.global_races = GlobalRaces(kernel.target, grid.groups) if watched else None
 
-    def run(self) -> Iterator[Residents]:
-        """Gives each batch when it has ended."""
+    def restart(self, groups: range) -> None:
+        """Forget what has run, and have only these work-groups to run."""
+        self.unstarted, self.counts, self.waves = deque([groups]), defaultdict(int), 0
+
+    def include(
+        self, counts: dict[int, int], waves: int, findings: dict[tuple[int, ...], Finding]
+    ) -> None:
+        for address, count in counts.items():
+            self.counts[address] += count
+        self.waves += waves
+        self.findings = findings | self.findings
+
+    def run(self) -> Iterator[None]:
+        """Pauses each time that a batch has ended."""
         idle_steps = 0
         while self.batches or self.unstarted:
             changes = self.dispatch.memory.changes
@@ -75,7 +89,9 @@ class Dispatcher:
                     self.batches.remove(batch)
                     for other in self.batches:
                         other.steps_left = self.step_limit
-                    yield batch.residents
+                    residents = batch.residents
+                    self.include({}, int(residents.barriers.existing.sum()), residents.findings)
+                    yield
 
     def _start_more(self) -> list[Scheduler]:
         """As many batches as are waiting, since each start makes those look at memory again."""

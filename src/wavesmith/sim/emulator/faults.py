@@ -6,6 +6,8 @@ from wavesmith.errors import Error
 class Fault(Error):
     """The kernel did something that a correct program never does. The message says where."""
 
+    is_bad_address = False
+
 
 class Violation(Exception):
     """Raised inside an instruction. The scheduler adds the place and raises a `Fault`.
@@ -17,6 +19,10 @@ class Violation(Exception):
         super().__init__(message)
         self.message = message
         self.lane = lane
+
+
+class BadAddress(Violation):
+    """An access to memory that the kernel does not own, or may not write."""
 
 
 def unsupported(what: str = "this instruction") -> Violation:

@@ -1,4 +1,4 @@
-"""The host's side of ROCm's hostcalls, as far as `printf` needs it.
+"""The host's side of ROCm's hostcalls, as far as `printf` and `malloc` need it.
 
 A wave takes a packet from a stack of free ones, fills it, pushes it on a stack of ready ones, rings
 a doorbell that ends in `s_sendmsg`, and spins until the host clears the packet's flag. Each lane
@@ -7,6 +7,8 @@ has eight words in a packet: a descriptor, and up to seven more words of its mes
 
 import re
 import struct
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +19,21 @@ from wavesmith.sim.semantics.table import Array
 _PACKETS = 1024  # more than there are resident waves
 _HEADER = np.dtype([("next", "u8"), ("lanes", "u8"), ("service", "u4"), ("control", "u4")])
 _READY_STACK = 4  # a word of the buffer
-_PRINTF = 2
+_PRINTF, _MEMORY = 2, 3
 _BEGINS, _ENDS = 1, 2  # a descriptor's flags; its length is in bits 5 to 7, and an id above them
 _CONVERSION = re.compile(
     rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?([hljzt]*)([diouxXaAeEfFgGcsp%])"
 )
 _WIDEST = 9999  # of a field
+
+
+# It frees the address or, if that is 0, allocates the size and gives the address.
+MemoryService = Callable[[int, int], int]
+
+
+class Printed(NamedTuple):
+    text: bytes
+    is_error: bool  # for standard error
 
 
 def _share(memory: AddressSpace, name: str, array: Array) -> int:
@@ -33,8 +44,11 @@ def _share(memory: AddressSpace, name: str, array: Array) -> int:
 
 
 class Hostcalls:
-    def __init__(self, memory: AddressSpace) -> None:
-        self.printed: list[str] = []
+    def __init__(self, memory: AddressSpace, serve_memory: MemoryService | None = None) -> None:
+        self.printed: list[Printed] = []
+        self._services: dict[int, Callable[[list[int]], int]] = {_PRINTF: self._append}
+        if serve_memory:
+            self._services[_MEMORY] = lambda words: serve_memory(words[0], words[1])
         self._messages: list[bytes] = []
         self._headers = np.zeros(_PACKETS, _HEADER)
         self._headers["next"][1:-1] = np.arange(2, _PACKETS)  # 0 is no packet
@@ -58,11 +72,11 @@ class Hostcalls:
         self._buffer[_READY_STACK] = 0
         for packet in reversed(ready):
             _, lanes, service, _ = self._headers.item(packet)
-            if service != _PRINTF:
-                raise unsupported(f"hostcall service {service}, only printf")
+            if service not in self._services:
+                raise unsupported(f"hostcall service {service} in this launch")
             for lane, words in enumerate(self._payloads[packet]):
                 if lanes >> lane & 1:
-                    words[0] = self._append(words.tolist())
+                    words[0] = self._services[service](words.tolist())
             self._headers["control"][packet] = 0
 
     def _append(self, words: list[int]) -> int:
@@ -76,8 +90,9 @@ class Hostcalls:
         self._messages[number] += struct.pack(f"<{count}Q", *words[1 : 1 + count])
         if not descriptor & _ENDS:
             return number << 8
-        text = formatted(self._messages[number][8:])  # the first word chooses the stream
-        self.printed.append(text.decode(errors="replace"))
+        message = self._messages[number]
+        text = formatted(message[8:])  # the first word chooses the stream
+        self.printed.append(Printed(text, message[:1] == b"\1"))
         return len(text)
 
 

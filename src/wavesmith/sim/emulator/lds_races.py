@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wavesmith.sim.emulator.access import READS, UPDATES, WRITES, Access
-from wavesmith.sim.emulator.memory import CODE_BASE, Partitioned, Piece
+from wavesmith.sim.emulator.memory import Partitioned, Piece, code_offset
 from wavesmith.sim.semantics.table import Array
 
 _CONFLICTS = {READS: (WRITES, UPDATES), WRITES: (READS, UPDATES), UPDATES: (READS, WRITES)}
@@ -122,7 +122,7 @@ class LdsRaces:
         for use in ledger.listed:
             if np.count_nonzero(self._by_group(use.stamps) > passed[:, None]):
                 places, ids = ledger.places(use)
-                common = use.stamps << _STAMP_SHIFT | use.at - CODE_BASE
+                common = use.stamps << _STAMP_SHIFT | code_offset(use.at)
                 for row, numbers in zip(ledger.records, self.numbers ^ _FLIPS, strict=True):
                     np.maximum.at(row, places, (common | numbers << _WAVE_SHIFT).take(ids))
         ledger.listed.clear()
@@ -139,7 +139,7 @@ class LdsRaces:
             return
         others = records >> _WAVE_SHIFT & _WAVE_MASK ^ _FLIPS
         for row, n in np.argwhere(unordered & (others != self.numbers.take(ids)))[:1]:
-            at = CODE_BASE + int(records[row, n]) % (1 << _WAVE_SHIFT)
+            at = use.at - code_offset(use.at) + int(records[row, n]) % (1 << _WAVE_SHIFT)
             yield Race(
                 int(places[n]) * ledger.unit, int(ids[n]), int(others[row, n]), at, earlier.verb
             )

@@ -1,9 +1,10 @@
 """What the emulator takes from a code object: its memory image, and one kernel's description."""
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
-from wavesmith.codeobject.code import CodeObject
+from wavesmith.codeobject.code import MAX_IMAGE_BYTES, CodeObject
 from wavesmith.codeobject.descriptor import SGPR_BLOCK, total_sgprs
 from wavesmith.codeobject.dwarf.source_map import describe_frames
 from wavesmith.codeobject.elf import SegmentFlag, align_up
@@ -36,10 +37,21 @@ class Parameter(NamedTuple):
     alignment: int = 0  # of what a `local` pointer points to
 
 
+@lru_cache(maxsize=4)
+def image_at(code: CodeObject, base: int) -> bytes:
+    return bytes(code.image(base))
+
+
+def read_only_bytes(code: CodeObject) -> int:
+    """How many of the image's first bytes no kernel may write."""
+    starts = [each.address for each in code.segments if each.flags & SegmentFlag.WRITE]
+    return min(starts, default=MAX_IMAGE_BYTES)
+
+
 class LoadedKernel:
     """Registers and sizes come from the descriptor, as on hardware; arguments from the metadata."""
 
-    def __init__(self, code: CodeObject, name: str) -> None:
+    def __init__(self, code: CodeObject, name: str, base: int = CODE_BASE) -> None:
         if name not in code.kernels:
             known = ", ".join(code.kernels) or "none"
             raise Error(f"there is no kernel '{name}'; the code object has: {known}", code.name)
@@ -49,17 +61,17 @@ class LoadedKernel:
         self.target = kernel.target
         self.descriptor_address = kernel.descriptor_address
 
-        self.image = bytes(code.image(CODE_BASE))
-        spans = [
-            (each.flags, range(each.address, each.address + each.size)) for each in code.segments
+        self.base = base
+        self.image = image_at(code, base)
+        self.code_spans = [
+            range(base + each.address, base + each.address + each.size)
+            for each in code.segments
+            if each.flags & SegmentFlag.EXECUTE
         ]
-        self.code_spans = [span for flags, span in spans if flags & SegmentFlag.EXECUTE]
-        writable = [span.start for flags, span in spans if flags & SegmentFlag.WRITE]
-        self.read_only_bytes = min(writable, default=len(self.image))
 
         self.fields = fields = defaultdict(int, kernel.descriptor)  # 0 for what the processor lacks
         skipped = _PRELOAD_PROLOGUE if fields["user_sgpr_kernarg_preload_length"] else 0
-        self.start = CODE_BASE + kernel.entry + skipped  # where its waves do
+        self.start = base + kernel.entry + skipped  # where its waves do
         self.mode = sum(fields[field] * unit for field, unit in _MODE_FIELDS.items())
         self.lds_bytes = fields["group_segment_fixed_size"]
         self.scratch_bytes = fields["private_segment_fixed_size"]
@@ -89,6 +101,7 @@ class LoadedKernel:
             )
             for each in metadata.get(".args", [])
         ]
+        self.explicit_parameters = [p for p in self.parameters if not p.kind.startswith("hidden_")]
         fits = all(
             0 <= each.offset <= each.offset + each.size <= self.kernarg_bytes
             for each in self.parameters
@@ -98,8 +111,11 @@ class LoadedKernel:
                 f"the arguments of kernel '{name}' do not fit its kernarg segment", code.name
             )
 
+    def error(self, message: str) -> Error:
+        return Error(f"kernel '{self.name}' {message}")
+
     def text(self, address: int) -> str:
-        offset = address - CODE_BASE
+        offset = address - self.base
         inst = decode(self.image, offset, self.target)
         if inst is None:
             return f".long {int.from_bytes(self.image[offset : offset + 4], 'little'):#010x}"
@@ -107,5 +123,5 @@ class LoadedKernel:
 
     def describe(self, address: int) -> str:
         """The instruction, and its address as a disassembly shows it, and its source if known."""
-        source = describe_frames(self.code.source(address - CODE_BASE))
-        return f"'{self.text(address)}' at {address - CODE_BASE:#x}" + (source and f" ({source})")
+        source = describe_frames(self.code.source(address - self.base))
+        return f"'{self.text(address)}' at {address - self.base:#x}" + (source and f" ({source})")

@@ -7,13 +7,15 @@ The exception is a buffer whose address is given, as a table of the host's point
 
 from bisect import bisect
 from functools import lru_cache
+from itertools import product
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wavesmith.codeobject.code import MAX_IMAGE_BYTES
 from wavesmith.errors import Error
-from wavesmith.sim.emulator.faults import Violation
+from wavesmith.sim.emulator.faults import BadAddress, Violation
 from wavesmith.sim.grid import BUFFER_ALIGNMENT
 from wavesmith.sim.semantics.table import Array
 
@@ -22,9 +24,14 @@ PRIVATE_APERTURE = 2 << 48
 _MANY_LANES = 1024
 SLOT_BITS = 36
 _BASE = attrgetter("base")
-CODE_BASE = 1 << SLOT_BITS
+CODE_BASE = 1 << SLOT_BITS  # of a launch's one code object; any base is a multiple of the limit
 SCRATCH_BASE = (2 << SLOT_BITS) + 0xFFFF0000
 SCRATCH_OFFSET = 0x7FFF0000  # before GFX9, flat accesses find scratch by this 32-bit offset instead
+
+
+def code_offset(address: int) -> int:
+    """An instruction's address as its code object has it."""
+    return address % MAX_IMAGE_BYTES
 
 
 @lru_cache(maxsize=4)
@@ -46,9 +53,9 @@ def element_type(width: int) -> str:
 
 
 class Region:
-    """Bytes that a kernel can reach. `size` of them are valid."""
+    """Bytes that a kernel can reach. `size` of them are valid. Messages show `str(name)`."""
 
-    def __init__(self, name: str, data: Array, base: int = 0) -> None:
+    def __init__(self, name: object, data: Array, base: int = 0) -> None:
         self.name = name
         self.data = data
         self.base = base
@@ -57,7 +64,15 @@ class Region:
         self.is_global = base != 0
         # Work-groups that use this one are ordered by nothing but their own instructions.
         self.may_race = self.is_global and data.flags.writeable
+        self.is_written = False
         self._windows: dict[int, Array] = {}
+
+    def begin_launch(self) -> None:
+        """For a lasting region, when a launch first reaches it."""
+        self.is_written = False
+
+    def move_to(self, data: Array) -> None:
+        self.data, self._windows = data, {}
 
     def window(self, width: int) -> Array:
         """An array whose element n is the `width` bytes at offset n, aligned or not."""
@@ -96,7 +111,8 @@ class Piece(NamedTuple):
             return
         if self.region.read_only and self.offsets.min() < self.region.read_only:
             lane = lane_at(self.lanes, self.offsets.argmin())
-            raise Violation(f"writes to read-only memory in {self.region.name}", lane)
+            raise BadAddress(f"writes to read-only memory in {self.region.name}", lane)
+        self.region.is_written = True
         view, indices = self._indexed(data.itemsize)
         if data.itemsize > 8 and _is_plain(view):
             view.put(indices, data)
@@ -142,24 +158,39 @@ def require_alignment(addresses: Array, lanes: Array | None, alignment: int) -> 
 
 
 class AddressSpace:
-    """Global memory."""
+    """Global memory, for one launch. A device's `lasting` regions are in order of address."""
 
-    def __init__(self) -> None:
+    def __init__(self, lasting: list[Region] | None = None) -> None:
         self._regions: dict[int, Region] = {}  # by slot
-        self._pinned: list[Region] = []  # in the order of their given addresses
+        self._pinned = [] if lasting is None else lasting  # in the order of their given addresses
         self._pinned_slots: set[int] = set()
         self._slots = SCRATCH_BASE >> SLOT_BITS
-        self.size = 0  # of all that was allocated
+        self.reached: dict[int, Region] = {}  # by base: all but the lasting ones that it never used
         self.changes = 0  # counts the instructions that may have changed any of it
 
     def place(self, name: str, data: Array, base: int) -> Region:
-        region = self._regions[base >> SLOT_BITS] = Region(name, data, base)
+        region = self.reached[base] = self._regions[base >> SLOT_BITS] = Region(name, data, base)
         return region
+
+    @property
+    def size(self) -> int:
+        """Of the buffers. A code object does not count."""
+        return sum(each.size for base, each in self.reached.items() if base != CODE_BASE)
+
+    def regions(self) -> list[Region]:
+        return [*self._regions.values(), *self._pinned]
+
+    def written(self) -> list[Region]:
+        return [each for each in self.reached.values() if each.is_written]
+
+    def has_aliases(self) -> bool:
+        """Whether a written region has some of the host's bytes in common with another."""
+        pairs = product(self.written(), self.reached.values())
+        return any(a is not b and np.may_share_memory(a.data, b.data) for a, b in pairs)
 
     def allocate(self, name: str, array: Array, address: int = 0) -> int:
         """The array's address. Unless a `Pointer` gives it, it is gigabytes from any other."""
         data = array.reshape(-1).view(np.uint8)
-        self.size += len(data)
         if address >= BUFFER_ALIGNMENT:
             self._pin(Region(name, data, address))
             return address
@@ -185,15 +216,23 @@ class AddressSpace:
             raise Error(f"{region.name} cannot lie at {region.base:#x}, where {others[0].name} is")
         self._pinned.insert(position, region)
         self._pinned_slots.update(slots)
+        self.reached[region.base] = region
 
     def region_at(self, address: int, lane: int | None) -> Region:
         """The region that the address is in, or has strayed from."""
         if region := self._regions.get(address >> SLOT_BITS):
             return region
         after = bisect(self._pinned, address, key=_BASE)
-        if not after or address - self._pinned[after - 1].base >> SLOT_BITS:
-            raise Violation(f"address {address % 2**64:#x} is in no buffer", lane)
-        return self._pinned[after - 1]
+        near = self._pinned[max(after - 1, 0) : after + 1]
+        if len(near) > 1 and near[1].base - address <= address - near[0].base - near[0].size:
+            del near[0]
+        if not near or abs(address - near[0].base) >> SLOT_BITS:
+            raise BadAddress(f"address {address % 2**64:#x} is in no buffer", lane)
+        region = near[0]
+        if region.base not in self.reached:
+            self.reached[region.base] = region
+            region.begin_launch()
+        return region
 
     def resolve(self, addresses: Array, lanes: Array | None, width: int) -> list[Piece]:
         """Split an access by region, and check it. There is an int64 address for each lane."""
@@ -213,7 +252,7 @@ class AddressSpace:
 
 
 def out_of_bounds(region: Region, offset: int, width: int, lane: int | None) -> Violation:
-    return Violation(
+    return BadAddress(
         f"{width}-byte access at address {region.base + offset:#x} is outside {region.name}: "
         f"offset {offset} of {region.size} bytes",
         lane,
@@ -232,7 +271,7 @@ class Partitioned:
         """`offsets` are for `lanes`; `starts` says where every lane's part begins."""
         stray = first_outside(offsets, width, self.size)
         if stray is not None:
-            raise Violation(
+            raise BadAddress(
                 f"{width}-byte access at address {offsets.item(stray):#x} is outside "
                 f"{self.region.name}, which has {self.size} bytes",
                 lane_at(lanes, stray),

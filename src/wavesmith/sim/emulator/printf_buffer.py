@@ -32,7 +32,7 @@ class PrintfBuffer:
                 text = re.sub(rb"\\([abfnrv]|72)", lambda found: _ESCAPES[found[1]], text)
                 self._formats[int(match[1])] = [int(n[:9]) for n in sizes if n.isdigit()], text
 
-    def text(self) -> str:
+    def text(self) -> bytes:
         """Up to the first record that has no format."""
         data = self._dwords.tobytes()[_HEADER : _HEADER + self._dwords.item(0)]
         printed, at = b"", 0
@@ -46,7 +46,7 @@ class PrintfBuffer:
                 items.append(data[at : at + size])
                 at += size
             printed += _record(text, items)
-        return printed.decode(errors="replace")
+        return printed
 
 
 def _record(text: bytes, items: list[bytes]) -> bytes:

@@ -9,8 +9,7 @@ from wavesmith.sim.emulator.budget import Budget
 from wavesmith.sim.emulator.counters import writes_to
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.loader import LoadedKernel
-from wavesmith.sim.emulator.memory import CODE_BASE
-from wavesmith.sim.emulator.site import Site
+from wavesmith.sim.emulator.site import Action, Site
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
@@ -18,6 +17,7 @@ from wavesmith.target.processors import Target
 ACCESSES = Flag.LDS | Flag.VMEM | Flag.SMEM
 _SIZES = (4, 8, 12, 16)
 _MOST_SHARED_STEPS = 20_000
+_LONGEST_STRETCH = 64
 
 
 class Step:
@@ -31,6 +31,25 @@ class Step:
         self.is_recorded = bool(site.flags & (Flag.BRANCH | ACCESSES))  # for the timing model
         self.run = bind(site)
         self.touches = site.reads | site.writes | writes_to(site.writes)
+
+
+class Stretch:
+    """Arithmetic steps in a row. They neither fault nor branch, so one check serves them all."""
+
+    __slots__ = ("actions", "addresses", "end", "length", "touches")
+
+    def __init__(self, steps: dict[int, Step], address: int) -> None:
+        self.actions: list[Action] = []
+        self.addresses: list[int] = []
+        self.touches = 0
+        while len(self.actions) < _LONGEST_STRETCH and (step := steps.get(address)):
+            if not step.site.is_arithmetic:
+                break
+            self.actions.append(step.run)
+            self.addresses.append(address)
+            self.touches |= step.touches
+            address += step.size
+        self.length, self.end = len(self.actions), address
 
 
 @lru_cache(maxsize=8)
@@ -61,20 +80,24 @@ class Program:
         self.budget = Budget(kernel)
         self.reached: dict[int, Step] = {}  # by address, in whichever mode
         self.steps: dict[int, dict[int, Step]] = defaultdict(dict)  # by mode and address
+        self.stretches: dict[int, dict[int, Stretch]] = defaultdict(dict)  # likewise
 
     def decode(self, waves: Waves) -> Step:
         """The step at the waves' program counter."""
         if not self._is_code(waves.pc):
             raise Violation(f"execution goes on at {waves.pc:#x}, where there is no code")
         waves.at = waves.pc
-        kernel, offset = self.kernel, waves.pc - CODE_BASE
-        step = _step_for(kernel.image[offset : offset + _SIZES[-1]], kernel.target, waves.mode)
+        return self.step_at(waves.pc, waves.mode)
+
+    def step_at(self, address: int, mode: int) -> Step:
+        kernel, offset = self.kernel, address - self.kernel.base
+        step = _step_for(kernel.image[offset : offset + _SIZES[-1]], kernel.target, mode)
         self.budget.check(step.site.reads | step.site.writes)
-        self.reached[waves.pc] = self.steps[waves.mode][waves.pc] = step
+        self.reached[address] = self.steps[mode][address] = step
         return step
 
     def _is_code(self, address: int) -> bool:
         for span in self.kernel.code_spans:
-            if address - CODE_BASE in span:
+            if address in span:
                 return address % 4 == 0
         return False

@@ -1,4 +1,4 @@
-"""Shows the waves' accesses to the finders of races, in LDS and in global memory, and reports."""
+"""Shows the waves' accesses to those who watch them: above all, to the finders of races."""
 
 from collections.abc import Iterable
 
@@ -35,6 +35,8 @@ def note_access(
     for piece in pieces:
         if not len(piece.offsets):
             continue
+        for watch in residents.dispatch.watchers if piece.region.is_global else ():
+            watch(waves, piece, width, access)
         values = None if data is None else among(data, piece.lanes)
         if piece.region is residents.lds.region:
             _in_lds(waves, piece, width, _IN_LDS[access.verb], values)

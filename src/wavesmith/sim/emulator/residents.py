@@ -9,7 +9,7 @@ from wavesmith.sim.emulator.budget import Budget
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.global_races import GlobalRaces
 from wavesmith.sim.emulator.lds_races import LdsRaces
-from wavesmith.sim.emulator.memory import CODE_BASE, Partitioned, Region
+from wavesmith.sim.emulator.memory import Partitioned, Region, code_offset
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 
@@ -68,7 +68,7 @@ class Residents:
         self.scratch = Partitioned("scratch", len(self.items) * wave_size, dispatch.scratch_bytes)
         self.wave_scratch = dispatch.scratch_bytes * wave_size + SCRATCH_GRANULE & -SCRATCH_GRANULE
         self.barriers = barriers = Barriers(self.items > 0)
-        self.finds_races = find_races
+        self.is_watched = find_races or bool(dispatch.watchers)
         self.global_races = global_races
         self.lds_races: LdsRaces | None = None
         if find_races and self.waves_per_group > 1:
@@ -96,13 +96,13 @@ class Residents:
         return f"wave {number} of work-group {tuple(self.group_ids[:, group].tolist())}"
 
     def has_reported(self, addresses: tuple[int, ...]) -> bool:
-        return tuple(sorted(address - CODE_BASE for address in addresses)) in self.findings
+        return tuple(sorted(code_offset(address) for address in addresses)) in self.findings
 
     def retract(self, address: int) -> None:
         """The findings about this instruction were mistaken."""
-        place = address - CODE_BASE
+        place = code_offset(address)
         self.findings = {key: each for key, each in self.findings.items() if place not in key}
 
     def report(self, kind: str, addresses: tuple[int, ...], message: str) -> None:
-        places = tuple(address - CODE_BASE for address in addresses)
+        places = tuple(code_offset(address) for address in addresses)
         self.findings.setdefault(tuple(sorted(places)), Finding(kind, places, message))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wavesmith.sim.emulator.access import READS, WATCHES, Access
+from wavesmith.sim.emulator.access import READS, WATCHES, WRITES, Access
 from wavesmith.sim.emulator.buffers import ADDRESS_MASK
 from wavesmith.sim.emulator.counters import UNORDERED
 from wavesmith.sim.emulator.faults import Violation
@@ -64,7 +64,7 @@ def _counted(site: Site, run: Action) -> Action:
 
 
 def _note(waves: Waves, address: Scalar, count: Scalar, access: Access) -> None:
-    """Shows the access to the finder of races, as made by each wave's first lane."""
+    """Shows the access to those who watch, as made by each wave's first lane."""
     memory, parts = waves.residents.memory, defaultdict(list)
     addresses, counts = (
         each if type(each) is list else [each] * waves.count for each in (address, count)
@@ -96,7 +96,7 @@ def _load(site: Site) -> Action:
         value = combine(fetch, residents.memory, *place)
         residents.global_reads += 1
         waves.scalar_address = place[0]
-        if residents.global_races:
+        if residents.is_watched:
             _note(waves, *place, access)
         write(waves, value)
 
@@ -108,15 +108,17 @@ def _store(site: Site) -> Action:
     locate = _addressing(site, form.width)
     readers = [site.scalar_register(site.operand("sdata") + n) for n in range(form.dwords)]
 
-    def store(memory: AddressSpace, address: int, count: int, *data: int) -> int:
+    def store(waves: Waves, address: int, count: int, *data: int) -> int:
         if count:
             addresses = np.arange(0, count, 4) + signed(address, 64)
-            for piece in memory.resolve(addresses, None, 4):
+            for piece in waves.residents.memory.resolve(addresses, None, 4):
+                for watch in waves.residents.dispatch.watchers:
+                    watch(waves, piece, 4, WRITES)
                 piece.write(np.array(data[: count // 4], np.uint32))
         return 0
 
     def run(waves: Waves) -> None:
-        combine(store, waves.residents.memory, *locate(waves), *[read(waves) for read in readers])
+        combine(store, waves, *locate(waves), *[read(waves) for read in readers])
         waves.residents.memory.changes += 1
 
     return _counted(site, run)

@@ -1,8 +1,7 @@
 """Runs the rows of `semantics.scalar`."""
 
 from wavesmith.sim.emulator.site import Action, ScalarReader, ScalarWriter, Site
-from wavesmith.sim.emulator.waves import Waves, combine, for_each_wave
-from wavesmith.sim.semantics.scalar import signed
+from wavesmith.sim.emulator.waves import Scalar, Waves, collapse, for_each_wave
 from wavesmith.sim.semantics.table import Function, Kind, Operation
 from wavesmith.target.registers import EXEC, SCC
 
@@ -19,10 +18,19 @@ def _reader(site: Site, kind: Kind, slots: list[int]) -> ScalarReader:
     read = site.scalar(0 if kind.from_destination else slots.pop(0), _dwords(kind))
     bits = kind.bits
     if kind.family == "i":
-        return lambda waves: combine(signed, read(waves), bits)
-    if bits < 32:
-        return lambda waves: combine(int.__mod__, read(waves), 1 << bits)
-    return read
+        sign, mask = 1 << bits - 1, (1 << bits) - 1
+    elif bits < 32:
+        sign, mask = 0, (1 << bits) - 1
+    else:
+        return read
+
+    def read_extended(waves: Waves) -> Scalar:
+        value = read(waves)
+        if type(value) is list:
+            return collapse([(each & mask ^ sign) - sign for each in value])
+        return (value & mask ^ sign) - sign
+
+    return read_extended
 
 
 def _writer(site: Site, kind: Kind) -> ScalarWriter:
@@ -49,7 +57,7 @@ def bind_scalar(site: Site, operation: Operation) -> Action:
     slots = list(range(form.result_count, len(form.slots)))
     readers = [_reader(site, kind, slots) for kind in operation.sources]
     writers = [_writer(site, kind) for kind in operation.results]
-    compute = _with_every_result(operation)
+    compute, site.is_arithmetic = _with_every_result(operation), True
 
     def run(waves: Waves) -> None:
         sources = [read(waves) for read in readers]
@@ -60,4 +68,17 @@ def bind_scalar(site: Site, operation: Operation) -> Action:
         for write, value in zip(writers, results, strict=False):
             write(waves, value)
 
-    return run
+    if len(readers) != 2 or len(writers) > 2:
+        return run
+    (read_a, read_b), write, write_flag = readers, writers[0], writers[1:] and writers[1]
+
+    def run_binary(waves: Waves) -> None:
+        """Most are such, and are far quicker spelled out."""
+        a, b = read_a(waves), read_b(waves)
+        if type(a) is list or type(b) is list:
+            return run(waves)
+        results = compute(a, b)
+        write(waves, results[0])
+        return write_flag(waves, results[1]) if write_flag else None
+
+    return run_binary

@@ -6,12 +6,13 @@ gives way to the others, since it may be waiting for them. One that polls memory
 way at once, until no other can run.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from wavesmith.interrupts import poll
 from wavesmith.sim.emulator import barriers
-from wavesmith.sim.emulator.faults import Fault, Violation
-from wavesmith.sim.emulator.program import Program, Step
+from wavesmith.sim.emulator.faults import BadAddress, Fault, Violation
+from wavesmith.sim.emulator.program import Program, Step, Stretch
 from wavesmith.sim.emulator.repetition import Repetition
 from wavesmith.sim.emulator.waves import AT_BARRIER, ENDED, POLLING, RUNNING, Diverged, Waves
 from wavesmith.target.timings import timings_of
@@ -131,16 +132,29 @@ class Scheduler:
             waves.at = waves.pc
             raise Violation(limit_reached(self.step_limit))
         start, mode, steps = waves.age, waves.mode, program.steps[waves.mode]
+        stretches, runs = program.stretches[mode], defaultdict[Stretch, int](int)
         try:
             while (
                 waves.age < end
-                and waves.pc < stop
+                and (pc := waves.pc) < stop
                 and waves.state == RUNNING
                 and waves.mode == mode
             ):
                 poll()
-                step = steps.get(waves.pc) or program.decode(waves)
-                waves.at, waves.pc = waves.pc, waves.pc + step.size
+                if (step := steps.get(pc)) is None:
+                    step = program.decode(waves)
+                elif step.site.is_arithmetic and not observer:
+                    stretch = stretches.get(pc) or stretches.setdefault(pc, Stretch(steps, pc))
+                    fits = stretch.end <= stop and waves.age + stretch.length <= end
+                    if fits and not counters.pending & stretch.touches:
+                        for action in stretch.actions:
+                            action(waves)
+                        waves.at, waves.pc = stretch.addresses[-1], stretch.end
+                        waves.clock += turn * stretch.length
+                        waves.age += stretch.length
+                        runs[stretch] += count
+                        continue
+                waves.at, waves.pc = pc, pc + step.size
                 if counters.pending & step.touches:
                     step.site.check_waits(waves)
                 step.run(waves)
@@ -148,10 +162,13 @@ class Scheduler:
                     self.recorder(waves, step)
                 waves.clock += turn
                 waves.age += 1
-                counts[waves.at] += count
+                counts[pc] += count
                 if observer:
                     observer(waves, step)
         finally:
+            for stretch, times in runs.items():
+                for address in stretch.addresses:
+                    counts[address] += times
             self._steps += waves.age - start
             self._instructions += (waves.age - start) * count
             self.steps_left -= (waves.age - start) * count
@@ -179,4 +196,6 @@ def _fault(waves: Waves, violation: Violation) -> Fault:
     kernel, instruction = residents.kernel.name, residents.kernel.describe(waves.at)
     message = f"kernel '{kernel}': {instruction}: {violation.message} ({culprit})"
     last_words = residents.dispatch.output.splitlines()[-_LAST_LINES:]  # as of a failed assertion
-    return Fault("\n  it printed: ".join([message, *last_words]))
+    fault = Fault("\n  it printed: ".join([message, *last_words]))
+    fault.is_bad_address = isinstance(violation, BadAddress)
+    return fault

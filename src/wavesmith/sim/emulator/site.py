@@ -6,6 +6,8 @@ every occurrence of the same bytes shares one closure.
 """
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,7 @@ ScalarWriter = Callable[[Waves, Scalar], None]
 Reader = Callable[[Waves], Array]
 Writer = Callable[[Waves, Array], None]
 
-_UINT32 = np.dtype(np.uint32)
+UINT32: np.dtype[Any] = np.dtype(np.uint32)
 _FIXED_VALUES = {
     OFF: 0,
     reg.NULL: 0,
@@ -36,6 +38,29 @@ _FIXED_VALUES = {
     reg.PRIVATE_BASE: PRIVATE_APERTURE,
     reg.PRIVATE_LIMIT: PRIVATE_APERTURE | DWORD,
 }
+
+
+@cache
+def register_reader(number: int, dtype: np.dtype[Any]) -> Reader:
+    if dtype == UINT32:
+        return lambda waves: waves.vectors[number]
+    return lambda waves: waves.vectors[number].view(dtype)
+
+
+@cache
+def register_writer(number: int, dtype: np.dtype[Any] | None) -> Writer:
+    """It converts values to `dtype`. With None, it takes their bits."""
+
+    def write(waves: Waves, values: Array) -> None:
+        if dtype is not None and values.dtype is not dtype:
+            values = values.astype(dtype, copy=False)
+        if values.dtype is not UINT32:
+            values = values.view(UINT32)
+        if waves.active is not None:
+            values = np.where(waves.active, values, waves.vectors[number])
+        waves.vectors[number] = values
+
+    return write
 
 
 class Site:
@@ -52,6 +77,7 @@ class Site:
         self.writes = 0
         self.order = UNORDERED  # of a load that may overwrite the result of an earlier one
         self.counted: list[tuple[int, int]] = []  # the counters that it goes on, with its order
+        self.is_arithmetic = False  # it only changes registers, and cannot fault
         self.awaited: list[tuple[int, int]] = []  # those that it waits for, with the count allowed
 
     def variant(self, inst: Inst) -> "Site":
@@ -78,6 +104,10 @@ class Site:
         """The operand in the slot of this name, or OFF if there is no such slot."""
         index = self.slot(name)
         return OFF if index < 0 else self.inst.operands[index]
+
+    def is_vector(self, index: int) -> bool:
+        is_register = self.inst.form.slots[index].type.is_register
+        return is_register and bool(BANK_OF[self.inst.operands[index]] & Bank.VECTOR)
 
     def bit(self, modifier: str, source: int) -> int:
         """Of a modifier that has one for each source."""
@@ -138,6 +168,12 @@ class Site:
         parts = [(number + n, 32 * n) for n in range(dwords)]
         changes_exec = BANK_OF[number] == Bank.EXEC
 
+        def write_one(waves: Waves, value: Scalar) -> None:
+            is_list = type(value) is list
+            waves.scalars[number] = (
+                collapse([n & DWORD for n in value]) if is_list else value & DWORD
+            )
+
         def write(waves: Waves, value: Scalar) -> None:
             for register, shift in parts:
                 if type(value) is list:
@@ -147,14 +183,13 @@ class Site:
             if changes_exec:
                 waves.exec_changed()
 
-        return write
+        return write_one if dwords == 1 and not changes_exec else write
 
     # Lanes. Values of one dword are uint32, of two uint64, and longer ones dwords interleaved.
     def lanes(self, index: int, dwords: int = 1) -> Reader:
         """Reads the operand in a slot, scalar or vector, for every lane."""
-        number = self.inst.operands[index]
-        if self.inst.form.slots[index].type.is_register and BANK_OF[number] & Bank.VECTOR:
-            return self.vector_register(number, dwords)
+        if self.is_vector(index):
+            return self.vector_register(self.inst.operands[index], dwords)
         scalar, dtype = self.scalar(index, dwords), np.uint32 if dwords == 1 else np.uint64
         if (constant := self.constant(index)) is not None:
             bits = constant % (1 << 32 * dwords)
@@ -164,7 +199,7 @@ class Site:
     def vector_register(self, number: int, dwords: int = 1) -> Reader:
         self.note_read(number, dwords)
         if dwords == 1:
-            return lambda waves: waves.vectors[number]
+            return register_reader(number, UINT32)
         numbers, dtype = range(number, number + dwords), np.uint64 if dwords == 2 else np.uint32
         return lambda waves: interleave(*[waves.vectors[each] for each in numbers]).view(dtype)
 
@@ -173,11 +208,12 @@ class Site:
         assert number >= VGPR0
         self.note_write(number, dwords)
         if dwords == 1:
-            return lambda waves, values: waves.write(number, values.view(_UINT32))
+            return register_writer(number, None)
 
         def write(waves: Waves, values: Array) -> None:
-            words = values.view(np.uint32)
+            words, vectors, active = values.view(UINT32), waves.vectors, waves.active
             for n in range(dwords):
-                waves.write(number + n, words[n::dwords].copy())
+                part, old = words[n::dwords], vectors[number + n]
+                vectors[number + n] = part.copy() if active is None else np.where(active, part, old)
 
         return write

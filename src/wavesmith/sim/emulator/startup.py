@@ -41,7 +41,7 @@ def _user_registers(dispatch: Dispatch) -> list[Scalar]:
     }
     values = [value for name in offered if fields[f"user_sgpr_{name}"] for value in offered[name]]
     first, count = (fields[f"user_sgpr_kernarg_preload_{part}"] for part in ("offset", "length"))
-    preloaded = dispatch.kernargs[4 * first : 4 * (first + count)]
+    preloaded = dispatch.arguments.data[4 * first : 4 * (first + count)]
     values += struct.unpack(f"<{len(preloaded) // 4}I", preloaded)
     return values[: fields["user_sgpr_count"]]
 

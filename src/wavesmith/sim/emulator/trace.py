@@ -1,10 +1,13 @@
-"""A line of text for each instruction that runs, with the values that it wrote."""
+"""Observers of each instruction that runs: one writes a line for it, and one spoils its result."""
 
+from collections.abc import Callable
 from typing import TextIO
 
-from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.errors import Error
+from wavesmith.sim.emulator.memory import code_offset
 from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.waves import Waves
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import OPERAND_COUNT, VGPR0, register_name
 
 _LANES_SHOWN = 4
@@ -26,4 +29,18 @@ def write_trace(output: TextIO, waves: Waves, step: Step) -> None:
     values = " ".join(f"{register_name(number)}={_value(waves, number)}" for number in written)
     who = f"w{waves.ids[0]}" + (f"+{waves.count - 1}" if waves.count > 1 else "")
     text = waves.residents.kernel.text(waves.at)
-    output.write(f"{who:6} {waves.at - CODE_BASE:6x}  {text:56} {values}".rstrip() + "\n")
+    output.write(f"{who:6} {code_offset(waves.at):6x}  {text:56} {values}".rstrip() + "\n")
+
+
+def flip_bit(target: Target, name: str) -> Callable[[Waves, Step], None]:
+    """As faulty hardware might: the lowest bit that this instruction gives a wave's first lane."""
+    if (instruction := target.instruction(name)) is None:
+        raise Error(f"{target.name} has no instruction '{name}'")
+
+    def flip(waves: Waves, step: Step) -> None:
+        written = step.site.writes >> VGPR0
+        if written and step.site.inst.form.instruction is instruction:
+            number = VGPR0 + (written & -written).bit_length() - 1
+            waves.write(number, waves.vectors[number] ^ (waves.lane_numbers == 0))
+
+    return flip

@@ -96,7 +96,7 @@ def in_turn(actions: list[Action]) -> Action:
 def gather(waves: Waves, pieces: list[Piece], width: int, access: Access = READS) -> Array:
     """An element of `width` bytes for every lane."""
     waves.touched.append((pieces, width))
-    if waves.residents.finds_races:
+    if waves.residents.is_watched:
         note_access(waves, pieces, width, access)
     if len(pieces) == 1 and pieces[0].lanes is None:
         data = pieces[0].read(width)
@@ -114,7 +114,7 @@ def gather(waves: Waves, pieces: list[Piece], width: int, access: Access = READS
 
 def scatter(waves: Waves, pieces: list[Piece], data: Array, access: Access = WRITES) -> None:
     waves.touched.append((pieces, data.itemsize))
-    if waves.residents.finds_races:
+    if waves.residents.is_watched:
         note_access(waves, pieces, data.itemsize, access, data)
     for piece in pieces:
         piece.write(among(data, piece.lanes))

@@ -11,7 +11,14 @@ import numpy as np
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.cross_lane import DataParallel
 from wavesmith.sim.emulator.modifiers import float_finishers, result_writer, source_reader
-from wavesmith.sim.emulator.site import Action, Reader, Site, Writer
+from wavesmith.sim.emulator.site import (
+    Action,
+    Reader,
+    Site,
+    Writer,
+    register_reader,
+    register_writer,
+)
 from wavesmith.sim.emulator.waves import Waves, collapse
 from wavesmith.sim.semantics.conversion import CONVERSION
 from wavesmith.sim.semantics.floating import FLOATING
@@ -19,7 +26,7 @@ from wavesmith.sim.semantics.integer import INTEGER
 from wavesmith.sim.semantics.rounding import NEAREST_EVEN, round_directed
 from wavesmith.sim.semantics.table import Array, Function, Kind, Operation
 from wavesmith.target.features import Feature
-from wavesmith.target.instructions import Flag
+from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.registers import EXEC, SCC, VCC
 
 Evaluator = Callable[[Waves], Any]
@@ -61,10 +68,18 @@ def _option(site: Site, name: str) -> int:
     return site.inst.modifier(name)
 
 
+def _is_taken_whole(kind: Kind, float_mode: int) -> bool:
+    if kind.element_bits != 32 or kind.count != 1 or kind.family == "mix":
+        return False
+    return kind.family != "f" or not mode.flushes_sources(float_mode, kind)
+
+
 def _readers(site: Site, operation: Operation, dpp: DataParallel | None) -> list[Reader]:
     form, mask_dwords = site.inst.form, site.target.lane_mask_dwords
     results = iter(range(form.result_count))
     slots = iter(range(form.result_count, len(form.slots)))
+    has_modifiers = dpp or form.variant == Variant.SDWA or any(site.inst.modifiers.values())
+    is_plain = not has_modifiers and not operation.flushes
 
     def reader(kind: Kind) -> Reader:
         if kind.family == "lane":
@@ -76,6 +91,9 @@ def _readers(site: Site, operation: Operation, dpp: DataParallel | None) -> list
                 mask = site.scalar_register(VCC, mask_dwords)
             return lambda waves: waves.to_lanes(mask(waves))
         index = next(results if kind.from_destination else slots)
+        if is_plain and site.is_vector(index) and _is_taken_whole(kind, site.mode):
+            site.note_read(site.inst.operands[index])
+            return register_reader(site.inst.operands[index], kind.dtype)
         raw = site.lanes(index, (kind.bits + 31) // 32)
         if dpp and index == form.result_count:
             raw = dpp.permuted(raw)
@@ -106,6 +124,8 @@ def _writer(site: Site, index: int, operation: Operation) -> Writer:
         return _mask_writer(site, index)
     write, dtype = result_writer(site, index, kind), kind.dtype
     steps = float_finishers(site, kind, operation) if kind.is_float else []
+    if not steps and write is register_writer(site.inst.operands[index], None):
+        return register_writer(site.inst.operands[index], dtype)
 
     def convert_and_write(waves: Waves, values: Array) -> None:
         if values.dtype != dtype:
@@ -175,7 +195,7 @@ def _evaluator(site: Site, operation: Operation, dpp: DataParallel | None = None
 
 
 def bind_vector(site: Site, operation: Operation) -> Action:
-    dpp = DataParallel.of(site)
+    dpp, site.is_arithmetic = DataParallel.of(site), True
     evaluate = _evaluator(site, operation, dpp)
     write, *others = [_writer(site, index, operation) for index in range(len(operation.results))]
 

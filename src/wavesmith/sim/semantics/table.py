@@ -28,6 +28,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from wavesmith.lazy import cached_property
+
 Array = NDArray[Any]
 Function = Callable[..., Any]
 _BFLOAT16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
@@ -51,7 +53,7 @@ class Kind:
     def is_float(self) -> bool:
         return self.family in ("f", "bf", "raw", "mix")
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.family == "bf":
             return _BFLOAT16

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.sim.emulator.memory import code_offset
 from wavesmith.sim.timing import work
 from wavesmith.sim.timing.profile import UNITS, Loop, Span
 from wavesmith.sim.timing.work import Bundle
@@ -73,13 +73,13 @@ def _spans(visit: Visit) -> Iterator[Span]:
     wave, bundle, start = visit.wave, visit.bundle, visit.start
     if visit.cause:
         yield Span(
-            wave, bundle.sufferers(visit.cause)[0] - CODE_BASE, start, visit.end, visit.cause
+            wave, code_offset(bundle.sufferers(visit.cause)[0]), start, visit.end, visit.cause
         )
         return
     held = _HELD.get(bundle.kind, ""), visit.done or (bundle.matrix and start + bundle.matrix)
     for address, cycles, cause in bundle.parts:
         if cycles:
-            yield Span(wave, address - CODE_BASE, start, start + cycles, cause, *held)
+            yield Span(wave, code_offset(address), start, start + cycles, cause, *held)
         start, held = start + cycles, ("", 0)
 
 
@@ -139,7 +139,7 @@ def main_loop(visits: list[Visit], sharing: dict[str, float]) -> Loop | None:
     bounds = {name: min(need, cycles) / rounds for name, need in needs.items()}
     pace = cycles / rounds
     bundles = {visit.bundle for visit in visits if visit.bundle.address in body}
-    addresses = sorted({part.address - CODE_BASE for bundle in bundles for part in bundle.parts})
+    addresses = sorted({code_offset(part.address) for bundle in bundles for part in bundle.parts})
     timeline = _timeline(visits, times)
     total = sum(map(len, starts.values()))
-    return Loop(header - CODE_BASE, tuple(addresses), total, waves, pace, bounds, timeline)
+    return Loop(code_offset(header), tuple(addresses), total, waves, pace, bounds, timeline)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from wavesmith.sim.emulator.loader import LoadedKernel
-from wavesmith.sim.emulator.memory import CODE_BASE
+from wavesmith.sim.emulator.memory import code_offset
 from wavesmith.sim.timing import work
 from wavesmith.sim.timing.loops import Visit, main_loop
 from wavesmith.sim.timing.memory import SharedMemory
@@ -44,7 +44,7 @@ class Profiler:
         if cause == "wait":
             access = self.accesses[wave][until]
             delay = access.conflict_delay
-            self.awaited[bundle][access.bundle.address - CODE_BASE] += until - start
+            self.awaited[bundle][code_offset(access.bundle.address)] += until - start
         elif cause == "LDS queue":
             delay = _conflict_delay(wave)
         middle = max(start, until - delay)
@@ -123,7 +123,7 @@ class Profiler:
         for bundle, totals in self.awaited.items():
             awaited[bundle.sufferers("wait")[0]].update(totals)
         return {
-            address - CODE_BASE: InstructionProfile(
+            code_offset(address): InstructionProfile(
                 counts[address],
                 {cause: total for cause, total in cycles[address].items() if total},
                 dict(awaited[address]),

@@ -119,7 +119,7 @@ class Recorder:
                     if base is None:
                         base = (origin + offsets.item(0)) // timings.line_bytes
                     origin -= base * timings.line_bytes
-                addresses = _by_wave(waves, positions, offsets + origin, piece.lanes)
+                addresses = _by_wave(waves, positions, offsets, origin, piece.lanes)
                 data = (addresses.astype(np.int32) if is_lds else addresses).tobytes()
                 parts.append(Pattern(data, width, is_lds))
         key = (flags, len(positions), *parts)
@@ -159,12 +159,15 @@ class Recorder:
             yield group
 
 
-def _by_wave(waves: Waves, positions: list[int], addresses: Array, lanes: Array | None) -> Array:
+def _by_wave(
+    waves: Waves, positions: list[int], offsets: Array, origin: int, lanes: Array | None
+) -> Array:
     if lanes is not None:
-        present, addresses = addresses, np.full(waves.size, ABSENT)
-        addresses[lanes] = present
-    if len(positions) < waves.count:
-        return addresses.reshape(waves.count, -1)[positions]
+        present, offsets = offsets, np.full(waves.size, ABSENT - origin)
+        offsets[lanes] = present
+    first, last = positions[0], positions[-1]
+    chosen = slice(first, last + 1) if last - first < len(positions) else positions
+    addresses: Array = offsets.reshape(waves.count, -1)[chosen] + origin
     return addresses
 
 

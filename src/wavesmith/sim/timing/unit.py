@@ -2,12 +2,12 @@
 
 A wave issues its bundles in order. One that needs a pipe while it is taken waits there, and the
 pipe goes to the wave of the highest priority, and among those to the oldest. Events and waiting
-waves are heaps of integers: a time, if any, and under it a rank that ends with the wave's number.
+waves are integers: a time, if any, and under it a rank that ends with the wave's number. They are
+kept negated in sorted lists, which at these lengths are quicker than heaps.
 """
 
 from bisect import insort
 from collections.abc import Iterator
-from heapq import heappop, heappush
 from typing import Final, Protocol, final
 
 from wavesmith.interrupts import poll
@@ -33,6 +33,13 @@ _TOP_PRIORITY: Final = 3
 _PIPE: Final = 4 << _NUMBER_BITS  # a pipe's rank, which is after those of all waves
 _RANK_BITS: Final = 16
 _POLL_EVERY: Final = 4096
+
+
+def _insert(ordered: list[int], value: int) -> None:
+    if not ordered or value >= ordered[-1]:
+        ordered.append(value)
+    else:
+        insort(ordered, value)
 
 
 @final
@@ -148,7 +155,7 @@ class ComputeUnit:
             self._start(place, len(self.waves) * self.timings.turn, True)
         events, waves, count = self.events, self.waves, 0
         while events:
-            event = heappop(events)
+            event = -events.pop()
             if event & _PIPE:
                 self._grant(self.pipes[event & _NUMBER], event >> _RANK_BITS)
             else:
@@ -156,6 +163,9 @@ class ComputeUnit:
             count += 1
             if not count % _POLL_EVERY:
                 poll()
+
+    def _schedule(self, time: int, rank: int) -> None:
+        _insert(self.events, -(time << _RANK_BITS | rank))
 
     def _start(self, place: int, now: int, is_first: bool) -> None:
         """Waves go to the SIMDs in turn. In RDNA's CU mode, a work-group keeps to one pair."""
@@ -170,7 +180,7 @@ class ComputeUnit:
             wave = Wave(len(self.waves), path, simd, group, len(self.capacities))
             wave.ready = now + index * self.timings.turn
             self.waves.append(wave)
-            heappush(self.events, wave.ready << _RANK_BITS | wave.rank)
+            self._schedule(wave.ready, wave.rank)
 
     def _stall(self, wave: Wave, bundle: Bundle, until: int, cause: str) -> None:
         if until > wave.ready:
@@ -180,22 +190,22 @@ class ComputeUnit:
 
     def _grant(self, pipe: Pipe, now: int) -> None:
         if pipe.free <= now:
-            wave = self.waves[heappop(pipe.waiting) & _NUMBER]
+            wave = self.waves[-pipe.waiting.pop() & _NUMBER]
             self._stall(wave, wave.path.bundles[wave.at], now, pipe.cause)
             self._step(wave)
         if pipe.waiting:
-            heappush(self.events, max(pipe.free, now) << _RANK_BITS | pipe.rank)
+            self._schedule(max(pipe.free, now), pipe.rank)
         else:
             pipe.is_due = False
 
     def _parks(self, wave: Wave, pipe: Pipe) -> bool:
         """If the pipe is taken, or a better wave waits for it, then this one waits too."""
-        if pipe.free <= wave.ready and not (pipe.waiting and pipe.waiting[0] < wave.rank):
+        if pipe.free <= wave.ready and not (pipe.waiting and -pipe.waiting[-1] < wave.rank):
             return False
-        heappush(pipe.waiting, wave.rank)
+        _insert(pipe.waiting, -wave.rank)
         if not pipe.is_due:
             pipe.is_due = True
-            heappush(self.events, pipe.free << _RANK_BITS | pipe.rank)
+            self._schedule(pipe.free, pipe.rank)
         return True
 
     def _step(self, wave: Wave) -> None:
@@ -229,7 +239,7 @@ class ComputeUnit:
             if bundle.kind != WAIT:
                 if bundle.kind == LDS or bundle.kind == MEMORY:
                     self._stall(wave, bundle, wave.drained, "dependence")
-                heappush(self.events, wave.ready << _RANK_BITS | wave.rank)
+                self._schedule(wave.ready, wave.rank)
                 return
             self._wait(wave, bundle)
             self._issue(wave, bundle)
@@ -263,7 +273,7 @@ class ComputeUnit:
             if len(queue) >= self.capacities[counter]:
                 self._stall(wave, bundle, queue.pop(0), "wait")
         if wave.ready > now:
-            heappush(self.events, wave.ready << _RANK_BITS | wave.rank)
+            self._schedule(wave.ready, wave.rank)
             return False
         if bundle.kind != SCALAR_MEMORY and self._parks(wave, simd.pipes[bundle.kind]):
             return False
@@ -284,7 +294,7 @@ class ComputeUnit:
             for counter in bundle.counters[:1]:
                 done = wave.last_done[counter] = max(done, wave.last_done[counter])
         for counter in bundle.counters:
-            insort(wave.outstanding[counter], done)
+            _insert(wave.outstanding[counter], done)
         if self.watcher is not None:
             self.watcher.access(wave, bundle, footprint, done)
         return True
@@ -323,7 +333,7 @@ class ComputeUnit:
         for wave in waiting:
             self._pass(wave)
             self._issue(wave, wave.path.bundles[wave.at])
-            heappush(self.events, wave.ready << _RANK_BITS | wave.rank)
+            self._schedule(wave.ready, wave.rank)
 
     def _end(self, wave: Wave, last: Bundle) -> None:
         """A wave keeps its place until its stores are done, but holds up no barrier meanwhile."""
