@@ -15,6 +15,7 @@ COMMANDS = {
     "disasm": "show a code object as assembly",
     "link": "link relocatable objects, archives or IR into a code object",
     "run": "run a kernel on the emulator",
+    "emulate": "run a HIP program, with the emulator as its GPU",
     "check": "compare compiled code on the emulator with its IR on the interpreter",
     "explain": "show why a kernel has its registers, spills, waits and nops",
     "lint": "find missing waits and unhandled hazards in a code object or assembly",

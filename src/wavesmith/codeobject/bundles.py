@@ -10,7 +10,7 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import zstandard
@@ -73,6 +73,22 @@ def entries(data: bytes, file: str) -> Iterator[tuple[str, bytes]]:
                 yield name[len(MAGIC) :], bytes(content)
     except (struct.error, zlib.error, zstandard.ZstdError, ValueError, OverflowError) as error:
         raise Error(f"the offload bundle is truncated or corrupt ({error})", file) from None
+
+
+def stated_size(read: Callable[[int, int], bytes]) -> int:
+    """Of a bundle in memory, or 0 if it states none. `read` takes an offset and a size."""
+    magic, version = struct.unpack("<4sH", read(0, 6))
+    if magic == _COMPRESSED and version in (2, 3):
+        return int(_HEADERS[version].unpack(read(0, _HEADERS[version].size))[0])
+    if not MAGIC.startswith(magic) or read(0, len(MAGIC)) != MAGIC:
+        return 0
+    at = end = len(MAGIC) + 8
+    for _ in range(int.from_bytes(read(len(MAGIC), 8), "little")):
+        offset, size, length = _ENTRY.unpack(read(at, _ENTRY.size))
+        at += _ENTRY.size + length
+        if (end := max(end, at, offset + size)) > _MOST_EXPANDED:
+            break
+    return end
 
 
 def _in_bundles(data: bytes) -> Iterator[tuple[str, bytes]]:
