@@ -17,6 +17,7 @@ from wavesmith.checking.inputs import RECIPES, Inputs, Maker, Recipe, shapes
 from wavesmith.codeobject.code import CodeObject
 from wavesmith.driver import read_settled
 from wavesmith.errors import Error, printable
+from wavesmith.hip.gpu import CannotLaunch, Gpu
 from wavesmith.interrupts import interruptible
 from wavesmith.ir.reader import read_module
 from wavesmith.ir.switches import stated_wave_size
@@ -26,7 +27,7 @@ from wavesmith.sim.interpreter.executor import execute
 from wavesmith.sim.interpreter.faults import OrderShows, TimedOut, TooLong, Undefined, Unsupported
 from wavesmith.sim.interpreter.lanes import OPEN, Array
 from wavesmith.sim.interpreter.launch import Launch, identity
-from wavesmith.sim.launch import Fault, run
+from wavesmith.sim.launch import Fault, Finding, run
 
 _QUICK_STEPS = 1000
 _QUICK_ITEMS = 80  # a whole wave and a part of one
@@ -108,6 +109,7 @@ def check(
     quick: bool = False,
     time_limit: float | None = None,
     on_verdict: Callable[[KernelCheck], object] | None = None,
+    device: Gpu | None = None,
     file: str = "<string>",
     **options: Any,
 ) -> CheckReport:
@@ -116,6 +118,7 @@ def check(
     `options` are those of `wavesmith.compile`. Without `inputs`, each of the `rounds` makes up a
     dozen launches at most. `quick` makes them smaller, and stops after two, or one long one.
     `time_limit` is in seconds, for each kernel. `on_verdict` gets each verdict as it is reached.
+    With a `device`, the code runs there in place of the emulator.
     """
     ir = api.ir_text(ir, file)
     if not isinstance(code, CodeObject | None) or not isinstance(inputs, Inputs | None):
@@ -140,7 +143,7 @@ def check(
         module = read_settled(ir, file, linked)
         named = {each.line: each for each in module.definitions() if each.is_kernel}
         kernels = [module.functions.get(each.name) or named[each.line] for each in kernels]
-    checker = Checker(module, code, options.get("fp_contract", "on"), time_limit)
+    checker = Checker(module, code, options.get("fp_contract", "on"), time_limit, device=device)
     recipes = _QUICK_RECIPES if quick else RECIPES * rounds
     checks: dict[str, KernelCheck] = {}
     for each in kernels:
@@ -203,6 +206,7 @@ class Checker:
         fp_contract: str = "on",
         time_limit: float | None = None,
         find_races: bool = False,
+        device: Gpu | None = None,
     ) -> None:
         _require_time_limit(time_limit)
         self.module = module
@@ -210,6 +214,7 @@ class Checker:
         self.fp_contract = fp_contract
         self.time_limit = time_limit or math.inf
         self.find_races = find_races
+        self.device = device
         self.steps = 0  # of all the launches that the interpreter has finished
 
     def check_kernel(
@@ -302,27 +307,42 @@ class Checker:
             self.steps += launch.steps if launch.finished else 0
         return "in the others, an inexact float decides what is done" if launch.undecided else ""
 
+    def _run(
+        self, launch: Launch, inputs: Inputs, copies: dict[tuple[int, int], Array]
+    ) -> tuple[Finding, ...]:
+        """On those copies of the buffers."""
+        name, is_whole = launch.kernel.name, len(launch.finished) == launch.grid.groups
+        arguments = [_with_copies(argument, copies) for argument in inputs.arguments]
+        if self.device:
+            if not is_whole or launch.has_open_address or inputs.reachable:
+                raise CannotLaunch("a GPU gets only launches that were interpreted whole and safe")
+            self.device.run(self.code, name, arguments, launch.grid, inputs.dynamic_lds)
+            return ()
+        # No operation takes a wave 200 instructions, on average.
+        limit = 100_000 + 200 * launch.steps * launch.grid.group_items // launch.wave_size
+        return run(
+            self.code,
+            name,
+            arguments,
+            inputs.global_size,
+            inputs.local_size,
+            inputs.global_offset,
+            dynamic_lds=inputs.dynamic_lds,
+            reachable=[_with_copies(pointer, copies) for pointer in inputs.reachable],
+            step_limit=limit,
+            find_races=self.find_races,
+            timed=False,
+            groups=None if is_whole else launch.finished,
+        ).findings
+
     def _compare(self, launch: Launch, inputs: Inputs) -> KernelCheck:
         name = launch.kernel.name
         copies = {identity(buffer.array): buffer.array.copy() for buffer in launch.buffers}
         differs = KernelCheck(name, Verdict.DIFFERS, "", 1, inputs=inputs)
         try:
-            # No operation takes a wave 200 instructions, on average.
-            limit = 100_000 + 200 * launch.steps * launch.grid.group_items // launch.wave_size
-            report = run(
-                self.code,
-                name,
-                [_with_copies(argument, copies) for argument in inputs.arguments],
-                inputs.global_size,
-                inputs.local_size,
-                inputs.global_offset,
-                dynamic_lds=inputs.dynamic_lds,
-                reachable=[_with_copies(pointer, copies) for pointer in inputs.reachable],
-                step_limit=limit,
-                find_races=self.find_races,
-                timed=False,
-                groups=launch.finished if len(launch.finished) < launch.grid.groups else None,
-            )
+            findings = self._run(launch, inputs, copies)
+        except CannotLaunch as error:
+            return KernelCheck(name, Verdict.UNSUPPORTED, str(error))
         except Fault as fault:
             if "does not support" in fault.message:
                 return KernelCheck(name, Verdict.UNSUPPORTED, str(fault))
@@ -330,8 +350,8 @@ class Checker:
                 why = f"it loads from an address that the IR leaves open: {fault}"
                 return KernelCheck(name, Verdict.UNDEFINED, why)
             return replace(differs, message=f"the IR is defined, but the code faults: {fault}")
-        if self.find_races and report.findings:
-            return replace(differs, message=f"the code races: {report.findings[0].message}")
+        if self.find_races and findings:
+            return replace(differs, message=f"the code races: {findings[0].message}")
         tally, difference = compare_buffers(launch, copies.values())
         if difference:
             self._open_addresses(launch, inputs)

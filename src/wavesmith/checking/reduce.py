@@ -4,8 +4,10 @@ Each kind of edit is tried on half of its sites at once, then on quarters, and s
 sites. Edits keep the IR valid, and the caller's test rejects those that make the kernel undefined.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from time import monotonic
 
 from wavesmith.analysis.call_graph import callees_first
 from wavesmith.ir import opcodes as op
@@ -23,8 +25,11 @@ Edit = Callable[[], object]
 Kind = Callable[[Module], Iterator[Edit]]
 
 
-def reduce(ir: str, kernel: str, fails: Callable[[str], bool]) -> str:
-    """`fails` must hold for `ir`. The kernel keeps its signature, so one launch serves for all."""
+def reduce(ir: str, kernel: str, fails: Callable[[str], bool], deadline: float = math.inf) -> str:
+    """`fails` must hold for `ir`. The kernel keeps its signature, so one launch serves for all.
+
+    At the `deadline`, by `time.monotonic`, it gives what it has.
+    """
     kinds: list[Kind] = [
         partial(_drop_functions, kernel),
         _run_passes,
@@ -42,15 +47,19 @@ def reduce(ir: str, kernel: str, fails: Callable[[str], bool]) -> str:
     while ir != before:
         before = ir
         for kind in kinds:
-            ir = _shrink(ir, kind, fails, seen)
+            ir = _shrink(ir, kind, fails, seen, deadline)
     return ir
 
 
-def _shrink(ir: str, kind: Kind, fails: Callable[[str], bool], seen: set[str]) -> str:
+def _shrink(
+    ir: str, kind: Kind, fails: Callable[[str], bool], seen: set[str], deadline: float
+) -> str:
     size = count = len(list(kind(read_module(ir))))
     while size:
         # From the end, since what comes last keeps the most alive.
         for start in reversed(range(0, count, size)):
+            if monotonic() > deadline:
+                return ir
             module = read_module(ir)
             for edit in list(kind(module))[start : start + size]:
                 edit()

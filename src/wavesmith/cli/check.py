@@ -1,14 +1,11 @@
 """`wavesmith check`: does the compiled code do what the IR says?"""
 
 import argparse
-import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from wavesmith.checking.differential import CheckReport, KernelCheck, Verdict, check
 from wavesmith.checking.inputs import Inputs
@@ -16,14 +13,15 @@ from wavesmith.checking.reduce import reduce
 from wavesmith.cli import tool
 from wavesmith.cli.compile_options import add_library_arguments, libraries_of
 from wavesmith.cli.front_ends import read_source
-from wavesmith.cli.run import load_for, save_array
+from wavesmith.cli.run import load_for, processor_of_device, version_for
 from wavesmith.errors import Error
-from wavesmith.sim.launch import Local
-from wavesmith.sim.launch_file import VERSION, read_launch
+from wavesmith.hip.gpu import Gpu
+from wavesmith.sim.launch_file import launch_files, read_launch
 from wavesmith.target.processors import get_target
 
 DIFFERS = 1
 NO_VERDICT = 3
+DEVICE_PATIENCE = 120  # seconds for a launch that the interpreter has finished
 
 _REDUCING_STEP_LIMIT = 200_000  # an edit may make a loop endless
 
@@ -39,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fp-contract", choices=("off", "on", "fast"), default="on", help="where fusing is allowed"
     )
     add("--object", metavar="FILE", help="check this code object instead of compiling")
+    add("--device", action="store_true", help="run the code on this machine's GPU, through HIP")
     add("--kernel", metavar="NAME", help="check only this kernel")
     add("--seed", type=int, default=0, help="for made-up inputs")
     add("--rounds", type=int, default=1, metavar="N", help="make up N times as many launches")
@@ -50,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    with Gpu(DEVICE_PATIENCE) if options.device else nullcontext() as gpu:
+        if gpu:
+            options.mcpu = processor_of_device(gpu, options.mcpu)
+        return _check(options, gpu)
+
+
+def _check(options: argparse.Namespace, gpu: Gpu | None) -> int:
     if options.reduce and options.object:
         raise Error("--reduce has to compile each smaller kernel, so it cannot go with --object")
     for output in filter(None, (options.reduce, options.save_launch)):
@@ -61,9 +67,8 @@ def main(options: argparse.Namespace) -> int:
     if code is None and not options.mcpu:
         raise Error("say which processor with --mcpu, or give a code object with --object")
     target = get_target(options.mcpu, options.mattr) if code is None else code.target
-    ir = read_source(
-        options.input, target, 0 if code is None else code.version, (), options.rocm_path
-    )
+    version = code.version if code else gpu.code_object_version if gpu else 0
+    ir = read_source(options.input, target, version, (), options.rocm_path)
     kernel, inputs = options.kernel, None
     if options.launch:
         given = read_launch(tool.read_text(options.launch), options.launch)
@@ -72,6 +77,8 @@ def main(options: argparse.Namespace) -> int:
     names = "mattr", "opt_level", "fp_contract", "time_limit"
     settings = {name: getattr(options, name) for name in names}
     settings["libraries"] = libraries_of(options, options.input)
+    if gpu:
+        settings |= {"device": gpu, "code_object_version": version_for(gpu, ir)}
     file = tool.shown_name(options.input)
     checked: Callable[..., CheckReport] = partial(check, mcpu=options.mcpu, file=file, **settings)
     effort = {name: getattr(options, name) for name in ("seed", "rounds", "quick")}
@@ -107,27 +114,8 @@ def _reduce(ir: str, found: KernelCheck, checked: Callable[..., CheckReport], pa
 def _save_launch(path: Path, found: KernelCheck) -> None:
     inputs = found.inputs
     assert inputs is not None
-
-    def entry(argument: Any, name: str) -> Any:
-        if isinstance(argument, tuple):
-            return {"fields": [entry(field, f"{name}-{n}") for n, field in enumerate(argument)]}
-        if isinstance(argument, np.ndarray):
-            save_array(path.parent / f"{name}.npy", argument)
-            return {"file": f"{name}.npy"}
-        if isinstance(argument, np.generic):
-            return {"value": argument.item(), "type": argument.dtype.name}
-        if isinstance(argument, Local):
-            return {"local": argument.size}
-        return None if argument is None else {"bytes": argument.hex()}
-
-    document = {
-        "version": VERSION,
-        "kernel": found.kernel,
-        "global_size": inputs.global_size,
-        "local_size": inputs.local_size,
-        "global_offset": inputs.global_offset,
-        "dynamic_lds": inputs.dynamic_lds,
-        "arguments": [entry(each, f"{path.stem}-{n}") for n, each in enumerate(inputs.arguments)],
-    }
-    tool.write_output(str(path), json.dumps(document, indent=2) + "\n")
+    sizes = inputs.global_size, inputs.local_size, inputs.global_offset
+    files = launch_files(path.name, found.kernel, inputs.arguments, *sizes, inputs.dynamic_lds)
+    for name, content in files.items():
+        tool.write_output(str(path.parent / name), content)
     print(f"the launch is in {path}")

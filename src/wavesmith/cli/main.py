@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "run a kernel on the emulator",
     "emulate": "run a HIP program, with the emulator as its GPU",
     "check": "compare compiled code on the emulator with its IR on the interpreter",
+    "selftest": "check the compiler and the emulator against a real GPU",
     "explain": "show why a kernel has its registers, spills, waits and nops",
     "lint": "find missing waits and unhandled hazards in a code object or assembly",
     "targets": "list the processors, or describe one",

@@ -29,11 +29,15 @@ _SWITCHES = {
 }  # fmt: skip
 
 
+def newest_tool(name: str) -> str | None:
+    """Debian installs LLVM's under names such as clang-22."""
+    names = [*(f"{name}-{version}" for version in _CLANG_VERSIONS), name]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
 def newest_clang(name: str = "clang") -> str:
-    """Debian installs it under names such as clang-22."""
-    for each in [*(f"{name}-{version}" for version in _CLANG_VERSIONS), name]:
-        if found := shutil.which(each):
-            return found
+    if found := newest_tool(name):
+        return found
     raise Error(f"this needs {name} on the PATH; install the package clang")
 
 

@@ -1,10 +1,8 @@
-"""`wavesmith run`: one launch on the emulator, as a launch file describes it."""
+"""`wavesmith run`: one launch on the emulator or on a GPU, as a launch file describes it."""
 
 import argparse
-import io
 import json
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,14 +11,16 @@ from wavesmith.cli import tool
 from wavesmith.cli.compile_options import add_library_arguments, libraries_of
 from wavesmith.cli.containers import holds_code, one_code_object
 from wavesmith.cli.front_ends import read_source
+from wavesmith.codeobject.bundles import matches
 from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.errors import Error, printable
+from wavesmith.sim.grid import Grid
 from wavesmith.sim.launch import STEP_LIMIT, Report, run
-from wavesmith.sim.launch_file import Buffer, Launch, read_launch
-from wavesmith.sim.semantics.table import Array
+from wavesmith.sim.launch_file import Launch, npy_bytes, read_launch
 from wavesmith.target.processors import ANY, get_target
 
 if TYPE_CHECKING:
+    from wavesmith.hip.gpu import Gpu
     from wavesmith.reports.explanation import Explanation
     from wavesmith.reports.model import Costs
 
@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mattr", "-mattr", default="", help="modes, such as +wavefrontsize64")
     add("-O", dest="opt_level", type=int, choices=range(4), default=2, help="how much to optimise")
     add_library_arguments(parser)
+    add("--device", action="store_true", help="run on this machine's GPU, through HIP")
+    add("--jobs", "-j", type=int, metavar="N", help="the most cores to use (default: all)")
     add("--races", action="store_true", help="look for races; any finding then fails the run")
     add("--trace", action="store_true", help="show each instruction and its result on stderr")
     add("--profile", action="store_true", help="show where the cycles go")
@@ -68,7 +70,7 @@ def load_for(mcpu: str, mattr: str, data: bytes, path: str, kernel: str | None) 
 
 
 def _code_object(
-    options: argparse.Namespace, dynamic_lds: int, kernel: str | None
+    options: argparse.Namespace, dynamic_lds: int, kernel: str | None, gpu: "Gpu | None" = None
 ) -> tuple[CodeObject, "Explanation | None"]:
     """For a profile, what is compiled here is explained too, which gives its lines of IR."""
     path = options.input
@@ -85,9 +87,12 @@ def _code_object(
     if not options.mcpu:
         raise Error("this is not a code object, so say which processor with --mcpu", path)
     flags = ["-gline-tables-only"] * options.profile
-    text = read_source(path, get_target(options.mcpu, options.mattr), 0, flags, options.rocm_path)
+    target, version = get_target(options.mcpu, options.mattr), gpu.code_object_version if gpu else 0
+    text = read_source(path, target, version, flags, options.rocm_path)
     keywords = {"mattr": options.mattr, "opt_level": options.opt_level, "file": path}
     keywords["dynamic_lds"] = dynamic_lds
+    if gpu:
+        keywords["code_object_version"] = version_for(gpu, text)
     if libraries := libraries_of(options, path):
         keywords["libraries"] = libraries
     if not options.profile:
@@ -122,27 +127,58 @@ def run_launch(launch: Launch, code: CodeObject, kernel: str, **keywords: Any) -
     return run(code, kernel, launch.arguments, *sizes, dynamic_lds=launch.dynamic_lds, **keywords)
 
 
-def save_array(path: Path, array: Array) -> None:
-    stream = io.BytesIO()
-    np.save(stream, array)
-    tool.write_output(str(path), stream.getvalue())
+def processor_of_device(gpu: "Gpu", mcpu: str | None) -> str:
+    if mcpu and not matches(get_target(mcpu).id, gpu.target.id):
+        raise Error(f"the GPU is {gpu.target.id}, not {mcpu}")
+    return gpu.target.id
 
 
-def _show(kernel: str, report: Report, changed: list[Buffer]) -> None:
-    print(report.output, end="")
-    print(
-        f"{printable(kernel)}: {report.waves:,} waves, {report.instructions:,} instructions, "
-        f"{report.cycles:,} modelled cycles"
-    )
-    for buffer in changed:
+def version_for(gpu: "Gpu", ir: str) -> int:
+    """The code object version to compile for; 0 leaves it to the IR."""
+    return 0 if "_code_object_version" in ir else gpu.code_object_version
+
+
+def _save(launch: Launch) -> None:
+    for buffer in launch.buffers:
+        if buffer.save:
+            tool.write_output(str(buffer.save), npy_bytes(buffer.array))
+
+
+def _show_changed(launch: Launch, before: list[bytes]) -> None:
+    pairs = zip(launch.buffers, before, strict=True)
+    for buffer in [now for now, old in pairs if now.save or now.array.tobytes() != old]:
         text = np.array2string(
             buffer.array.ravel(), sys.maxsize, threshold=_ELEMENTS_SHOWN, edgeitems=4
         )
         print(f"{buffer.label}: {text}" + (f", saved as {buffer.save}" if buffer.save else ""))
 
 
+def _run_on_device(options: argparse.Namespace, launch: Launch) -> int:
+    from wavesmith.hip.gpu import Gpu
+
+    for name in ("races", "trace", "profile", "steady"):
+        if getattr(options, name):
+            raise Error(f"--{name} needs the emulator, so it cannot go with --device")
+    before = [buffer.array.tobytes() for buffer in launch.buffers]
+    with Gpu() as gpu:
+        options.mcpu = processor_of_device(gpu, options.mcpu)
+        code, _ = _code_object(options, launch.dynamic_lds, launch.kernel, gpu)
+        kernel = kernel_of(launch, code, options.launch)
+        grid = Grid(launch.global_size, launch.local_size, launch.global_offset)
+        milliseconds = gpu.run(code, kernel, launch.arguments, grid, launch.dynamic_lds)
+    _save(launch)
+    if options.json:
+        print(json.dumps({"device": gpu.identity._asdict(), "milliseconds": milliseconds}))
+    else:
+        print(f"{printable(kernel)}: {milliseconds:.4f} ms on {gpu}")
+        _show_changed(launch, before)
+    return 0
+
+
 def main(options: argparse.Namespace) -> int:
     launch = read_launch(tool.read_text(options.launch), options.launch)
+    if options.device:
+        return _run_on_device(options, launch)
     code, explanation = _code_object(options, launch.dynamic_lds, launch.kernel)
     kernel = kernel_of(launch, code, options.launch)
     before = [buffer.array.tobytes() for buffer in launch.buffers]
@@ -154,17 +190,20 @@ def main(options: argparse.Namespace) -> int:
         profile=options.profile,
         steady=options.steady,
         step_limit=options.step_limit,
+        jobs=options.jobs,
         trace=sys.stderr if options.trace else None,
     )
-    for buffer in launch.buffers:
-        if buffer.save:
-            save_array(buffer.save, buffer.array)
+    _save(launch)
     costs = _costs(options, code, explanation, report)
     if options.json:
         print(json.dumps(vars(report) | {"profile": costs}, default=vars))
     else:
-        pairs = zip(launch.buffers, before, strict=True)
-        _show(kernel, report, [now for now, old in pairs if now.save or now.array.tobytes() != old])
+        print(report.output, end="")
+        print(
+            f"{printable(kernel)}: {report.waves:,} waves, {report.instructions:,} instructions, "
+            f"{report.cycles:,} modelled cycles"
+        )
+        _show_changed(launch, before)
         if costs is not None:
             from wavesmith.reports.profile_text import profile_text
 

@@ -4,8 +4,9 @@ docs/emulator.md describes the format. A change that an older reader would misre
 `VERSION`.
 """
 
+import io
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +51,47 @@ class Launch(NamedTuple):
     global_offset: list[int] | None
     dynamic_lds: int
     buffers: list[Buffer]
+
+
+def npy_bytes(array: Array) -> bytes:
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+def launch_files(
+    name: str,
+    kernel: str | None,
+    arguments: Sequence[Any],
+    global_size: Sequence[int],
+    local_size: Sequence[int],
+    global_offset: Sequence[int] | None,
+    dynamic_lds: int,
+) -> dict[str, bytes]:
+    """By name: the buffers' files, and last the launch file."""
+    files = {}
+
+    def entry(argument: Any, stem: str) -> Any:
+        if isinstance(argument, tuple):
+            return {"fields": [entry(field, f"{stem}-{n}") for n, field in enumerate(argument)]}
+        if isinstance(argument, np.ndarray):
+            files[f"{stem}.npy"] = npy_bytes(argument)
+            return {"file": f"{stem}.npy"}
+        if isinstance(argument, np.generic):
+            return {"value": argument.item(), "type": argument.dtype.name}
+        if isinstance(argument, Local):
+            return {"local": argument.size}
+        return None if argument is None else {"bytes": argument.hex()}
+
+    document = {
+        "version": VERSION,
+        "kernel": kernel,
+        "global_size": global_size,
+        "local_size": local_size,
+        "global_offset": global_offset,
+        "dynamic_lds": dynamic_lds,
+        "arguments": [entry(each, f"{Path(name).stem}-{n}") for n, each in enumerate(arguments)],
+    }
+    return files | {name: f"{json.dumps(document, indent=2)}\n".encode()}
 
 
 def read_launch(text: str, path: str) -> Launch:

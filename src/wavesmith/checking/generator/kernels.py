@@ -55,13 +55,17 @@ def generate(
     allowed: tuple[str, ...] = ALL_FEATURES,
     flat: bool = True,
     matrices: Target | None = None,
+    required: tuple[str, ...] = (),
 ) -> str:
     """The IR of a kernel named "generated". Its signature says how to launch it.
 
-    With `matrices`, it is built around a loop of that processor's matrix products.
+    With `matrices`, it is built around a loop of that processor's matrix products. It has each of
+    the `required` features that it can have.
     """
     random = Random(seed)
-    drawn = [name for name in ALL_FEATURES if random.random() < _RARE.get(name, 0.55)]
+    drawn = [
+        name for name in ALL_FEATURES if random.random() < _RARE.get(name, 0.55) or name in required
+    ]
     features = [name for name in drawn if name in allowed and (flat or name != "calls")]
     if matrices is not None:  # the loop has its own barriers, and its own demand for registers
         features = [name for name in features if name not in ("barriers", "pressure", "allocas")]

@@ -23,6 +23,24 @@ _KERNEL_DISPATCH_PACKET = 2
 _QUEUE = struct.Struct("<64xII184x")  # with the high halves of the two apertures
 
 
+def check_launch(kernel: LoadedKernel, grid: Grid, lds_bytes: int) -> None:
+    """That the kernel allows it, and that the processor has the room."""
+    target, items = kernel.target, grid.group_items
+    if kernel.required_size and kernel.required_size != grid.local_size:
+        raise kernel.error(f"needs a local_size of {tuple(kernel.required_size)}")
+    if items > kernel.most_items:
+        raise kernel.error(f"allows {kernel.most_items} work-items in a work-group, not {items}")
+    if kernel.uniform_groups and any(map(operator.mod, grid.global_size, grid.local_size)):
+        raise kernel.error("needs a global_size that is a multiple of local_size")
+    if lds_bytes > (limit := target.lds_bytes):
+        raise kernel.error(f"would use {lds_bytes} bytes of LDS, and {target.name} has {limit}")
+    vgprs = kernel.fields["next_free_vgpr"]
+    if vgprs > (limit := vgpr_budget(target, least_waves(target, items))):
+        raise kernel.error(f"has {vgprs} VGPRs, and a work-group of {items} allows {limit}")
+    if (scratch := kernel.scratch_bytes + 3 & -4) > (limit := target.max_scratch_bytes):
+        raise kernel.error(f"would use {scratch} bytes of scratch; the most is {limit}")
+
+
 class SyncResource:
     """A barrier or a semaphore of GWS. A wave is its batch's first group, and its number."""
 
@@ -57,7 +75,6 @@ class Dispatch:
         self.kernel = kernel
         self.grid = grid
         self.sync_resources: dict[int, SyncResource] = defaultdict(SyncResource)
-        self._check_grid()
         self.memory = memory.AddressSpace(platform.regions if platform else [])
         # Each is shown the waves, a piece, its width and its kind, at every global access.
         self.watchers = [*platform.watchers] if platform else []
@@ -67,11 +84,11 @@ class Dispatch:
             region.read_only = read_only_bytes(kernel.code)
         self.arguments = Arguments(kernel, arguments, dynamic_lds, reachable, self.memory.allocate)
         self.lds_bytes = self.arguments.lds_bytes
+        check_launch(kernel, grid, self.lds_bytes)
         wanted = platform.stack_bytes if platform else DYNAMIC_STACK_BYTES
         room = max(kernel.target.max_scratch_bytes - kernel.scratch_bytes, 0)
         stack = min(wanted * kernel.dynamic_stack, room)
         self.scratch_bytes = kernel.scratch_bytes + stack + 3 & -4
-        self._check_sizes()
         self.queue_address = self._constant(
             "the queue", _QUEUE.pack(SHARED_APERTURE >> 32, PRIVATE_APERTURE >> 32)
         )
@@ -103,33 +120,6 @@ class Dispatch:
 
     def _constant(self, name: str, data: bytes) -> int:
         return self.memory.allocate(name, np.frombuffer(data, np.uint8))
-
-    def _check_grid(self) -> None:
-        kernel, grid = self.kernel, self.grid
-        if kernel.required_size and kernel.required_size != grid.local_size:
-            raise self.kernel.error(f"needs a local_size of {tuple(kernel.required_size)}")
-        if grid.group_items > kernel.most_items:
-            raise self.kernel.error(
-                f"allows {kernel.most_items} work-items in a work-group, not {grid.group_items}"
-            )
-        if kernel.uniform_groups and any(map(operator.mod, grid.global_size, grid.local_size)):
-            raise self.kernel.error("needs a global_size that is a multiple of local_size")
-
-    def _check_sizes(self) -> None:
-        target = self.kernel.target
-        if self.lds_bytes > target.lds_bytes:
-            raise self.kernel.error(
-                f"would use {self.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}"
-            )
-        vgprs, items = self.kernel.fields["next_free_vgpr"], self.grid.group_items
-        if vgprs > (limit := vgpr_budget(target, least_waves(target, items))):
-            raise self.kernel.error(
-                f"has {vgprs} VGPRs, and a work-group of {items} allows {limit}"
-            )
-        if self.scratch_bytes > (limit := target.max_scratch_bytes):
-            raise self.kernel.error(
-                f"would use {self.scratch_bytes} bytes of scratch; the most is {limit}"
-            )
 
     def _fill_hidden(self, given: dict[str, int]) -> None:
         values = self.grid.hidden_arguments() | {

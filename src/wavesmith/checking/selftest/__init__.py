@@ -1,0 +1,1 @@
+"""A built-in set of kernels, with which a real GPU checks the compiler and the emulator."""
