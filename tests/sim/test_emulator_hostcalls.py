@@ -1,5 +1,6 @@
 """The host's side alone. tests/integrations runs it against ROCm's own library, through Triton."""
 
+import ctypes
 import struct
 
 import numpy as np
@@ -47,7 +48,11 @@ def printed(text, *arguments):
     """The format must take two words."""
     memory = AddressSpace()
     host = Hostcalls(memory)
-    words = [0, *struct.unpack("<2Q", text.ljust(16, b"\0")), *[n % 2**32 for n in arguments]]
+    words = [
+        0,
+        *struct.unpack("<2Q", text.ljust(16, b"\0")),
+        *[n % 2**32 if n < 0 else n for n in arguments],
+    ]
     call(memory, host, [3 | len(words) << 5, *words])
     return host.printed[0].text.decode()
 
@@ -57,5 +62,15 @@ def test_conversions_are_those_of_c():
     assert printed(b"%.*d|%.*d|", 3, 7, -1, 8) == "007|8|"
     assert printed(b"%#o %#o %#x", 15, 0, 0) == "017 0 0"
     assert printed(b"at %6p here", 255) == "at   0xff here"
-    with pytest.raises(Violation, match="does not support printf's %a"):
-        printed(b"%a and %d", 0, 1)
+    assert printed(b"at %6p here", 0) == "at  (nil) here"
+
+
+@pytest.mark.parametrize(
+    "style", [b"%a", b"%A", b"%.0a", b"%#.0a", b"%+.3a", b"%020.15a", b"%-12a|"]
+)
+def test_floats_in_hexadecimal_are_as_the_c_library_writes_them(style):
+    style = style.rjust(8)
+    for number in (0.0, -0.0, 1.0, 1.5, -123.456, 1.99999, 5e-324, float("inf")):
+        room = ctypes.create_string_buffer(64)
+        ctypes.CDLL(None).snprintf(room, 64, style, ctypes.c_double(number))
+        assert printed(style, int(np.float64(number).view(np.uint64))) == room.value.decode()

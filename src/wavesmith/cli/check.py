@@ -21,7 +21,7 @@ from wavesmith.target.processors import get_target
 
 DIFFERS = 1
 NO_VERDICT = 3
-DEVICE_PATIENCE = 120  # seconds for a launch that the interpreter has finished
+DEVICE_PATIENCE = 60  # seconds for a launch that the interpreter has finished
 
 _REDUCING_STEP_LIMIT = 200_000  # an edit may make a loop endless
 

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import track
 
 from wavesmith import api
-from wavesmith.checking.selftest.cases import Case, generated_cases, timed_cases
+from wavesmith.checking.selftest.cases import generated_cases, timed_cases
 from wavesmith.checking.selftest.errata import erratum_cases
 from wavesmith.checking.selftest.matrices import matrix_cases
 from wavesmith.checking.selftest.report import archive, summary
@@ -97,8 +97,7 @@ def _test(options: argparse.Namespace, gpu: Gpu | None, chosen: re.Pattern[str])
         *erratum_cases(target),
         *timed_cases(gpu.identity.multiprocessors if gpu else 1, options.rounds),
     ]
-    cases = [each for each in listed if isinstance(each, Case) and chosen.search(each.name)]
-    left_out = [each for each in listed if isinstance(each, str) and chosen.search(each)]
+    cases = [each for each in listed if chosen.search(each.name)]
     if not cases:
         raise Error(f"no case matches '{options.only}'")
     trials = Trials(target, gpu, peer, options.reduce_seconds)
@@ -112,10 +111,10 @@ def _test(options: argparse.Namespace, gpu: Gpu | None, chosen: re.Pattern[str])
         disable=not console.is_terminal,
     )
     outcomes = [trials.attempt(each) for each in shown]
-    text = summary(heading, outcomes, left_out)
+    text = summary(heading, outcomes)
     print(text)
     flags = "--device" if gpu else f"--mcpu {target.id}"
-    tool.write_output(options.output, archive(text, outcomes, left_out, flags, trials.compile))
+    tool.write_output(options.output, archive(text, outcomes, flags, trials.compile))
     differing, compared = (
         sum(bool(o.difference) for o in outcomes),
         sum(o.was_compared for o in outcomes),

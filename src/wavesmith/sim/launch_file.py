@@ -91,7 +91,8 @@ def launch_files(
         "dynamic_lds": dynamic_lds,
         "arguments": [entry(each, f"{Path(name).stem}-{n}") for n, each in enumerate(arguments)],
     }
-    return files | {name: f"{json.dumps(document, indent=2)}\n".encode()}
+    stated = {key: value for key, value in document.items() if value is not None}
+    return files | {name: f"{json.dumps(stated, indent=2)}\n".encode()}
 
 
 def read_launch(text: str, path: str) -> Launch:

@@ -1,6 +1,5 @@
 """A kernel for each matrix instruction. Its numbers are small and whole, so its sums are exact."""
 
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -16,13 +15,18 @@ from wavesmith.target.processors import Target, get_target
 
 _ELEMENTS = {"f16": ("half", 2), "bf16": ("i16", 2), "f32": ("float", 4), "f64": ("double", 8)}
 _ELEMENTS["xf32"] = _ELEMENTS["f32"]
+# Of a sparse A: which two of four elements it has, in ascending order.
+_INDEX_PAIRS = [first | second << 2 for second in range(4) for first in range(second)]
 _KERNEL = """
-define amdgpu_kernel void @k(ptr addrspace(1) %as, ptr addrspace(1) %bs, ptr addrspace(1) %cs) {{
+define amdgpu_kernel void @k(ptr addrspace(1) %as, ptr addrspace(1) %bs, ptr addrspace(1) %cs,
+                             ptr addrspace(1) %indices) {{
   %lane = call i32 @llvm.amdgcn.workitem.id.x()
   %row = and i32 %lane, {rows}
   %to.a = getelementptr {a}, ptr addrspace(1) %as, i32 %row
   %to.b = getelementptr {b}, ptr addrspace(1) %bs, i32 %row
   %to.c = getelementptr {c}, ptr addrspace(1) %cs, i32 %lane
+  %to.index = getelementptr i32, ptr addrspace(1) %indices, i32 %lane
+  %index = load i32, ptr addrspace(1) %to.index
   %a = load {a}, ptr addrspace(1) %to.a
   %b = load {b}, ptr addrspace(1) %to.b
   %c = load {c}, ptr addrspace(1) %to.c
@@ -66,33 +70,33 @@ def _numbers(random: Generator, target: Target, name: str, dwords: int) -> Array
     return whole.astype(np.float32).astype(dtype).view(f"u{dtype.itemsize}")
 
 
-def _case(target: Target, instruction: Instruction, random: Generator) -> Case | None:
-    if (product := product_of(instruction.name)) is None:
-        return None
-    is_mfma, names = product.family == "mfma", (product.a_type, product.b_type, product.result_type)
-    sizes = [8 if slot.variable else slot.type.dwords for slot in instruction.general.slots[1:4]]
-    a, b, c = [_type(name, size, is_mfma) for name, size in zip(names, sizes, strict=True)]
-    operands = [f"{a} %a", f"{b} %b", f"{c} %c"]
+def _case(target: Target, instruction: Instruction, random: Generator) -> Case:
+    product = product_of(instruction.name)
+    assert product
+    names, slots = (product.a_type, product.b_type, product.result_type), instruction.general.slots
+    sizes = [8 if slots[n].variable else slots[n].type.dwords for n in (1, 2, 0)]
+    a, b, c = [_type(*each, product.family == "mfma") for each in zip(names, sizes, strict=True)]
+    operands = [f"{a} %a", f"{b} %b", f"{c} %c", *["i32 %index"] * product.is_sparse]
     if product.a_type == "f8f6f4":
         scales = (128, 127) if "scale" in instruction.name else (0, 0)
         operands += ["i32 0", "i32 0", *[f"i32 0, i32 {each}" for each in scales]]
-    elif is_mfma:
-        operands += ["i32 0"] * 3
+    elif "mfma" in product.family:
+        operands += ["i32 0"] * (6 - len(operands))
     elif product.result_type == "i32":
         operands = ["i1 1", operands[0], "i1 0", *operands[1:], "i1 0"]
-    elif product.result_type != "f32":
+    elif product.result_type != "f32" and not product.is_sparse:
         operands.append("i1 0")
     rows = 15 if target.has(Feature.WMMA_REPEATS_FACTORS) else 63
     ir = _KERNEL.format(
         a=a, b=b, c=c, rows=rows, intrinsic=_intrinsic(instruction), operands=", ".join(operands)
     )
     arguments = [_numbers(random, target, *each) for each in zip(names, sizes, strict=True)]
+    pairs = random.choice(_INDEX_PAIRS, (4 * target.wave_size, 2)).astype(np.uint8)
     shape = (target.wave_size,)
-    return Case(f"matrix/{instruction.name}", ir, Inputs(arguments, shape, shape))
+    inputs = Inputs([*arguments, pairs[:, 0] | pairs[:, 1] << 4], shape, shape)
+    return Case(f"matrix/{instruction.name}", ir, inputs)
 
 
-def matrix_cases(target: Target) -> Iterator[Case | str]:
-    """In place of a case that there cannot be, its name."""
+def matrix_cases(target: Target) -> list[Case]:
     random = np.random.default_rng(0)
-    for instruction in matrix_instructions(target):
-        yield _case(target, instruction, random) or f"matrix/{instruction.name}"
+    return [_case(target, each, random) for each in matrix_instructions(target)]

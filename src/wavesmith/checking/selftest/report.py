@@ -21,7 +21,7 @@ def _ratios(outcomes: list[Outcome]) -> str:
     return "".join([f"{each:8.2f}" for each in figures])
 
 
-def summary(heading: list[str], outcomes: list[Outcome], left_out: list[str]) -> str:
+def summary(heading: list[str], outcomes: list[Outcome]) -> str:
     groups: dict[str, list[Outcome]] = defaultdict(list)
     for each in outcomes:
         groups[each.case.name.partition("/")[0]].append(each)
@@ -35,17 +35,15 @@ def summary(heading: list[str], outcomes: list[Outcome], left_out: list[str]) ->
         lines.append(f"{name:13}{counts}{_ratios(members)}")
     if is_timed:
         lines.append("Only the kernels of `speed` fill the chip; the others mostly time a launch.")
-    if left_out:
-        lines.append(f"{len(left_out)} matrix instructions are left out: the emulator lacks them.")
     lines += [f"\n{each.case.name}: {each.difference}" for each in outcomes if each.difference]
     return "\n".join(lines) + "\n"
 
 
-def _details(outcomes: list[Outcome], left_out: list[str], flags: str) -> Iterator[str]:
+def _details(outcomes: list[Outcome], flags: str) -> Iterator[str]:
     if any(each.difference for each in outcomes):
         yield "Each difference has a folder here. In it, this shows the difference again:\n"
         yield f"    wavesmith check reduced.ll launch.json {flags}\n"
-        yield "A kernel with inline assembly has no reduced.ll, and is compared with the emulator:"
+        yield "One that the interpreter cannot run has no reduced.ll. To see that difference,"
         yield "give original.ll and launch.json to `wavesmith run`, with and without --device.\n"
     yield "Every case:"
     for each in outcomes:
@@ -56,7 +54,6 @@ def _details(outcomes: list[Outcome], left_out: list[str], flags: str) -> Iterat
             else ""
         )
         yield f"{each.case.name}: " + "; ".join(filter(None, [verdict, times, each.remark]))
-    yield from [f"{name}: left out" for name in left_out]
 
 
 def _evidence(outcome: Outcome, compiled: Callable[[str], CodeObject]) -> dict[str, str | bytes]:
@@ -80,14 +77,13 @@ def _evidence(outcome: Outcome, compiled: Callable[[str], CodeObject]) -> dict[s
 def archive(
     text: str,
     outcomes: list[Outcome],
-    left_out: list[str],
     flags: str,
     compiled: Callable[[str], CodeObject],
 ) -> bytes:
     """A zip file. `text` is the summary, and `flags` tell `wavesmith check` where to run."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as files:
-        whole = "\n".join([text, *_details(outcomes, left_out, flags), ""])
+        whole = "\n".join([text, *_details(outcomes, flags), ""])
         files.writestr("report.txt", escape_controls(whole))
         for each in outcomes:
             for name, content in (_evidence(each, compiled) if each.difference else {}).items():

@@ -31,6 +31,7 @@ class Outcome:
     difference: str = ""  # which fails the test
     remark: str = ""  # which does not
     was_compared: bool = True
+    is_interpreted: bool = True
     reduced: str = ""  # IR that still shows the difference
     milliseconds: tuple[float, float] | None = None  # of our code and of LLVM's
 
@@ -69,7 +70,7 @@ class Trials:
         except Error as error:
             outcome.difference = str(error)
             return outcome
-        if self.gpu and self.peer:
+        if self.gpu and self.peer and outcome.is_interpreted:
             try:
                 self._consult_peer(outcome, code, self.peer(case.ir), self.gpu)
             except Error as error:
@@ -79,6 +80,7 @@ class Trials:
     def _compare(self, outcome: Outcome, code: CodeObject) -> None:
         case, gpu = outcome.case, self.gpu
         emulated = self._against_ir(case.ir, code, case.inputs, None)
+        outcome.is_interpreted = emulated.verdict is not Verdict.UNSUPPORTED
         if emulated.verdict is Verdict.DIFFERS:  # such code may do anything, so it stays off a GPU
             outcome.difference = f"on the emulator, {emulated.message}"
             outcome.reduced = self._reduced(case, emulated.kernel, None)
@@ -91,7 +93,7 @@ class Trials:
                 outcome.reduced = self._reduced(case, real.kernel, gpu)
             elif mismatch := self._against_emulator(code, case.inputs, gpu):
                 outcome.remark = f"within what the IR allows, {mismatch}"
-        elif gpu and emulated.verdict is Verdict.UNSUPPORTED:
+        elif gpu and not outcome.is_interpreted:
             outcome.difference = self._against_emulator(code, case.inputs, gpu)
         elif emulated.verdict is not Verdict.AGREES:
             outcome.remark, outcome.was_compared = emulated.message, False

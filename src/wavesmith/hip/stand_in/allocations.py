@@ -83,10 +83,12 @@ class Mirror(Allocation):
         self._fetch(self.base, self.data)
         self.original = self.data.copy()
 
-    def changes(self) -> list[tuple[int, int]]:
-        """The runs of bytes that the launch changed. The host may be using the others."""
+    def write_back(self, write: Callable[[int, Array], None]) -> None:
+        """Only the runs of bytes that have changed, since the host may be using the others."""
         edges = np.flatnonzero(np.diff(self.data != self.original, prepend=False, append=False))
-        return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+        for start, end in edges.reshape(-1, 2).tolist():
+            write(self.base + start, self.data[start:end])
+        self.original = self.data.copy()
 
 
 class _Zone:

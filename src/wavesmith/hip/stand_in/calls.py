@@ -110,6 +110,7 @@ def perform(hip: Device, name: str, call: Call, words: Sequence[int]) -> int:
         require(call.is_plain or not hip.fault, hip.fault)
         streams = [stream_of(hip, null)] if call.blocks else []
         result = call.handler(hip, *_arguments(hip, call, words, null), *streams) or 0
+        hip.wait_for(lambda: not hip.starting)
         for stream in streams:
             hip.synchronise(stream)
     except Refusal as refusal:

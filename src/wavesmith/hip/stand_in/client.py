@@ -1,6 +1,7 @@
 """One thread of the program, as the stand-in sees it: the other side of forward.c."""
 
 import os
+import select
 import socket
 import struct
 from typing import Any
@@ -42,10 +43,14 @@ class Client:
         self.configurations: list[Any] = []  # of launches that are being written
         self.own_stream: Any = None
 
-    def _order(self, kind: int, *words: int, data: bytes | Array = b"") -> None:
+    def _order(self, kind: int, *words: int) -> None:
         self.connection.sendall(_ORDER.pack(kind, *words, *[0] * (5 - len(words))))
-        if len(data):
-            self.connection.sendall(data if isinstance(data, bytes) else data.data)
+
+    def _deliver(self, kind: int, where: int, data: bytes | Array) -> None:
+        """And wait until that is done, since another thread may be about to look."""
+        self._order(kind, where, len(data))
+        self.connection.sendall(data if isinstance(data, bytes) else data.data)
+        self.receive_word()
 
     def _receive_into(self, buffer: Any) -> None:
         left = memoryview(buffer)
@@ -60,6 +65,13 @@ class Client:
 
     def receive_word(self) -> int:
         return int.from_bytes(self._receive(8), "little")
+
+    def has_hung_up(self, seconds: float) -> bool:
+        """Waits so long for that."""
+        watcher = select.poll()
+        if (descriptor := self.connection.fileno()) >= 0:
+            watcher.register(descriptor, select.POLLRDHUP)
+        return descriptor < 0 or bool(watcher.poll(1000 * seconds))
 
     def next_call(self) -> tuple[int, ...]:
         return _FRAME.unpack(self._receive(_FRAME.size))
@@ -88,14 +100,14 @@ class Client:
 
     def write(self, address: int, data: bytes | Array) -> None:
         require(address)
-        self._order(_WRITE, address, len(data), data=data)
+        self._deliver(_WRITE, address, data)
 
     def put(self, address: int, layout: str, *values: object) -> None:
         self.write(address, struct.pack(layout, *values))
 
     def print(self, text: bytes, is_error: bool) -> None:
         """Through the program's own `stdout` or `stderr`, so that it keeps its place."""
-        self._order(_PRINT, is_error, len(text), data=text)
+        self._deliver(_PRINT, is_error, text)
 
     def call_back(self, function: int, arguments: tuple[int, int, int], ticket: int) -> None:
         """In a new thread, which then makes the call `CALLED_BACK` with the ticket."""

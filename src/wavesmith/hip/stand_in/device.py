@@ -20,7 +20,7 @@ KILOHERTZ = 1_000_000  # modelled cycles in a millisecond
 OPERATION_CYCLES = 1000  # for each launch, copy and event, besides its work
 STACK_SIZE, PRINTF_SIZE, HEAP_SIZE = range(3)  # limits
 _LIMITS = {STACK_SIZE: DYNAMIC_STACK_BYTES, PRINTF_SIZE: 1 << 20, HEAP_SIZE: 8 << 20}
-_POLL_SECONDS = 0.005  # for a value that the host's own stores change
+POLL_SECONDS = 0.002  # for a value that the host's own stores change
 _TEXT_BYTES = 1 << 16
 
 
@@ -34,6 +34,7 @@ class Device:
         self.target = options.target
         self.log = log
         self.client = client
+        self.service = client  # a thread of the program's that only obeys
         self.memory = memory
         self.major = major
         self.lock = threading.Condition()
@@ -42,6 +43,8 @@ class Device:
         self.queues = Queues()
         self.objects: dict[int, Object] = {}
         self.callbacks: set[int] = set()  # the tickets of those that are running
+        self.starting: set[threading.Thread] = set()  # those of kernels that have never waited
+        self.waiting = 0  # the program's threads that wait for the device
         self.tickets = count()
         self.clock = 0  # in cycles. Operations do not overlap.
         self.is_timed = False  # no launch needs a time until an event has been recorded
@@ -108,12 +111,17 @@ class Device:
 
         return unless_faulted
 
+    def require_program(self) -> None:
+        if self.has_ended:
+            raise ConnectionResetError
+
     def wait_for(self, condition: Condition) -> None:
         client = self.client
         while not condition():
-            if self.has_ended:
-                raise ConnectionResetError
-            self.lock.wait(_POLL_SECONDS)
+            self.require_program()
+            self.waiting += 1
+            self.lock.wait(POLL_SECONDS)
+            self.waiting -= 1
             self.client = client
             self.queues.advance()
 

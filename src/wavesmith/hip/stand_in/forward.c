@@ -25,7 +25,7 @@ typedef struct { Word kind, words[5]; } Order;
 
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t own_socket;  // plus one
-static int lifeline = -1;         // which closes when the process ends
+static int lifeline = -1;         // for orders between calls; it closes when the process ends
 static Word device;               // its number; after a fork, at first the parent's
 static void *arena;               // the memory that the host and the device share
 
@@ -105,8 +105,8 @@ static Word obey(int server) {
       case RETURN: return first;
       case READ: transfer(server, (void *)first, second, 1); break;
       case READ_TEXT: send_text(server, (char *)first); break;
-      case WRITE: transfer(server, (void *)first, second, 0); break;
-      case PRINT: print(server, first ? stderr : stdout, second); break;
+      case WRITE: transfer(server, (void *)first, second, 0), send_text(server, ""); break;
+      case PRINT: print(server, first ? stderr : stdout, second), send_text(server, ""); break;
       case BACKTRACE: send_backtrace(server); break;
       case EXIT: fflush(NULL), _exit(first);
       case CALL_BACK:
@@ -126,6 +126,13 @@ static int connected(Word *frame) {
   return server;
 }
 
+static void *serve(void *unused) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  return (void *)obey(lifeline);
+}
+
 // The answer is the arena's size, with its file. The name of this library says which HIP it is.
 static void start(void) {
   Dl_info self;
@@ -143,6 +150,8 @@ static void start(void) {
   close(descriptor);
   transfer(lifeline, &arena, sizeof arena, 1);
   device = obey(lifeline);
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, serve, NULL)) abort();
 }
 
 Word forward(Word *frame) {

@@ -1,7 +1,7 @@
 """Streams, events and graphs: what runs when.
 
 An operation runs as soon as it may, which is mostly within the call that asks for it. Only a
-callback, or a wait for a value, holds a stream up; and then those that wait for that stream.
+callback, a wait for a value or a kernel that spins holds a stream up, and those that wait for it.
 """
 
 from collections import deque
@@ -66,6 +66,10 @@ class Queues:
     def __init__(self) -> None:
         self.null = Stream(handle=0)
         self._busy: dict[Stream, None] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._busy
 
     def all_reached(self, only_blocking: bool = False) -> Condition:
         chosen = [each for each in self._busy if not (only_blocking and each.flags & NON_BLOCKING)]

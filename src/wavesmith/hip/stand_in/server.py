@@ -1,7 +1,6 @@
 """Runs a program and answers its calls. Each thread gets a thread, and each process a device."""
 
 import os
-import select
 import socket
 import struct
 import subprocess
@@ -17,7 +16,7 @@ from wavesmith.hip.stand_in import api, library  # noqa: F401 (`api` fills the t
 from wavesmith.hip.stand_in.allocations import ARENA_BYTES, Allocations
 from wavesmith.hip.stand_in.calls import CALLS, call_named, perform
 from wavesmith.hip.stand_in.client import CALLED_BACK, START, Client
-from wavesmith.hip.stand_in.device import Device
+from wavesmith.hip.stand_in.device import POLL_SECONDS, Device
 from wavesmith.hip.stand_in.log import Log, Options
 from wavesmith.hip.stand_in.memcheck import report_leaks
 from wavesmith.interrupts import Immediate
@@ -31,7 +30,7 @@ class _Server:
         self.log = log
         self.names = [*CALLS, *[f"{name}_spt" for name in CALLS], *library.lacking()]
         self.devices: dict[int, Device] = {}
-        self.lifelines: dict[threading.Thread, socket.socket] = {}
+        self.keepers: dict[threading.Thread, Client] = {}
 
     def listen(self, listener: socket.socket) -> None:
         with suppress(OSError):  # the program has ended
@@ -44,11 +43,8 @@ class _Server:
             client = Client(connection)
             number, device, *words = client.next_call()
             if number == START:
-                self.lifelines[threading.current_thread()] = connection.dup()
-                try:
-                    self._keep(client, self.devices.get(device), *words[:2])
-                finally:
-                    self.lifelines.pop(threading.current_thread()).close()
+                self.keepers[threading.current_thread()] = client
+                self._keep(client, self.devices.get(device), *words[:2])
             else:
                 self._answer(client, self.devices[device])
 
@@ -67,8 +63,12 @@ class _Server:
             hip.inherit(parent)
         self.devices[id(hip)] = hip
         client.finish_call(id(hip))
-        with suppress(ConnectionError):
-            client.receive_word()
+        while not client.has_hung_up(POLL_SECONDS):
+            if not hip.queues.is_idle and hip.lock.acquire(blocking=False):
+                with suppress(ConnectionError):  # the host may wait without any call
+                    hip.client = client
+                    hip.queues.advance()
+                hip.lock.release()
         hip.has_ended = True
         with hip.lock:
             if self.options.memcheck and not hip.fault:
@@ -103,11 +103,9 @@ class _Server:
         raise ConnectionResetError
 
     def await_ended_processes(self) -> None:
-        for thread, lifeline in [*self.lifelines.items()]:
-            with suppress(ValueError, OSError):  # it has just been closed
-                if not select.select([lifeline], [], [], 0)[0]:
-                    continue
-            thread.join()
+        for thread, client in [*self.keepers.items()]:
+            if client.has_hung_up(0):
+                thread.join()
 
 
 def emulate(command: Sequence[str], options: Options, log: Log) -> int:
@@ -130,8 +128,8 @@ def emulate(command: Sequence[str], options: Options, log: Log) -> int:
             raise Error(f"cannot run '{command[0]}': {error.strerror}") from None
         try:
             with Immediate():
-                if program.wait() >= 0:
-                    server.await_ended_processes()
+                program.wait()
+                server.await_ended_processes()
         finally:
             program.kill()
             listener.shutdown(socket.SHUT_RDWR)

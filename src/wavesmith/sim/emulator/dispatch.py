@@ -58,6 +58,9 @@ class Platform(NamedTuple):
     stack_bytes: int
     serve_memory: MemoryService
     watchers: list[Callable[..., None]]
+    look_up: Callable[[], None]  # is called now and then, and may end the launch by raising
+    # All waves wait on memory, and perhaps are proved to do nothing else. Is it worth going on?
+    give_way: Callable[["Dispatch", bool], bool]
 
 
 class Dispatch:
@@ -78,6 +81,7 @@ class Dispatch:
         self.memory = memory.AddressSpace(platform.regions if platform else [])
         # Each is shown the waves, a piece, its width and its kind, at every global access.
         self.watchers = [*platform.watchers] if platform else []
+        self.platform = platform
         if platform is None:
             image = self.image = np.frombuffer(bytearray(kernel.image), np.uint8)
             region = self.memory.place("the code object", image, CODE_BASE)
@@ -104,7 +108,7 @@ class Dispatch:
 
     @property
     def printed(self) -> list[Printed]:
-        buffered = [Printed(self.printf.text(), False)] if self.printf else []
+        buffered = self.printf.printed() if self.printf else []
         return (self.hostcalls.printed if self.hostcalls else []) + buffered
 
     @property

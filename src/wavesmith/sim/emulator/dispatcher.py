@@ -73,12 +73,17 @@ class Dispatcher:
         """Pauses each time that a batch has ended."""
         idle_steps = 0
         while self.batches or self.unstarted:
+            if platform := self.dispatch.platform:
+                platform.look_up()
             changes = self.dispatch.memory.changes
             chosen = [each for each in self.batches if each.waiting_since != changes]
             if chosen := chosen or self._start_more():
                 idle_steps = 0
             else:
                 chosen = [each for each in self.batches if not each.is_stuck]
+                if platform and platform.give_way(self.dispatch, not chosen) and not chosen:
+                    self.dispatch.memory.changes += 1  # as the host or another kernel may have made
+                    continue
                 if not chosen:
                     self._deadlock(ENDLESS)
                 if idle_steps > self.step_limit:

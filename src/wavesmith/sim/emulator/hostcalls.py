@@ -5,9 +5,11 @@ a doorbell that ends in `s_sendmsg`, and spins until the host clears the packet'
 has eight words in a packet: a descriptor, and up to seven more words of its message.
 """
 
+import math
 import re
 import struct
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +98,23 @@ class Hostcalls:
         return len(text)
 
 
+def _hexadecimal(number: float, flags: bytes, columns: int, digits: int) -> bytes:
+    """C's %a, which Python's `%` lacks. With no `digits`, it has as many as it needs."""
+    sign = (b"%" + flags.translate(None, b"-#0") + b".0f") % math.copysign(1, number)
+    if not math.isfinite(number):
+        return sign[:-1] + b"%f" % abs(number)
+    significand, _, power = abs(number).hex()[2:].encode().partition(b"p")
+    whole, _, fraction = significand.partition(b".")
+    if digits >= 0:
+        scaled = round(Fraction(int(whole + fraction, 16) * 16**digits, 16 ** len(fraction)))
+        whole, fraction = (text := b"%0*x" % (digits + 1, scaled))[:1], text[1:]
+    else:
+        fraction = fraction.rstrip(b"0")
+    body = whole + b"." * bool(fraction or b"#" in flags) + fraction + b"p" + power
+    pads = b"0" in flags and b"-" not in flags
+    return sign[:-1] + b"0x" + body.rjust((columns - len(sign) - 1) * pads, b"0")
+
+
 def formatted(message: bytes) -> bytes:
     """A format and its arguments. Each takes whole words, and a string is there in full."""
 
@@ -119,8 +138,11 @@ def formatted(message: bytes) -> bytes:
         data = take(letter == b"s")
         value: bytes | float = data
         if letter in b"aA":
-            raise unsupported("printf's %a")
-        if letter == b"p":
+            text = _hexadecimal(struct.unpack("<d", data)[0], flags, columns, digits)
+            value, letter, digits = text.upper() if letter == b"A" else text, b"s", -1
+        elif letter == b"p" and not any(data):
+            value, letter, digits = b"(nil)", b"s", -1
+        elif letter == b"p":
             value, letter, flags = int.from_bytes(data, "little"), b"x", flags + b"#"
         elif letter in b"eEfFgG":
             (value,) = struct.unpack("<d", data)

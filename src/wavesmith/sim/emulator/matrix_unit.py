@@ -1,4 +1,4 @@
-"""Runs MFMA and WMMA. They use every lane, whatever `exec` says.
+"""Runs MFMA and WMMA, dense and sparse. They use every lane, whatever `exec` says.
 
 A sum is taken in double precision and rounded once. Hardware's order of summing is not published.
 """
@@ -62,7 +62,7 @@ def _with_signs(site: Site, product: matrix.Product, source: int, read: Reader) 
     if product.result_type == "i32":
         return read
     low, high, blgp = (site.bit(name, source) for name in ("neg", "neg_hi", "blgp"))
-    if product.family == "mfma":
+    if "mfma" in product.family:
         return then(read, np.negative) if product.a_type == "f64" and low | blgp else read
     if source == 2:
         read = then(read, abs) if high else read
@@ -200,22 +200,56 @@ def _multiply(site: Site) -> Action:
         raise unsupported()
     (read_a, read_b, read_c), layouts = _operands(site, product), _layouts(site, product)
     dtype, inst = kind(product.result_type).dtype, site.inst
-    number, dwords = inst.operands[0], inst.dwords(0)
+    dwords = inst.dwords(0)
     is_plain = inst.operands[3] >= VGPR0 and not site.bit("neg", 2) and not site.bit("neg_hi", 2)
     order = _rows_by_register(layouts.result, dwords) if is_plain and dtype == np.float32 else None
     a = _factor(site, 0, read_a, layouts.a if order is None else layouts.a[:, order])
     b = _factor(site, 1, read_b, layouts.b)
     if order is not None:
         return _accumulate_in_place(site, lambda waves: a(waves) @ b(waves))
+    return _accumulate(site, lambda waves: a(waves) @ b(waves), read_c, layouts.result, dtype)
+
+
+def _multiply_sparse(site: Site) -> Action:
+    """For each element of A, two bits of the third source say which of four values of k it has."""
+    inst, product = site.inst, matrix.product_of(site.name)
+    assert product
+    layouts = matrix.sparse_layouts(product, site.target.wave_size, inst.dwords(1), inst.dwords(2))
+    read_a, read_b = [
+        _with_signs(site, product, n, _elements(site, n, name))
+        for n, name in enumerate((product.a_type, product.b_type))
+    ]
+    items, read_indices = 32 * inst.dwords(1) // matrix.element_bits(product.a_type), site.lanes(3)
+    chosen = inst.modifier("index_key") or inst.modifier("abid") * (not inst.modifier("cbsz") & 3)
+    shifts = 2 * (chosen * items % 16 + np.arange(items, dtype=np.uint32))
+    firsts, dtype = np.arange(product.k // 2) // 2 * 4, kind(product.result_type).dtype
+
+    def multiply(waves: Waves) -> Array:
+        indices = (read_indices(waves)[:, None] >> shifts & 3).reshape(waves.count, -1)
+        rows = indices.take(layouts.a[0], axis=1) + firsts
+        b = _arranged(waves, read_b(waves), layouts.b[0])[
+            np.arange(waves.count)[:, None, None], rows
+        ]
+        products: Array = _arranged(waves, read_a(waves), layouts.a[0])[:, :, None] @ b
+        return products.swapaxes(1, 2)
+
+    read_c = then(site.lanes(0, inst.dwords(0)), lambda words: words.view(dtype))
+    return _accumulate(site, multiply, read_c, layouts.result, dtype)
+
+
+def _accumulate(
+    site: Site, multiply: Reader, read_c: Reader, layout: Array, dtype: np.dtype[Any]
+) -> Action:
+    number, dwords = site.inst.operands[0], site.inst.dwords(0)
     read_old, write = site.vector_register(number, dwords), site.vector_result(number, dwords)
-    saturates = inst.modifier("clamp")
+    saturates = site.inst.modifier("clamp")
 
     def run(waves: Waves) -> None:
-        total = a(waves) @ b(waves) + _arranged(waves, read_c(waves), layouts.result)
+        total = multiply(waves) + _arranged(waves, read_c(waves), layout)
         if dtype.kind == "i":
             total = (total.clip(-(2**31), 2**31 - 1) if saturates else total).astype(np.int64)
         result = read_old(waves).copy().view(dtype).reshape(waves.count, -1)
-        result[:, layouts.result] = total.astype(dtype)
+        result[:, layout] = total.astype(dtype)
         waves.active = None
         write(waves, result.ravel())
         waves.exec_changed()
@@ -223,4 +257,7 @@ def _multiply(site: Site) -> Action:
     return run
 
 
-BINDERS: dict[str, Binder] = {r"v_(mfma|wmma)_\w+": _multiply}
+BINDERS: dict[str, Binder] = {
+    r"v_(mfma|wmma)_\w+": _multiply,
+    r"v_s(mf|wm)mac_\w+": _multiply_sparse,
+}

@@ -1,16 +1,20 @@
-"""The runtime's side of OpenCL's `printf`: a buffer of records, and the formats in the metadata."""
+"""The runtime's side of OpenCL's `printf`, and of HIP's under `-mprintf-kind=buffered`: a buffer of
+records, and the formats in the metadata."""
 
 import re
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 
-from wavesmith.sim.emulator.hostcalls import formatted
+from wavesmith.sim.emulator.hostcalls import Printed, formatted
 from wavesmith.sim.emulator.memory import AddressSpace
 
 _BYTES = 1 << 20
 _HEADER = 8  # how many bytes after it are taken, and the size of the buffer
 _FORMAT = re.compile(rb"(\d{1,9}):(\d{1,4}):(.*)", re.DOTALL)
+_HASHED_FORMAT = re.compile(rb"0:0:([0-9a-f]{1,16}),(.*)", re.DOTALL)  # HIP's
+_TO_ERRORS, _IS_HASHED = 1, 2  # the flags of HIP's records; their size in bytes is above
 _CONVERSION = re.compile(
     rb"%%|%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:v(2|3|4|8|16))?(hh|hl|h|ll|l|)([diouxXeEfFgGaAcsp])"
 )
@@ -26,15 +30,30 @@ class PrintfBuffer:
         self._dwords[1] = _BYTES
         self.address = memory.allocate("the printf buffer", self._dwords)
         self._formats: dict[int, tuple[list[int], bytes]] = {}
+        self._hashed: dict[int, bytes] = {}
         for entry in formats if isinstance(formats, list) else []:
-            if match := _FORMAT.fullmatch(str(entry).encode(errors="replace")):
+            if match := _HASHED_FORMAT.fullmatch(str(entry).encode(errors="replace")):
+                self._hashed[int(match[1], 16)] = match[2]
+            elif match := _FORMAT.fullmatch(str(entry).encode(errors="replace")):
                 *sizes, text = match[3].split(b":", int(match[2]))
                 text = re.sub(rb"\\([abfnrv]|72)", lambda found: _ESCAPES[found[1]], text)
                 self._formats[int(match[1])] = [int(n[:9]) for n in sizes if n.isdigit()], text
 
-    def text(self) -> bytes:
-        """Up to the first record that has no format."""
+    def printed(self) -> list[Printed]:
         data = self._dwords.tobytes()[_HEADER : _HEADER + self._dwords.item(0)]
+        return [*self._of_hip(data)] if self._hashed else [Printed(self._of_opencl(data), False)]
+
+    def _of_hip(self, data: bytes) -> Iterator[Printed]:
+        at = 0
+        while (control := int.from_bytes(data[at : at + 4], "little")) >> 2 > 4:
+            message, at = data[at + 4 : at + (control >> 2)], at + (control >> 2)
+            if control & _IS_HASHED:
+                text = self._hashed.get(int.from_bytes(message[:8], "little"), b"")
+                message = text + bytes(8 - len(text) % 8) + message[8:]
+            yield Printed(formatted(message), bool(control & _TO_ERRORS))
+
+    def _of_opencl(self, data: bytes) -> bytes:
+        """Up to the first record that has no format."""
         printed, at = b"", 0
         while at < len(data):
             number, at = int.from_bytes(data[at : at + 4], "little"), at + 4

@@ -82,6 +82,8 @@ class Scheduler:
 
     def _wake(self) -> bool:
         """Let waiting waves go on. Returns whether other work-groups should run first."""
+        if platform := self.residents.dispatch.platform:
+            platform.look_up()
         self._release()
         states = {waves.state for waves in self.sets}
         if states == {AT_BARRIER}:

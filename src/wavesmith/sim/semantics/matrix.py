@@ -13,7 +13,7 @@ import numpy as np
 from wavesmith.sim.semantics.table import Array
 
 _NAME = re.compile(
-    r"v_(mfma|wmma)_(?:scale_)?([a-z]+\d+)_(\d+)x(\d+)x(\d+)(?:_\d+b)?"
+    r"v_(mfma|wmma|smfmac|swmmac)_(?:scale_)?([a-z]+\d+)_(\d+)x(\d+)x(\d+)(?:_\d+b)?"
     r"_?(f8f6f4|[a-z]+\d+)(?:_([a-z]+8))?(?:_1k)?"
 )
 
@@ -28,6 +28,10 @@ class Product(NamedTuple):
     k: int
     a_type: str
     b_type: str
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.family.startswith("s")
 
 
 class Layouts(NamedTuple):
@@ -105,6 +109,25 @@ def wmma_layouts(product: Product, wave_size: int) -> Layouts:
         return (column + 16 * (row // 8) + 32 * (row % 8 // items)) * items + row % items
 
     return _layouts(product, 1, source, result)
+
+
+@cache
+def sparse_layouts(product: Product, wave_size: int, a_dwords: int, b_dwords: int) -> Layouts:
+    """A has only two of every four values of k. Sources: the CDNA 3 and 4 and RDNA 4 manuals."""
+    m, tiers = product.m, wave_size // product.m
+    a_items, b_items = [32 * n // element_bits(product.a_type) for n in (a_dwords, b_dwords)]
+    row, packed = np.indices((1, m, product.k // 2))[1:]
+    a = (row + m * (packed // a_items)) * a_items + packed % a_items
+    # On CDNA 4, each half of eight registers has a half of k.
+    run = b_items // 2 if product.family == "smfmac" and b_dwords == 8 else b_items
+    k, column = np.indices((1, product.k, product.n))[1:]
+    half, tier = divmod(k // run, tiers)
+    if a_items == b_items:  # A leaves the upper 32 lanes out, and B has the second runs there
+        tier = tier // 2 + tier % 2 * 2
+    b = (column + m * tier) * b_items + half * run + k % run
+    if product.family == "swmmac":
+        return Layouts(a, b, wmma_layouts(product, wave_size).result)
+    return Layouts(a, b, mfma_layouts(product, m * m // wave_size).result)
 
 
 def broadcast_a(lane: Array, size: int, chosen: int) -> Any:

@@ -20,7 +20,7 @@ _ANY_DIRECTION = Int(4)
 _BUS_BYTES = 32  # a cycle, to or from the host
 
 
-class _Rows(NamedTuple):
+class Rows(NamedTuple):
     """One side of a copy. It is in `allocation`, or else in the program's own memory."""
 
     allocation: Allocation | None
@@ -45,7 +45,7 @@ class _Rows(NamedTuple):
             hip.client.write(start, data)
 
 
-def _rows(hip: Device, side: Pitched, extent: Extent) -> _Rows:
+def rows_of(hip: Device, side: Pitched, extent: Extent) -> Rows:
     require(side.address)
     require(side.pitch >= extent.width, Status.INVALID_PITCH_VALUE)
     layer = side.pitch * side.height
@@ -62,7 +62,7 @@ def _rows(hip: Device, side: Pitched, extent: Extent) -> _Rows:
     require(end < 1 << 47)
     layers = [side.address + z * layer for z in range(extent.depth)]
     starts = [first + y * side.pitch for first in layers for y in range(extent.height)]
-    return _Rows(None if is_own else found, starts, found is None)
+    return Rows(None if is_own else found, starts, found is None)
 
 
 def flat(address: int, size: int) -> Pitched:
@@ -75,7 +75,7 @@ def copying(
     """The work, and whether it involves memory that is not pinned."""
     if 0 in extent:
         return lambda: None, False
-    into, out_of = _rows(hip, to, extent), _rows(hip, source, extent)
+    into, out_of = rows_of(hip, to, extent), rows_of(hip, source, extent)
     stays = all(map(hip.memory.is_on_device, (to.address, source.address)))
     rate = timings_of(hip.target).dram_rate // 2 if stays else _BUS_BYTES
     place = hip.client.place() if hip.options.memcheck and not stays else None
@@ -184,7 +184,7 @@ def filling(hip: Device, to: Pitched, extent: Extent, value: int, unit: int) -> 
     """With the low `unit` bytes of the value."""
     if 0 in extent:
         return lambda: None
-    rows, pattern = _rows(hip, to, extent), np.array([value % 256**unit], f"u{unit}")
+    rows, pattern = rows_of(hip, to, extent), np.array([value % 256**unit], f"u{unit}")
     require(not rows.is_pageable)
 
     def fill() -> None:

@@ -114,7 +114,7 @@ def _kernel_node(hip: Device, parameters: int) -> Operation:
     fields = hip.client.get(parameters, "3IPP3IPI")
     block, (extra, kernel), grid, (pointers, lds) = fields[:3], fields[3:5], fields[5:8], fields[8:]
     shape = in_blocks(Dim3(*grid), Dim3(*block), lds)
-    return hip.operation(launching(hip, function(hip, kernel), shape, pointers, extra))
+    return launching(hip, function(hip, kernel), shape, pointers, extra)
 
 
 def _fill_node(hip: Device, parameters: int) -> Operation:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from wavesmith.codeobject.occupancy import groups_per_unit
 from wavesmith.hip import abi
 from wavesmith.hip.abi import Status
-from wavesmith.hip.stand_in import kernels
 from wavesmith.hip.stand_in.api.devices import MOST_ITEMS, filled
 from wavesmith.hip.stand_in.api.modules import function
 from wavesmith.hip.stand_in.api.streams import record
 from wavesmith.hip.stand_in.calls import Dim3, Int, Unsigned, exported, stream_of
 from wavesmith.hip.stand_in.client import require
 from wavesmith.hip.stand_in.device import Device
+from wavesmith.hip.stand_in.kernels import Launch
 from wavesmith.hip.stand_in.modules import Function
-from wavesmith.hip.stand_in.queues import Event, Stream
+from wavesmith.hip.stand_in.queues import Event, Operation, Stream
 from wavesmith.sim.emulator.arguments import Packed
 from wavesmith.sim.emulator.loader import LoadedKernel
 from wavesmith.sim.grid import Grid
@@ -67,8 +67,8 @@ def _arguments(hip: Device, kernel: LoadedKernel, pointers: int, extra: int) -> 
 
 def launching(
     hip: Device, chosen: Function, shape: Shape, pointers: int, extra: int = 0
-) -> Callable[[], None]:
-    """Checks the launch as HIP does, and takes its arguments. Returns the work."""
+) -> Operation:
+    """Checks the launch as HIP does, and takes its arguments."""
     kernel, items = chosen.program.kernel, math.prod(shape.block)
     is_possible = 0 < items <= MOST_ITEMS and all(0 < each < 2**32 for each in shape.items)
     require(is_possible, Status.INVALID_CONFIGURATION)
@@ -81,16 +81,14 @@ def launching(
         held = _groups_held(hip, kernel, items, shape.lds) * hip.target.multiprocessors
         require(grid.groups <= held, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
     arguments = _arguments(hip, kernel, pointers, extra)
-    return partial(kernels.run, hip, chosen, arguments, grid, shape.lds, shape.cooperates)
+    return Launch(hip, chosen, arguments, grid, shape.lds, shape.cooperates).start
 
 
-def _between_events(
-    hip: Device, work: Callable[[], None], stream: Stream, start: int, stop: int
-) -> None:
+def _between_events(hip: Device, work: Operation, stream: Stream, start: int, stop: int) -> None:
     first, last = ([hip.find(Event, n, Status.INVALID_VALUE)] if n else [] for n in (start, stop))
     for event in first:
         record(hip, event, stream)
-    hip.enqueue(stream, work)
+    hip.queues.enqueue(stream, work)
     for event in last:
         record(hip, event, stream)
 
@@ -131,7 +129,7 @@ def _launch_cooperative(
     hip: Device, kernel: int, grid: Dim3, block: Dim3, pointers: int, lds: Unsigned, stream: Stream
 ) -> None:
     shape = in_blocks(grid, block, lds, True)
-    hip.enqueue(stream, launching(hip, function(hip, kernel), shape, pointers))
+    hip.queues.enqueue(stream, launching(hip, function(hip, kernel), shape, pointers))
 
 
 @exported("hipLaunchKernelExC")
@@ -142,7 +140,9 @@ def _launch_configured(hip: Device, configuration: int, kernel: int, pointers: i
         Dim3(*sizes[:3]), Dim3(*sizes[3:]), lds, bool(attributes.pop(_COOPERATIVE, 0))
     )
     require(not attributes)
-    hip.enqueue(stream_of(hip, stream), launching(hip, function(hip, kernel), shape, pointers))
+    hip.queues.enqueue(
+        stream_of(hip, stream), launching(hip, function(hip, kernel), shape, pointers)
+    )
 
 
 def _export_module_launch(names: str, shaped: Callable[[Dim3, Dim3, int], Shape]) -> None:
@@ -221,6 +221,7 @@ def _active_blocks(hip: Device, out: int, kernel: int, items: Int, lds: int) -> 
 
 @exported(_occupancy_names("MaxPotentialBlockSize"))
 def _best_block(hip: Device, grid: int, block: int, handle: int, lds: int, limit: Int) -> None:
+    require(handle)
     kernel = function(hip, handle).program.kernel
     most, step = min(limit if limit > 0 else MOST_ITEMS, kernel.most_items), kernel.target.wave_size
     sizes = range(most - most % step, 0, -step) or [most]

@@ -47,6 +47,7 @@ def _malloc(hip: Device, out: int, size: int, flags: Unsigned = Unsigned(0)) -> 
 
 @exported("hipHostMalloc hipHostAlloc hipExtHostAlloc hipMallocHost/2 hipMemAllocHost/2")
 def _malloc_pinned(hip: Device, out: int, size: int, flags: Unsigned = Unsigned(0)) -> None:
+    hip.client.put(out, "P", 0)
     require(flags & _COHERENCE_FLAGS != _COHERENCE_FLAGS)
     _allocate(hip, out, Kind.PINNED, size, flags)
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from wavesmith.hip.abi import Status
-from wavesmith.hip.stand_in.calls import Int, Unsigned, exported
+from wavesmith.hip.stand_in.api.copies import filling, flat, rows_of
+from wavesmith.hip.stand_in.calls import Extent, Int, Unsigned, exported
 from wavesmith.hip.stand_in.client import require
 from wavesmith.hip.stand_in.device import KILOHERTZ, Device
 from wavesmith.hip.stand_in.queues import NON_BLOCKING, Condition, Event, Operation, Stream
-from wavesmith.sim.semantics.table import Array
 
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 1, -1
 _UNTIMED, _INTERPROCESS = 2, 4  # an event's flags
@@ -92,30 +92,24 @@ def _launch_on_host(hip: Device, stream: Stream, function: int, data: int) -> No
 
 
 def _export_values(bits: int) -> None:
-    every = (1 << bits) - 1
-
-    def cell(hip: Device, address: int) -> Array:
-        found = hip.memory.holding(address)
-        require(found and address + bits // 8 <= found.base + found.size)
-        assert found
-        return found.window(bits // 8)[address - found.base :]
+    every, size = (1 << bits) - 1, bits // 8
 
     @exported(f"hipStreamWaitValue{bits}")
     def wait(
         hip: Device, stream: Stream, address: int, value: int, flags: Unsigned, mask: int
     ) -> None:
-        require(flags < len(_TESTS))
-        place = cell(hip, address)
+        place = rows_of(hip, flat(address, size), Extent(size, 1, 1))
+        require(flags < len(_TESTS) and not place.is_pageable)
 
         def has_come() -> bool:
-            return bool(hip.fault or _TESTS[flags](place.item(0), value & every, mask & every))
+            found = int.from_bytes(place.read(hip, address, size)[0].tobytes(), "little")
+            return bool(hip.fault or _TESTS[flags](found, value & every, mask & every))
 
         hip.queues.enqueue(stream, lambda: has_come)
 
     @exported(f"hipStreamWriteValue{bits}")
     def write(hip: Device, stream: Stream, address: int, value: int) -> None:
-        place = cell(hip, address)
-        hip.enqueue(stream, lambda: place.__setitem__(0, value & every))
+        hip.enqueue(stream, filling(hip, flat(address, size), Extent(size, 1, 1), value, size))
 
 
 _export_values(32)
@@ -165,8 +159,9 @@ def _query_event(hip: Device, event: Event) -> None:
 
 
 @exported("hipEventElapsedTime")
-def _elapsed(hip: Device, out: int, start: Event, stop: Event) -> None:
+def _elapsed(hip: Device, out: int, first: int, last: int) -> None:
     require(out)
+    start, stop = [hip.find(Event, each, Status.INVALID_HANDLE) for each in (first, last)]
     for event in (start, stop):
         require(event.has_come and not event.flags & _UNTIMED, Status.INVALID_HANDLE)
         _query_event(hip, event)
