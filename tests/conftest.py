@@ -5,7 +5,9 @@ instead, so that a broken set-up cannot pass for a green run.
 """
 
 import os
+import platform
 import shutil
+import sys
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +25,7 @@ MARKERS = {
     "hip": "needs Debian's hipcc, and clang 22",
     "llvm": "needs the LLVM 22 tools on the PATH",
     "llvm_headers": "needs the headers of llvm-22-dev",
+    "stand_in": "needs a C compiler, on Linux for x86-64",
     "shared": "needs the folder ../shared beside the checkout",
     "extras": "needs the optional packages, as from `make test EXTRAS=test-extras`",
 }
@@ -32,6 +35,12 @@ MARKERS = {
 def missing(marker):
     if marker in TOOLS:
         return [tool for tool in TOOLS[marker] if not shutil.which(tool)]
+    if marker == "stand_in":
+        is_possible = shutil.which("cc") and (sys.platform, platform.machine()) == (
+            "linux",
+            "x86_64",
+        )
+        return [] if is_possible else ["those"]
     if marker == "extras":
         return [package for package in EXTRAS if find_spec(package) is None]
     if marker == "llvm_headers":

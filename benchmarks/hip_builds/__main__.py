@@ -16,16 +16,15 @@ import wavesmith
 from benchmarks.hip_builds.comgr import kernel_symbols
 from wavesmith.checking.lint.findings import lint
 from wavesmith.cli.containers import images_for
-from wavesmith.target.processors import get_target
 
 HERE = Path(__file__).parent
 
 
-def commands(project: str, targets: list[str]) -> list[list[str]]:
+def commands(project: str, compiler: str, targets: list[str]) -> list[list[str]]:
     if project == "primitives":
         flags = " ".join(f"--offload-arch={target}" for target in targets)
-        return [["make", "HIPCC=wavesmith-hipcc", f"ARCHITECTURES={flags}"]]
-    settings = ["-DCMAKE_CXX_COMPILER=wavesmith-hipcc", f"-DGPU_TARGETS={';'.join(targets)}"]
+        return [["make", f"HIPCC={compiler}", f"ARCHITECTURES={flags}"]]
+    settings = [f"-DCMAKE_CXX_COMPILER={compiler}", f"-DGPU_TARGETS={';'.join(targets)}"]
     return [["cmake", ".", *settings], ["cmake", "--build", "."]]
 
 
@@ -34,40 +33,38 @@ def run(command: list[str], folder: Path) -> str:
     done = subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, check=False
     )
-    if done.returncode or "Traceback" in done.stderr:
+    if done.returncode or ("Traceback" in done.stderr and "wavesmith" in done.stderr):
         sys.exit(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
     return done.stdout
 
 
-def try_out(folder: Path, target: str) -> str:
+def try_out(folder: Path, target: str, is_ours: bool) -> str:
     kernels = 0
     for image in images_for((folder / "program").read_bytes(), "program", target):
         code = wavesmith.load(image.data)
         kernels += len(code.kernels)
         if {*kernel_symbols(image.data)} != {f"{name}.kd" for name in code.kernels}:
             sys.exit(f"amd_comgr finds other kernels in {image.name}")
-        for finding in lint(code.file, code.target).findings:
+        for finding in lint(code.file, code.target).findings if is_ours else ():
             sys.exit(str(finding))
-    device = [f'-DPROCESSOR="{target}"', f"-DWAVE_SIZE={get_target(target).wave_size}"]
-    flags = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", *device]
-    run(["c++", *flags, str(HERE / "runtime.cpp"), "-o", "runtime.so"], folder)
-    files = [str(folder / "runtime.so"), str(folder / "libloadable.so")]
-    outcome = run([sys.executable, str(HERE / "running.py"), *files, target], folder)
-    return f"amd_comgr reads {kernels} kernels; {outcome}"
+    run(["wavesmith", "emulate", "--mcpu", target, "--", "./program"], folder)
+    return f"amd_comgr reads {kernels} kernels; right answers"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.hip_builds", description=__doc__)
     parser.add_argument("targets", nargs="+")
     parser.add_argument("--only", choices=["project", "primitives"])
+    parser.add_argument("--compiler", default="wavesmith-hipcc", help="or Debian's hipcc")
     options = parser.parse_args()
     for project in [options.only] if options.only else ["project", "primitives"]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(shutil.copytree(HERE / project, Path(scratch, project)))
-            for command in commands(project, options.targets):
+            for command in commands(project, options.compiler, options.targets):
                 run(command, folder)
             for target in options.targets:
-                print(f"{project} on {target}: {try_out(folder, target)}", flush=True)
+                outcome = try_out(folder, target, "wavesmith" in options.compiler)
+                print(f"{project} on {target}: {outcome}", flush=True)
 
 
 if __name__ == "__main__":

@@ -96,3 +96,15 @@ def test_drawn_lines_get_the_bytes_that_llvm_gives(mcpu):
     assert [line for line in different if not DROPPED_BY_LLVM.match(line)] == []
     # LLVM lacks spellings for a few things that the hardware allows, such as a numeric th.
     assert len(refused) < 0.04 * len(lines), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("mcpu", "words", "text"),
+    [
+        ("gfx90a", (0xE0A0C000, 0), "buffer_wbl2"),
+        ("gfx1030", (0xD4F20000, 0x00020500), "v_cmpx_eq_u64_e64 v[0:1], v[2:3]"),
+    ],
+)
+def test_bits_that_llvm_15_sets_otherwise_are_ignored(mcpu, words, text):
+    target, data = get_target(mcpu), b"".join(each.to_bytes(4, "little") for each in words)
+    assert format_instruction(decode(data, 0, target), target) == text

@@ -1,14 +1,11 @@
 HIPCC ?= hipcc
 
-all: program libloadable.so
+all: program
 
 main.o: main.cpp
-	$(HIPCC) $(ARCHITECTURES) -std=c++17 -fPIC -MMD -c $< -o $@
+	$(HIPCC) $(ARCHITECTURES) -std=c++17 -MMD -c $< -o $@
 
 program: main.o
 	$(HIPCC) $^ -o $@
-
-libloadable.so: main.o
-	$(HIPCC) -shared $^ -o $@
 
 -include main.d

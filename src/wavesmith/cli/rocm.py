@@ -87,6 +87,8 @@ class Rocm:
 
     def clang_flags(self, clang: str, targets: Sequence[Target], scratch: str) -> list[str]:
         flags = [f"--rocm-path={self.root}"]
+        if self.root != Path("/usr"):  # clang would look in /usr/include first, for another release
+            flags.append(f"-isystem{self.root / 'include'}")
         if version := self.version():
             flags.append(f"--hip-version={'.'.join(map(str, version))}")
         if self.libraries is not None:

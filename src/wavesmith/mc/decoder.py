@@ -13,7 +13,7 @@ from wavesmith.mc.rules import operand_problem
 from wavesmith.target.features import Feature
 from wavesmith.target.fields import Field
 from wavesmith.target.forms.vector import promoted_opcode
-from wavesmith.target.instructions import Addressing, Form, Instruction, Slot
+from wavesmith.target.instructions import Addressing, Flag, Form, Instruction, Slot
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC_HI, LITERAL, NO_CODE, OFF, VGPR0, ZERO, Bank
@@ -191,6 +191,9 @@ def _fixed_bits(form: Form) -> list[int]:
     if not form.slots and form.layout.has("scc"):
         # LLVM 15 sets these in a cache instruction, where they mean nothing.
         fields += [form.layout.field("glc"), form.layout.field("scc")]
+    if form.encoding == "vop3" and form.instruction.flags & Flag.WRITES_EXEC:
+        # Where a comparison writes only `exec`, LLVM 15 names s0 as its result.
+        fields.append(form.layout.field("vdst"))
     if form.encoding in ("vop3", "vop3p"):
         # An absent source is s0 up to LLVM 22, and the constant 0 in later versions.
         sources = [form.layout.field(name) for name in ("src0", "src1", "src2")]

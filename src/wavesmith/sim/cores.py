@@ -32,6 +32,7 @@ from wavesmith.sim.timing.recorder import Recorder
 from wavesmith.sim.timing.work import Footprint
 
 LEAST_SHARE_SECONDS = 0.05
+_LEAST_PATIENCE_SECONDS = 1
 _BYTES_A_SECOND = 100e6  # of written buffers, which are copied, marked, sent and compared
 
 copyreg.pickle(Footprint, lambda f: (Footprint, (f.phases, f.conflicts, f.lines, f.cycles)))
@@ -123,7 +124,9 @@ class _Helper:
         inherited, is awaited only for twice the time that an equal share has taken here."""
         try:
             with Immediate():
-                is_ready = self.answer.poll(2 * (monotonic() - self.started) + 1)
+                is_ready = self.answer.poll(
+                    2 * (monotonic() - self.started) + _LEAST_PATIENCE_SECONDS
+                )
                 outcome: _Outcome | None = self.answer.recv() if is_ready else None
         except (EOFError, OSError):
             return False

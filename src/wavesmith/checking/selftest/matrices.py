@@ -1,6 +1,5 @@
 """A kernel for each matrix instruction. Its numbers are small and whole, so its sums are exact."""
 
-
 import numpy as np
 from numpy.random import Generator
 
