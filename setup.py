@@ -100,9 +100,9 @@ def extensions():
         multi_file=True,
         group_name="wavesmith",
     )
-    fused = [str(PACKAGE / "sim/semantics/fused.c")]
+    loops = [str(PACKAGE / "sim/semantics/loops.c")]
     flags = {"libraries": ["m"], "extra_compile_args": ["-O3"], "optional": True}
-    return [*compiled, Extension("wavesmith.sim.semantics.fused", fused, **flags)]
+    return [*compiled, Extension("wavesmith.sim.semantics.loops", loops, **flags)]
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})

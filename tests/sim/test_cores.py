@@ -5,7 +5,7 @@ import pytest
 
 import wavesmith
 from wavesmith.sim import cores
-from wavesmith.sim.semantics import rounding
+from wavesmith.sim.semantics import host, rounding
 
 ITEMS = 4 * 16384  # four batches
 KERNEL = """
@@ -97,7 +97,7 @@ def test_the_host_s_fma_has_the_bits_of_the_portable_one(dtype):
         c[::2] = -(a * b)[::2]
         for each in (a, b, c):
             each[:2000] = random.choice(specials, 2000)
-        found, wanted = rounding.fma(a, b, c), rounding.portable_fma(a, b, c)
+        found, wanted = host.fma(a, b, c), rounding.fma(a, b, c)
         one_nan_at_most = np.isnan([a * 0, b * 0, c]).sum(axis=0) < 2
     assert found[one_nan_at_most].tobytes() == wanted[one_nan_at_most].tobytes()
     assert (np.isnan(found) == np.isnan(wanted)).all()

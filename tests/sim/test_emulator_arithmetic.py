@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from emulator_kit import doubles, execute
 
-from wavesmith.sim.semantics.rounding import fma
+from wavesmith.sim.semantics.host import fma
 
 M = 0xFFFFFFFF
 EDGES = [0, 1, 2, 31, 32, 33, 0x7FFF, 0x8000, 0xFFFF, 0x7FFFFF, 0x800000, 0x7FFFFFFF, 1 << 31, M]

@@ -6,9 +6,9 @@ import numpy as np
 
 from wavesmith.sim.emulator import transfer
 from wavesmith.sim.emulator.atomic_unit import Atomic
-from wavesmith.sim.emulator.counters import LDS, LDS_ORDER
+from wavesmith.sim.emulator.counters import FILLS_LDS, LDS, LDS_ORDER
 from wavesmith.sim.emulator.faults import Violation, unsupported
-from wavesmith.sim.emulator.memory import Piece, among, require_alignment
+from wavesmith.sim.emulator.memory import Base, Displaced, Piece, among, require_alignment
 from wavesmith.sim.emulator.segments import in_lds, misaligned_lds_fails
 from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, result_writer
@@ -60,7 +60,20 @@ def _locator(site: Site, width: int, offset: int, aligned_to: int = 1) -> Locato
             require_alignment(offsets, lanes, alignment)
         return [in_lds(waves, offsets, lanes, width)]
 
-    return locate
+    number = site.operand("addr")
+    if number == OFF or alignment > 1 or site.target.has(Feature.LDS_NEEDS_M0):
+        return locate
+
+    def locate_again(waves: Waves) -> list[Piece]:
+        """A tile is read through one register, at many offsets."""
+        base, register, lds = waves.bases.get(number), waves.vectors[number], waves.residents.lds
+        if not base or base.register is not register or base.active is not waves.active:
+            base = waves.bases[number] = Base(lds.region, register, waves.active, waves.lds_starts)
+        if base.highest + offset + width > lds.size or waves.counters.pending & FILLS_LDS:
+            return locate(waves)
+        return [Displaced(base, offset)]
+
+    return locate_again
 
 
 def _read(site: Site) -> Action:

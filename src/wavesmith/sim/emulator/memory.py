@@ -6,15 +6,16 @@ The exception is a buffer whose address is given, as a table of the host's point
 """
 
 from bisect import bisect
-from functools import lru_cache
+from functools import cache
 from itertools import product
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from wavesmith.codeobject.code import MAX_IMAGE_BYTES
 from wavesmith.errors import Error
+from wavesmith.lazy import cached_property
 from wavesmith.sim.emulator.faults import BadAddress, Violation
 from wavesmith.sim.grid import BUFFER_ALIGNMENT
 from wavesmith.sim.semantics.table import Array
@@ -22,6 +23,7 @@ from wavesmith.sim.semantics.table import Array
 SHARED_APERTURE = 1 << 48
 PRIVATE_APERTURE = 2 << 48
 _MANY_LANES = 1024
+_NOISE_DWORDS = 65521  # a prime, so that no two lanes' scratch or groups' LDS start alike
 SLOT_BITS = 36
 _BASE = attrgetter("base")
 CODE_BASE = 1 << SLOT_BITS  # of a launch's one code object; any base is a multiple of the limit
@@ -34,9 +36,9 @@ def code_offset(address: int) -> int:
     return address % MAX_IMAGE_BYTES
 
 
-@lru_cache(maxsize=4)
-def _noise(dwords: int) -> Array:
-    state = np.arange(1, dwords + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
+@cache
+def _noise() -> Array:
+    state = np.arange(1, _NOISE_DWORDS + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
     noise: Array = (state ^ state >> 15) * np.uint32(0x85EBCA6B) | 0x01010101
     noise.flags.writeable = False
     return noise
@@ -44,7 +46,7 @@ def _noise(dwords: int) -> Array:
 
 def garbage(dwords: int) -> Array:
     """What registers and memory hold before they are written: the same every run, with no zeros."""
-    return _noise(1 << max(dwords.bit_length(), 16))[:dwords]
+    return _noise()[:dwords] if dwords <= _NOISE_DWORDS else np.resize(_noise(), dwords)
 
 
 def element_type(width: int) -> str:
@@ -82,12 +84,13 @@ class Region:
         return self._windows[width]
 
 
-class Piece(NamedTuple):
+class Piece:
     """The part of an access that falls in one region, already checked."""
 
-    region: Region
-    offsets: Array
-    lanes: Array | None  # which lane each offset is for; None if every lane has one
+    def __init__(self, region: Region, offsets: Array, lanes: Array | None) -> None:
+        self.region = region
+        self.offsets = offsets
+        self.lanes = lanes  # which lane each offset is for; None if every lane has one
 
     def part(self, positions: Array) -> "Piece":
         lanes = positions if self.lanes is None else self.lanes[positions]
@@ -118,6 +121,40 @@ class Piece(NamedTuple):
             view.put(indices, data)
         else:
             view[indices] = data
+
+
+class Base(Piece):
+    """A register's addresses in LDS, which several accesses use with displacements of their own."""
+
+    def __init__(
+        self, region: Region, register: Array, active: Array | None, starts: Array
+    ) -> None:
+        lanes = None if active is None else active.nonzero()[0]
+        addresses = among(register, lanes)
+        super().__init__(region, addresses + among(starts, lanes), lanes)
+        self.register = register
+        self.active = active
+        self.highest: int = addresses.item(addresses.argmax()) if len(addresses) else 0
+        self.views: dict[int, tuple[Array, Array]] = {}  # what `_indexed` gives, by width
+        self.notes: dict[Any, Any] = {}  # the recorder's
+
+
+class Displaced(Piece):
+    """It works its offsets out only if it is asked for them."""
+
+    def __init__(self, base: Base, displacement: int) -> None:
+        self.region, self.lanes = base.region, base.lanes
+        self.base = base
+        self.displacement = displacement
+
+    @cached_property
+    def offsets(self) -> Array:  # type: ignore[override]
+        return self.base.offsets + self.displacement
+
+    def _indexed(self, width: int) -> tuple[Array, Array]:
+        views = self.base.views
+        view, indices = views.get(width) or views.setdefault(width, self.base._indexed(width))
+        return self.region.window(width)[self.displacement :: view.strides[0] or 1], indices
 
 
 def _is_plain(view: Array) -> bool:

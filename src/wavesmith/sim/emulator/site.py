@@ -16,6 +16,7 @@ from wavesmith.sim.emulator.counters import UNORDERED, counter_names, register_s
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine, splat
+from wavesmith.sim.semantics.host import rows_of
 from wavesmith.sim.semantics.table import Array, interleave
 from wavesmith.target import registers as reg
 from wavesmith.target.operands import inline_value, literal_value
@@ -211,9 +212,8 @@ class Site:
             return register_writer(number, None)
 
         def write(waves: Waves, values: Array) -> None:
-            words, vectors, active = values.view(UINT32), waves.vectors, waves.active
+            rows = rows_of(values.view(UINT32), dwords)
             for n in range(dwords):
-                part, old = words[n::dwords], vectors[number + n]
-                vectors[number + n] = part.copy() if active is None else np.where(active, part, old)
+                waves.write(number + n, rows[n])
 
         return write

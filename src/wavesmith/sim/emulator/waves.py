@@ -14,7 +14,7 @@ import numpy as np
 
 from wavesmith.lazy import cached_property
 from wavesmith.sim.emulator.counters import Counters
-from wavesmith.sim.emulator.memory import Piece
+from wavesmith.sim.emulator.memory import Base, Piece
 from wavesmith.sim.emulator.residents import Residents
 from wavesmith.sim.semantics.table import Array, Function
 from wavesmith.target.registers import EXEC
@@ -110,6 +110,7 @@ class Waves:
         self.age = 0  # instructions run
         self.active: Array | None = None  # `exec` as booleans; None while every lane is on
         self.factors: dict[Any, tuple[list[Array], Array]] = {}  # the matrix unit's
+        self.bases: dict[int, Base] = {}  # by register
         self.exec_changed()
 
     # Scalars
@@ -139,9 +140,10 @@ class Waves:
 
     def to_mask(self, lanes: Array) -> Scalar:
         """The bits of inactive lanes are 0."""
-        packed = np.packbits(
-            lanes if self.active is None else lanes & self.active, bitorder="little"
-        )
+        lanes = lanes if self.active is None else lanes & self.active
+        if (count := np.count_nonzero(lanes)) in (0, self.size):  # as carries and bounds mostly are
+            return (1 << self.wave_size) - 1 if count else 0
+        packed = np.packbits(lanes, bitorder="little")
         if self.count == 1:
             return int.from_bytes(packed.tobytes(), "little")
         return collapse(packed.view(f"u{self.wave_size // 8}").tolist())

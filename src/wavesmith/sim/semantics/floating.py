@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from wavesmith.sim.semantics.rounding import flush, fma, half_toward_zero, quieten, scaled_fma
+from wavesmith.sim.semantics.host import fma
+from wavesmith.sim.semantics.rounding import flush, half_toward_zero, quieten, scaled_fma
 from wavesmith.sim.semantics.table import Array, Function, Table, bits_of, kind
 
 FLOATING = Table()

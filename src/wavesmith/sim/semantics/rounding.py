@@ -15,13 +15,6 @@ from numpy.typing import DTypeLike
 
 from wavesmith.sim.semantics.table import Array, bits_of
 
-try:
-    from wavesmith.sim.semantics.fused import multiply_add
-except ImportError:  # in the plain build
-    HAS_HOST_FMA = False
-else:
-    HAS_HOST_FMA = True
-
 NEAREST_EVEN, UPWARD, DOWNWARD, TOWARD_ZERO = range(4)  # as in the MODE register
 _ROUNDERS = (round, math.ceil, math.floor, math.trunc)
 _VELTKAMP_SPLITTER = 2.0**27 + 1
@@ -128,24 +121,7 @@ def _fma_double(a: Array, b: Array, c: Array, scale: Array | int) -> Array:
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
-    """a * b + c, rounded once. The host's instruction does it, but does not choose the NaNs."""
-    if not HAS_HOST_FMA or a.itemsize == 2:
-        return portable_fma(a, b, c)
-    result = np.empty(len(a), a.dtype)
-    if multiply_add(result, a, b, c):
-        lanes = np.isnan(result).nonzero()[0]
-        result[lanes] = _nans(a[lanes], b[lanes], c[lanes])
-    return result
-
-
-def _nans(a: Array, b: Array, c: Array) -> Any:
-    """The results, where they are NaNs. No finite product overflows here."""
-    if a.itemsize == 8:
-        return np.frexp(a)[0] * np.frexp(b)[0] + c
-    return a.astype(np.float64) * b + c
-
-
-def portable_fma(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c, rounded once."""
     if a.itemsize == 8:
         return _fma_double(a, b, c, 0)
     wide = a.astype(np.float64)

@@ -4,11 +4,12 @@ Waves that the emulator runs in step share one `_Trail`, until they part or meet
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 
 import numpy as np
 
-from wavesmith.sim.emulator.memory import SCRATCH_BASE, Piece, among
+from wavesmith.sim.emulator.memory import SCRATCH_BASE, Displaced, Piece, among
 from wavesmith.sim.emulator.program import Step
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics.table import Array
@@ -108,20 +109,24 @@ class Recorder:
         parts = []
         for pieces, width in waves.touched:
             for piece in pieces:
-                if not len(piece.offsets):
-                    continue
-                offsets, origin = piece.offsets, piece.region.base
-                if is_lds := piece.region is residents.lds.region:
-                    origin = -offsets.item(0) // _LDS_PERIOD * _LDS_PERIOD
-                else:
+                if isinstance(piece, Displaced):
+                    notes, phase = piece.base.notes, piece.displacement % _LDS_PERIOD
+                    if phase not in notes:
+                        notes[phase] = _in_lds(waves, positions, piece)
+                    parts += [Pattern(each, width, True) for each in notes[phase]]
+                elif piece.region is residents.lds.region:
+                    parts += [
+                        Pattern(each, width, True) for each in _in_lds(waves, positions, piece)
+                    ]
+                elif len(piece.offsets):
+                    offsets, origin = piece.offsets, piece.region.base
                     if piece.region is residents.scratch.region:
                         offsets, origin = _swizzled(waves, piece, width), SCRATCH_BASE
                     if base is None:
                         base = (origin + offsets.item(0)) // timings.line_bytes
                     origin -= base * timings.line_bytes
-                addresses = _by_wave(waves, positions, offsets, origin, piece.lanes)
-                data = (addresses.astype(np.int32) if is_lds else addresses).tobytes()
-                parts.append(Pattern(data, width, is_lds))
+                    addresses = _by_wave(waves, positions, offsets, origin, piece.lanes)
+                    parts.append(Pattern(addresses.tobytes(), width, False))
         key = (flags, len(positions), *parts)
         if (footprints := self.patterns.get(key)) is None:
             if len(self.patterns) >= _MOST_PATTERNS:
@@ -132,16 +137,12 @@ class Recorder:
     def distinct_lines(self) -> int:
         """Of the vector accesses."""
         records = [each for group in self.records.values() for each in group.values()]
-        return len(
-            {
-                base + line
-                for trail in {trail for record in records for trail, _ in record.trails}
-                for base, row in zip(trail.bases, trail.footprints, strict=True)
-                for footprint in row
-                if footprint.cycles
-                for line in footprint.lines
-            }
-        )
+        lines: set[int] = set()
+        for trail in {trail for record in records for trail, _ in record.trails}:
+            for base, row in zip(trail.bases, trail.footprints, strict=True):
+                if row[0].cycles:
+                    lines.update(map(base.__add__, {*chain(*[each.lines for each in row])}))
+        return len(lines)
 
     def paths(self, blocks: Blocks, entry: int) -> Iterator[list[Path]]:
         """Of each work-group's waves."""
@@ -153,10 +154,20 @@ class Recorder:
                 if trails not in known:
                     starts = [entry, *(target for trail in trails for target in trail.targets)]
                     known[trails] = [b for pair in pairwise(starts) for b in blocks.between(*pair)]
-                footprints = [row[n] for trail, n in record.trails for row in trail.footprints]
-                bases = [base for trail in trails for base in trail.bases]
+                footprints = [*chain(*[map(itemgetter(n), t.footprints) for t, n in record.trails])]
+                bases = [*chain(*[trail.bases for trail in trails])]
                 group.append(Path(known[trails], footprints, bases))
             yield group
+
+
+def _in_lds(waves: Waves, positions: list[int], piece: Piece) -> list[bytes]:
+    """The addresses for a pattern, unless no lane has any."""
+    if not len(piece.offsets):
+        return []
+    origin = -piece.offsets.item(0) // _LDS_PERIOD * _LDS_PERIOD
+    return [
+        _by_wave(waves, positions, piece.offsets, origin, piece.lanes).astype(np.int32).tobytes()
+    ]
 
 
 def _by_wave(

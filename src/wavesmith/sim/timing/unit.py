@@ -291,7 +291,8 @@ class ComputeUnit:
             simd.pipes[MEMORY].free = self.memory_queues[simd.number].enter(simd.memory.free)
             if footprint.phases:  # by a flat address, or straight from memory
                 done = max(done, simd.lds.serve(footprint, now) + self.timings.lds_latency)
-            for counter in bundle.counters[:1]:
+            if bundle.counters:
+                counter = bundle.counters[0]
                 done = wave.last_done[counter] = max(done, wave.last_done[counter])
         for counter in bundle.counters:
             _insert(wave.outstanding[counter], done)
