@@ -46,9 +46,11 @@ class _Span(NamedTuple):
 
     @staticmethod
     def of(marks: Marks) -> "_Span":
-        first = int(marks.bytes.argmax())
-        where = slice(first, max(marks.bytes.tobytes().rfind(1) + 1, first))
-        return _Span(where, np.packbits(marks.bytes[where]))
+        bits = np.packbits(marks.bytes).tobytes()
+        kept = bits.strip(b"\0")
+        first = 8 * (len(bits) - len(bits.lstrip(b"\0")))
+        where = slice(first, max(min(first + 8 * len(kept), len(marks.bytes)), first))
+        return _Span(where, np.frombuffer(kept, np.uint8))
 
     @property
     def mask(self) -> Array:

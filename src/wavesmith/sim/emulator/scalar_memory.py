@@ -66,6 +66,13 @@ def _counted(site: Site, run: Action) -> Action:
 def _note(waves: Waves, address: Scalar, count: Scalar, access: Access) -> None:
     """Shows the access to those who watch, as made by each wave's first lane."""
     memory, parts = waves.residents.memory, defaultdict(list)
+    if (
+        type(address) is not list
+        and type(count) is not list
+        and count
+        and not memory.region_at(address, None).may_race
+    ):
+        return  # as with the kernel's arguments
     addresses, counts = (
         each if type(each) is list else [each] * waves.count for each in (address, count)
     )

@@ -15,6 +15,7 @@ from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
 from wavesmith.sim.grid import coordinates
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
 
 _ID_BITS = 10
@@ -86,18 +87,24 @@ def _garbage_vectors(vgprs: int, agprs: int, size: int) -> dict[int, Array]:
     return {number: noise[number : number + size] for number in numbers}
 
 
+@lru_cache(maxsize=16)
+def _work_item_ids(target: Target, axes: int, shapes: bytes) -> list[Array]:
+    """`shapes` has each wave's number in its group, and that group's width and height."""
+    numbers, width, height = np.frombuffer(shapes, int).reshape(3, -1, 1)
+    items = numbers * target.wave_size + np.arange(target.wave_size)
+    ids = coordinates(items, width, height).astype(np.uint32).reshape(3, -1)[:axes]
+    if target.has(Feature.PACKED_WORKITEM_IDS):
+        return [np.bitwise_or.reduce([each << _ID_BITS * n for n, each in enumerate(ids)])]
+    return list(ids)
+
+
 def _vectors(residents: Residents, ids: Array) -> dict[int, Array]:
     kernel, target = residents.kernel, residents.target
     vectors = dict(_garbage_vectors(kernel.vgprs, kernel.agprs, len(ids) * target.wave_size))
     groups, numbers = divmod(ids, residents.waves_per_group)
-    items = numbers[:, None] * target.wave_size + np.arange(target.wave_size)
-    width, height = residents.group_sizes[:2, groups, None]
-    axes = coordinates(items, width, height).astype(np.uint32).reshape(3, -1)
-    axes = axes[: residents.kernel.fields["system_vgpr_workitem_id"] + 1]
-    if target.has(Feature.PACKED_WORKITEM_IDS):
-        vectors[VGPR0] = np.bitwise_or.reduce([ids << _ID_BITS * n for n, ids in enumerate(axes)])
-    else:
-        vectors.update(enumerate(axes, VGPR0))
+    shapes = np.array([numbers, *residents.group_sizes[:2, groups]]).tobytes()
+    axes = kernel.fields["system_vgpr_workitem_id"] + 1
+    vectors.update(enumerate(_work_item_ids(target, axes, shapes), VGPR0))
     return vectors
 
 

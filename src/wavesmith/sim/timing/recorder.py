@@ -76,7 +76,8 @@ class Recorder:
 
     def _start(self, waves: Waves) -> _Trail:
         residents, chosen = waves.residents, {}
-        for position, wave in enumerate(waves.ids.tolist()):
+        is_sampled = not self.records.keys().isdisjoint(residents.groups)
+        for position, wave in enumerate(waves.ids.tolist() if is_sampled else ()):
             group, number = divmod(wave, residents.waves_per_group)
             if (records := self.records.get(residents.groups[group])) is not None:
                 record = records.get(number) or records.setdefault(number, _Record())
