@@ -1,5 +1,6 @@
 """One process's device: all that lasts from one call to the next."""
 
+import os
 import threading
 from collections.abc import Callable
 from itertools import count
@@ -21,7 +22,6 @@ OPERATION_CYCLES = 1000  # for each launch, copy and event, besides its work
 STACK_SIZE, PRINTF_SIZE, HEAP_SIZE = range(3)  # limits
 _LIMITS = {STACK_SIZE: DYNAMIC_STACK_BYTES, PRINTF_SIZE: 1 << 20, HEAP_SIZE: 8 << 20}
 POLL_SECONDS = 0.002  # for a value that the host's own stores change
-_TEXT_BYTES = 1 << 16
 
 
 class Device:
@@ -56,9 +56,7 @@ class Device:
         self.binaries: dict[Binary, Module | None] = {}
         self.names: dict[int, tuple[Binary, str]] = {}
         self.managed: dict[Binary, dict[str, Allocation]] = {}
-        self._texts: dict[str, int] = {}
-        self._text_room = memory.allocate(Kind.PINNED, _TEXT_BYTES)
-        self._text_bytes = 0
+        self._texts: dict[str, Allocation] = {}
 
     def remember(self, made: Wanted) -> Wanted:
         self.objects[made.handle] = made
@@ -73,11 +71,10 @@ class Device:
     def constant_text(self, text: str) -> int:
         """Its address in the program."""
         if text not in self._texts:
-            data, start = text.encode() + b"\0", self._text_bytes
-            self._text_bytes += len(data)
-            self._text_room.data[start : self._text_bytes] = list(data)
-            self._texts[text] = self._text_room.base + start
-        return self._texts[text]
+            data = os.fsencode(text)
+            self._texts[text] = self.memory.allocate(Kind.PINNED, len(data) + 1)
+            self._texts[text].data[:-1] = list(data)
+        return self._texts[text].base
 
     def allocate(self, kind: Kind, size: int) -> Allocation:
         """For the program, which must free it."""
@@ -136,7 +133,10 @@ class Device:
 
     def reset(self) -> None:
         self.wait_for(self.queues.all_reached())
-        kept = {self._text_room, *[a for each in self.managed.values() for a in each.values()]}
+        kept = {
+            *self._texts.values(),
+            *[a for each in self.managed.values() for a in each.values()],
+        }
         for allocation in self.memory.live():
             if allocation not in kept:
                 self.memory.free(allocation)

@@ -122,6 +122,7 @@ class Launch:
             hip.memory.regions,
             {"heap_v1": hip.heap.base, "multigrid_sync_arg": grid_sync},
             hip.limits[STACK_SIZE],
+            hip.clock,
             partial(_serve_memory, hip),
             [partial(memcheck.watch, hip.log)] if hip.options.memcheck else [],
             hip.require_program,

@@ -56,6 +56,7 @@ class Platform(NamedTuple):
     regions: list[Region]  # in order of address
     hidden: dict[str, int]  # arguments, by name
     stack_bytes: int
+    clock: int  # what waves read as the time, when they start
     serve_memory: MemoryService
     watchers: list[Callable[..., None]]
     look_up: Callable[[], None]  # is called now and then, and may end the launch by raising

@@ -115,4 +115,6 @@ def start(residents: Residents) -> Waves:
     waves = Waves(residents, ids, _scalars(residents, ids), _vectors(residents, ids), counters)
     waves.at = waves.pc = kernel.start
     waves.mode = kernel.mode
+    if platform := residents.dispatch.platform:
+        waves.clock = platform.clock
     return waves

@@ -1,12 +1,13 @@
 """Copying and filling memory. As in HIP, the pointers decide the direction."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from wavesmith.hip.abi import Status
-from wavesmith.hip.stand_in.allocations import Allocation, Kind
+from wavesmith.hip.stand_in.allocations import DEVICE_BYTES, Allocation, Kind
 from wavesmith.hip.stand_in.api.modules import variable
 from wavesmith.hip.stand_in.calls import Extent, Int, Ordinal, Pitched, Unsigned, exported
 from wavesmith.hip.stand_in.client import require
@@ -53,13 +54,9 @@ def rows_of(hip: Device, side: Pitched, extent: Extent) -> Rows:
         side.address + (extent.depth - 1) * layer + (extent.height - 1) * side.pitch + extent.width
     )
     found = hip.memory.holding(side.address)
+    require(end <= found.base + found.size if found else not hip.memory.is_on_device(side.address))
+    require(max(end - side.address, math.prod(extent)) <= DEVICE_BYTES)
     is_own = found is None or found.kind == Kind.REGISTERED
-    require(
-        not hip.memory.is_on_device(side.address)
-        if is_own
-        else found and end <= found.base + found.size
-    )
-    require(end < 1 << 47)
     layers = [side.address + z * layer for z in range(extent.depth)]
     starts = [first + y * side.pitch for first in layers for y in range(extent.height)]
     return Rows(None if is_own else found, starts, found is None)

@@ -24,7 +24,7 @@ from wavesmith.sim.grid import Grid
 
 _MOST_DYNAMIC_LDS = 8  # a function's attribute
 _COOPERATIVE = 2  # a launch's attribute
-_ATTRIBUTE_BYTES = 72
+_ATTRIBUTE_BYTES, _MOST_ATTRIBUTES = 72, 64
 
 
 class Shape(NamedTuple):
@@ -135,6 +135,7 @@ def _launch_cooperative(
 @exported("hipLaunchKernelExC")
 def _launch_configured(hip: Device, configuration: int, kernel: int, pointers: int) -> None:
     *sizes, lds, stream, listed, count = hip.client.get(configuration, "6INPPI")
+    require(count <= _MOST_ATTRIBUTES)
     attributes = dict(hip.client.get(listed + _ATTRIBUTE_BYTES * n, "i4xi") for n in range(count))
     shape = in_blocks(
         Dim3(*sizes[:3]), Dim3(*sizes[3:]), lds, bool(attributes.pop(_COOPERATIVE, 0))
