@@ -31,6 +31,9 @@ __global__ void answer(volatile int *flags) {
   while (!flags[0]) {}
   flags[1] = 42;
 }
+__global__ void delay() {
+  for (auto start = clock64() / 1000000; clock64() / 1000000 - start < 100;) {}
+}
 __global__ void reverse(int *values) {
   extern __shared__ int room[];
   room[threadIdx.x] = values[threadIdx.x];
@@ -151,6 +154,10 @@ void streams() {
   OK(hipEventElapsedTime(&kernel, start, middle));
   OK(hipEventElapsedTime(&copy, middle, stop));
   EXPECT(*seen == 3 && kernel > copy && copy > 0 && kernel < 0.01);
+  delay<<<1, 1>>>();
+  OK(hipEventRecord(start));
+  OK(hipEventElapsedTime(&kernel, stop, start));
+  EXPECT(kernel > 99 && kernel < 102);
   OK(hipFree(values));
   OK(hipHostFree(seen));
 }

@@ -128,6 +128,37 @@ def test_mfma(instruction, size, k, dtype):
     assert result[16 : 16 + items].view(total).T.tolist() == by_rows(a @ b + c).tolist()
 
 
+# With each: the first k of a lane's B, by its register. A lane's A has consecutive values.
+@pytest.mark.parametrize(
+    ("mcpu", "instruction", "k", "firsts"),
+    [
+        ("gfx942", "v_smfmac_f32_16x16x32_f16 v[16:19], v[0:1], v[4:7], v12 abid:1", 32, [0]),
+        ("gfx950", "v_smfmac_f32_16x16x64_f16 v[16:19], v[0:3], v[4:11], v12 abid:1", 64, [0, 32]),
+    ],
+)
+def test_sparse_mfma(mcpu, instruction, k, firsts):
+    a, b, c = matrices(16, 16, k)
+    random, lanes, items = np.random.default_rng(1), range(64), k // 8
+    picks = np.sort(random.random((16, k // 4, 4)).argsort()[..., :2]).reshape(16, -1)
+    columns = picks + np.arange(k // 2) // 2 * 4
+    packed, dense = np.take_along_axis(a, columns, 1), np.zeros_like(a)
+    np.put_along_axis(dense, columns, packed, 1)
+    own_a, own_picks = (
+        x.reshape(16, 4, items).swapaxes(0, 1).reshape(64, -1) for x in (packed, picks)
+    )
+    own_b = [
+        [b[first + n // 16 * 8 + i, n % 16] for first in firsts for i in range(8)] for n in lanes
+    ]
+    indices = (own_picks << 2 * np.arange(items, 2 * items)).sum(1).astype(np.uint32)
+
+    def by_rows(matrix):
+        return np.float32([matrix[n // 16 * 4 :][:4, n % 16] for n in lanes])
+
+    halves = {"v0": own_a.astype(np.float16), "v4": np.float16(own_b)}
+    result = execute(instruction, mcpu, v12=indices, v16=by_rows(c), **halves)
+    assert result[16:20].view(np.float32).T.tolist() == by_rows(dense @ b + c).tolist()
+
+
 def test_mfma_of_doubles_with_a_constant_addend():
     a, b, _ = matrices(16, 16, 4)
     result = execute(

@@ -215,6 +215,13 @@ def test_an_endless_loop_that_repeats_is_caught_early():
         launch(kernel("again: s_xor_b32 s4, s4, 1; s_nop 0; s_branch again"))
 
 
+def test_a_loop_that_watches_the_clock_is_not_endless():
+    body = """again: s_memtime s[4:5]; s_waitcnt lgkmcnt(0); s_lshr_b32 s6, s4, 17; s_mov_b32 s4, 0
+        s_nop 0; s_nop 0; s_cmp_eq_u32 s6, 0; s_cbranch_scc1 again"""
+    for padding in range(3):
+        assert launch(kernel("s_nop 0;" * padding + body), timed=False).instructions > 2**15
+
+
 def test_an_endless_loop_that_counts_meets_the_step_limit():
     with pytest.raises(Fault, match="no wave has ended in 30,000 instructions"):
         launch(kernel("again: s_add_u32 s4, s4, 1; s_branch again"), step_limit=30_000)

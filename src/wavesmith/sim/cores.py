@@ -119,7 +119,7 @@ class _Helper:
             launch.findings,
             {group: each for group, each in self.recorder.records.items() if group in self.share},
         )
-        return None if dispatch.sync_resources else outcome
+        return None if dispatch.sync_resources or dispatch.latest_time else outcome
 
     def finish(self) -> bool:
         """Whether the share is done. A helper that is slow, or is stuck on a lock that it

@@ -110,6 +110,7 @@ class Launch:
         if sync:
             hip.memory.free(sync)
         if dispatch:
+            hip.clock = max(hip.clock, dispatch.latest_time)
             for mirror in _mirrors(dispatch):
                 mirror.write_back(hip.client.write)
             for text, is_error in dispatch.printed:

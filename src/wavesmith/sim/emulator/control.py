@@ -36,6 +36,8 @@ _WAITED_COUNTERS = {
 _WORK_GROUP_BARRIER = 0xFFFFFFFF
 _DEBUG_TRAP = 3
 _INTERRUPT = 1
+_UNHURRIED_READS = 4096
+_LONGEST_SKIP = 1 << 18  # well within the narrowest counter
 # Hardware registers, by id.
 _MODE, _STATUS, _APERTURES, _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _CYCLES = 1, 2, 15, 20, 21, 29
 _TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
@@ -152,13 +154,23 @@ def _message(site: Site) -> Action:
     return interrupt
 
 
+def _time(waves: Waves) -> int:
+    """Programs delay by watching the clock, so on a device it runs ever faster for those who do."""
+    residents, dispatch = waves.residents, waves.residents.dispatch
+    residents.clock_reads += 1
+    if dispatch.platform and residents.clock_reads > _UNHURRIED_READS:
+        waves.clock += min(waves.clock - dispatch.platform.clock >> 6, _LONGEST_SKIP)
+        dispatch.latest_time = max(dispatch.latest_time, waves.clock)
+    return waves.clock
+
+
 def _read_clock(site: Site) -> Action:
     """The time instructions give the waves' clock, and so does every message that has an answer."""
     write = site.scalar_result(site.inst.operands[0], site.inst.dwords(0))
     issue = _message(site)
 
     def run(waves: Waves) -> None:
-        write(waves, waves.clock)
+        write(waves, _time(waves))
         issue(waves)
 
     return run
@@ -179,7 +191,7 @@ def _get_register(site: Site) -> Action:
         _APERTURES: lambda waves: SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
         _FLAT_SCRATCH_LOW: lambda waves: waves.scalars[FLAT_SCRATCH],
         _FLAT_SCRATCH_HIGH: lambda waves: waves.scalars[FLAT_SCRATCH + 1],
-        _CYCLES: lambda waves: waves.clock,
+        _CYCLES: _time,
         _CYCLES + 1: lambda waves: waves.clock >> 32,
     }
     read = readers.get(register, lambda waves: 0)  # the rest tell of traps and of placement

@@ -83,6 +83,7 @@ class Dispatch:
         # Each is shown the waves, a piece, its width and its kind, at every global access.
         self.watchers = [*platform.watchers] if platform else []
         self.platform = platform
+        self.latest_time = 0  # that waves have read, once time was hurried
         if platform is None:
             image = self.image = np.frombuffer(bytearray(kernel.image), np.uint8)
             region = self.memory.place("the code object", image, CODE_BASE)

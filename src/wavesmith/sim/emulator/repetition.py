@@ -1,8 +1,8 @@
 """Proves some loops endless long before the step limit would stop them.
 
 Waves that come back to the very same registers, LDS and scratch, with global memory unchanged
-meanwhile, will do so until another work-group changes it. Their state is saved at ever longer
-intervals and compared at each look (Brent's method).
+and the clock unread, will do so until another work-group changes it. Their state is saved at ever
+longer intervals and compared at each look (Brent's method).
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ class Repetition:
     def __init__(self, residents: Residents) -> None:
         self.residents = residents
         self.looks = 0
-        self.changes = residents.memory.changes
+        self.changes = residents.memory.changes + residents.clock_reads
         self.scalars: list[list[Any]] = []
         self.arrays: list[Array] = []
         self.ages: list[int] = []
@@ -28,8 +28,8 @@ class Repetition:
     def found(self, sets: list[Waves]) -> bool:
         """Ask now and then, when every wave that can go on is `RUNNING`."""
         residents = self.residents
-        if self.changes != residents.memory.changes:
-            self.changes, self.looks, self.scalars = residents.memory.changes, 0, []
+        if self.changes != (changes := residents.memory.changes + residents.clock_reads):
+            self.changes, self.looks, self.scalars = changes, 0, []
             return False
         sets = sorted(sets, key=lambda waves: waves.ids.item(0))
         scalars = [[each.pc, each.mode, each.state, *each.scalars] for each in sets]

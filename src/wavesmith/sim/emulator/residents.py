@@ -78,6 +78,7 @@ class Residents:
         self.answers: set[int] = set()  # that polls have had; see `polling`
         self.news = 0  # counts the polls that were not futile
         self.global_reads = 0  # counts instructions
+        self.clock_reads = 0  # likewise
         self.findings: dict[tuple[int, ...], Finding] = {}
         self.m0_limits_lds = self.target.has(Feature.LDS_NEEDS_M0)
         self.fill_count = 0
