@@ -18,6 +18,7 @@ pytestmark = pytest.mark.hip
 
 TOUR = Path(__file__).with_name("tour.hip")
 PARTS = "properties child memory copies variables streams graphs conversation threads printing"
+PARTS += " heap cooperation"
 OURS = [sys.executable, "-c", "from wavesmith.cli.hip.main import hipcc; raise SystemExit(hipcc())"]
 
 

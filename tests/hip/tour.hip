@@ -34,6 +34,19 @@ __global__ void answer(volatile int *flags) {
 __global__ void delay() {
   for (auto start = clock64() / 1000000; clock64() / 1000000 - start < 100;) {}
 }
+__global__ void allocate(int **pointers) { pointers[threadIdx.x] = new int(threadIdx.x); }
+__global__ void release(int **pointers, int *sum) {
+  atomicAdd(sum, *pointers[threadIdx.x]);
+  delete pointers[threadIdx.x];
+}
+extern "C" __device__ void __ockl_grid_sync();
+__global__ void rotate(int *values) {
+  int next = values[(blockIdx.x + 1) % gridDim.x] + blockIdx.x;
+  __ockl_grid_sync();
+  values[blockIdx.x] = next;
+  __ockl_grid_sync();
+  if (!blockIdx.x) values[0] = values[gridDim.x - 1];
+}
 __global__ void reverse(int *values) {
   extern __shared__ int room[];
   room[threadIdx.x] = values[threadIdx.x];
@@ -189,6 +202,25 @@ void conversation() {
   OK(hipHostFree((void *)flags));
 }
 
+void heap() {
+  int *sum = zeros(1), **pointers = (int **)zeros(8);
+  allocate<<<1, 4>>>(pointers);
+  release<<<1, 4>>>(pointers, sum);
+  EXPECT(first(sum) == 6);
+  OK(hipFree(sum));
+  OK(hipFree(pointers));
+}
+
+void cooperation() {
+  int *values = zeros(300);
+  void *arguments[] = {&values};
+  OK(hipLaunchCooperativeKernel((void *)rotate, 300, 1, arguments, 0, 0));
+  EXPECT(first(values) == 299);
+  EXPECT(hipLaunchCooperativeKernel((void *)rotate, 1 << 20, 1, arguments, 0, 0) ==
+         hipErrorCooperativeLaunchTooLarge);
+  OK(hipFree(values));
+}
+
 void threads() {
   int *values = zeros(64);
   std::vector<std::thread> all;
@@ -217,7 +249,7 @@ int main(int count, char **names) {
   std::map<std::string, void (*)()> parts = {
       {"properties", properties}, {"memory", memory}, {"copies", copies}, {"variables", variables},
       {"streams", streams}, {"graphs", graphs}, {"conversation", conversation}, {"child", child},
-      {"threads", threads}, {"printing", printing},
+      {"threads", threads}, {"heap", heap}, {"cooperation", cooperation}, {"printing", printing},
       {"overrun", [] { add<<<2, 64>>>(zeros(127), 1), show_status(); }},
       {"reset", [] { OK(hipDeviceReset()); }},
       {"assert", [] { insist<<<1, 1>>>(0), show_status(); }},

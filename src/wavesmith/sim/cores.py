@@ -106,6 +106,8 @@ class _Helper:
                 marks[piece.region, access].add(piece.offsets, width)
 
         dispatch.watchers.append(watch)
+        if dispatch.platform:  # which is not this process's to talk to
+            dispatch.platform = dispatch.platform._replace(give_way=lambda *both: False)
         launch.restart(self.share)
         deque(launch.run(), 0)
         writes = {region: _Span.of(marks[region, WRITES]) for region in self.before}

@@ -2,7 +2,6 @@
 
 import struct
 import threading
-from contextlib import suppress
 from functools import partial
 from time import monotonic
 
@@ -74,7 +73,7 @@ class Launch:
             return None
 
         def run() -> None:
-            with hip.lock, suppress(ConnectionError):
+            with hip.lock, hip.log.of_thread():
                 hip.client = hip.service
                 try:
                     self.run()
@@ -99,6 +98,7 @@ class Launch:
             dispatch = Dispatch(program.kernel, self.arguments, grid, self.lds, (), platform)
             if sync:
                 sync.data[:] = list(_GRID_SYNC.pack(grid.groups))
+                sync.is_barrier = True  # ROCm 6 has its fence only before the barrier
                 dispatch.sync_resources[0].counter = grid.groups - 1
             report = execute(program, dispatch, hip.options.settings._replace(timed=hip.is_timed))
         except Error as error:

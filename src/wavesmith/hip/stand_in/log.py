@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from wavesmith.codeobject.code import CodeObject
@@ -47,6 +48,17 @@ class Log:
                 self.errors += is_error
                 kind = "error" if is_error else "warning"
                 print(f"wavesmith: {kind}: {message}", file=sys.stderr, flush=True)
+
+    @contextmanager
+    def of_thread(self) -> Iterator[None]:
+        """A thread ends quietly with its program. Any other end must fail the run."""
+        try:
+            yield
+        except ConnectionError:
+            pass
+        except BaseException:
+            self.errors += 1
+            raise
 
     def note_launch(self, name: str, code: CodeObject, report: Report, cycles: int) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Runs a program and answers its calls. Each thread gets a thread, and each process a device."""
 
 import os
+import resource
 import socket
 import struct
 import subprocess
@@ -39,7 +40,7 @@ class _Server:
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
 
     def _serve(self, connection: socket.socket) -> None:
-        with connection, suppress(ConnectionError):
+        with connection, self.log.of_thread():
             client = Client(connection)
             number, device, *words = client.next_call()
             if number == START:
@@ -119,7 +120,7 @@ def emulate(command: Sequence[str], options: Options, log: Log) -> int:
         listener.bind(f"{folder}/socket")
         listener.listen(socket.SOMAXCONN)
         threading.Thread(target=server.listen, args=[listener], daemon=True).start()
-        modules = ":".join(filter(None, [str(audit), os.environ.get("LD_AUDIT")]))
+        modules = ":".join(filter(None, [os.environ.get("LD_AUDIT"), str(audit)]))
         try:
             program = subprocess.Popen(
                 command, env=os.environ | {"LD_AUDIT": modules}, close_fds=False
@@ -127,6 +128,8 @@ def emulate(command: Sequence[str], options: Options, log: Log) -> int:
         except OSError as error:
             raise Error(f"cannot run '{command[0]}': {error.strerror}") from None
         try:
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each thread takes a socket
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
             with Immediate():
                 program.wait()
                 server.await_ended_processes()

@@ -66,6 +66,7 @@ class Region:
         self.is_global = base != 0
         # Work-groups that use this one are ordered by nothing but their own instructions.
         self.may_race = self.is_global and data.flags.writeable
+        self.is_barrier = False  # to look at it is to acquire
         self.is_written = False
         self._windows: dict[int, Array] = {}
 

@@ -52,6 +52,8 @@ def note_access(
                 wrote = np.full(waves.size, access == SIGNALS) if changed is None else changed
                 wrote = among(wrote, piece.lanes)
                 finder.synchronise(piece, events, access, wrote)
+                if piece.region.is_barrier:
+                    finder.ordering.acquire(finder.ordering.groups_of(events))
                 counted = np.flatnonzero(wrote | (not access.observes))
                 races = finder.update(piece.part(counted), width, events[counted], access)
             if access == COMPARES:

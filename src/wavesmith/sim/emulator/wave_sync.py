@@ -3,6 +3,8 @@
 A wave that must wait runs its instruction again and again, as one that polls memory does.
 """
 
+import numpy as np
+
 from wavesmith.sim.emulator.cross_lane import first_values
 from wavesmith.sim.emulator.dispatch import SyncResource
 from wavesmith.sim.emulator.faults import Violation
@@ -59,6 +61,7 @@ def _synchronise(site: Site) -> Action:
             resource.visitors.remove(wave)
             if ordering:
                 ordering.observe(group, [resource])
+                ordering.acquire(np.array([group]))  # ROCm's grid barrier invalidates only before
 
     return run
 

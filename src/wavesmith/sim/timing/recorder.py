@@ -59,8 +59,8 @@ class Recorder:
     def __call__(self, waves: Waves, step: Step) -> None:
         trail: _Trail = waves.trail or self._start(waves)
         flags = step.site.flags
-        if not trail.positions:
-            pass
+        if not trail.positions or (waves.pc == waves.at and not flags & Flag.BRANCH):
+            pass  # a wave that GWS holds will run the instruction again
         elif flags & Flag.BRANCH:
             trail.targets.append(waves.pc)
             if len(trail.targets) + len(trail.bases) >= trail.room:
