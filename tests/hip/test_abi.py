@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+import wavesmith
 from wavesmith.hip import abi
 from wavesmith.hip.stand_in import library
+from wavesmith.hip.stand_in.images import NoCode, code_for
 from wavesmith.hip.stand_in.server import call_named
+from wavesmith.target.processors import get_target
 
 # By property: the names of its attributes, where they are not its own.
 ATTRIBUTES = {
@@ -64,3 +67,14 @@ def test_hip_7():
 
 def test_no_call_is_both_there_and_lacking():
     assert len(library.lacking()) > 100 and not any(map(call_named, library.lacking()))
+
+
+@pytest.mark.parametrize(
+    ("generic", "runs", "does_not"),
+    [("gfx9", "gfx906", "gfx90a"), ("gfx9-4", "gfx950", "gfx900"), ("gfx11", "gfx1151", "gfx1200")],
+)
+def test_generic_code_runs_on_its_own_processors(generic, runs, does_not):
+    elf = wavesmith.compile("define amdgpu_kernel void @k() { ret void }", f"{generic}-generic").elf
+    assert "k" in code_for(get_target(runs), elf, "").kernels
+    with pytest.raises(NoCode):
+        code_for(get_target(does_not), elf, "")

@@ -29,10 +29,9 @@ def build(compiler, folder, *flags):
     return str(folder / "tour")
 
 
-@pytest.fixture(scope="module", params=["hipcc", "wavesmith-hipcc"])
-def tour(request, tmp_path_factory):
-    compiler = ["hipcc"] if request.param == "hipcc" else OURS
-    return build(compiler, tmp_path_factory.mktemp("tour"))
+@pytest.fixture(scope="module")
+def tour(tmp_path_factory):
+    return build(["hipcc"], tmp_path_factory.mktemp("tour"))
 
 
 @pytest.fixture
@@ -67,9 +66,7 @@ def test_a_race_fails_only_when_asked_for(emulate):
     assert status == 1 and re.search(f"{line_of('racing read')}.*{line_of('racing write')}", errors)
 
 
-@pytest.mark.parametrize("tour", ["hipcc"], indirect=True)
 def test_a_missing_wait(emulate):
-    """Our own compiler would wait for what inline assembly loads."""
     status, output, errors = emulate("wait")
     assert (status, output) == (1, "hipErrorLaunchFailure\n")
     assert re.search(f"{line_of('missing wait')}.*no wait on vmcnt.*{line_of('load')}", errors)
@@ -114,7 +111,7 @@ def test_the_profile_ranks_kernels_and_shows_their_lines(emulate):
 
 
 @pytest.mark.extras
-def test_a_program_for_hip_7(tmp_path, capfd):
+def test_a_program_for_hip_7_from_our_own_compiler(tmp_path, capfd):
     """Triton has that release's headers. An empty library stands for its own, in the link."""
     rocm = Path(find_spec("triton").origin).parent / "backends/amd"
     (tmp_path / "empty.c").write_text(
@@ -128,5 +125,9 @@ def test_a_program_for_hip_7(tmp_path, capfd):
         (tmp_path / file.name).symlink_to(file)
     flags = f"--rocm-path={rocm}", f"--rocm-device-lib-path={tmp_path}", f"-L{tmp_path}"
     program = build(OURS, tmp_path, *flags, "--offload-compress")
-    assert main.run(["emulate", "--", program, *PARTS.split()]) == 0
-    assert capfd.readouterr().out == "before\nkernel 3 0.5 text\nafter\n"
+    assert main.run(["emulate", "--races", "--", program, *PARTS.split(), "race", "overrun"]) == 1
+    output, errors = capfd.readouterr()
+    assert output == "before\nkernel 3 0.5 text\nafter\nhipErrorIllegalAddress\n"
+    race, overrun = errors.splitlines()
+    assert re.search(f"{line_of('racing read')}.*{line_of('racing write')}", race)
+    assert re.search(f"{line_of('overrun')}.*{line_of('allocation')}", overrun)

@@ -16,8 +16,14 @@ ASKS_FOR_GENERATION = re.compile(
     r"GFX\w+_INSTS|\.generation\b|\btarget\.version\b|\b(on|since)\((\"-?)?gfx"
     r"|(==|!=| in|with\() ?\(?\"gfx"
 )
-# These handle the number itself: assembly has symbols for it, and a triple may spell it.
-ALLOWED = ["assembler/assemble.py", "passes/requests.py", "passes/requests.py"]
+# These handle the number itself:
+# assembly has symbols for it, HIP reports it, and a triple spells it.
+ALLOWED = [
+    "assembler/assemble.py",
+    "hip/stand_in/api/devices.py",
+    "passes/requests.py",
+    "passes/requests.py",
+]
 
 
 def test_no_code_outside_target_asks_for_a_generation():

@@ -88,6 +88,14 @@ class Processor:
     def has(self, feature: int) -> bool:
         return feature & self.bit != 0
 
+    @property
+    def generic_names(self) -> list[str]:
+        """What generic code for it may be called: after its group, or its generation."""
+        if self.name in ("gfx908", "gfx90a"):
+            return []
+        whole = [] if self.group == "gfx9.4" else [f"gfx{self.generation}-generic"]
+        return [self.group.replace(".", "-") + "-generic", *whole]
+
     def since(self, **values: int) -> int:
         """The value under the last name that starts at or before this processor in the catalog."""
         found = 0

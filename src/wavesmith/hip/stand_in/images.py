@@ -7,7 +7,6 @@ from wavesmith.codeobject import bundles
 from wavesmith.codeobject.code import CodeObject, load
 from wavesmith.codeobject.elf_writer import MAGIC
 from wavesmith.errors import Error
-from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 _NO_BITS = 8  # a section's type
@@ -34,12 +33,8 @@ def _elf_size(read: Callable[[int, int], bytes]) -> int:
 
 
 def _runs_on(code: str, device: Target) -> bool:
-    """Generic code is for a group or a generation, but gfx9's is not for CDNA."""
-    (name, colon, settings), chip = code.partition(":"), device.processor
-    generic = [
-        f"{each}-generic" for each in (chip.group.replace(".", "-"), f"gfx{chip.generation}")
-    ]
-    if name in generic and not (name == "gfx9-generic" and device.has(Feature.MFMA)):
+    name, colon, settings = code.partition(":")
+    if name in device.processor.generic_names:
         name = device.name
     return bundles.matches(name + colon + settings, device.id)
 

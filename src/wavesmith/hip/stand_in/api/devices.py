@@ -158,8 +158,8 @@ def _by_bus_id(hip: Device, out: int, bus_id: str) -> None:
 
 @exported("hipDeviceComputeCapability")
 def _capability(hip: Device, major: int, minor: int, device: Ordinal) -> None:
-    hip.client.put(major, "i", hip.target.version[0])
-    hip.client.put(minor, "i", hip.target.version[1])
+    hip.client.put(major, "i", properties(hip.target)["major"])
+    hip.client.put(minor, "i", properties(hip.target)["minor"])
 
 
 @exported("hipDeviceCanAccessPeer")

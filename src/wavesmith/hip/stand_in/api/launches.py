@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from wavesmith.codeobject.occupancy import groups_per_unit
 from wavesmith.hip import abi
 from wavesmith.hip.abi import Status
-from wavesmith.hip.stand_in.api.devices import MOST_ITEMS, filled
+from wavesmith.hip.stand_in.api.devices import MOST_ITEMS, filled, properties
 from wavesmith.hip.stand_in.api.modules import function
 from wavesmith.hip.stand_in.api.streams import record
 from wavesmith.hip.stand_in.calls import Dim3, Int, Unsigned, exported, stream_of
@@ -178,7 +178,8 @@ _export_module_launch(
 
 
 def _attributes(kernel: LoadedKernel) -> dict[str, Any]:
-    major, minor, _ = kernel.target.version
+    device = properties(kernel.target)
+    major, minor = device["major"], device["minor"]
     return {
         "binaryVersion": 10 * major + minor,
         "ptxVersion": 10 * major + minor,
