@@ -50,6 +50,7 @@ def clang_flags(target: str) -> list[str]:
     return [
         *("-x", "hip", "-std=c++17", "-w", f"--offload-arch={target}", "-nogpulib"),
         *(f"--rocm-path={rocm()}", "--hip-version=6.2.41134", "-D__HIP_PLATFORM_AMD__"),
+        f"-isystem{rocm() / 'include'}",  # before Debian's own, if its HIP is installed
         # ROCm 6.2's headers read this, and clang no longer defines it.
         f"-D__AMDGCN_WAVEFRONT_SIZE={get_target(target).wave_size}",
     ]
