@@ -16,12 +16,12 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("src/wavesmith")
 FOLDERS = "target ir analysis rewrite mc codeobject assembler machine abi passes"
 # A compiled module imports others at a fraction of the cost, which matters most in the pipeline.
-COMPILED = (*[f"{folder}/**/*.py" for folder in FOLDERS.split()], "pipeline.py", "driver.py")
+COMPILED = tuple(f"{folder}/**/*.py" for folder in FOLDERS.split())
+COMPILED += ("ordered.py", "ticks.py", "options.py", "pipeline.py", "driver.py")
 # The timing model's inner loop, which runs for each wave where the emulator runs all at once.
 COMPILED += tuple(f"sim/timing/{name}.py" for name in ("work", "blocks", "memory", "unit"))
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
-    "**/__init__.py",
     "assembler/control.py",
     "assembler/data.py",
     "assembler/kernels.py",

@@ -64,7 +64,7 @@ def of_library(path: Path, release: int, every: int, options: Options) -> Iterat
             for n, name in enumerate(some)
         )
         both = [
-            outcome(user, options._replace(libraries=(Source("", form),)))
+            outcome(user, options.replace(libraries=(Source("", form),)))
             for form in (bitcode, text)
         ]
         yield from ((name, verdict(*both)) for name in some)

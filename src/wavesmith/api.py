@@ -91,7 +91,7 @@ def compile(
     def linked() -> bytes:
         return to_code_object(unit())
 
-    elf = linked() if cache is None else cache.fetch((text, mcpu, mattr, *options[1:]), linked)
+    elf = linked() if cache is None else cache.fetch((text, mcpu, mattr, options.choices), linked)
     return CodeObject(elf, text=lambda: to_assembly(unit()))
 
 

@@ -8,10 +8,7 @@ which registers they touch.
 
 import gc
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from time import perf_counter
-from typing import Any
 
 from wavesmith.abi.budget import options_for
 from wavesmith.abi.footprints import Footprints
@@ -36,6 +33,7 @@ from wavesmith.passes.regalloc.budgets import check_budgets
 from wavesmith.passes.requests import settle_options
 from wavesmith.pipeline import PIPELINE
 from wavesmith.target.processors import Target
+from wavesmith.typed import Any, Callable, Iterator, Sequence
 
 READ = "read"  # what `-stop-after` calls the point before the first pass
 _PASSES = PIPELINE.passes
@@ -211,7 +209,7 @@ class Run:
             ):
                 function = Function(machine.name, VOID)
                 self._jobs[function] = Job(function, machine)
-                self.options = self.options._replace(target=machine.target)
+                self.options = self.options.replace(target=machine.target)
         claim = f"the pass '{step.name}' takes"
         for job in self.jobs():
             check_form(job.machine or job.function, step.takes, self.options.target, claim)
@@ -221,11 +219,11 @@ class Run:
         self._has_footprints = True
         if all(job.function.is_kernel for job in self.jobs()):
             return
-        options = self.options._replace(stop_after="", run_pass="", print_after="")
-        options = options._replace(modules=(), libraries=())
+        options = self.options.replace(stop_after="", run_pass="", print_after="")
+        options = options.replace(modules=(), libraries=())
         twin = Run(self.module.file, options)
         self.footprints = twin.footprints
-        with suppress(Error):  # which a later pass will raise, if the run gets there
+        try:
             twin.read(self.printed(READ, []))
             for function in [each for each in callees_first(twin.module) if not each.is_kernel]:
                 job = twin._jobs[function]
@@ -233,6 +231,8 @@ class Run:
                     twin.advance(step, job)
                 assert job.machine is not None
                 twin.footprints.record(function, job.machine)
+        except Error:
+            return  # a later pass will raise it, if the run gets there
 
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
@@ -315,8 +315,11 @@ class Run:
             return self.options_of(job)
         if kind is Footprints:
             return self.footprints
-        given = {Module: self.module, Options: self.options, Target: self.options.target}.get(kind)
-        return given if given is not None or job is None else job.analysis(kind)
+        if kind is Target:
+            return self.options.target
+        if kind is Module:
+            return self.module
+        return self.options if job is None else job.analysis(kind)
 
     def options_of(self, job: Job) -> Options:
         return options_for(job.function, self.module, self.options)
@@ -349,6 +352,8 @@ class Run:
         )
 
     def note_time(self, name: str) -> None:
+        if not self.options.time_passes:
+            return
         now = perf_counter()
         self.times[name] = self.times.get(name, 0.0) + now - self._clock
         self._clock = now

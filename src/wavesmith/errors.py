@@ -1,6 +1,6 @@
 """The one exception that input can cause, and the care that users' text needs in messages."""
 
-import re
+from wavesmith.lazy import re
 
 # C0 without tab and newline, C1, separators of lines, bidi controls, and bytes that are not UTF-8.
 _CONTROL = r"[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\udc80-\udcff]"

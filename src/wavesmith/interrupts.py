@@ -11,19 +11,22 @@ mypyc: compiled code never looks for signals, and it is the call of a Python fun
 
 from __future__ import annotations
 
-import functools
 import os
-import signal
 from _thread import get_ident
+
+from wavesmith.lazy import IMPORTING, partial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal as signal
     from collections.abc import Callable
     from types import FrameType
     from typing import ParamSpec, TypeVar
 
     Arguments = ParamSpec("Arguments")
     Result = TypeVar("Result")
+else:
+    import _signal as signal  # the module around it only adds enums, which are slow to import
 
 # Those that programs use to stop work or to limit its time. Looking at all would slow each call.
 _NAMES = ("INT", "TERM", "HUP", "QUIT", "BREAK", "ALRM", "VTALRM", "PROF", "XCPU", "USR1", "USR2")
@@ -41,7 +44,7 @@ class _Relay:
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if _postponing:
-            _waiting[number] = functools.partial(self.handler, number, frame)
+            _waiting[number] = partial(self.handler, number, frame)
         else:
             self.handler(number, frame)
 
@@ -115,8 +118,10 @@ class Immediate:
 
 def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """For each public function."""
+    with IMPORTING:
+        from functools import wraps
 
-    @functools.wraps(function)
+    @wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with Postponed():
             return function(*arguments, **keywords)

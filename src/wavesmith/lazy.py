@@ -5,6 +5,9 @@ build it, but all get the same one, and none waits.
 
 An import cannot be repeated like that, and a child that is forked in the middle of one would wait
 for ever for its end. So an import in a function goes under `with IMPORTING`, which `fork` awaits.
+
+A compile of usual input imports none of `re`, `functools`, `enum` and `collections`, which together
+take longer than it does. Its modules have `re`, `cache` and `partial` from here.
 """
 
 import os
@@ -21,8 +24,33 @@ if hasattr(os, "register_at_fork"):
     )
 
 if TYPE_CHECKING:
+    import re as re
+    from functools import cache as cache
     from functools import cached_property as cached_property
+    from functools import partial as partial
 else:
+    from _functools import partial  # noqa: F401
+
+    class _Re:
+        """Imports the module when it is first asked for something."""
+
+        def __getattr__(self, name):
+            with IMPORTING:
+                import re
+
+            return vars(self).setdefault(name, getattr(re, name))
+
+    re = _Re()
+
+    def cache(compute):
+        known = {}
+
+        def cached(*arguments):
+            if arguments in known:
+                return known[arguments]
+            return known.setdefault(arguments, compute(*arguments))
+
+        return cached
 
     class cached_property:
         """Python 3.11's holds one lock for all instances while it computes."""

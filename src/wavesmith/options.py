@@ -1,21 +1,30 @@
 """What the user asks of a compile."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
-BUDGETS = ("max_vgprs", "min_occupancy", "no_spill")
+BUDGETS: Final = ("max_vgprs", "min_occupancy", "no_spill")
 
 
-class Source(NamedTuple):
+@final
+class Source:
     """A module of IR, as text or as bitcode."""
 
-    file: str
-    content: str | bytes
+    def __init__(self, file: str, content: str | bytes) -> None:
+        self.file = file
+        self.content = content
+
+    def __repr__(self) -> str:
+        """All of it, since a cache knows a compile by the text of its options."""
+        return f"Source({self.file!r}, {self.content!r})"
 
 
-class Options(NamedTuple):
-    target: Target
+@final
+class Options:
+    """Never changed once it is made."""
+
     opt_level: int = 2
     fp_contract: str = "on"  # "off", "on" (as the IR's flags allow) or "fast"
     max_vgprs: int = 0  # 0: as many as the work-group size allows
@@ -40,13 +49,23 @@ class Options(NamedTuple):
     print_after: str = ""
     time_passes: bool = False
 
+    def __init__(self, target: Target, **choices: object) -> None:
+        self.target = target
+        self.choices = choices
+        for name, value in choices.items():
+            assert hasattr(self, name), f"there is no option '{name}'"
+            setattr(self, name, value)
+
+    def replace(self, target: Target | None = None, **choices: object) -> Options:
+        return Options(target or self.target, **(self.choices | choices))
+
     @property
     def has_budgets(self) -> bool:
         return bool(self.max_vgprs or self.min_occupancy or self.no_spill or self.kernel_budgets)
 
-    def of_kernel(self, name: str) -> "Options":
+    def of_kernel(self, name: str) -> Options:
         own = {budget: value for kernel, budget, value in self.kernel_budgets if kernel == name}
-        return self._replace(
+        return self.replace(
             max_vgprs=own.get("max_vgprs", self.max_vgprs),
             min_occupancy=own.get("min_occupancy", self.min_occupancy),
             no_spill=bool(own.get("no_spill", self.no_spill)),

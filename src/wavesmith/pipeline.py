@@ -74,7 +74,7 @@ from wavesmith.passes.select.lds_limit import lift_lds_limit
 from wavesmith.passes.select.selector import select_instructions
 from wavesmith.target.processors import Target
 
-SOURCE, EXPANDED, LEGAL, SHAPED, SELECTED, ASSIGNED, PHYSICAL, FINISHED = Form
+SOURCE, EXPANDED, LEGAL, SHAPED, SELECTED, ASSIGNED, PHYSICAL, FINISHED = range(Form.FINISHED + 1)
 CLEAN_UP = ["fold-constants", "simplify-cfg"]
 
 # fmt: off

@@ -112,7 +112,7 @@ def test_so_does_a_pass_that_seldom_has_work(name):
     for (_, before), (last, after) in pairwise(stages(ir, options)):
         if last == name:
             assert before != after
-            assert driver.dump(before, "k", options._replace(stop_after="", run_pass=name)) == after
+            assert driver.dump(before, "k", options.replace(stop_after="", run_pass=name)) == after
             return
     pytest.fail(f"there is no {name}")
 

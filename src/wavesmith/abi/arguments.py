@@ -1,10 +1,9 @@
 """Where a kernel's arguments lie in their segment."""
 
-from typing import Final, final
-
 from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
+from wavesmith.typed import Final, final
 
 PRELOADED_DWORD: Final = "kernarg.dword."  # an input, followed by its number
 READS_HIDDEN: Final = "wavesmith-reads-hidden"  # the attribute of a legal kernel that does
@@ -23,7 +22,7 @@ def kernel_argument_layout(function: Function) -> tuple[list[ArgumentPlace], int
     """The place of each explicit argument in the segment, and where the last one ends."""
     places: list[ArgumentPlace] = []
     end = 0
-    for argument, attributes in zip(function.arguments, function.parameters, strict=True):
+    for argument, attributes in zip(function.arguments, function.parameters):
         type, align = argument.type, argument.type.align
         if "byref" in attributes.words and attributes.pointee is not None:
             type = attributes.pointee

@@ -7,14 +7,13 @@ A least occupancy is one of whole groups. The most is not rounded down to them, 
 use smaller groups than the largest, and those would gain from the registers saved.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.call_graph import reached
 from wavesmith.codeobject import occupancy
 from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 LDS_SIZE: Final = "amdgpu-lds-size"
 MAX_WORKGROUP_SIZE: Final = 1024
@@ -117,7 +116,7 @@ def options_for(function: Function, module: Module, options: Options) -> Options
             room = occupancy.room_for(options.target, own.min_occupancy, launched_size(kernel))
             fewest = max(fewest, own.min_occupancy if kernel is function else room)
             no_spill = no_spill or own.no_spill
-    return options._replace(max_vgprs=most, min_occupancy=fewest, no_spill=no_spill)
+    return options.replace(max_vgprs=most, min_occupancy=fewest, no_spill=no_spill)
 
 
 def longest_array(function: Function, options: Options) -> int:

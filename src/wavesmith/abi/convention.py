@@ -3,14 +3,13 @@
 Sets of registers are those of `machine.places`.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Attributes
 from wavesmith.machine.places import places_in, span
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, SGPR_COUNT, VCC, VGPR0, VGPR_COUNT
+from wavesmith.typed import Final, final
 
 SCRATCH_RESOURCE: Final = 0  # s[0:3], where private memory is reached through a buffer
 RETURN_ADDRESS: Final = 30

@@ -1,12 +1,11 @@
 """The registers that each finished function touches, for the callers that are compiled after it."""
 
-from typing import Final, final
-
 from wavesmith.analysis.call_graph import closure
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import register_set
+from wavesmith.typed import Final, final
 
 UNKNOWN: Final = -1  # every place
 

@@ -4,13 +4,12 @@ The descriptor switches each input on. Those that are on fill the SGPRs from s0 
 first the "user" ones, which are the same for the whole launch, then each wave's own.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.convention import WORKITEM_INPUTS, uses_scratch_buffer
 from wavesmith.abi.needs import FLAT_SCRATCH
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 SCRATCH_BUFFER: Final = "scratch.buffer"
 PRELOADED: Final = "preloaded"

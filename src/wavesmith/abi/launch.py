@@ -1,7 +1,5 @@
 """Describe a kernel to the runtime: its arguments, its hidden arguments and its modes."""
 
-from typing import Any, Final
-
 from wavesmith.abi.arguments import (
     HIDDEN_INPUTS,
     READS_HIDDEN,
@@ -22,6 +20,7 @@ from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
+from wavesmith.typed import Any, Final
 
 _SPACES: Final = ("generic", "global", "region", "local", "constant", "private")
 _OPAQUE_KINDS: Final = {"sampler_t": "sampler", "queue_t": "queue"}

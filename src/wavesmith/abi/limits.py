@@ -1,7 +1,5 @@
 """Refuse a kernel that no launch could start, and say which limit it is over."""
 
-from typing import Final
-
 from wavesmith.abi.arguments import kernel_argument_layout
 from wavesmith.abi.budget import (
     MAX_WORKGROUP_SIZE,
@@ -26,6 +24,7 @@ from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function, Module
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _GROUP_SIZES: Final = "amdgpu-flat-work-group-size"
 _TOO_ALIGNED: Final = f"unsupported: an alignment of more than {MAX_ALIGNMENT} bytes"

@@ -4,8 +4,6 @@ Needs come from uses. Front ends leave stale `amdgpu-no-*` attributes on definit
 believed only of a declaration, where there is nothing else to go by.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.arguments import READS_HIDDEN
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
 from wavesmith.analysis.call_graph import closure
@@ -13,6 +11,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 APERTURES: Final = ("shared.base", "private.base")
 FLAT_SCRATCH: Final = "flat.scratch"  # private memory may be reached through flat addresses

@@ -1,7 +1,5 @@
 """Count the registers and the stack that each function needs, with all that it may call."""
 
-from typing import final
-
 from wavesmith.abi.budget import MAX_WORKGROUP_SIZE, lds_bytes, numbers_of
 from wavesmith.abi.convention import ALL_AGPRS, ALL_SGPRS, ALL_VGPRS, WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import KernelStart
@@ -15,6 +13,7 @@ from wavesmith.machine.places import span
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import AGPR0, FLAT_SCRATCH, OPERAND_COUNT, VCC, VGPR0
+from wavesmith.typed import final
 
 
 def places_of(machine: MachineFunction) -> int:

@@ -1,11 +1,10 @@
 """The names by which code, the linker and the runtime find each other's parts."""
 
-from typing import Final
-
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Function, Global, Module, Value
+from wavesmith.typed import Final
 
 FORMATS: Final = "llvm.printf.fmts"
 OLD_BLOCK: Final = "enqueued-block"  # before LLVM 21, on an enqueued kernel that has no handle yet

@@ -11,13 +11,12 @@ is accessed never is.
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import is_non_negative, is_sum, possible, width_of
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed
 from wavesmith.ir.types import INTEGER, POINTER
 from wavesmith.ir.values import Loop, Value, gep_steps, resolve
+from wavesmith.typed import Final, final
 
 WRAPPING: Final = 0
 NOT_AFFINE: Final = -1

@@ -8,13 +8,12 @@ None of it covers other work-items, whose stores any operation that `synchronise
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.analysis.affine import Affine
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import find_intrinsic
 from wavesmith.ir.values import NO_SCOPES, Access, Function, Scopes, Value
+from wavesmith.typed import Final, final
 
 # A set of objects is a bit mask. Bit 0 stands for all of those that may overlap.
 SHARED: Final = 1

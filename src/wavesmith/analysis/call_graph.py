@@ -1,10 +1,8 @@
 """Which functions call or name which."""
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import ALLOCATOR, Function, Module, Value
+from wavesmith.typed import Callable, Iterable, TypeVar
 
 Node = TypeVar("Node")
 

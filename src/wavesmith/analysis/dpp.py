@@ -1,9 +1,8 @@
 """Which DPP moves the selector can fold into their users."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Value
+from wavesmith.typed import Final
 
 _ALL_ROWS: Final = 15
 

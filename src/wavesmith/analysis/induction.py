@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import final
-
 from wavesmith.analysis.affine import NOT_AFFINE, WRAPPING, ZERO, Affine, Form, Term, affine_opcode
 from wavesmith.analysis.known_bits import is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import INTEGER
 from wavesmith.ir.values import Loop, Value
+from wavesmith.typed import final
 
 
 def back_edge(loop: Loop) -> int:

@@ -43,7 +43,7 @@ def is_sum(value: Value, trust_flag: bool = True) -> bool:
 def declare(value: Value, may_be_one: int, sign_bits: int = 1) -> Value:
     """Record facts about a value: the bits that may be 1, and how many top bits are equal."""
     value.zeros = ones(width_of(value)) & ~may_be_one
-    value.sign_bits = max(sign_bits, leading_zeros(value), 1)
+    value.sign_bits = max(max(sign_bits, 1), leading_zeros(value))
     return value
 
 

@@ -13,11 +13,10 @@ has three causes. *Data*: an operand is divergent. *Control*: a phi is in a bloc
 *Time*: a value is used outside a loop that lanes leave in different rounds.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLAT, PRIVATE
 from wavesmith.ir.values import Block, Function, Loop, Value
+from wavesmith.typed import Final, final
 
 # Why a value is divergent.
 UNIFORM: Final = 0

@@ -5,8 +5,6 @@ diagnostic and the next one is read. What depends on a later symbol is left to t
 """
 
 import re
-from collections.abc import Sequence
-from typing import Final, final
 
 from wavesmith.assembler import control, data, kernels, lines, symbols
 from wavesmith.assembler.source import Source, without_comments
@@ -24,6 +22,7 @@ from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, SGPR0, VGPR0, Bank
+from wavesmith.typed import Final, Sequence, final
 
 _DIRECTIVES: Final = (
     control.DIRECTIVES

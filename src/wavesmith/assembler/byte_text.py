@@ -4,13 +4,13 @@ Instructions may run across lines. Bytes in square brackets are decoded on their
 """
 
 import re
-from typing import Final, final
 
 from wavesmith.assembler.state import excerpt
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.output import Output
 from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
+from wavesmith.typed import Final, final
 
 _TOKEN: Final = re.compile(r"#.*|[][]|[^][\s,#]+")
 _BYTE: Final = re.compile(r"0[xX]0*[0-9a-fA-F]{1,2}|0|[1-9][0-9]?|1[0-9][0-9]|2[0-4][0-9]|25[0-5]")

@@ -1,7 +1,5 @@
 """Directives that decide what is read next: conditions, repeats, macros and includes."""
 
-from typing import Final
-
 from wavesmith.assembler.macros import Macro, read_argument, substitute
 from wavesmith.assembler.source import directive_of, statements
 from wavesmith.assembler.state import (
@@ -17,6 +15,7 @@ from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import fold
 from wavesmith.mc.scanner import END, Scanner
+from wavesmith.typed import Final
 
 _COMPARISONS: Final = {
     **dict.fromkeys((".if", ".elseif", ".ifne"), "!="),

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from typing import Final
 
 from wavesmith.assembler.state import Directive, State, read_bytes, read_string
 from wavesmith.codeobject.builder import field_bytes
@@ -11,6 +10,7 @@ from wavesmith.codeobject.elf import MAX_ALIGNMENT, RelocationType
 from wavesmith.codeobject.text import ALIGN_SUFFIXES, RELOCATION_TYPES
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import END, Scanner
+from wavesmith.typed import Final
 
 _INTEGER_SIZES: Final = {
     ".byte": 1,

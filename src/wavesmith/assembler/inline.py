@@ -1,8 +1,5 @@
 """Inline assembly, as the lines of a function's body, so that later passes see its instructions."""
 
-from collections.abc import Mapping
-from typing import final
-
 from wavesmith.assembler.assemble import Assembler
 from wavesmith.assembler.source import Source
 from wavesmith.codeobject.builder import field_bytes
@@ -16,6 +13,7 @@ from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
+from wavesmith.typed import Mapping, final
 
 
 def parse_inline(text: str, target: Target, label_prefix: str) -> list[Line]:

@@ -1,7 +1,5 @@
 """Directives that describe the code object: its target, kernel descriptors and metadata."""
 
-from typing import Final
-
 from wavesmith.assembler.state import Directive, State, expect_end, read_name, read_string
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.descriptor import check_range
@@ -12,6 +10,7 @@ from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.descriptor_fields import FIELDS, fields_of
 from wavesmith.target.processors import get_target
+from wavesmith.typed import Final
 
 _KERNEL_END: Final = ".end_amdhsa_kernel"
 

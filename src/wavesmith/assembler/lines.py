@@ -1,12 +1,12 @@
 """`.file` and `.loc`, which the object's line table is made from."""
 
 import re
-from typing import Final
 
 from wavesmith.assembler.state import Directive, State, read_bytes
 from wavesmith.codeobject.dwarf.line_table import MARKS, Loc, SourceFile
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import END, Scanner
+from wavesmith.typed import Final
 
 _MD5: Final = re.compile(r"0[xX]([0-9a-fA-F]{1,32})\b")
 _MOST_FILES: Final = 0xFFFF

@@ -4,13 +4,12 @@ After `.altmacro`, an argument may be `%expression` or `<text>`, and a parameter
 """
 
 import re
-from collections.abc import Callable
-from typing import Final, final
 
 from wavesmith.assembler.source import MAX_EXPANDED_LINE, Source
 from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import END, Scanner
+from wavesmith.typed import Callable, Final, final
 
 _TOKENS: Final = (
     r'"((?:[^"\\]|\\.)*+)"|(?P<operator>[ \t]*+[-+*/<>=&|^~!{}]+[ \t]*)'

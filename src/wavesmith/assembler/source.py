@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
-from typing import Final, final
 
 from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
+from wavesmith.typed import Final, Sequence, final
 
 MAX_NESTING: Final = 64
 MAX_EXPANDED_STATEMENTS: Final = 1_000_000  # at once, and in all for the smallest of files

@@ -1,8 +1,6 @@
 """What the assembler knows part-way through a file, and the steps that directives share."""
 
 import re
-from collections.abc import Callable
-from typing import Final, final
 
 from wavesmith.assembler.macros import Calculator, Macro
 from wavesmith.assembler.source import Source
@@ -13,6 +11,7 @@ from wavesmith.errors import Error
 from wavesmith.mc.expression_parser import ESCAPES, NAME_PATTERN, Scope, parse_expression, unquote
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import END, Scanner
+from wavesmith.typed import Callable, Final, final
 
 _NAME: Final = re.compile(NAME_PATTERN)
 _STRING: Final = re.compile(r'"((?:[^"\\]|\\.)*+)"')

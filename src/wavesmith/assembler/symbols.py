@@ -1,7 +1,6 @@
 """Directives about sections and symbols."""
 
 import re
-from typing import Final
 
 from wavesmith.assembler.data import read_alignment
 from wavesmith.assembler.state import (
@@ -16,6 +15,7 @@ from wavesmith.codeobject import elf, text
 from wavesmith.codeobject.elf import Binding, Section, SymbolType, standard_section
 from wavesmith.errors import Error
 from wavesmith.mc.scanner import Scanner
+from wavesmith.typed import Final
 
 
 def _backwards(table: dict[int, str]) -> dict[str, int]:

@@ -89,14 +89,14 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
     """Writes the output, and returns it too."""
     source, path = pair
     text = read_ir(options, source)
-    choices = _choices(options)._replace(libraries=libraries_of(options, source))
+    choices = _choices(options).replace(libraries=libraries_of(options, source))
     make = partial(_product, text, tool.shown_name(source), choices, options.kind)
     if options.cache is None:
         content = make()
     else:
         from wavesmith.cache import Cache
 
-        key = (text, options.mcpu, options.mattr, options.kind, *choices[1:])
+        key = (text, options.mcpu, options.mattr, options.kind, choices.choices)
         content = Cache(options.cache, options.cache_size << 20).fetch(key, make)
     is_text = options.kind == ".s"
     tool.write_output(path, content.decode("utf-8", "surrogateescape") if is_text else content)

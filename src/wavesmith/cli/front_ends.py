@@ -1,12 +1,12 @@
 """Gets the IR text of an input file, through clang if it is OpenCL C or HIP."""
 
 import os
-from collections.abc import Sequence
 
 from wavesmith.cli import tool
 from wavesmith.ir.bitcode import is_bitcode
 from wavesmith.options import Source
 from wavesmith.target.processors import Target
+from wavesmith.typed import Sequence
 
 
 def _read(path: str) -> Source:
@@ -16,12 +16,12 @@ def _read(path: str) -> Source:
 
 def read_module(path: str) -> str:
     """A module as text or as bitcode."""
-    file, content = _read(path)
-    if isinstance(content, str):
-        return content
+    source = _read(path)
+    if isinstance(source.content, str):
+        return source.content
     from wavesmith.ir.bitcode.module import as_text
 
-    return as_text(content, file)
+    return as_text(source.content, source.file)
 
 
 def read_libraries(paths: Sequence[str], rocm_path: str) -> tuple[Source, ...]:

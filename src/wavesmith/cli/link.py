@@ -108,8 +108,8 @@ def linked(flags: Flags, inputs: list[Input], version: int = 0) -> bytes:
         libraries = read_libraries(flags.every("library"), flags.get("rocm-path"))
         options = codegen_flags.options_of(flags, ir, is_link=True)
         if not options.code_object_version and '_code_object_version"' not in ir:
-            options = options._replace(code_object_version=version)
-        return options._replace(triple=TRIPLE, libraries=libraries)
+            options = options.replace(code_object_version=version)
+        return options.replace(triple=TRIPLE, libraries=libraries)
 
     has_libraries = bool(flags.every("library") or flags.get("rocm-path"))
     elf = link(objects_to_link(inputs, options_for, has_libraries))

@@ -54,7 +54,7 @@ def run(arguments: list[str]) -> int:
 def _options(flags: Flags, ir: str) -> "Options":
     return codegen_flags.options_of(
         flags, f'target triple = "{flags.get("mtriple")}"\n{ir}'
-    )._replace(
+    ).replace(
         triple=flags.get("mtriple"),
         stop_after=flags.get("stop-after"),
         run_pass=flags.get("run-pass"),

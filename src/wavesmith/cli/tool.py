@@ -3,15 +3,13 @@
 import gc
 import io
 import os
-import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 
 import wavesmith
 from wavesmith.cli.terminal import Filtered, unfiltered
 from wavesmith.errors import Error, escape_controls
-from wavesmith.interrupts import Immediate, Postponed
+from wavesmith.interrupts import Immediate, Postponed, signal
+from wavesmith.typed import Callable
 
 STANDARD_STREAM = "-"
 _FILE_WIDTH = 120
@@ -61,10 +59,11 @@ def run_once(program: str, body: Callable[[list[str]], int]) -> int:
 
 def exit_at_once(status: int) -> None:
     """For a script: Python would spend a twentieth of a small job on freeing its modules."""
-    with suppress(OSError):
+    try:
         sys.stdout.flush()
         sys.stderr.flush()
-    os._exit(status)
+    finally:
+        os._exit(status)
 
 
 def run_process(program: str, body: Callable[[list[str]], int]) -> int:
@@ -107,7 +106,7 @@ def read_bytes(path: str) -> bytes:
 
 def decode(data: bytes, path: str) -> str:
     try:
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8").read().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Error("this is not UTF-8 text", shown_name(path), line) from None

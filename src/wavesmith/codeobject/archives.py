@@ -1,9 +1,9 @@
 """Static libraries, in the format of GNU's `ar`."""
 
 import os
-from collections.abc import Iterator
 
 from wavesmith.errors import Error
+from wavesmith.typed import Iterator
 
 MAGIC = b"!<arch>\n"
 _THIN = b"!<thin>\n"  # its members are only named

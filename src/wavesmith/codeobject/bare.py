@@ -1,11 +1,10 @@
 """A kernel's settings for a driver with no HSA: pairs of a register's address and its value."""
 
-from typing import Final
-
 from wavesmith.codeobject.descriptor import encode_descriptor
 from wavesmith.codeobject.elf import align_up, standard_section
 from wavesmith.codeobject.output import Output
 from wavesmith.codeobject.unit import Resources
+from wavesmith.typed import Final
 
 _PROGRAM_RESOURCES: Final = (0xB848, 0xB84C)
 _SCRATCH_SIZE: Final = 0xB860

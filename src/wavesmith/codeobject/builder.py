@@ -4,10 +4,6 @@ Bytes go straight into their section. A field that depends on a symbol is left a
 fixup, which `finish` either fills in or turns into a relocation.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Final, final
-
 from wavesmith.codeobject import descriptor, elf
 from wavesmith.codeobject.dwarf.line_table import LineTable, Loc, SourceFile
 from wavesmith.codeobject.elf import OS_ABI_HSA, Binding, ObjectFile, Section, SectionType, Symbol
@@ -16,11 +12,13 @@ from wavesmith.codeobject.identity import elf_flags
 from wavesmith.codeobject.metadata import Document, pack_note
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error
+from wavesmith.lazy import partial
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import SYMBOL, Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
+from wavesmith.typed import Callable, Final, Mapping, final
 
 NOP: Final = 0xBF800000
 MAX_SECTION_BYTES: Final = 1 << 30

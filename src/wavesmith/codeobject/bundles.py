@@ -10,7 +10,6 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import zstandard
@@ -18,6 +17,7 @@ import zstandard
 from wavesmith.codeobject import archives
 from wavesmith.codeobject.host_elf import host_sections, is_host_elf
 from wavesmith.errors import Error
+from wavesmith.typed import Callable, Iterator
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"  # also the start of such a section's name
 FAT_BINARY = ".hip_fatbin"

@@ -1,8 +1,6 @@
 """A linked code object, as the loader sees it. All is read from its bytes, when asked for."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 from wavesmith.codeobject import descriptor
 from wavesmith.codeobject.descriptor import descriptor_bytes, descriptor_symbols
@@ -22,8 +20,9 @@ from wavesmith.codeobject.metadata import KERNELS, Document, read_metadata
 from wavesmith.codeobject.occupancy import largest_group, occupancy
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.lazy import IMPORTING, cached_property
+from wavesmith.lazy import IMPORTING, cached_property, partial
 from wavesmith.target.processors import Target
+from wavesmith.typed import Callable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

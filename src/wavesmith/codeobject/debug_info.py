@@ -4,7 +4,6 @@ Places in the code are given by labels, so the text stays right when it is edite
 """
 
 import struct
-from typing import Final, final
 
 from wavesmith.codeobject.dwarf.line_table import NO_NAME, Loc, SourceFile
 from wavesmith.codeobject.dwarf.numbers import ADDRESS_SIZE, Attribute, Form, Tag, leb128
@@ -12,6 +11,7 @@ from wavesmith.codeobject.elf import name_bytes, standard_section
 from wavesmith.codeobject.output import Output
 from wavesmith.ir.locations import Location, Position, Subprogram
 from wavesmith.mc.expressions import Expression, reference
+from wavesmith.typed import Final, final
 
 _VERSION: Final = 4
 _HEADER_SIZE: Final = 11  # of a unit

@@ -4,8 +4,6 @@ A descriptor is a dictionary of settings, named like the `.amdhsa_*` directives 
 prefix. The distance to the kernel's code is not a setting: a relocation fills it in.
 """
 
-from typing import Final
-
 from wavesmith.codeobject.elf import ObjectFile, Symbol, align_up
 from wavesmith.codeobject.occupancy import extra_sgprs
 from wavesmith.errors import Error
@@ -13,6 +11,7 @@ from wavesmith.target import descriptor_fields
 from wavesmith.target.descriptor_fields import COUNTED, RSRC1, RSRC3, Field, fields_of
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 DESCRIPTOR_SIZE: Final = 64
 DESCRIPTOR_SUFFIX: Final = ".kd"  # its symbol is the kernel's with this added

@@ -4,7 +4,7 @@ Symbols and relocations are kept relative to their section, so linking only has 
 section an address. The string, symbol and relocation tables exist only in the bytes.
 """
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 MACHINE_AMDGPU: Final = 224
 OS_ABI_HSA: Final = 64

@@ -3,7 +3,6 @@
 import io
 import zlib
 from contextlib import suppress
-from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -23,6 +22,7 @@ from wavesmith.codeobject.elf import (
 )
 from wavesmith.codeobject.elf_writer import MAGIC, RELOCATION_ENTRY, SYMBOL_ENTRY
 from wavesmith.errors import Error
+from wavesmith.typed import Any
 
 _OS_ABI_BYTE = 7
 _MOST_EXPANDED = 1 << 28  # bytes of debug sections that were compressed

@@ -1,7 +1,6 @@
 """An `ObjectFile` as bytes. The string, symbol, relocation and group tables are made here."""
 
 import struct
-from typing import Final, final
 
 from wavesmith.codeobject.elf import (
     MACHINE_AMDGPU,
@@ -16,6 +15,7 @@ from wavesmith.codeobject.elf import (
     name_bytes,
 )
 from wavesmith.errors import Error
+from wavesmith.typed import Final, final
 
 FILE_HEADER: Final = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
 SEGMENT_HEADER: Final = struct.Struct("<IIQQQQQQ")

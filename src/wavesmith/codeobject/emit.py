@@ -31,13 +31,13 @@ from wavesmith.codeobject.unit import (
     Unit,
     Variable,
 )
-from wavesmith.interrupts import poll
 from wavesmith.lazy import IMPORTING
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.ticks import tick
 
 
 def to_assembly(unit: Unit) -> str:
@@ -128,7 +128,7 @@ def _emit_function(
     output.label(name)
     debug.begin(name, function.subprogram)
     for index, line in enumerate(function.body):
-        poll()
+        tick()
         if index in function.locations:
             debug.locate(function.locations[index])
         if isinstance(line, Inst):

@@ -3,14 +3,13 @@
 No instruction changes its size after it is read, so a label's offset is final once it is defined.
 """
 
-from typing import Final, final
-
 from wavesmith.codeobject.descriptor import prefetch_size
 from wavesmith.codeobject.elf import Home, Symbol
 from wavesmith.codeobject.occupancy import extra_sgprs, stated_occupancy, total_vgprs
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import SYMBOL, Expression, fold, wrap
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _MAX_DEPTH: Final = 200
 

@@ -1,14 +1,13 @@
 """Which processor a file is for: the ELF header's flags, and the target id as text."""
 
-import re
-from typing import Final
-
 from wavesmith.codeobject.descriptor import decode_descriptor, descriptor_bytes, descriptor_symbols
 from wavesmith.codeobject.elf import ABI_VERSION_BIAS, OS_ABI_HSA, ObjectFile
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.target.catalog import PROCESSORS
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import ANY, ENABLED, Target, get_target
+from wavesmith.typed import Final
 
 TRIPLE: Final = "amdgcn-amd-amdhsa"
 DEFAULT_VERSION: Final = 6

@@ -4,7 +4,6 @@ There is a read-only, an executable and a writable segment, in that order, each 
 """
 
 import struct
-from typing import Final, final
 
 from wavesmith.codeobject.elf import (
     ObjectFile,
@@ -30,6 +29,7 @@ from wavesmith.codeobject.elf_writer import (
     table,
 )
 from wavesmith.errors import Error
+from wavesmith.typed import Final, final
 
 _PAGE: Final = 0x1000
 _MAX_ADDRESS: Final = 1 << 48

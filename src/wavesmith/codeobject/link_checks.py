@@ -4,11 +4,10 @@ The compiler leaves marks, which are local absolute symbols. Other compilers' ob
 are taken on trust.
 """
 
-from typing import Final
-
 from wavesmith.codeobject.elf import Binding, ObjectFile, Symbol, SymbolType
 from wavesmith.errors import Error
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 LDS_MARK: Final = ".uses_lds"  # after a name that only its own object's kernels may reach
 MODES_MARK: Final = "wavesmith.call_modes"  # its value is that of `call_modes`

@@ -6,9 +6,6 @@ a dynamic relocation. Debug sections are joined too, and get the addresses that 
 uses. Other sections that are not loaded are dropped.
 """
 
-from collections.abc import Callable
-from typing import Final, final
-
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import NOP, branch_field
 from wavesmith.codeobject.elf import Binding, ObjectFile, Relocation, Section, SectionFlag, Symbol
@@ -18,6 +15,7 @@ from wavesmith.codeobject.layout import Layout
 from wavesmith.codeobject.link_checks import check_agreement, is_mark, missing_library
 from wavesmith.errors import Error
 from wavesmith.target.processors import ANY
+from wavesmith.typed import Callable, Final, final
 
 GOT: Final = ".got"
 _KEPT_FLAGS: Final = SectionFlag.ALLOC | SectionFlag.WRITE | SectionFlag.EXECUTE

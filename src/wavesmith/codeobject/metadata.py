@@ -1,12 +1,11 @@
 """The metadata note: a MessagePack document that tells the runtime how to launch each kernel."""
 
 import struct
-from collections.abc import Iterable
-from typing import Any, Final
 
 from wavesmith.codeobject.elf import ObjectFile, SectionType, align_up
 from wavesmith.errors import Error
 from wavesmith.lazy import IMPORTING
+from wavesmith.typed import Any, Final, Iterable
 
 Document = dict[str, Any]
 
@@ -15,7 +14,13 @@ _NOTE_HEADER: Final = struct.Struct("<III")
 _NOTE_OWNER: Final = b"AMDGPU\0"
 _NOTE_TYPE: Final = 32
 _KEY_TYPES: Final[list[type]] = [int, bool, float, str, bytes]
-_SINGLE_TAG: Final = 0xCA
+# In MessagePack: the tag that a small count is added to, and the first count that is too large for
+# that; then the tag of a count in bytes of its own, and how many. Each later tag has twice as many.
+_UNSIGNED: Final = (0x00, 128, 0xCC, 1)
+_STRING: Final = (0xA0, 32, 0xD9, 1)
+_ARRAY: Final = (0x90, 16, 0xDC, 2)
+_MAP: Final = (0x80, 16, 0xDE, 2)
+_FALSE_TAG: Final = 0xC2
 _LEAST_SINGLE: Final = 1.1754943508222875e-38
 _MOST_SINGLE: Final = 3.4028234663852886e38
 
@@ -126,31 +131,49 @@ def sorted_entries(entries: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return sorted(pairs, key=lambda pair: (_KEY_TYPES.index(type(pair[0])), pair[0]))
 
 
-def _pack(value: object, packer: Any, pieces: list[bytes]) -> None:
-    if isinstance(value, dict):
-        pieces.append(packer.pack_map_header(len(value)))
+def _pack(value: object, body: bytearray) -> None:
+    """What a compile writes is packed here: importing `msgpack` takes longer than a small one."""
+    if isinstance(value, str):
+        text = value.encode("utf-8", "surrogateescape")
+        _pack_count(len(text), _STRING, body)
+        body.extend(text)
+    elif isinstance(value, bool):
+        body.append(_FALSE_TAG + int(value))
+    elif isinstance(value, int) and value >= 0:
+        _pack_count(value, _UNSIGNED, body)
+    elif isinstance(value, dict):
+        _pack_count(len(value), _MAP, body)
         for key, item in sorted_entries(value):
-            _pack(key, packer, pieces)
-            _pack(item, packer, pieces)
+            _pack(key, body)
+            _pack(item, body)
     elif isinstance(value, list):
-        pieces.append(packer.pack_array_header(len(value)))
+        _pack_count(len(value), _ARRAY, body)
         for item in value:
-            _pack(item, packer, pieces)
-    elif isinstance(value, float) and _LEAST_SINGLE <= abs(value) <= _MOST_SINGLE:
-        pieces.append(struct.pack(">Bf", _SINGLE_TAG, value))  # LLVM rounds whatever is in range
+            _pack(item, body)
     else:
-        pieces.append(packer.pack(value))
+        with IMPORTING:
+            import msgpack
+
+        is_single = isinstance(value, float) and _LEAST_SINGLE <= abs(value) <= _MOST_SINGLE
+        body.extend(msgpack.packb(value, use_single_float=is_single))  # as LLVM rounds them
+
+
+def _pack_count(count: int, kind: tuple[int, int, int, int], body: bytearray) -> None:
+    short_tag, short_limit, tag, size = kind
+    if count < short_limit:
+        body.append(short_tag + count)
+        return
+    while count >> 8 * size:
+        tag, size = tag + 1, 2 * size
+    body.append(tag)
+    body.extend(count.to_bytes(size, "big"))
 
 
 def pack_note(document: Document) -> bytes:
-    with IMPORTING:
-        import msgpack
-
-    pieces: list[bytes] = []
-    _pack(document, msgpack.Packer(unicode_errors="surrogateescape"), pieces)
-    body = b"".join(pieces)
-    note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0" + body
-    return note + bytes(-len(note) % 4)
+    body = bytearray()
+    _pack(document, body)
+    note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0"
+    return note + bytes(body) + bytes(-len(body) % 4)
 
 
 def read_metadata(file: ObjectFile) -> Document:

@@ -5,11 +5,11 @@ keeps a string that looks like a number or a truth value a string.
 """
 
 import re
-from typing import Any, Final
 
 from wavesmith.codeobject.metadata import Document, check_document, make_map, sorted_entries
 from wavesmith.errors import Error
 from wavesmith.lazy import IMPORTING
+from wavesmith.typed import Any, Final
 
 _STRING_TAGS: Final = ("!str", "tag:yaml.org,2002:str")
 _KEY_WIDTH: Final = 16

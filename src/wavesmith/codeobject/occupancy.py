@@ -1,12 +1,10 @@
 """How many waves fit on a SIMD at once, and the inverse: the registers that so many may have."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from wavesmith.codeobject.elf import align_up
 from wavesmith.errors import Error
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Any, Mapping
 
 MAX_KERNARG_BYTES = 1 << 24  # ours: the hardware has none, and each runtime has its own
 # From each of LLVM's generation numbers on, the SGPR counts above which one more wave is lost.

@@ -4,7 +4,6 @@ The compiler, the assembler and the disassembler all speak this, so text and byt
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
 from wavesmith.codeobject.elf import Section
@@ -13,6 +12,7 @@ from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
+from wavesmith.typed import Mapping
 
 
 class Output(ABC):

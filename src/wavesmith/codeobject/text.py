@@ -1,8 +1,6 @@
 """A module as assembly text, laid out as LLVM lays it out."""
 
 import re
-from collections.abc import Mapping
-from typing import Final, final
 
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import is_branch
@@ -17,6 +15,7 @@ from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
 from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, Mapping, final
 
 # How assembly spells ELF's numbers. The assembler reads these tables backwards.
 FLAG_LETTERS: Final = {

@@ -1,8 +1,5 @@
 """What the compiler hands over: the functions and variables of one module, as plain records."""
 
-from collections.abc import Callable
-from typing import Any, Final, final
-
 from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.elf import Binding, Section, Visibility
 from wavesmith.codeobject.identity import DEFAULT_VERSION
@@ -11,6 +8,7 @@ from wavesmith.ir.locations import Location, Subprogram
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
+from wavesmith.typed import Any, Callable, Final, final
 
 POINTER_SIZE: Final = 8
 

@@ -6,7 +6,7 @@ and AMDGPUUsage. A name that ends in `*` stands for all that start so; the longe
 a name with no row is refused. docs/annotations.md lists these rows, and a test holds the two alike.
 """
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 HONOURED: Final = "honoured"
 HINT: Final = "dropped"

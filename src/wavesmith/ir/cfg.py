@@ -58,7 +58,7 @@ def analyse(function: Function) -> list[Loop]:
     for block in function.blocks:
         if block.loop is not None:
             block.loop.last = block
-        if len(block.preds) > 1:
+        if not _are_in_order(block.preds):
             order = sorted([(pred.index, position) for position, pred in enumerate(block.preds)])
             keep_preds(block, [position for _, position in order])
     for loop in reversed(loops):
@@ -120,7 +120,8 @@ def _find_dominators(blocks: list[Block]) -> None:
         for block in blocks[1:]:
             found: Block | None = None
             # Latest first, so that the answer climbs a long chain of preds only once.
-            for pred in sorted(block.preds, key=_index, reverse=True):
+            preds = block.preds
+            for pred in sorted(preds, key=_index, reverse=True) if len(preds) > 2 else preds:
                 if pred.dominator is not None or pred.index == 0:
                     found = pred if found is None else common_dominator(found, pred)
             changed = changed or found is not block.dominator
@@ -137,6 +138,10 @@ def _find_dominators(blocks: list[Block]) -> None:
             start = parent.dominated[-1].tree_end if parent.dominated else parent.tree_start + 1
             block.tree_start, block.tree_end = start, start + sizes[block.index]
             parent.dominated.append(block)
+
+
+def _are_in_order(blocks: list[Block]) -> bool:
+    return all(blocks[n - 1].index <= blocks[n].index for n in range(1, len(blocks)))
 
 
 def _index(block: Block) -> int:
@@ -189,5 +194,6 @@ def _order_compactly(function: Function) -> None:
     while stack:
         block = stack.pop()
         order.append(block)
-        stack.extend(reversed(inside[block.index] + after[block.index]))
+        for child in reversed(inside[block.index] + after[block.index]):
+            stack.append(child)
     _set_order(function, order)

@@ -5,11 +5,10 @@ the fields of structs, and are the default of accesses, allocas and variables. A
 have another size is refused.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.ir import types
 from wavesmith.ir.types import Type
+from wavesmith.typed import Final, final
 
 # Mangling, native and non-integral types, and defaults that the text of a module spells out.
 _NO_EFFECT: Final = ("m:", "n", "S", "A", "G", "F")

@@ -1,9 +1,8 @@
 """Quoting the faulty line of a text that was spelled from bitcode, which the user has not seen."""
 
-import re
-from typing import Final
-
 from wavesmith.errors import Error, printable
+from wavesmith.lazy import re
+from wavesmith.typed import Final
 
 FROM_BITCODE: Final = "; Spelled from bitcode."  # the first line of such a text
 _MOST_SHOWN: Final = 200

@@ -1,9 +1,9 @@
 """Conversions between Python's floats and the bits of the IR's float types."""
 
 import struct
-from typing import Final
 
 from wavesmith.ir.types import BFLOAT, DOUBLE, FLOAT, QUAD, Type
+from wavesmith.typed import Final
 
 _FRACTION_BITS: Final = {"half": 10, "bfloat": 7, "float": 23, "double": 52, "fp128": 112}
 _FORMATS: Final = {"half": "<e", "float": "<f", "double": "<d"}

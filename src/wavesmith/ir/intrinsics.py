@@ -13,14 +13,14 @@ A signature is the result's letter, a colon, and a letter for each operand:
 A capital letter asks for a constant. An empty signature is not checked.
 """
 
-import re
-from functools import cache
-from typing import Final, final
+from itertools import takewhile
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types, vector_moves
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value
+from wavesmith.lazy import cache, re
+from wavesmith.typed import Final, final
 
 PURE: Final = 0
 MEMORY: Final = op.READS | op.WRITES
@@ -216,10 +216,8 @@ _ONCE_EXPERIMENTAL: Final[tuple[str, ...]] = (
     "llvm.experimental.vector.partial.reduce",
     *[f"llvm.experimental.vector.{name}" for name in vector_moves.SIGNATURES],
 )
-_MATRIX_SUFFIX: Final = r"\.v[0-9]+(i|f|bf)[0-9]+.*"
-_TYPE_SUFFIX: Final = (
-    r"(v[0-9]+)?((i|f|bf)[0-9]+|p[0-9]\w*)|half|bfloat|float|double|sl?_\w+|a[0-9]+[ifp]\w+"
-)
+_DIGITS: Final = "0123456789"
+_RARER_SUFFIX: Final = r"(v[0-9]+)?p[0-9]\w*|sl?_\w+|a[0-9]+[ifp]\w+"
 _EXACT_TYPES: Final = {
     "b": types.I1, "h": types.I16, "w": types.I32, "l": types.I64, "s": types.FLOAT,
     "d": types.DOUBLE, "v": types.VOID, "m": types.METADATA, "q": types.vector(types.I32, 4),
@@ -309,18 +307,28 @@ def _rows() -> dict[str, tuple[int, str]]:
     }
 
 
+def _names_type(suffix: str) -> bool:
+    element = suffix[1:].lstrip(_DIGITS) if suffix[:1] == "v" and suffix[1:2].isdigit() else suffix
+    if element.rstrip(_DIGITS) in ("i", "f", "bf", "p"):
+        return element[-1] in _DIGITS
+    if suffix in ("half", "bfloat", "float", "double"):
+        return True
+    return re.fullmatch(_RARER_SUFFIX, suffix) is not None
+
+
 @cache
 def find_intrinsic(name: str) -> Intrinsic:
     """By a name with or without type suffixes. An unknown intrinsic may do anything."""
     if name.startswith(_MATRIX):
-        return Intrinsic(re.sub(_MATRIX_SUFFIX, "", name), op.CONVERGENT, "")
+        words = takewhile(lambda word: word[:1] != "v" or not _names_type(word), name.split("."))
+        return Intrinsic(".".join(words), op.CONVERGENT, "")
     if name.startswith(_ONCE_EXPERIMENTAL):
         name = name.replace("experimental.", "", 1)
     while name not in _rows():
         base, _, suffix = name.rpartition(".")
         if suffix == "ptr" and base in _rows():
             suffix = "p0"
-        if base == "llvm" or not re.fullmatch(_TYPE_SUFFIX, suffix):
+        if base == "llvm" or not _names_type(suffix):
             return Intrinsic(name, UNKNOWN, "")
         name = base
     effects, signature = _rows()[name]

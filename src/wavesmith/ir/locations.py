@@ -8,14 +8,9 @@ An inlined copy of an operation has another location than the original. Its `lin
 its high bits, and `text_line` takes those off.
 """
 
-import re
-from typing import Final, NamedTuple, final
-
 from wavesmith.ir.quoting import unescaped
+from wavesmith.typed import Final, final
 
-_NODE: Final = r"(?m)^[ \t]*!(\d+)\s*=\s*(?:distinct\s+)?!DI(\w+)\((.*)\)"
-_FIELD: Final = r'(\w+):\s*(?:"([^"]*)"|!?(\d{1,9})\b)'
-_ATTACHMENT: Final = r'(?:[^";!]++|"[^"]*+"|!(?!dbg\s))*+!dbg\s+!(\d+)'
 _DEEPEST: Final = 64  # inlined calls or nested scopes; it also ends a cycle
 _MOST_PARAMETERS: Final = 1 << 12
 _LINE_BITS: Final = 32
@@ -39,13 +34,33 @@ class Subprogram:
 UNKNOWN: Final = Subprogram("", "", "", "", 0)
 
 
-class Position(NamedTuple):
-    file: str
-    line: int
-    column: int
-    directory: str = ""
-    source: str = ""  # the whole file, if the module embeds it
-    function: Subprogram = UNKNOWN
+@final
+class Position:
+    def __init__(
+        self,
+        file: str,
+        line: int,
+        column: int,
+        directory: str = "",
+        source: str = "",  # the whole file, if the module embeds it
+        function: Subprogram = UNKNOWN,
+    ) -> None:
+        self.file = file
+        self.line = line
+        self.column = column
+        self.directory = directory
+        self.source = source
+        self.function = function
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Position) or self.function is not other.function:
+            return False
+        if self.line != other.line or self.column != other.column or self.file != other.file:
+            return False
+        return self.directory == other.directory and self.source == other.source
+
+    def __hash__(self) -> int:
+        return self.line << 8 ^ self.column
 
 
 Location = tuple[Position, ...]  # where the code stands, then each call that it was inlined into
@@ -94,7 +109,9 @@ class Locations:
         found = self._known.get(line)
         if found is not None or not self._texts:
             return found or ()
-        before = max([each for each in self._texts if each < line], default=min(self._texts))
+        before = -1
+        for each in self._texts:  # which ascend
+            before = each if each < line or before < 0 else before
         if before not in self._decoders:
             self._decoders[before] = _Decoder(self._texts[before])
         found = self._known[line] = self._decoders[before].of_line(line - before)
@@ -116,26 +133,28 @@ class Locations:
 class _Decoder:
     def __init__(self, text: str) -> None:
         self.lines = text.split("\n")
-        self.attachment = re.compile(_ATTACHMENT)
-        self.field = re.compile(_FIELD)
-        self.texts: dict[str, tuple[str, str]] = {}  # each node's kind, and its fields
+        self.texts: dict[str, str] = {}  # of each node: its kind, and its fields in brackets
         self.nodes: dict[str, Node] = {}
         self.locations: dict[str, Location] = {}
         self.scopes: dict[str, Position] = {}
         self.subprograms: dict[str, Subprogram] = {}
         self.parameters: dict[str, dict[int, str]] = {}  # by subprogram, and by number from 1
-        for number, kind, fields in re.findall(_NODE, text):
-            self.texts[number] = kind, fields
-            if kind == "LocalVariable" and "arg:" in fields:
+        for line in self.lines:
+            if not line.lstrip().startswith("!"):
+                continue
+            head, found, rest = line.partition("!DI")
+            name, _, between = head.partition("=")
+            number = name.strip()[1:]
+            if not found or not number.isdecimal() or between.strip() not in ("", "distinct"):
+                continue
+            self.texts[number] = rest
+            if rest.startswith("LocalVariable(") and "arg:" in rest:
                 node = self._node(number)
                 names = self.parameters.setdefault(node.get("scope", ""), {})
                 names[_number(node, "arg")] = _string(node, "name")
 
     def of_line(self, line: int) -> Location:
-        found = self.attachment.match(self.lines[line - 1]) if 0 < line <= len(self.lines) else None
-        if found is None:
-            return ()
-        number: str = found[1]
+        number = _attachment(self.lines[line - 1]) if 0 < line <= len(self.lines) else ""
         if number not in self.locations:
             positions = [self._position(each) for each in self._follow(number, "inlinedAt")]
             has_file = any(position.file for position in positions)
@@ -144,8 +163,7 @@ class _Decoder:
 
     def _node(self, number: str) -> Node:
         if number not in self.nodes:
-            fields = self.field.findall(self.texts.get(number, ("", ""))[1])
-            self.nodes[number] = {name: string or digits for name, string, digits in fields}
+            self.nodes[number] = _fields(self.texts.get(number, "").partition("(")[2])
         return self.nodes[number]
 
     def _follow(self, number: str, field: str) -> list[str]:
@@ -157,9 +175,8 @@ class _Decoder:
 
     def _position(self, number: str) -> Position:
         node = self._node(number)
-        scope = self._scope(
-            node.get("scope", "") if self.texts[number][0] == "Location" else number
-        )
+        is_location = self.texts[number].startswith("Location(")
+        scope = self._scope(node.get("scope", "") if is_location else number)
         line, column = _number(node, "line"), _number(node, "column")
         return Position(scope.file, line, column, scope.directory, scope.source, scope.function)
 
@@ -168,7 +185,7 @@ class _Decoder:
         if number not in self.scopes:
             chain = self._follow(number, "scope")
             file = self._file(chain)
-            functions = [each for each in chain if self.texts[each][0] == "Subprogram"]
+            functions = [each for each in chain if self.texts[each].startswith("Subprogram(")]
             function = self._subprogram(functions[0]) if functions else UNKNOWN
             name, folder = _string(file, "filename"), _string(file, "directory")
             self.scopes[number] = Position(name, 0, 0, folder, _string(file, "source"), function)
@@ -192,6 +209,40 @@ class _Decoder:
             count = min(max(names, default=0), _MOST_PARAMETERS)
             made.parameters = [names.get(position + 1, "") for position in range(count)]
         return self.subprograms[number]
+
+
+def _attachment(line: str) -> str:
+    """The number after a line's `!dbg`, unless that is in a string or a comment."""
+    if '"' in line:
+        line = " ".join(line.split('"')[::2])
+    start = line.find("!dbg")
+    if start < 0 or 0 <= line.find(";") < start:
+        return ""
+    return _digits(line[start + 4 :].lstrip())
+
+
+def _fields(text: str) -> Node:
+    """Those that are strings, numbers or references. Every other piece between quotes is one."""
+    node: Node = {}
+    name = ""
+    for index, piece in enumerate(text.split('"')):
+        if index & 1:
+            node[name] = piece
+            continue
+        for field in piece.split(","):
+            name, _, value = field.partition(":")
+            name, number = name.strip(), _digits(value.lstrip())
+            if number:
+                node[name] = number
+    return node
+
+
+def _digits(text: str) -> str:
+    """Those that it starts with, after any `!`."""
+    start = end = int(text.startswith("!"))
+    while end < len(text) and ord("0") <= ord(text[end]) <= ord("9"):
+        end += 1
+    return text[start:end]
 
 
 def _string(node: Node, field: str) -> str:

@@ -15,7 +15,7 @@ form*, which legalisation makes, has only what the selector takes:
 - Operations marked "source" below are gone, and those marked "legal" appear.
 """
 
-from typing import Final
+from wavesmith.typed import Final
 
 # Leaves, which are in no block. A constant expression is an operation that is in no block.
 CONST: Final = 0  # imm: the bits, unsigned; 0 also serves as the zero of any vector or aggregate

@@ -5,7 +5,6 @@ Source form is printed as LLVM IR, which LLVM reads too. Legal form is printed i
 """
 
 import re
-from typing import Final, final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
@@ -38,6 +37,7 @@ from wavesmith.ir.values import (
     constant,
     resolve,
 )
+from wavesmith.typed import Final, final
 
 _ASM_WORDS: Final = ("sideeffect", "alignstack", "inteldialect")
 _DATA_LAYOUT: Final = (

@@ -1,16 +1,16 @@
 """Names and strings in IR text: when they need quotes, and the escapes between those."""
 
-import re
-from typing import Final
+from wavesmith.lazy import re
+from wavesmith.typed import Final
 
 VERBATIM: Final = "\x01"  # before a global's name: the rest is its symbol, whatever it looks like
-_PLAIN_NAME: Final = re.compile(r"[-a-zA-Z$._][-a-zA-Z$._0-9]*")
+_NAME_LETTERS: Final = "-$._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _ESCAPE: Final = rb"\\(\\|[0-9a-fA-F]{2})"
 
 
 def is_plain_name(name: str) -> bool:
     """Whether the name needs no quotes."""
-    return _PLAIN_NAME.fullmatch(name) is not None
+    return bool(name) and not name[0].isdigit() and not name.strip(_NAME_LETTERS)
 
 
 def quoted_bytes(data: bytes) -> str:
@@ -24,7 +24,7 @@ def quoted_name(name: bytes) -> str:
     return text if is_plain_name(text) else quoted_bytes(name)
 
 
-def _unescape(match: re.Match[bytes]) -> bytes:
+def _unescape(match: "re.Match[bytes]") -> bytes:
     return b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)])
 
 

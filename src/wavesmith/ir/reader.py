@@ -7,8 +7,6 @@ verified, so later passes can rely on types, phis and dominance whatever the inp
 Constants, addresses and empty attributes are shared between their uses, and must not be changed.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
@@ -34,6 +32,7 @@ from wavesmith.ir.syntax.upgrades import upgrade_unsafe_atomics, upgrade_version
 from wavesmith.ir.type_rules import value_type_fault
 from wavesmith.ir.values import Alias, Attributes, Function, Global, Module, Value
 from wavesmith.ir.verifier import verify_function
+from wavesmith.typed import Final, final
 
 _LINKAGES: Final = frozenset([
     "private", "internal", "available_externally", "linkonce", "weak", "common", "appending",

@@ -1,7 +1,6 @@
 """How names, constants, flags and attributes are written in IR text."""
 
 import math
-from typing import Final
 
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
@@ -9,6 +8,7 @@ from wavesmith.ir.quoting import is_plain_name, quoted_bytes
 from wavesmith.ir.syntax import keywords
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Access, Attributes, Value
+from wavesmith.typed import Final
 
 _SCOPE_NAMES: Final = {scope: name for name, scope in keywords.SCOPES.items()}
 _ORDERING_NAMES: Final = {ordering: name for name, ordering in keywords.ORDERINGS.items()}

@@ -3,8 +3,6 @@
 Each function returns what is wrong, or the empty string.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import find_intrinsic
 from wavesmith.ir.types import (
@@ -22,6 +20,7 @@ from wavesmith.ir.types import (
     Type,
 )
 from wavesmith.ir.values import Value
+from wavesmith.typed import Final
 
 MAX_VALUE_BYTES: Final = 1 << 15  # many times what the registers hold
 _MAX_VALUE_MEMBERS: Final = 1 << 16

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 # Kinds of type. LABEL, METADATA and TOKEN hold no data.
 VOID_KIND: Final = 0

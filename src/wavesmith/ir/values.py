@@ -6,14 +6,13 @@ There are no use lists. A pass that replaces a value sets its `replacement`, rea
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed
 from wavesmith.ir.excerpts import quote_line
 from wavesmith.ir.locations import Locations, text_line
 from wavesmith.ir.types import I1, STRUCT, VOID, Type
+from wavesmith.typed import Final, final, mypyc_attr
 
 # Atomic orderings, as sets of ATOMIC, ACQUIRE and RELEASE.
 NOT_ATOMIC: Final = 0
@@ -51,6 +50,7 @@ NO_SCOPES: Final[Scopes] = frozenset()
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Access:
     """How an operation touches memory."""
 
@@ -261,7 +261,11 @@ class Function:
         return self.convention == "amdgpu_kernel" or self.convention == "spir_kernel"
 
     def operations(self) -> list[Value]:
-        return [value for block in self.blocks for value in block.phis + block.body]
+        found: list[Value] = []
+        for block in self.blocks:
+            found.extend(block.phis)
+            found.extend(block.body)
+        return found
 
     def error(self, message: str, value: Value | None = None) -> Error:
         line = text_line(value.line) if value is not None and value.line else self.line
@@ -301,17 +305,20 @@ class Function:
             argument.id = count
             count += 1
         for block in self.blocks:
-            block.phis = [value for value in block.phis if value.uses]
-            block.body = [
-                value
-                for value in block.body
-                if value.uses or (value.flags & op.WRITES and value.replacement is None)
-            ]
-            for values in (block.phis, block.body):
-                for value in values:
-                    value.id = count
-                    count += 1
+            block.phis = _needed(block.phis, count)
+            block.body = _needed(block.body, count + len(block.phis))
+            count += len(block.phis) + len(block.body)
         self.value_count = count
+
+
+def _needed(values: list[Value], first: int) -> list[Value]:
+    """Numbers them from `first` on."""
+    kept: list[Value] = []
+    for value in values:
+        if value.uses or (value.flags & op.WRITES and value.replacement is None):
+            value.id = first + len(kept)
+            kept.append(value)
+    return kept
 
 
 @final

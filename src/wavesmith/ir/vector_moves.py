@@ -1,10 +1,9 @@
 """The `llvm.vector.*` intrinsics that only rearrange elements."""
 
-from typing import Final
-
 from wavesmith.ir import types
 from wavesmith.ir.bit_patterns import signed
 from wavesmith.ir.values import Value
+from wavesmith.typed import Final
 
 _FACTORS: Final = range(2, 9)
 # By name after "llvm.vector.", as `intrinsics.py` writes them.

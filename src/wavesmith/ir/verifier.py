@@ -8,6 +8,9 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.type_rules import legal_fault, type_fault, value_type_fault
 from wavesmith.ir.types import I1, INTEGER, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Value
+from wavesmith.typed import Final
+
+_TARGETS: Final = {op.BR: 1, op.CONDBR: 2}
 
 
 def verify_function(function: Function) -> None:
@@ -100,7 +103,7 @@ def _verify_use(
 
 def _terminator_fault(function: Function, block: Block, value: Value) -> str:
     args = value.args
-    targets = {op.BR: 1, op.CONDBR: 2, op.SWITCH: max(len(args), 1)}.get(value.op, 0)
+    targets = max(len(args), 1) if value.op == op.SWITCH else _TARGETS.get(value.op, 0)
     if len(block.succs) != targets:
         return f"{op.NAMES[value.op]} needs {targets} targets"
     if value.op == op.CONDBR and (len(args) != 1 or args[0].type is not I1):

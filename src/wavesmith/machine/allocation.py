@@ -14,14 +14,13 @@ linear one for the rest. A write to all lanes would also hit those that wait on 
 VGPRs written that way may not be shared with the first kind at all.
 """
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, is_per_lane
 from wavesmith.machine.faults import fault
 from wavesmith.machine.places import set_of, span
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import OFF, OPERAND_COUNT, VCC, VGPR0, VGPR_COUNT, register_name
+from wavesmith.typed import Final, final
 
 _EVERYWHERE: Final = -1
 _BANKS: Final = 4

@@ -11,12 +11,11 @@ second. Neither has a critical edge. A block that only moves `exec` is not in th
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.ir.values import Access
 from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, LITERAL, SGPR0, VGPR0
+from wavesmith.typed import Final, final, mypyc_attr
 
 # Banks.
 SCALAR: Final = 0  # SGPRs and vcc; lane masks too
@@ -71,6 +70,7 @@ NO_MODIFIERS: Final[dict[str, int]] = {}  # likewise
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Operand:
     """Virtual registers, or else just a `place`: an operand number or an immediate's value.
 
@@ -241,11 +241,11 @@ class MachineFunction:
 
     def new_registers(self, bank: int, count: int) -> list[int]:
         first = len(self.banks)
-        if count == 1:
+        made: list[int] = []
+        for register in range(first, first + count):
             self.banks.append(bank)
-            return [first]
-        self.banks += [bank] * count
-        return list(range(first, first + count))
+            made.append(register)
+        return made
 
     def operations(self) -> list[Operation]:
         """Those of all blocks, without the phis."""
@@ -255,13 +255,17 @@ class MachineFunction:
         return found
 
     def has_kind(self, kind: int) -> bool:
-        return any(operation.kind == kind for operation in self.operations())
+        for block in self.blocks:
+            for operation in block.operations:
+                if operation.kind == kind:
+                    return True
+        return False
 
     def clobbers(self) -> int:
         """The `clobbers` of all its operations together."""
         places = 0
-        for operation in self.operations():
-            if operation.clobbers:
+        for block in self.blocks:
+            for operation in block.operations:
                 places |= operation.clobbers
         return places
 

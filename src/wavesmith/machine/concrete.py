@@ -20,7 +20,12 @@ def slot_operands(operation: Operation) -> list[Operand]:
 def inst_of(operation: Operation) -> Inst:
     assert operation.form is not None
     inst = Inst(operation.form, [], operation.modifiers)
-    for operand in slot_operands(operation):
+    results = sources = 0
+    for slot in operation.form.slots:
+        if slot.is_result:
+            operand, results = operation.results[results], results + 1
+        else:
+            operand, sources = operation.sources[sources], sources + 1
         inst.operands.append(operand.place)
         if operand.place == LITERAL:
             inst.literal |= operand.literal

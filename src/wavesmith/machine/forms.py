@@ -1,10 +1,9 @@
 """Which form of its instruction a MACHINE operation means."""
 
-from typing import Final
-
 from wavesmith.ir.types import VOID
 from wavesmith.ir.values import Value
 from wavesmith.target.instructions import Flag, Form, Instruction, Variant
+from wavesmith.typed import Final
 
 _SHOWN_BY: Final = (
     ("dpp_ctrl", Variant.DPP),

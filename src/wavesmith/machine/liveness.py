@@ -1,10 +1,9 @@
 """Which virtual registers are live where, each along the CFG of its bank."""
 
-from typing import Final, final
-
-from wavesmith.interrupts import poll
 from wavesmith.machine.code import CONDITION, PHI, Block, MachineFunction, Operand, Operation
 from wavesmith.target.instructions import Flag
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 BANKS: Final = CONDITION  # the banks below this one have places to assign
 _MANY_PER_OPERATION: Final = 16
@@ -29,27 +28,33 @@ class Liveness:
         if count > 1:
             self._solve()
         for block in function.blocks:
-            poll()
+            tick()
             self.measure(block)
 
     def peak(self, bank: int) -> int:
-        return max(self.pressure[bank])
+        most = 0
+        for pressure in self.pressure[bank]:
+            most = max(most, pressure)
+        return most
 
     def measure(self, block: Block) -> None:
         """Work out a block's pressure and last uses again, after its operations were reordered."""
         self._stamp += 1
         stamp, live = self._stamp, self._live
-        counts = [0] * BANKS
+        counts = [len(by_block[block.index]) for by_block in self.live_out]
         for bank in range(BANKS):
-            counts[bank] = len(self.live_out[bank][block.index])
-            for register in self._seen_at_end(block, bank):
-                live[register] = stamp
-        peaks = counts.copy()
+            if counts[bank]:
+                for register in self._seen_at_end(block, bank):
+                    live[register] = stamp
+        peaks = counts[:]
         for operation in reversed(block.operations):
             for result in operation.results:
                 if result.bank < BANKS:
-                    counts[result.bank] += self._mark_dead(result)
-                    peaks[result.bank] = max(peaks[result.bank], counts[result.bank])
+                    unused = self._mark_dead(result)
+                    if unused:
+                        counts[result.bank] += unused
+                    if counts[result.bank] > peaks[result.bank]:
+                        peaks[result.bank] = counts[result.bank]
             for result in operation.results:
                 if result.bank < BANKS:
                     counts[result.bank] -= result.size
@@ -60,11 +65,14 @@ class Liveness:
                     self._mark_dead(source)
             for source in operation.sources:
                 if source.dead:
+                    count = counts[source.bank]
                     for register in source.registers:
                         if live[register] != stamp:
                             live[register] = stamp
-                            counts[source.bank] += 1
-                    peaks[source.bank] = max(peaks[source.bank], counts[source.bank])
+                            count += 1
+                    counts[source.bank] = count
+                    if count > peaks[source.bank]:
+                        peaks[source.bank] = count
             if operation.ties or operation.flags & Flag.EARLY_CLOBBER:
                 for index, result in enumerate(operation.results):
                     if result.bank < BANKS and is_written_early(operation, index):
@@ -103,6 +111,7 @@ class Liveness:
     def _solve(self) -> None:
         blocks, banks = self.function.blocks, self.function.banks
         defined = [[_NOTHING] * len(blocks) for _ in range(BANKS)]
+        is_met = [False] * BANKS
         for block in blocks:
             self._stamp += 1
             made: list[list[int]] = [[], [], [], [], []]
@@ -118,12 +127,13 @@ class Liveness:
                         self._live[register] = self._stamp
                         made[result.bank].append(register)
             for bank in range(BANKS):
+                is_met[bank] = is_met[bank] or bool(made[bank]) or bool(used[bank])
                 if made[bank]:
                     defined[bank][block.index] = set(made[bank])
                 if used[bank]:
                     self.live_in[bank][block.index] = set(used[bank])
         for bank in range(BANKS):
-            if bank in banks:
+            if is_met[bank]:
                 self._propagate(bank, defined[bank])
 
     def _propagate(self, bank: int, defined: list[set[int]]) -> None:

@@ -5,7 +5,6 @@ and the odd one where it writes. A register is live over some spans of points.
 """
 
 from itertools import accumulate
-from typing import Final, final
 
 from wavesmith.errors import printable
 from wavesmith.ir.locations import text_line
@@ -20,6 +19,7 @@ from wavesmith.machine.code import (
     is_per_lane,
 )
 from wavesmith.machine.liveness import Liveness, is_written_early
+from wavesmith.typed import Final, final
 
 BANK_NAMES: Final = ("SGPRs", "VGPRs", "AGPRs")
 GIVEN: Final = -1  # in place of the line that makes a register: the function starts with it

@@ -1,7 +1,6 @@
 """Read machine IR from the text that `printer` writes, one line at a time."""
 
 import re
-from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.ir.locations import Locations, Position
@@ -14,6 +13,7 @@ from wavesmith.target import registers
 from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, EXEC, HALF, M0, VECTOR_COUNT, ZERO, Bank
+from wavesmith.typed import Final, final
 
 _STRING: Final = r'"(?:[^"\\]|\\.)*"'
 _WORD: Final = rf"(?:{_STRING}|\([^)]*\)|,(?=\S)|[^\s,;])+|;.*"

@@ -3,9 +3,8 @@
 docs/machine-ir.md describes the format.
 """
 
-from typing import Final
-
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final
 
 VERSION: Final = 1
 HEADER: Final = "machine-ir"

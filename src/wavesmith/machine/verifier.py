@@ -5,8 +5,6 @@ registers are given made-up places for that. After it, SSA is gone, and `allocat
 that every operand finds its value.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.allocation import check_allocation
@@ -27,6 +25,7 @@ from wavesmith.machine.printer import implied_preds
 from wavesmith.mc import rules
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import BANK_OF, LITERAL, NULL, OPERAND_COUNT, SCC, VGPR0, Bank
+from wavesmith.typed import Final, final
 
 _FILES: Final = (Bank.SGPR | Bank.SPECIAL, Bank.VGPR, Bank.AGPR, Bank.VGPR, Bank.STATUS)
 _MADE_UP_START: Final = 40  # past the registers that an instruction may name outright

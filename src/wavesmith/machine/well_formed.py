@@ -3,8 +3,6 @@
 These checks come before the verifier's, which itself assumes what the compiler always gets right.
 """
 
-from typing import Final
-
 from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, CONDITION, UNASSIGNED, MachineFunction, Operation
@@ -13,6 +11,7 @@ from wavesmith.machine.places import bank_at
 from wavesmith.machine.verifier import operation_problem, verify
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import AGPR0, VGPR0
+from wavesmith.typed import Final
 
 _ANY: Final = 1 << 16
 # By kind: the fewest and the most results, and the same of sources.

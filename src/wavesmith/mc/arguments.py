@@ -4,8 +4,6 @@ Assembly repeats the same few tokens, such as `v1,` and `row_mask:0xf`. A token 
 symbol means the same wherever it stands, so each is parsed once and then looked up.
 """
 
-from typing import Final, final
-
 from wavesmith.mc.immediates import parse_immediate
 from wavesmith.mc.modifier_text import SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
 from wavesmith.mc.operand_text import WrittenOperand, parse_operand
@@ -14,6 +12,7 @@ from wavesmith.target.instructions import Form, Slot
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 Argument = WrittenOperand | WrittenModifier
 _MOST_TOKENS_KEPT: Final = 1 << 16

@@ -4,12 +4,11 @@ Up to GFX9 it is a data format and a number format side by side. From GFX10 it i
 the list of the pairs that exist.
 """
 
-from functools import cache
-from typing import Final
-
+from wavesmith.lazy import cache
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _DATA_PREFIX: Final = "BUF_DATA_FORMAT_"
 _NUMBER_PREFIX: Final = "BUF_NUM_FORMAT_"

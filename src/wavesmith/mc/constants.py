@@ -1,11 +1,11 @@
 """What bits a number in assembly text stands for, which depends on the operand that it fills."""
 
 import struct
-from typing import Final
 
 from wavesmith.errors import Error
 from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 # By width: the struct format of the float, and the smallest normal value.
 _FLOAT_FORMATS: Final = {16: ("<e", 2.0**-14), 32: ("<f", 2.0**-126)}

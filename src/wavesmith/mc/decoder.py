@@ -5,7 +5,6 @@ outside its operands and modifiers is as in its template, and each operand is on
 """
 
 import struct
-from typing import Final, final
 
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
@@ -17,6 +16,7 @@ from wavesmith.target.instructions import Addressing, Flag, Form, Instruction, S
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC_HI, LITERAL, NO_CODE, OFF, VGPR0, ZERO, Bank
+from wavesmith.typed import Final, final
 
 # A format whose tag extends another's comes before it.
 _LAYOUTS: Final = [

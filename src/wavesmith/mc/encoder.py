@@ -5,7 +5,6 @@ This is on the compiler's hot path, so it checks only that each value has a plac
 """
 
 import struct
-from typing import Final
 
 from wavesmith.errors import Error
 from wavesmith.mc.inst import Inst
@@ -13,6 +12,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Addressing
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC_HI, LITERAL, OFF
+from wavesmith.typed import Final
 
 _PACKERS: Final = [struct.Struct(f"<{count}I").pack for count in range(6)]
 

@@ -4,11 +4,10 @@ What names a label or a symbol that is not yet defined stays a tree, for the obj
 """
 
 import re
-from collections.abc import Callable
-from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import PRECEDENCE, Expression, fold, reference, wrap
+from wavesmith.typed import Callable, Final, final
 
 MAX_DEPTH: Final = 100
 

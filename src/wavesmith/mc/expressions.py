@@ -4,10 +4,9 @@ Arithmetic is on signed 64-bit integers, with the GNU assembler's precedence: `|
 tighter than `+`, and a true comparison is -1.
 """
 
-import re
-from typing import Final, final
-
 from wavesmith.errors import Error
+from wavesmith.lazy import re
+from wavesmith.typed import Final, final
 
 SYMBOL: Final = "symbol"
 PRECEDENCE: Final = {

@@ -4,13 +4,12 @@ Each kind has its printer and its parser side by side. A plain number is always 
 what is printed for a value that no symbolic spelling would give back.
 """
 
-from typing import Final
-
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.target.instructions import Slot
 from wavesmith.target.names import Names, names_of
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _WAIT_COUNTERS: Final = ["vmcnt", "expcnt", "lgkmcnt"]
 _INDEXED_OPERANDS: Final = ["SRC0", "SRC1", "SRC2", "DST"]

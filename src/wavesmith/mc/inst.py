@@ -1,10 +1,9 @@
 """One instruction with its operands: the value that encoder, decoder, printer and parser share."""
 
-from typing import Final, final
-
 from wavesmith.mc.expressions import Expression
 from wavesmith.target.instructions import Addressing, Form
 from wavesmith.target.registers import LITERAL, OFF
+from wavesmith.typed import Final, final, mypyc_attr
 
 NO_MODIFIERS: Final[dict[str, int]] = {}  # shared, so never changed
 # By the cbsz or blgp of an f8f6f4 matrix instruction: two kinds each of 8 and 6 bits, one of 4.
@@ -12,6 +11,7 @@ MATRIX_FORMAT_DWORDS: Final = [8, 8, 6, 6, 4, 0, 0, 0]
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Inst:
     """`operands` has a number for each slot of `form`; see `target.registers` and `Kind`.
 

@@ -1,10 +1,9 @@
 """The modifiers that move data between lanes, in text, both ways: DPP controls and swizzles."""
 
-from typing import Final
-
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 # DPP controls: name -> the code of the lowest argument, lowest, highest, the feature needed.
 DPP_CONTROLS: Final = {

@@ -1,7 +1,5 @@
 """Fits written operands and modifiers to one form, or says which rule stands in the way."""
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.mc import rules
 from wavesmith.mc.arguments import Arguments
@@ -14,6 +12,7 @@ from wavesmith.target.instructions import Addressing, Flag, Form, Slot, Variant
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.operands import Immediates
 from wavesmith.target.registers import LITERAL, NO_CODE, OFF, SCC, SHARED_BASE, VGPR0
+from wavesmith.typed import Final, final
 
 # How far a match got. Of several forms that fail, the one that got furthest is reported.
 _AT_MODIFIERS: Final = 0

@@ -1,7 +1,5 @@
 """Modifiers in text, both ways. Parsing one does not yet know which form it will belong to."""
 
-from typing import Final, final
-
 from wavesmith.mc import buffer_formats, lane_patterns
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.scanner import Scanner
@@ -9,6 +7,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 SYSTEM_SCOPE: Final = 3
 BYPASS_HINT: Final = 3  # means something else at narrower scopes

@@ -1,11 +1,11 @@
 """Reads a register or a constant, with the modifiers written around it, as in `-|v[2:3]|`."""
 
 import re
-from typing import Final, final
 
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, PAIR_NAMES, SINGLE_NAMES, Bank
+from wavesmith.typed import Final, final
 
 WHOLE: Final = 0
 LOW_HALF: Final = 1

@@ -4,8 +4,6 @@ The mnemonic gives the forms that it may mean, shortest first. `arguments` reads
 then `matcher` tries it on each form.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.mc.arguments import Argument, Arguments
 from wavesmith.mc.expression_parser import Scope
@@ -15,6 +13,7 @@ from wavesmith.mc.scanner import END, Scanner
 from wavesmith.target.instructions import Flag, Form, Instruction, Variant
 from wavesmith.target.processors import Target
 from wavesmith.target.table import every_spelling
+from wavesmith.typed import Final, final
 
 _SUFFIXES: Final = {
     "_e64_dpp": [Variant.E64_DPP, Variant.E64_DPP8],

@@ -1,7 +1,5 @@
 """Turns an instruction into its line of assembly."""
 
-from typing import Final
-
 from wavesmith.mc.constants import written_inline_code
 from wavesmith.mc.immediates import format_immediate
 from wavesmith.mc.inst import Inst
@@ -22,6 +20,7 @@ from wavesmith.target.registers import (
     ZERO,
     register_name,
 )
+from wavesmith.typed import Final
 
 _INLINE_FLOATS: Final = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"]
 _REGISTER_NAMES: Final[dict[int, str]] = {}

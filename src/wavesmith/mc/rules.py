@@ -3,8 +3,6 @@
 The assembler refuses what breaks one, and a compiler can hold its own output against them.
 """
 
-from typing import Final, final
-
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import DPP_CONTROLS, format_dpp_control
 from wavesmith.target import registers
@@ -13,6 +11,7 @@ from wavesmith.target.instructions import Addressing, Flag, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, M0, NO_CODE, NULL, OFF, VGPR0, Bank
+from wavesmith.typed import Final, final
 
 WHOLE_INSTRUCTION: Final = -1
 _ANY_WIDTH: Final = Bank.NULL | Bank.STATUS | Bank.OFF

@@ -1,11 +1,11 @@
 """A cursor over one statement, with the small steps that the operand parsers share."""
 
 import re
-from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.mc.expression_parser import Scope, parse_expression
 from wavesmith.mc.expressions import Expression
+from wavesmith.typed import Final, final
 
 END: Final = ""
 _WORD: Final = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII).match

@@ -6,22 +6,22 @@ The printed form holds all that the next pass may count on. Whatever else a pass
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from enum import IntEnum
 from itertools import pairwise
 
+from wavesmith.typed import Callable, Final, Sequence
 
-class Form(IntEnum):
+
+class Form:
     """In the order in which a function has them. `verification.py` checks each."""
 
-    SOURCE = 0  # LLVM IR
-    EXPANDED = 1  # LLVM IR with no operation that needs control flow of its own
-    LEGAL = 2  # generic SSA on whole dwords; see `ir/opcodes.py`
-    SHAPED = 3  # legal, with the CFG that `cfg/shape.py` describes
-    SELECTED = 4  # machine SSA
-    ASSIGNED = 5  # each register has its place, and values can still be followed
-    PHYSICAL = 6  # only places count
-    FINISHED = 7  # nothing but instructions
+    SOURCE: Final = 0  # LLVM IR
+    EXPANDED: Final = 1  # LLVM IR with no operation that needs control flow of its own
+    LEGAL: Final = 2  # generic SSA on whole dwords; see `ir/opcodes.py`
+    SHAPED: Final = 3  # legal, with the CFG that `cfg/shape.py` describes
+    SELECTED: Final = 4  # machine SSA
+    ASSIGNED: Final = 5  # each register has its place, and values can still be followed
+    PHYSICAL: Final = 6  # only places count
+    FINISHED: Final = 7  # nothing but instructions
 
 
 class Pass:
@@ -36,8 +36,8 @@ class Pass:
         self,
         name: str,
         run: Callable[..., object],
-        takes: Form,
-        gives: Form | None = None,
+        takes: int,
+        gives: int | None = None,
         needs: Sequence[type] = (),
         keeps: Sequence[type] = (),
         *,

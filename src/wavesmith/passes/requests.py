@@ -4,9 +4,6 @@ A code object has one target, so the functions' requests are merged, and a confl
 This runs before inlining, which would lose the callees' attributes.
 """
 
-import re
-from typing import Final
-
 from wavesmith.analysis.call_graph import reached
 from wavesmith.codeobject.identity import DEFAULT_VERSION, OLDEST_VERSION
 from wavesmith.codeobject.metadata import HIDDEN_SIZE, OLD_HIDDEN_SIZE
@@ -15,6 +12,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import stated_features, stated_wave_size
 from wavesmith.ir.types import FLOATING
 from wavesmith.ir.values import Function, Module, Value
+from wavesmith.lazy import re
 from wavesmith.options import Options
 from wavesmith.passes.optimise.controls import fold_target_queries
 from wavesmith.passes.optimise.inline import drop_unused_functions
@@ -28,6 +26,7 @@ from wavesmith.target.switches import (
     parse_switches,
     spell_switches,
 )
+from wavesmith.typed import Final
 
 _OPTIONS: Final = "the options"
 _ANY_PROCESSOR: Final = ("", "generic", "generic-hsa")
@@ -72,7 +71,7 @@ def settle_options(module: Module, options: Options) -> Options:
             function.attributes.words["target-features"] = spell_switches(target.switches)
     _check_sub_groups(functions, target)
     _square_float_modes(module, functions)
-    return options._replace(target=target, code_object_version=_version(module, functions, options))
+    return options.replace(target=target, code_object_version=_version(module, functions, options))
 
 
 def _drop_other_wave_size(module: Module, options: Options) -> Options:
@@ -83,10 +82,10 @@ def _drop_other_wave_size(module: Module, options: Options) -> Options:
     if all(stated_wave_size(function) in (0, size) for function in functions):
         return options
     switches = given.switches | {f"wavefrontsize{size}": True}
-    fixed = options._replace(target=get_target(given.name, spell_switches(switches)))
+    fixed = options.replace(target=get_target(given.name, spell_switches(switches)))
     version = _version(module, functions, options)
     # At level 0 it would also inline, which loses what the callees ask for.
-    if not fold_target_queries(module, fixed._replace(code_object_version=version, opt_level=1)):
+    if not fold_target_queries(module, fixed.replace(code_object_version=version, opt_level=1)):
         return options
     drop_unused_functions(module)
     return fixed

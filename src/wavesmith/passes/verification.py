@@ -1,8 +1,5 @@
 """Holds a pass to its contract: the form that it gives, and the analyses that it keeps."""
 
-from collections.abc import Callable
-from typing import Any
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
@@ -16,22 +13,25 @@ from wavesmith.machine.well_formed import check_after_assignment, check_before_a
 from wavesmith.passes.contract import Form, Pass
 from wavesmith.passes.legalise.expand_loops import needs_expanding
 from wavesmith.target.processors import Target
+from wavesmith.target.table import by_name
+from wavesmith.typed import Any, Callable
 
 
-def check_form(code: Function | MachineFunction, form: Form, target: Target, claim: str) -> None:
+def check_form(code: Function | MachineFunction, form: int, target: Target, claim: str) -> None:
     """`claim` starts the message, as in "the pass 'sink' takes"."""
+    name = list(by_name(Form))[form]
     if isinstance(code, MachineFunction):
         if form == Form.SELECTED:
             check_before_assignment(code)
         else:
             check_after_assignment(code, form == Form.ASSIGNED)
         if form >= Form.PHYSICAL and any(block.phis for block in code.blocks):
-            raise Error(f"{claim} {form.name.lower()} form, but in '{code.name}' phis are left")
+            raise Error(f"{claim} {name} form, but in '{code.name}' phis are left")
         if form == Form.FINISHED:
             verify_instructions(code)
         return
     if code.legal != (form >= Form.LEGAL):
-        raise code.error(f"{claim} {form.name.lower()} form")
+        raise code.error(f"{claim} {name} form")
     verify_function(code)
     for value in code.operations() if form == Form.EXPANDED else []:
         if needs_expanding(code, target, value):

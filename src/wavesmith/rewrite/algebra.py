@@ -6,8 +6,6 @@ show to be zero into 0, so no rule says that. Every rule holds for all operands:
 flag.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, I64, Type
 from wavesmith.rewrite.terms import (
@@ -46,6 +44,7 @@ from wavesmith.rewrite.terms import (
     y,
     z,
 )
+from wavesmith.typed import Final
 
 LOW: Final = 0xFFFFFFFF
 BOOLEAN: Final[tuple[Type, ...]] = (I1,)

@@ -8,8 +8,6 @@ current one. Blocks must be filled in an order that puts dominators first.
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.analysis import known_bits
 from wavesmith.analysis.exec_writes import writes_exec
 from wavesmith.analysis.known_bits import width_of
@@ -20,6 +18,7 @@ from wavesmith.ir.values import Block, Value, constant, resolve
 from wavesmith.rewrite import algebra, evaluate, terms
 from wavesmith.rewrite.matcher import Match, RuleSet
 from wavesmith.rewrite.terms import Term
+from wavesmith.typed import Final, final
 
 _RULES: Final = RuleSet(algebra.RULES)
 # With the fast-math flags. Two operations that are numbered as one keep those that both have.
@@ -74,7 +73,7 @@ class Builder:
 
     def const(self, number: int, width: int = 32) -> Value:
         number &= bit_patterns.ones(width)
-        key = number << 16 | width >> 5
+        key = number if width == 32 else ~(number << 16 | width >> 5)
         found = self._constants.get(key)
         if found is None:
             found = self._constants[key] = constant(integer(width), number)

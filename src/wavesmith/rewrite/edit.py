@@ -1,11 +1,10 @@
 """What the passes share for making, copying and moving operations."""
 
-from typing import Final
-
 from wavesmith.ir import bit_patterns, cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Access, Block, Function, Loop, Value, constant, resolve
+from wavesmith.typed import Final
 
 MAX_LOOP_DEPTH: Final = 32  # the loop passes take time in proportion to the depth
 

@@ -4,9 +4,6 @@ A `RuleSet` is shared, and holds nothing but its index. All that a match learns 
 which belongs to one compile.
 """
 
-from collections.abc import Callable
-from typing import Final, final
-
 from wavesmith.analysis import known_bits
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -15,11 +12,37 @@ from wavesmith.ir.values import Value, undefined
 from wavesmith.rewrite import terms
 from wavesmith.rewrite.evaluate import binary
 from wavesmith.rewrite.terms import Rule, Term
+from wavesmith.typed import Callable, Final, final
 
 FLOAT_OPCODES: Final = frozenset(
     [op.FADD, op.FSUB, op.FMUL, op.FMA, op.FNEG, op.FABS, op.FMIN, op.FMAX]
 )
-_UNBOUND: Final = [undefined(VOID)] * terms.SLOTS
+_UNBOUND: Final = undefined(VOID)
+
+
+@final
+class _Node:
+    """Of the index, which is a trie: a path spells the opcodes of a root and of its operands."""
+
+    def __init__(self) -> None:
+        self.next: list[_Node | None] = []  # by opcode
+        self.ends: list[_Candidates] = []  # for the path so far
+
+    def after(self, opcode: int) -> "_Node":
+        if not self.next:
+            self.next = [None] * op.COUNT
+        found = self.next[opcode]
+        if found is None:
+            found = self.next[opcode] = _Node()
+        return found
+
+
+@final
+class _Candidates:
+    def __init__(self, imm: int, type: Type, rules: list[Rule]) -> None:
+        self.imm = imm
+        self.type = type
+        self.rules = rules
 
 
 @final
@@ -35,31 +58,26 @@ class RuleSet:
     ) -> None:
         self._rules = rules
         self._admits = admits
-        self._admitted: dict[tuple[Term, Type], bool] = {}  # by the rule's result
         self._by_root: dict[tuple[int, int, Type], list[Rule]] = {}
-        self._index: dict[Type, dict[int, list[Rule]]] = {}
+        self._index = _Node()
 
     def candidates(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
         """The rules that may match an operation, which has one to three operands."""
-        key = imm * op.COUNT + opcode
+        node = self._index.after(opcode)
         for arg in args:
-            key = key * op.COUNT + arg.op
-        key = key << 2 | len(args)
-        table = self._index.get(type)
-        if table is None:
-            table = self._index.setdefault(type, {})
-        found = table.get(key)
-        if found is None:
-            found = table[key] = self._filtered(opcode, imm, type, args)
-        return found
+            node = node.after(arg.op)
+        for end in node.ends:
+            if end.imm == imm and end.type is type:
+                return end.rules
+        rules = self._filtered(opcode, imm, type, args)
+        node.ends.append(_Candidates(imm, type, rules))
+        return rules
 
     def admits(self, rule: Rule, type: Type) -> bool:
-        if self._admits is None:
-            return True
-        found = self._admitted.get((rule.result, type))
-        if found is None:
-            found = self._admitted[rule.result, type] = self._admits(rule, type)
-        return found
+        """`rule` is one of the candidates, which are this set's own copies for one type."""
+        if rule.is_admitted is None:
+            rule.is_admitted = self._admits is None or self._admits(rule, type)
+        return rule.is_admitted
 
     def _filtered(self, opcode: int, imm: int, type: Type, args: list[Value]) -> list[Rule]:
         found: list[Rule] = []
@@ -119,7 +137,7 @@ class Match:
 
     def __init__(self, type: Type) -> None:
         self.type = type
-        self.bound = _UNBOUND.copy()
+        self.bound = [_UNBOUND] * terms.SLOTS
         self.absorbed = 0  # of the rule that is being tried
         self._seen = 0  # a bit for each slot that is bound
 

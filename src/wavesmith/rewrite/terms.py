@@ -13,10 +13,9 @@ unsigned bits and each condition as 1 or 0. In a result, the number is then cut 
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import Type
+from wavesmith.typed import Final, final, mypyc_attr
 
 # Kinds of term beyond the opcodes. All but the first are static.
 VARIABLE: Final = op.COUNT  # imm: its slot in the bindings
@@ -38,6 +37,7 @@ _NO_MODIFIERS: Final[dict[str, int]] = {}
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Term:
     """`>>` is the logical shift."""
 
@@ -72,6 +72,13 @@ class Term:
         for arg in self.args:
             found += arg.walk()
         return found
+
+    def absorbed(self) -> int:
+        """How many of those are marked `once`."""
+        count = int(self.once)
+        for arg in self.args:
+            count += arg.absorbed()
+        return count
 
     def __add__(self, other: Term | int) -> Term:
         return term(op.ADD, self, other)
@@ -126,7 +133,8 @@ class Rule:
         self.guard = guard
         self.types = types
         self.needs = needs
-        self.absorbed = sum([each.once for each in pattern.walk()])  # operations that it saves
+        self.absorbed = pattern.absorbed()  # operations that it saves
+        self.is_admitted: bool | None = None  # see `RuleSet.admits`
 
 
 def as_term(operand: Term | int) -> Term:

@@ -5,10 +5,9 @@ a scope as the caches see it. A work-group on one compute unit shares its first 
 little; one that is `split` over several, in WGP or tgsplit mode, needs more.
 """
 
-from functools import cache
-from typing import Final, final
-
+from wavesmith.lazy import cache
 from wavesmith.target.catalog import Processor, on
+from wavesmith.typed import Final, final
 
 # Processors, what is done, at which reaches, and then policy bits or `;`-separated instructions.
 # For volatile and nontemporal accesses that are not atomic, that word stands in for the reach.

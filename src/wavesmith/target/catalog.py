@@ -4,7 +4,7 @@ Each processor owns one bit, so a set of processors is an integer. The rows are 
 descent, which lets `gfx906..gfx950` and `gfx10.3+` name the runs that share a feature.
 """
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 # name, group, ELF machine number, compute units, other names. The compute units are those of one
 # device of the largest product, by AMD's specifications.

@@ -4,10 +4,8 @@ A physical register here is a tuple or a half: its first register's number and i
 into one index. Indices from FIRST_VIRTUAL up are left for virtual registers.
 """
 
-from functools import cache
-from typing import Final, final
-
 from wavesmith.errors import Error
+from wavesmith.lazy import cache
 from wavesmith.target.registers import (
     BANK_OF,
     FILES,
@@ -20,6 +18,7 @@ from wavesmith.target.registers import (
     scalar_alignment,
 )
 from wavesmith.target.table import by_name, read_table
+from wavesmith.typed import Final, final
 
 # A shape is a count of dwords, or one of these.
 LOW_HALF: Final = 0

@@ -1,6 +1,5 @@
 """`wavesmith.describe`: what a processor has, as read-only records of names and numbers."""
 
-from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from wavesmith.target.operands import Immediates, Kind, OperandType
 from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, SCC, Bank
 from wavesmith.target.table import by_name
+from wavesmith.typed import Mapping
 
 _LIMITS = (
     *("wave_size", "max_waves", "addressable_sgprs", "addressable_vgprs", "addressable_agprs"),

@@ -1,10 +1,9 @@
 """The fields of the 64-byte kernel descriptor, named like the `.amdhsa_*` directives."""
 
-from typing import Final, final
-
 from wavesmith.target.catalog import EVERY_PROCESSOR, on
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 DIRECTIVE_PREFIX: Final = ".amdhsa_"
 

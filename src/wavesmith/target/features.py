@@ -4,9 +4,8 @@ A feature is the set of processors that have it, so adding one is one row. The i
 tables name features in lower case.
 """
 
-from typing import Final, final
-
 from wavesmith.target.catalog import on
+from wavesmith.typed import Final, final
 
 
 @final

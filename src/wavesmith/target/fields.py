@@ -1,6 +1,6 @@
 """Bit fields: where a value lies in an instruction's dwords, possibly in several pieces."""
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 
 @final

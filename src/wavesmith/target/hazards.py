@@ -9,10 +9,9 @@ An instruction has the kinds in its row's `hazard=` note, and those that follow 
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.target.catalog import on
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 # Sources.
 WAIT_STATES: Final = "AMD's Vega and CDNA ISA manuals, Manually Inserted Wait States"

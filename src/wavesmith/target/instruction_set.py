@@ -1,15 +1,13 @@
 """The instructions of one processor, made from their rows as they are asked for."""
 
-import re
-from collections.abc import Callable
-from typing import Final, final
-
+from wavesmith.lazy import re
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.forms import dual, memory, packed, scalar, vector
 from wavesmith.target.forms.builder import Chip
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction, Variant
 from wavesmith.target.table import Row, all_rows, by_name, row_named
+from wavesmith.typed import Callable, Final, final
 
 _VECTOR: Final = Flag.VALU | Flag.READS_EXEC
 _MATRIX: Final = _VECTOR | Flag.PACKED | Flag.MATRIX
@@ -88,11 +86,12 @@ class InstructionSet:
 
     def find(self, name: str) -> Instruction | None:
         """The instruction of this canonical name."""
-        if name not in self._found:
-            row = self._row(name)
-            made = None if row is None or self.withholder(name) else self._build(row)
-            self._found.setdefault(name, made)
-        return self._found[name]
+        found = self._found.get(name)
+        if found is not None or name in self._found:
+            return found
+        row = self._row(name)
+        made = None if row is None or self.withholder(name) else self._build(row)
+        return self._found.setdefault(name, made)
 
     def withholder(self, name: str) -> str:
         """The feature that is turned off and takes away this instruction or `name:form`, or ""."""

@@ -4,13 +4,12 @@ These are plain records. `table.py` reads the rows that they are made from, and 
 under `forms/` derive each row's forms.
 """
 
-from typing import Final, final
-
 from wavesmith.target.fields import Field
 from wavesmith.target.layouts import Layout
 from wavesmith.target.modifiers import Modifier
 from wavesmith.target.operands import OperandType
 from wavesmith.target.registers import NO_CODE, OFF
+from wavesmith.typed import Final, final
 
 FIRST_Y_ONLY: Final = 16  # dual opcodes from here on can only be the second half of a pair
 

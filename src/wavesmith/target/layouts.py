@@ -1,10 +1,9 @@
 """The bit layouts of the instruction formats on one processor, from `tables/layouts.txt`."""
 
-from typing import final
-
 from wavesmith.target.catalog import Processor, on
 from wavesmith.target.fields import Field, parse_field
 from wavesmith.target.table import read_table
+from wavesmith.typed import final
 
 
 @final

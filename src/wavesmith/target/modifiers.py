@@ -1,8 +1,7 @@
 """Modifiers: the named values that follow an instruction's operands, such as `offset:16 glc`."""
 
-from typing import Final, final
-
 from wavesmith.target.fields import Field
+from wavesmith.typed import Final, final
 
 
 @final

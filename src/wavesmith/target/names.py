@@ -1,10 +1,9 @@
 """The symbolic names that one processor has for hardware registers, messages and counters."""
 
-from functools import cache
-from typing import Final, final
-
+from wavesmith.lazy import cache
 from wavesmith.target.catalog import Processor, on
 from wavesmith.target.table import read_table
+from wavesmith.typed import Final, final
 
 
 @final

@@ -4,10 +4,9 @@ This module also knows which bit patterns are inline constants. That depends on 
 width and on whether it is a float.
 """
 
-from typing import Final, final
-
 from wavesmith.target.classes import RegisterClass, class_of_banks
 from wavesmith.target.registers import HALF, INV_2PI, NO_CODE, ZERO, Bank
+from wavesmith.typed import Final, final
 
 
 @final

@@ -1,9 +1,7 @@
 """A target: one processor with its modes chosen, its limits, and the way to its instructions."""
 
-import re
-from typing import Final, final
-
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.target.catalog import PROCESSORS, Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import InstructionSet
@@ -12,6 +10,7 @@ from wavesmith.target.operands import OperandType, inline_code
 from wavesmith.target.parameters import Parameters
 from wavesmith.target.switches import effective_switches, parse_switches, withheld_patterns
 from wavesmith.target.waits import WaitCounts
+from wavesmith.typed import Final, final
 
 # The settings of xnack and sramecc, numbered as in a code object's ELF flags.
 UNSUPPORTED: Final = 0

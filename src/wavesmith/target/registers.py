@@ -4,10 +4,9 @@ An operand is the number of its first register. Numbers below 512 are the hardwa
 wherever the generations agree; `hardware_codes` gives the rest for one processor.
 """
 
-from typing import Final, final
-
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final, final
 
 # How many registers operands can name. `Target` has what one processor really offers.
 SGPR_COUNT: Final = 106

@@ -12,13 +12,11 @@ Each is a row of `tables/switches.txt`, of one of these kinds:
 An optional row ends with a pattern, which matches an instruction's name or `name:form`.
 """
 
-from functools import cache
-from typing import Final, final
-
 from wavesmith.errors import Error
-from wavesmith.lazy import IMPORTING
+from wavesmith.lazy import IMPORTING, cache
 from wavesmith.target.catalog import Processor, on
 from wavesmith.target.table import read_table
+from wavesmith.typed import Final, final
 
 MODE: Final = "mode"
 OPTIONAL: Final = "optional"

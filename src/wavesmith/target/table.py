@@ -5,11 +5,11 @@ and disassembler read them all.
 """
 
 import os
-from functools import cache
-from typing import Final, final
 
+from wavesmith.lazy import cache
 from wavesmith.target.catalog import Processor, on
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final, final
 
 _TABLES: Final = ("vector", "scalar", "memory", "lds", "compare", "matrix")
 _FIRST_GENERATION: Final = 6

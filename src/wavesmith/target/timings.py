@@ -13,22 +13,24 @@ estimate  not checked against any source
 A processor that no source covers has the value of the nearest one that does.
 """
 
-import re
-from functools import cache
-from typing import Final, final
-
+from wavesmith.lazy import cache
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Instruction
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NO_CODE
+from wavesmith.typed import Final, final
 
 SIMDS: Final = 4  # of a compute unit or, on RDNA, of a work-group processor
 BANK_BYTES: Final = 4
 SCALAR_LINE_BYTES: Final = 64
 _PASS: Final = 4  # of a matrix instruction
-_MULTIPLIES: Final = re.compile(r"v_(mul_(lo|hi)_[iu]32|mad_[iu]64_[iu]32)$")
-_WIDE_SHIFTS: Final = re.compile(r"v_(lshl|lshr|ashr)(rev)?_[bi]64$")
-_PACKED_FLOATS: Final = re.compile(r"v_pk_[a-z]+_[fb]32$")
+_MULTIPLIES: Final = frozenset(
+    [f"v_mul_{half}_{sign}32" for half in ("lo", "hi") for sign in "iu"]
+    + ["v_mad_i64_i32", "v_mad_u64_u32"]
+)
+_WIDE_SHIFTS: Final = frozenset(
+    ["v_lshl_b64", "v_lshlrev_b64", "v_lshr_b64", "v_lshrrev_b64", "v_ashr_i64", "v_ashrrev_i64"]
+)
 
 
 @final
@@ -112,9 +114,9 @@ class Timings:
         slowdown = self.transcendental_slowdown if flags & Flag.TRANSCENDENTAL else 1
         if flags & Flag.DOUBLE:
             slowdown *= self.double_slowdown
-        elif _MULTIPLIES.match(name):
+        elif name in _MULTIPLIES:
             slowdown = self.multiply_slowdown
-        elif _WIDE_SHIFTS.match(name):
+        elif name in _WIDE_SHIFTS:
             slowdown = self.shift_slowdown
         elif instruction.dual_opcode != NO_CODE:
             return 1  # a wave64 uses both halves of the unit for these
@@ -157,7 +159,7 @@ class Timings:
 
     def needs_matrix_unit(self, instruction: Instruction) -> bool:
         """Whether this vector instruction never runs beside a matrix instruction. Source: gluon."""
-        return _PACKED_FLOATS.match(instruction.name) is not None
+        return instruction.name.startswith("v_pk_") and instruction.name.endswith("32")
 
 
 @cache

@@ -1,8 +1,7 @@
 """The immediate of `s_waitcnt`: three counters, which each generation packs in its own way."""
 
-from typing import final
-
 from wavesmith.target.layouts import Layout
+from wavesmith.typed import final
 
 
 @final

@@ -5,11 +5,11 @@ pyelftools finds a table only through a unit of `.debug_info`, which assembly wi
 """
 
 import posixpath
-from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from wavesmith.codeobject.dwarf.numbers import Content, Extended, Form, Standard
 from wavesmith.interrupts import poll
+from wavesmith.typed import Iterator, Mapping
 
 _LONG_FORMAT = 0xFFFFFFFF  # in place of a length: offsets have 64 bits
 _SIZES = {Form.DATA1: 1, Form.DATA2: 2, Form.DATA4: 4, Form.DATA8: 8, Form.DATA16: 16}

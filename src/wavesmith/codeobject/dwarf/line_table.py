@@ -1,7 +1,6 @@
 """What `.file` and `.loc` say, and the `.debug_line` that is made of it."""
 
 import struct
-from typing import Final, final
 
 from wavesmith.codeobject.dwarf.numbers import (
     ADDRESS_SIZE,
@@ -12,7 +11,8 @@ from wavesmith.codeobject.dwarf.numbers import (
     leb128,
 )
 from wavesmith.codeobject.elf import Relocation, RelocationType, Section, Symbol, patch
-from wavesmith.interrupts import poll
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 # The words of `.loc` that mark one row, with the opcode of each.
 MARKS: Final = {
@@ -119,7 +119,7 @@ def _sequence(rows: list[tuple[int, Loc]], end: int, step: int) -> bytearray:
     data = bytearray()
     address, last = rows[0][0], Loc(1, 1, 0)
     for offset, loc in rows:
-        poll()
+        tick()
         if loc.file != last.file:
             data += _standard(Standard.SET_FILE, loc.file)
         if loc.column != last.column:

@@ -1,6 +1,6 @@
 """The numbers that the DWARF 5 standard assigns, and its encoding of integers."""
 
-from typing import Final, final
+from wavesmith.typed import Final, final
 
 ADDRESS_SIZE: Final = 8
 

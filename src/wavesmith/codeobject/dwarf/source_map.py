@@ -7,7 +7,6 @@ the code that it describes has no source.
 import inspect
 import io
 from bisect import bisect_right
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from wavesmith.codeobject.elf import FORMULAS, ObjectFile, Section, SectionFlag,
 from wavesmith.errors import printable
 from wavesmith.interrupts import poll
 from wavesmith.lazy import cached_property
+from wavesmith.typed import Iterator
 
 _SPACING = 1 << 40  # between the addresses that a relocatable object's code sections are given
 _FUNCTION, _INLINED = "DW_TAG_subprogram", "DW_TAG_inlined_subroutine"

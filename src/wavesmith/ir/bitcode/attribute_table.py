@@ -1,11 +1,10 @@
 """A module's attributes. A group is for one function, result or parameter; a list joins groups."""
 
-from typing import Final, final
-
 from wavesmith.ir.bitcode.stream import Record, characters, unknown
 from wavesmith.ir.bitcode.type_table import TypeTable
 from wavesmith.ir.bitcode.words import ATTRIBUTES
 from wavesmith.ir.quoting import quoted_bytes
+from wavesmith.typed import Final, final
 
 RESULT: Final = 0  # parameters follow it
 _FUNCTION: Final = 0xFFFFFFFF

@@ -4,8 +4,6 @@ An operand is a distance back from the next value's number. One that lies ahead 
 type, unless another operand implies that.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.ir.bitcode import type_table as types
 from wavesmith.ir.bitcode import words
@@ -16,6 +14,7 @@ from wavesmith.ir.bitcode.type_table import VOID, Type
 from wavesmith.ir.bitcode.value_table import address_opcode, binary_opcode, compare_opcode
 from wavesmith.ir.bitcode.words import with_flags
 from wavesmith.ir.quoting import quoted_bytes, quoted_name
+from wavesmith.typed import Final, final
 
 _BINARY: Final = 2
 _CAST: Final = 3

@@ -3,11 +3,10 @@
 Of debug information, only what `locations` reads is kept: where code stands, and parameters' names.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.bitcode.stream import Record, Stream, characters
 from wavesmith.ir.bitcode.value_table import ValueTable
 from wavesmith.ir.quoting import quoted_bytes, quoted_name
+from wavesmith.typed import Final, final
 
 _STRING: Final = 1
 _VALUE: Final = 2

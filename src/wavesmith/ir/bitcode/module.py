@@ -2,7 +2,6 @@
 
 import re
 import struct
-from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.ir.bitcode import MAGIC, WRAPPED, words
@@ -17,6 +16,7 @@ from wavesmith.ir.excerpts import FROM_BITCODE
 from wavesmith.ir.quoting import quoted_bytes, quoted_name
 from wavesmith.ir.syntax.tokens import MAX_CHARACTERS
 from wavesmith.ir.values import LOCAL_LINKAGES
+from wavesmith.typed import Final, final
 
 # The kinds of blocks.
 _MODULE: Final = 8

@@ -6,10 +6,10 @@ That is what makes it cheap to take a few functions from a library.
 
 import struct
 from bisect import bisect_right
-from typing import Final, final
 
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
+from wavesmith.typed import Final, final
 
 # What an abbreviation's number means. 0 ends the block.
 _ENTER: Final = 1

@@ -1,10 +1,9 @@
 """A module's types. Typed pointers become opaque ones, and every struct gets a name."""
 
-from typing import Final, final
-
 from wavesmith.ir.bitcode.stream import Record, characters, damaged, unknown
 from wavesmith.ir.quoting import quoted_name
 from wavesmith.ir.syntax.tokens import MAX_NESTING
+from wavesmith.typed import Final, final
 
 OTHER: Final = 0
 INTEGER: Final = 7  # the kinds are the codes of their records

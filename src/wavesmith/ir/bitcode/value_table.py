@@ -4,8 +4,6 @@ A constant is spelled when it is first used. So are the names of globals, and th
 library learns what the functions that are taken from it need.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.bitcode import type_table as types
 from wavesmith.ir.bitcode import words
 from wavesmith.ir.bitcode.attribute_table import after_range
@@ -13,6 +11,7 @@ from wavesmith.ir.bitcode.stream import Record, characters, damaged, unknown, zi
 from wavesmith.ir.bitcode.type_table import Type, TypeTable, braced
 from wavesmith.ir.quoting import quoted_bytes
 from wavesmith.ir.syntax.tokens import MAX_NESTING
+from wavesmith.typed import Final, final
 
 _SET_TYPE: Final = 1
 _NULL: Final = 2

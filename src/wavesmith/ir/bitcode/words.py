@@ -1,8 +1,7 @@
 """The words of IR text for bitcode's numbers. Source: LLVM's LLVMBitCodes.h."""
 
-from typing import Final
-
 from wavesmith.ir.bitcode.stream import unknown
+from wavesmith.typed import Final
 
 
 class Words:

@@ -1,11 +1,10 @@
 """Checking each address of a global against its definition, and resolving aliases."""
 
-from typing import final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.tokens import MAX_NESTING, Cursor
 from wavesmith.ir.values import REPLACEABLE, Alias, Function, Global, Module, Value, displacement
+from wavesmith.typed import final
 
 
 @final

@@ -3,12 +3,11 @@
 An attribute group is defined after its uses, which are settled once the module has been read.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.annotations import FUNCTION, PARAMETER, STRING
 from wavesmith.ir.syntax.keywords import FUNCTION_WORDS, PARAMETER_WORDS, TYPED_WORDS
 from wavesmith.ir.syntax.type_reader import TypeReader
 from wavesmith.ir.values import Attributes
+from wavesmith.typed import Final, final
 
 # Whatever has no attributes shares this object, so nothing may change it.
 NO_ATTRIBUTES: Final = Attributes()

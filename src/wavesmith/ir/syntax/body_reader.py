@@ -1,12 +1,12 @@
 """Reading a function's body: its blocks, and the name and attachments of each instruction."""
 
-from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.instruction_reader import InstructionReader
 from wavesmith.ir.syntax.legal_reader import LegalReader
 from wavesmith.ir.syntax.metadata_reader import MetadataReader
 from wavesmith.ir.values import Function, Value
+from wavesmith.ticks import tick
 
 
 def read_body(
@@ -20,7 +20,7 @@ def read_body(
         block = operands.define_block()
         function.blocks.append(block)
         while True:
-            poll()
+            tick()
             start = cursor.at
             line = cursor.current_line()
             named = tokens[start + 1] == "=" and tokens[start].startswith("%")

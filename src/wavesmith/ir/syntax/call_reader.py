@@ -1,7 +1,5 @@
 """Reading calls of functions, intrinsics and inline assembly, and working out their effects."""
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.annotations import BUNDLE
@@ -13,6 +11,7 @@ from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.type_reader import FUNCTION_TEXT
 from wavesmith.ir.syntax.upgrades import DROPPED, upgrade_call
 from wavesmith.ir.values import VA_ARG, Attributes, CallSite, Function, Value, undefined
+from wavesmith.typed import Final, final
 
 _ASM_WORDS: Final = frozenset(["sideeffect", "alignstack", "inteldialect", "unwind"])
 

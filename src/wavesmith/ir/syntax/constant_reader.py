@@ -3,9 +3,6 @@
 Literals and the addresses of globals are made once for a module, and shared.
 """
 
-import re
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
@@ -14,13 +11,22 @@ from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
 from wavesmith.ir.type_rules import type_fault
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value, constant
+from wavesmith.typed import Final, final
 
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 _AGGREGATE_KINDS: Final = {"<": types.VECTOR, "[": types.ARRAY, "{": types.STRUCT}
 _UNSUPPORTED: Final = frozenset(["blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth"])
 _EXACT_PREFIXES: Final = {"half": "0xH", "bfloat": "0xR"}
-_DECIMAL: Final = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?|inf)")
+_DIGITS: Final = "0123456789"
 _NANS: Final = frozenset([sign + word for sign in ("", "+", "-") for word in ("nan", "snan")])
+
+
+def _is_decimal(token: str) -> bool:
+    """Whether it starts as a float in decimal, which has a point after its first digits."""
+    number = token[1:] if token.startswith(("+", "-")) else token
+    whole, point, rest = number.partition(".")
+    is_started = bool(whole and point) and not whole.strip(_DIGITS)
+    return number == "inf" or (is_started and not rest.strip(_DIGITS + "eE+-"))
 
 
 @final
@@ -107,13 +113,13 @@ class ConstantReader:
             raise self._no_constant(type) from None
 
     def _hexadecimal(self, digits: str, type: Type, bits: int) -> int:
-        if re.fullmatch("[0-9a-fA-F]+", digits) is None or int(digits, 16) >> bits:
+        if not digits or digits.strip(_DIGITS + "abcdefABCDEF") or int(digits, 16) >> bits:
             raise self._no_constant(type)
         return int(digits, 16)
 
     def _float_bits(self, type: Type, token: str) -> int:
         cursor = self.cursor
-        if _DECIMAL.fullmatch(token):
+        if _is_decimal(token):
             try:
                 return floats.from_decimal(type, token)
             except ValueError:

@@ -4,8 +4,6 @@ Only the syntax is checked here, and that each operand has the type written befo
 those types suit the operation is the verifier's business.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
@@ -14,6 +12,7 @@ from wavesmith.ir.syntax.keywords import OPCODES, read_flags, read_ordering, rea
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.types import I1, Type
 from wavesmith.ir.values import Access, Block, Value, constant
+from wavesmith.typed import Final, final
 
 _TAILS: Final = frozenset(["tail", "musttail", "notail"])
 _UNSUPPORTED: Final = frozenset([

@@ -1,12 +1,11 @@
 """The words for opcodes, flags, orderings and attributes, which the printer also uses."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import values
 from wavesmith.ir.annotations import FUNCTION, PARAMETER, names_in
 from wavesmith.ir.syntax.tokens import Cursor
 from wavesmith.ir.values import ACQUIRE, MONOTONIC, RELEASE, SEQUENTIAL, Access
+from wavesmith.typed import Final
 
 OPCODES: Final = {
     name: code

@@ -12,9 +12,6 @@ Its known bits come last.
     condbr writes void (%test) to(%then, %else)
 """
 
-import re
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.attribute_reader import AttributeReader
@@ -22,6 +19,8 @@ from wavesmith.ir.syntax.keywords import EFFECTS, FLAGS, read_flags, read_orderi
 from wavesmith.ir.syntax.operand_reader import OperandReader
 from wavesmith.ir.syntax.tokens import Cursor
 from wavesmith.ir.values import Access, Block, CallSite, Value
+from wavesmith.lazy import re
+from wavesmith.typed import Final, final
 
 _ALL_FLAGS: Final = FLAGS | EFFECTS
 _OPCODES: Final = {name: code for code, name in enumerate(op.NAMES) if not op.is_leaf(code)}

@@ -4,8 +4,6 @@ Nodes are defined after their uses. A use is noted, and settled once the module 
 A node is only stepped over until something asks for its contents.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import floats, types, values
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.annotations import (
@@ -20,6 +18,7 @@ from wavesmith.ir.annotations import (
 from wavesmith.ir.syntax.constant_reader import ConstantReader
 from wavesmith.ir.syntax.upgrades import SCOPE_DECLARATION
 from wavesmith.ir.values import Access, Block, Function, Global, Module, Scopes, Value
+from wavesmith.typed import Final, final
 
 _WANTED_METADATA: Final = frozenset(["!" + name for name in names_in(ON_INSTRUCTION, HONOURED)])
 _WITH_CONTENTS: Final = frozenset(
@@ -33,11 +32,12 @@ _VERSION_FLAGS: Final = {"amdgpu_code_object_version": "amdhsa_code_object_versi
 
 def _may_repeat(block: Block) -> bool:
     """Whether it may be on a cycle."""
-    reached = list(block.succs)
+    reached, seen = list(block.succs), set(block.succs)
     for each in reached:
         if each is block or len(reached) > _FURTHEST_SEARCH:
             return True
-        reached += [succ for succ in each.succs if succ not in reached]
+        reached += [succ for succ in each.succs if succ not in seen]
+        seen.update(each.succs)
     return False
 
 

@@ -3,13 +3,12 @@
 A name that is used before its definition gets a stand-in, which the definition replaces.
 """
 
-from typing import final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.constant_reader import ConstantReader
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Block, Value, constant, resolve, same_value
+from wavesmith.typed import final
 
 
 @final
@@ -38,11 +37,10 @@ class OperandReader:
             self.next_number += 1
 
     def define(self, name: str, value: Value, at: int) -> None:
-        if name in self.locals:
+        if self.locals.setdefault(name, value) is not value:
             raise self.cursor.error(f"{self.cursor.shown(name)} is defined twice", at)
-        self.locals[name] = value
         value.name = self.cursor.name(name)
-        if name in self.stand_ins:
+        if self.stand_ins and name in self.stand_ins:
             stand_in = self.stand_ins.pop(name)
             if stand_in.type is not value.type and stand_in.type is not types.VOID:
                 raise self.cursor.mistyped(stand_in.imm, value.type.text, stand_in.type.text)

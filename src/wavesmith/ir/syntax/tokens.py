@@ -1,34 +1,88 @@
 """Splitting IR text into tokens, and a cursor over them.
 
-A token is a plain string, and the whole text is split by a few calls that run in C: strings are
-lifted out and replaced by their number in a table, punctuation is padded with blanks, and each
-line is split at blanks. Only the index of each line's first token is kept. A column is worked out
-when an error needs one.
+A token is a plain string. In place of its text, a string has its number in a table. Debug
+information is stepped over. Only the index of each line's first token is kept, and a column is
+worked out when an error needs one.
 """
-
-import re
-from bisect import bisect_right
-from typing import Final, final
 
 from wavesmith.errors import Error, require_unicode
 from wavesmith.ir.annotations import refusal
 from wavesmith.ir.quoting import VERBATIM, is_plain_name, unescaped
+from wavesmith.lazy import re
+from wavesmith.ordered import bisect_right
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 END: Final = "<end>"  # no real token looks like this, since "<" always stands alone
 MAX_CHARACTERS: Final = 1 << 28
 MAX_NESTING: Final = 64
 
 _LOOKAHEAD: Final = 8
-_PUNCTUATION: Final = ",()[]{}<>=*"
+_RECENT: Final = 1 << 11
 _OPENERS: Final = frozenset("([{")
 _CLOSERS: Final = frozenset(")]}")
-_DEBUG_NODE: Final = re.compile(r"\n![0-9]+ = (?:distinct )?!DI[^\n]*\)\r?(?=\n)")
-_UNUSED_ATTACHMENT: Final = re.compile(r", !(?:dbg|tbaa) ![0-9]+(?=[,\s])")
 _STRING_OR_COMMENT: Final = r'("[^"]*"|;[^\n]*)|/\*[\s\S]*?(\*/|\Z)'
 _TOKEN: Final = r'[%@!$c]?"[^"]*"?:?|[][,(){}<>=*]|[%@]?[^][,(){}<>=*\s%@:"]+:?|\S'
 
+# The kinds of character.
+_LETTER: Final = 0
+_BLANK: Final = 1
+_MARK: Final = 2  # a token by itself
+_SIGIL: Final = 3  # starts a word
+_COLON: Final = 4  # ends one
+_QUOTE: Final = 5
+_COMMENT: Final = 6
+_NEWLINE: Final = 7
+_MEMBERS: Final = ("", " \t\r\v\f\x1c\x1d\x1e\x1f", ",()[]{}<>=*", "%@", ":", '"', ";", "\n")
+_KIND_OF: Final = {ord(each): kind for kind, members in enumerate(_MEMBERS) for each in members}
+_KINDS: Final = bytes([_KIND_OF.get(code, _LETTER) for code in range(128)])
 
-def _blank_block_comment(match: re.Match[str]) -> str:
+
+def _word(text: str, start: int, end: int, recent: list[str]) -> str:
+    """Most words have been seen lately. One string for all saves memory, and is hashed once."""
+    mix = ord(text[start]) + 7 * ord(text[start + end >> 1]) + 71 * ord(text[end - 1])
+    slot = mix + 613 * (end - start) & _RECENT - 1
+    word = recent[slot]
+    if len(word) == end - start:
+        for at in range(start, end):
+            if ord(text[at]) != ord(word[at - start]):
+                break
+        else:
+            return word
+    word = recent[slot] = text[start:end]
+    return word
+
+
+def _digits_end(text: str, at: int) -> int:
+    while ord("0") <= ord(text[at]) <= ord("9"):
+        at += 1
+    return at
+
+
+def _attachment_end(text: str, comma: int) -> int:
+    """The last digit of a `!dbg` or `!tbaa` that the comma brings, or else the comma."""
+    if ord(text[comma + 1]) != ord(" ") or ord(text[comma + 2]) != ord("!"):
+        return comma
+    name = text[comma + 3 : comma + 8]
+    digits = comma + 8 if name == "dbg !" else comma + 9
+    if name != "dbg !" and (name != "tbaa " or text[comma + 8] != "!"):
+        return comma
+    end = _digits_end(text, digits)
+    return end - 1 if end > digits and text[end] in ", \t\r\n" else comma
+
+
+def _debug_node_end(text: str, start: int) -> int:
+    """The end of a line that is just a node of debug information, or else its start."""
+    if start == len(text) or ord(text[start]) != ord("!"):
+        return start
+    at = _digits_end(text, start + 1)
+    if at == start + 1 or not text[at : at + 15].startswith((" = !DI", " = distinct !DI")):
+        return start
+    end = text.find("\n", at)
+    return end if text[end - 2 : end].endswith((")", ")\r")) else start
+
+
+def _blank_block_comment(match: "re.Match[str]") -> str:
     """Lines and columns stay as they were. One that never ends is left to be an error."""
     return re.sub(r"[^\n]", " ", match[0]) if match[2] else match[0]
 
@@ -54,49 +108,61 @@ class Cursor:
         self._split()
 
     def _split(self) -> None:
-        text = _UNUSED_ATTACHMENT.sub("", self._lift_strings(_DEBUG_NODE.sub("\n", self.text)))
-        for mark in _PUNCTUATION:
-            text = text.replace(mark, f" {mark} ")
-        text = text.replace("%", " %").replace("@", " @").replace(":", ": ")
-        tokens = self.tokens
-        for line in text.split("\n"):
-            self.line_starts.append(len(tokens))
-            tokens.extend(line.split())
-        tokens.extend([END] * _LOOKAHEAD)
-        self.line_starts.append(len(tokens))
-
-    def _lift_strings(self, text: str) -> str:
-        """Also drops comments. `find` skips the text between them faster than a pattern can."""
-        text += '\n;"'  # so that every search succeeds
-        limit = len(text) - 2
-        pieces: list[str] = []
-        done, comment, quote = 0, -1, -1
-        while done < limit:
-            if comment < done:
-                comment = text.find(";", done)
-            if quote < done:
-                quote = text.find('"', done)
-            pieces.append(text[done : min(comment, quote)])
-            if comment < quote:
-                done = limit if comment == limit else text.find("\n", comment)
+        text, tokens, kinds = self.text + "\n", self.tokens, _KINDS
+        recent = [""] * _RECENT
+        at = start = 0  # the word so far is from `start` up to `at`
+        self.line_starts.append(0)
+        while at < len(text):
+            code = ord(text[at])
+            kind = kinds[code] if code < 128 else _BLANK if text[at].isspace() else _LETTER
+            if kind == _LETTER:
+                at += 1
                 continue
-            done = text.find('"', quote + 1) + 1
-            if done > limit:
-                line, column = text.count("\n", 0, quote) + 1, quote - text.rfind("\n", 0, quote)
-                raise Error("the string never ends", self.file, line, column)
-            pieces.append(self._string_token(text, quote, done))
-        return "".join(pieces)
+            if kind == _QUOTE:
+                at = start = self._take_string(text, start, at)
+                continue
+            if kind == _COLON:
+                tokens.append(text[start : at + 1])
+            elif start < at:
+                tokens.append(_word(text, start, at, recent))
+            if kind == _SIGIL:
+                at, start = at + 1, at
+                continue
+            if kind == _MARK:
+                end = _attachment_end(text, at) if code == ord(",") else at
+                if end == at:
+                    tokens.append(text[at])
+                at = end
+            elif kind == _COMMENT:
+                at = text.find("\n", at) - 1
+            elif kind == _NEWLINE:
+                tick()
+                self.line_starts.append(len(tokens))
+                at = _debug_node_end(text, at + 1) - 1
+            at = start = at + 1
+        tokens.extend([END] * _LOOKAHEAD)
+        self.line_starts[-1] = len(tokens)
 
-    def _string_token(self, text: str, start: int, end: int) -> str:
-        content = text[start + 1 : end - 1]
-        label = text.startswith(":", end)
-        if (label or (start > 0 and text[start - 1] in "%@")) and is_plain_name(content):
-            return content
+    def _take_string(self, text: str, start: int, quote: int) -> int:
+        """`start` is that of the word which the quote ends. Gives the place after the string."""
+        end = text.find('"', quote + 1) + 1
+        if not end:
+            line, column = text.count("\n", 0, quote) + 1, quote - text.rfind("\n", 0, quote)
+            raise Error("the string never ends", self.file, line, column)
+        before, content = text[start:quote], text[quote + 1 : end - 1]
+        colon = ":" if text[end] == ":" else ""
+        if before and before[-1] not in "%@!$c":
+            self.tokens.append(before)
+            before = ""
+        if (colon or before == "%" or before == "@") and is_plain_name(content):
+            self.tokens.append(before + content + colon)
+            return end + len(colon)
         number = self.string_numbers.setdefault(content, len(self.strings))
         if number == len(self.strings):
             self.strings.append(content)
-        before = "" if text[start - 1] in "%@!$c" else " "
-        return f'{before}"{number}' + ("" if label else " ") + "\n" * content.count("\n")
+        self.tokens.append(f'{before}"{number}{colon}')
+        self.line_starts += [len(self.tokens)] * content.count("\n")
+        return end + len(colon)
 
     def string_bytes(self, token: str) -> bytes:
         """The contents of a token such as `"text"`, `c"text"` or `@"text"`."""

@@ -1,12 +1,11 @@
 """Reading types. Typed pointers become opaque ones, and named structs become their layouts."""
 
-from typing import Final, final
-
 from wavesmith.ir import types
 from wavesmith.ir.data_layout import DataLayout
 from wavesmith.ir.syntax.tokens import MAX_NESTING, Cursor
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value
+from wavesmith.typed import Final, final
 
 MAX_INTEGER_BITS: Final = 4096
 MAX_VECTOR_LENGTH: Final = 4096
@@ -15,7 +14,6 @@ MAX_TYPE_TEXT: Final = 1 << 20  # named structs could otherwise double in size o
 
 FUNCTION_TEXT: Final = "function"
 _OPAQUE: Final = Type(types.OPAQUE, "opaque", 0, 1)
-_SUFFIXES: Final = frozenset(["*", "addrspace", "("])
 _UNSUPPORTED: Final = frozenset(["x86_fp80", "ppc_fp128", "x86_amx", "target", "vscale"])
 _WORDS: Final = (
     types.VOID, types.LABEL, types.METADATA, types.TOKEN, types.I1, types.I8, types.I16, types.I32,
@@ -65,7 +63,7 @@ class TypeReader:
         return types.struct(members, packed, [self.alignment(member) for member in members])
 
     def vector_type(self, element: Type, count: int) -> Type:
-        key = str(count) + " " + element.text
+        key = f"{count} {element.text}"
         found = self.known.get(key)
         if found is None:
             found = self.known[key] = self._as_laid_out(types.vector(element, count))
@@ -85,7 +83,7 @@ class TypeReader:
             found = self._read_compound()
         else:
             cursor.at += 1
-        while cursor.tokens[cursor.at] in _SUFFIXES:
+        while cursor.tokens[cursor.at] in ("*", "addrspace", "("):
             found = self._read_suffix(found)
         return found
 
@@ -204,7 +202,7 @@ class TypeReader:
     def _read_named(self) -> Type:
         cursor = self.cursor
         token = cursor.take()
-        if cursor.peek() in _SUFFIXES and cursor.peek() != "(":
+        if cursor.peek() in ("*", "addrspace"):
             return _OPAQUE  # only pointed to, perhaps from within its own definition
         if not self.type_definitions:
             for at in range(2, len(cursor.tokens)):

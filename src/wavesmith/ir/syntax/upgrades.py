@@ -1,8 +1,5 @@
 """Intrinsics that only carry hints, and old ones that have become instructions."""
 
-import re
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.intrinsics import MEMORY
@@ -17,6 +14,7 @@ from wavesmith.ir.values import (
     Value,
     undefined,
 )
+from wavesmith.typed import Final
 
 LIFETIME_START: Final = "llvm.lifetime.start"
 LIFETIME_END: Final = "llvm.lifetime.end"
@@ -58,8 +56,8 @@ def upgrade_unsafe_atomics(function: Function) -> None:
 def upgrade_version_flag(module: Module) -> None:
     """Until release 16, clang stated only version 5, and otherwise meant version 4."""
     makers = " ".join([text for node in module.metadata.get("llvm.ident", [])[:1] for text in node])
-    found = re.search(r"clang version (\d\d?)\.", makers) if makers else None
-    if found is not None and int(found[1]) < 16:
+    release = makers.partition("clang version ")[2].partition(".")[0]
+    if release.isdecimal() and len(release) < 3 and int(release) < 16:
         for function in module.definitions():
             if any(each.symbol == "llvm.amdgcn.implicitarg.ptr" for each in function.operations()):
                 module.flags.setdefault("amdhsa_code_object_version", "400")

@@ -1,11 +1,10 @@
 """Lower each switch to a search tree of compares, with a short chain at each leaf."""
 
-from typing import Final, final
-
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, Type, integer
 from wavesmith.ir.values import Block, Function, Value, constant
+from wavesmith.typed import Final, final
 
 _LONGEST_CHAIN: Final = 3
 

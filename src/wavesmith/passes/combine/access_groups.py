@@ -4,13 +4,12 @@ Accesses with one base gather in a group for as long as nothing between them cou
 A group's loads may move up to the first of them, and its stores down to the last.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.alias import footprint, footprints_overlap, spaces_overlap
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Block, Value
+from wavesmith.typed import Final, final
 
 _MOST_OPEN: Final = 16  # groups at once, which keeps the search linear
 _MOST_MEMBERS: Final = 512

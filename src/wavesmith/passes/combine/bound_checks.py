@@ -6,13 +6,12 @@ negative, each is `c < room` and needs no addition. A mask that all of them are 
 `x` is never poison where a sum is not.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import possible, width_of
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1
 from wavesmith.ir.values import Block, Function, Value, resolve
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import Final, final
 
 _DEEPEST: Final = 4  # additions; an index sums the offsets of group, wave, lane and element
 _LARGEST: Final = 1 << 30  # well below the constants that a signed sum takes as negative

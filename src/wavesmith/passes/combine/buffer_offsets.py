@@ -5,8 +5,6 @@ modulo 2^32, they can share one register whatever their signs. Triton masks a la
 offset that is out of range, which stays so when a constant is added after the select.
 """
 
-from typing import Final
-
 from wavesmith.analysis.known_bits import is_sum, possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import VOID
@@ -14,6 +12,7 @@ from wavesmith.ir.values import Function, Value
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _ADDS_LANE: Final = 1 << 23  # in a resource's last dword, as is the next
 _RAW_CHECK: Final = 3 << 28

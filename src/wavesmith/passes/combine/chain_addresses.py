@@ -4,14 +4,13 @@ The difference between two affine forms may rest on flags: had the earlier addre
 access would have been undefined.
 """
 
-from typing import Final
-
 from wavesmith.analysis.affine import WRAPPING, Affine, Form, split_constant
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import CONSTANT, GLOBAL
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.passes.combine.expand_form import expand_form
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import Final
 
 _FEWEST_STEPS: Final = 2  # that pay for widening a stride
 _FAR: Final = 4096  # an offset that few instructions can hold

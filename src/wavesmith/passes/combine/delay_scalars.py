@@ -7,7 +7,6 @@ Then every such value goes down to just before its first use, and so do its oper
 """
 
 from itertools import accumulate
-from typing import Final, final
 
 from wavesmith.analysis.uniformity import Uniformity, place_of_use
 from wavesmith.ir import cfg
@@ -16,6 +15,7 @@ from wavesmith.ir.types import I1
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.rewrite.edit import copy_value
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _ROOM: Final = 64  # SGPRs. The other third holds arguments, resources and saved copies of exec
 _FAR: Final = 64  # operations between two uses of a mask, for each to get its own

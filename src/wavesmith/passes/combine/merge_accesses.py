@@ -4,8 +4,6 @@ Each group of accesses is cut into pieces, the widest that its address space all
 pieces that are left narrow are then paired, as one instruction can take two offsets.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.arguments import kernel_argument_layout
 from wavesmith.analysis.known_bits import is_non_negative, possible
 from wavesmith.ir import opcodes as op
@@ -18,6 +16,7 @@ from wavesmith.passes.legalise.memory.memory import is_allowed
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _SIZES: Final = (64, 32, 16, 12, 8, 4)
 _LARGEST_PAIR_OFFSET: Final = 255

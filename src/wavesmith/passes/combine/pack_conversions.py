@@ -6,8 +6,6 @@ Rounding to bfloat in integer arithmetic is recognised, whether `narrow` or a fr
     (x is a NaN ? constant : x + 0x7FFF + (x >> 16 & 1)) >> 16
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import possible
 from wavesmith.interrupts import poll
 from wavesmith.ir import floats as formats
@@ -19,6 +17,7 @@ from wavesmith.ir.values import Function, Value, resolve
 from wavesmith.rewrite.builder import Builder, is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _TO_HALF: Final = "v_cvt_f16_f32"
 _TO_HALVES: Final = "v_cvt_pk_f16_f32"

@@ -9,8 +9,6 @@ Each block is then written out again. The first of a pair, and whatever needs it
 the second is reached. If something that cannot wait needs it before that, the pair is given up.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import FLOAT, FLOAT_PAIR, HALF, HALF_PAIR, I32, Type
@@ -18,6 +16,7 @@ from wavesmith.ir.values import Block, Function, Value, resolve
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _FOR_FLOATS: Final = (op.FADD, op.FSUB, op.FMUL, op.FMA)
 _FOR_HALVES: Final = (*_FOR_FLOATS, op.FMIN, op.FMAX)
@@ -155,7 +154,7 @@ def _match_operands(
 ) -> None:
     """Look for an earlier operation like this one, on the neighbour of one of its operands."""
     sources = [element_source(_unsigned(arg), value.type) for arg in value.args[:2]]
-    for (source, place), (other, _) in zip(sources, sources[::-1], strict=True):
+    for (source, place), (other, _) in zip(sources, sources[::-1]):
         if value.type is FLOAT and source.type.bits <= 32:
             continue
         # A sum's other operand is often an accumulator of its own.
@@ -194,7 +193,7 @@ class _Writer:
                 self._visit(value, position, value is body[-1])
         for (low, high), packed in self.packed_phis.items():
             assert packed.block is not None
-            for pred, first, second in zip(packed.block.preds, low.args, high.args, strict=True):
+            for pred, first, second in zip(packed.block.preds, low.args, high.args):
                 build.block, terminator = pred, pred.body.pop()
                 packed.args.append(self._pack(resolve(first), resolve(second)))
                 pred.body.append(terminator)
@@ -255,7 +254,7 @@ class _Writer:
         build, is_half = self.build, low.type is HALF
         build.line = low.line
         args: list[Value] = []
-        for first, second in zip(low.args, high.args, strict=True):
+        for first, second in zip(low.args, high.args):
             first, second = resolve(first), resolve(second)
             args.append(self._pack(first, second) if is_half else build.pair(first, second))
         made = build.pure(low.op, HALF_PAIR if is_half else FLOAT_PAIR, args)

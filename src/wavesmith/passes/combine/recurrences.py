@@ -4,8 +4,6 @@ That is one which needs a multiplication, or an address that is made by extendin
 start and step are then worked out in 64 bits. Recurrences that stay a constant apart share one phi.
 """
 
-from typing import final
-
 from wavesmith.analysis.affine import Form
 from wavesmith.analysis.induction import ScalarEvolution, back_edge
 from wavesmith.ir import opcodes as op
@@ -14,6 +12,7 @@ from wavesmith.ir.values import Block, Function, Loop, Value
 from wavesmith.passes.combine.expand_form import expand_form
 from wavesmith.rewrite.builder import Builder
 from wavesmith.rewrite.edit import loop_blocks
+from wavesmith.typed import final
 
 
 def reduce_recurrences(function: Function) -> bool:

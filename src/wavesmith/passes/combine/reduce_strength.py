@@ -6,8 +6,6 @@ one by a constant becomes that one plus the constant. Bound checks, addresses an
 variables have files of their own.
 """
 
-from typing import final
-
 from wavesmith.analysis.affine import Affine, Form, Term
 from wavesmith.analysis.known_bits import is_sum, possible
 from wavesmith.ir import opcodes as op
@@ -18,6 +16,7 @@ from wavesmith.passes.combine.chain_addresses import chain_addresses
 from wavesmith.passes.combine.congruent_variables import merge_congruent_variables
 from wavesmith.passes.combine.recurrences import reduce_recurrences
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import final
 
 
 def reduce_strength(function: Function) -> None:

@@ -6,8 +6,6 @@ that a loop advances by a uniform step becomes a scalar induction variable, whic
 base and step share.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import possible
 from wavesmith.analysis.uniformity import Uniformity
@@ -17,6 +15,7 @@ from wavesmith.ir.values import Function, Value
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _LARGEST: Final = (1 << 32) - 1
 _DEEPEST: Final = 6  # additions

@@ -5,8 +5,6 @@ address is worked out here for each lane, so it does not matter how the source s
 Every replacement gives 0 for a lane that is switched off, as `ds_bpermute_b32` does.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import I1, I32
@@ -15,6 +13,7 @@ from wavesmith.rewrite import evaluate
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _DEEPEST: Final = 10  # operations from a lane's number to an address; it bounds the recursion
 _ROW: Final = 16

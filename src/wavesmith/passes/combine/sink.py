@@ -8,14 +8,13 @@ A function that would otherwise spill is sunk *eagerly*: loads go down too, and 
 step from another value is rematerialised in each block that needs it.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import GLOBAL, I1, I32, LOCAL
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.rewrite.edit import copy_value
+from wavesmith.typed import Final, final
 
 _EFFECTS: Final = op.EFFECTS | op.DIVERGENT | op.UNIFORM
 _PINNED: Final = (op.INPUT, op.ALLOCA, op.RESULT, op.CALL, op.ASM, op.PER_LANE, op.PREFER_SCALAR)
@@ -60,7 +59,7 @@ class _Sinker:
         for block in function.blocks:
             for phi in block.phis:
                 self._note_uses(phi, block)
-                for arg, pred in zip(phi.args, block.preds, strict=True):
+                for arg, pred in zip(phi.args, block.preds):
                     self.edges.setdefault(arg, []).append(pred)
                     if arg.op == op.LOAD and arg.block is pred and uniformity.has_waiters(block):
                         self.awaits[phi.id] = pred.index < block.index

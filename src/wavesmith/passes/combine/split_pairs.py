@@ -6,8 +6,6 @@ place in an accumulator. Splitting harms no neighbour: the two results may still
 side for free. So each operation is judged alone, in order.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
@@ -16,6 +14,7 @@ from wavesmith.ir.values import Function, Value, resolve
 from wavesmith.rewrite.builder import Builder, element_source
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _PARTS: Final = 12  # of an instruction, so that up to four users of a pair share a move evenly
 

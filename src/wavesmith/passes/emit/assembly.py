@@ -1,13 +1,12 @@
 """`module asm`, which comes before all that the compiler puts in a unit."""
 
-from functools import partial
-
 from wavesmith.assembler.assemble import Assembler
 from wavesmith.assembler.source import Source
 from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.unit import Unit
 from wavesmith.errors import Error
 from wavesmith.ir.values import Module
+from wavesmith.lazy import partial
 from wavesmith.options import Options
 
 

@@ -1,7 +1,5 @@
 """The bytes of a global's initial value, and the addresses that the loader must put in them."""
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
@@ -10,6 +8,7 @@ from wavesmith.ir.types import CONSTANT, FLAT, GLOBAL, LOCAL, PRIVATE, VECTOR
 from wavesmith.ir.values import Global, Module, Value, displacement
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.rewrite import evaluate
+from wavesmith.typed import Final, final
 
 _MOVES: Final = (op.GEP, op.ADD, op.SUB)  # what may be done to an address
 _ARITHMETIC: Final = (op.ADD, op.SUB, op.MUL, op.AND, op.OR, op.XOR, op.SHL, op.LSHR, op.ASHR)

@@ -1,10 +1,10 @@
 """The source location of each instruction of a finished function."""
 
 from wavesmith.codeobject.unit import Label, Line
-from wavesmith.interrupts import poll
 from wavesmith.ir.locations import Location, Locations, Position, Subprogram
 from wavesmith.machine.code import Operation
 from wavesmith.mc.inst import Inst
+from wavesmith.ticks import tick
 
 
 def locate(
@@ -26,7 +26,7 @@ def locate(
     current = table.at(heading) or nowhere
     changes = {indices[0]: current}
     for number, index in enumerate(indices[len(indices) - len(operations) :]):
-        poll()
+        tick()
         location = found[number]
         if not location:
             stands_out = operations[number].access is not None or isinstance(body[index - 1], Label)

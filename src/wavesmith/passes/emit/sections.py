@@ -1,12 +1,11 @@
 """The sections that functions and variables ask for by name."""
 
-from typing import Final, final
-
 from wavesmith.abi.runtime import DEFAULT_PRIORITY
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.elf import Section, SectionFlag, SectionType
 from wavesmith.codeobject.unit import Function, Unit, Variable
 from wavesmith.errors import Error
+from wavesmith.typed import Final, final
 
 # A linker or a loader takes the contents of these for something else.
 _RESERVED: Final = (

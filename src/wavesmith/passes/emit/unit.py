@@ -1,7 +1,5 @@
 """Hand the finished functions, and the module's variables, over as a unit of a code object."""
 
-from typing import Final, final
-
 from wavesmith.abi.arguments import is_hsa
 from wavesmith.abi.kernel_start import PRELOADED, KernelStart
 from wavesmith.abi.launch import assume_stack, describe_launch, use_old_layout
@@ -15,7 +13,6 @@ from wavesmith.codeobject.identity import TRIPLE, check_triple, check_version
 from wavesmith.codeobject.link_checks import LDS_MARK, MODES_MARK, call_modes, missing_library
 from wavesmith.codeobject.unit import Align, Comment, Label, Line, Linkage, Unit
 from wavesmith.errors import Error
-from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Location, Locations, Subprogram
 from wavesmith.ir.quoting import VERBATIM
@@ -35,6 +32,8 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import Kind
 from wavesmith.target.registers import OFF, scalar_alignment
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 _MAX_VARIABLE_BYTES: Final = 1 << 28  # of one that is stored in the file
 _WEAK: Final = ("weak", "weak_odr", "linkonce", "linkonce_odr", "common", "extern_weak")
@@ -175,6 +174,7 @@ class _Body:
         # Since the last s_getpc_b64: all bytes, and those that the compiler put among the user's.
         self.distance = 0
         self.inserted = 0
+        self.has_read_pc = False
 
     def lines(self) -> list[Line]:
         blocks = self.function.blocks
@@ -188,7 +188,7 @@ class _Body:
                     is_target[operation.target.index] = True
         lines = self._preload_fallback() if self.function.preloaded_dwords else []
         for block in blocks:
-            poll()
+            tick()
             if is_target[block.index]:
                 lines.append(Label(f"{self.prefix}{block.index}"))
             for operation in block.operations:
@@ -205,8 +205,8 @@ class _Body:
         elif operation.target is not None and inst.form.slots[-1].type.kind == Kind.PC_RELATIVE:
             inst.expression = reference(f"{self.prefix}{operation.target.index}")
         if operation.flags & Flag.SALU and operation.name == "s_getpc_b64":
-            self.distance = self.inserted = 0
-        else:
+            self.distance, self.inserted, self.has_read_pc = 0, 0, True
+        elif self.has_read_pc:
             self.distance += inst.size()
             self.inserted += 0 if operation.verbatim else inst.size()
         return inst

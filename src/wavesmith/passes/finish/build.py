@@ -1,7 +1,5 @@
 """Make operations on physical registers, and ask which registers an operation touches."""
 
-from typing import Final
-
 from wavesmith.errors import Error
 from wavesmith.ir.types import FLAT, LOCAL
 from wavesmith.machine import code
@@ -9,6 +7,7 @@ from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, EXEC, LITERAL, VGPR0
+from wavesmith.typed import Final
 
 _SCC: Final = Flag.READS_SCC | Flag.WRITES_SCC
 
@@ -124,10 +123,16 @@ def size_of(operation: Operation) -> int:
 def highest_vgpr(function: MachineFunction) -> int:
     """The number of the last VGPR that the function names, or of the first if it names none."""
     highest = VGPR0
-    for operation in function.operations():
-        for operand in operation.results + operation.sources:
-            if operand.size and operand.place < AGPR0:
-                highest = max(highest, operand.place + operand.size - 1)
+    for block in function.blocks:
+        for operation in block.operations:
+            highest = _highest(operation.sources, _highest(operation.results, highest))
+    return highest
+
+
+def _highest(operands: list[Operand], highest: int) -> int:
+    for operand in operands:
+        if operand.size and operand.place < AGPR0:
+            highest = max(highest, operand.place + operand.size - 1)
     return highest
 
 

@@ -4,14 +4,13 @@ They are named as on GFX12, which has the most. Earlier generations count scalar
 with LDS accesses in `lgkmcnt`, and before GFX10 `vmcnt` counts stores as well as loads.
 """
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import Operation
 from wavesmith.passes.finish.build import control, make
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL
+from wavesmith.typed import Final, final
 
 LOAD: Final = 0
 STORE: Final = 1

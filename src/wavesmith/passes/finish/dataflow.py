@@ -4,12 +4,10 @@ A state maps each thing that is in flight to how far it has got. Where paths mee
 got least far counts. States only ever grow, so the search ends.
 """
 
-from collections.abc import Callable
-from heapq import heappop, heappush
-from typing import TypeVar
-
-from wavesmith.interrupts import poll
 from wavesmith.machine.code import Block, Operation
+from wavesmith.ordered import heappop, heappush
+from wavesmith.ticks import tick
+from wavesmith.typed import Callable, TypeVar
 
 Key = TypeVar("Key")
 
@@ -26,7 +24,7 @@ def rewrite_forwards(
     queued = [True] * len(blocks)
     work = list(range(len(blocks)))
     while work:
-        poll()
+        tick()
         index = heappop(work)
         queued[index] = False
         outputs[index], state = rewrite(blocks[index], entries[index])

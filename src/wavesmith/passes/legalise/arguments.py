@@ -1,7 +1,6 @@
 """Where a kernel's arguments lie, and what else a wave is told when it starts."""
 
 from math import prod
-from typing import Final
 
 from wavesmith.abi.arguments import (
     BARE_HEADER,
@@ -23,6 +22,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.cross_lane import first_lane
 from wavesmith.passes.legalise.memory import memory
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _SEGMENT_ALIGN: Final = 16
 _MOST_READ_EARLY: Final = 256  # bytes of arguments, whose `byref` fields may then all wait in SGPRs

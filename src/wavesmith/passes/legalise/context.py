@@ -1,8 +1,5 @@
 """What expansions need while one function is legalised: the builder, the target, the modes."""
 
-from collections.abc import Callable
-from typing import Final, final
-
 from wavesmith.analysis import known_bits
 from wavesmith.errors import Error
 from wavesmith.ir import floats, values
@@ -16,6 +13,7 @@ from wavesmith.passes.legalise.survey import Survey
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import form_name
+from wavesmith.typed import Callable, Final, final
 
 ORDERED: Final = op.READS | op.WRITES
 _DISPATCH_PACKET_BYTES: Final = 64

@@ -5,8 +5,6 @@ float reciprocal: directly if the dividend is small, and otherwise as the seed o
 integer Newton iteration. Signed division works on magnitudes.
 """
 
-from typing import Final
-
 from wavesmith.analysis.known_bits import declare, is_non_negative, possible, width_of
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
@@ -16,6 +14,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import conversions, floats
 from wavesmith.passes.legalise.integer import integers, wide_integers
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import Final
 
 # (x + 1/2) / y is at least 1 / (2x + 1) of itself from an integer. The reciprocal and the product
 # together are off by at most 1.5 * 2^-23, which is less than that while x is below 2^21.

@@ -4,8 +4,6 @@ These are atomics that the hardware lacks, copies and fills of memory, masked ac
 64 bits or more, the exact float remainder, reductions over a wave, and old atomics of bfloats.
 """
 
-from typing import Final
-
 from wavesmith.ir import floats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import COPIES_AND_FILLS
@@ -32,6 +30,7 @@ from wavesmith.passes.legalise.memory.memory import may_miss_scratch
 from wavesmith.passes.legalise.splice import Splice
 from wavesmith.rewrite.edit import finish
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _DEPTH: Final = 8
 _REDUCE: Final = "llvm.amdgcn.wave.reduce."

@@ -8,11 +8,8 @@ A phi becomes one phi for each boolean and dword, so that a half which is never 
 same on every edge, goes away.
 """
 
-from typing import final
-
 from wavesmith.analysis import known_bits
 from wavesmith.analysis.induction import induction_variables
-from wavesmith.interrupts import poll
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -26,6 +23,8 @@ from wavesmith.passes.legalise.float import quads
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import cross_lane
 from wavesmith.rewrite.edit import fold_branch
+from wavesmith.ticks import tick
+from wavesmith.typed import final
 
 
 def legalise(function: Function, module: Module, options: Options) -> None:
@@ -60,7 +59,7 @@ class _Walk:
     def run(self) -> None:
         context, function = self.context, self.context.function
         for block in function.blocks:
-            poll()
+            tick()
             body = block.body
             block.phis, block.body = [], []
             self.build.block = block
@@ -69,7 +68,7 @@ class _Walk:
             for phi in self.phis[block.index]:
                 context.parts[phi.id] = self._lower_phi(block, phi)
             for position in range(len(body) - 1):
-                poll()
+                tick()
                 source = body[position]
                 self.build.line = source.line
                 context.parts[source.id] = self._lower(source)

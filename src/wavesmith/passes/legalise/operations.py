@@ -4,8 +4,6 @@ A handler in an `ELEMENTWISE` table is called for each element of a vector, with
 repeated. One in a `WHOLE` table gets all the parts of its operands at once.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import vector_moves
 from wavesmith.ir.types import BUFFER_FAT
@@ -33,6 +31,7 @@ from wavesmith.passes.legalise.intrinsics import (
     statements,
 )
 from wavesmith.passes.legalise.memory import addresses, atomics, memory, spaces
+from wavesmith.typed import Final
 
 _INTEGER_FLAGS: Final = op.NUW | op.NSW | op.DISJOINT
 

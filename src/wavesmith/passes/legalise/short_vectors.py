@@ -3,14 +3,13 @@
 That pays where the operands are in pairs already, and nothing takes the result apart again.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 # By opcode, or by the name of an intrinsic.
 _INSTRUCTIONS: Final[dict[int | str, str]] = {

@@ -4,14 +4,13 @@ The expansions that need loops are written this way before legalisation, which t
 types and widths as it does for any other code.
 """
 
-from typing import final
-
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import find_intrinsic
 from wavesmith.ir.types import I1, I32, Type, integer
 from wavesmith.ir.values import Block, CallSite, Function, Value, constant
 from wavesmith.rewrite.edit import Emitter
+from wavesmith.typed import final
 
 
 @final

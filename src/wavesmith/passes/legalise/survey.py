@@ -1,10 +1,9 @@
 """What is done with values later on, where that decides how they are best lowered."""
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import HALF, VECTOR
 from wavesmith.ir.values import Function, Value
+from wavesmith.typed import Final, final
 
 _MOVES: Final = (op.INSERTELEMENT, op.EXTRACTELEMENT, op.SHUFFLEVECTOR)
 _BY_ELEMENT: Final = frozenset(

@@ -1,7 +1,5 @@
 """Operations that pick, place and combine the parts of vectors and aggregates."""
 
-from typing import Final
-
 from wavesmith.abi.budget import longest_array
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import vector_moves
@@ -13,6 +11,7 @@ from wavesmith.passes.legalise.float import floats, rounding
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics import integer_intrinsics
 from wavesmith.rewrite.builder import Builder, is_upper_half
+from wavesmith.typed import Final
 
 _MOST_SELECTS: Final = 8
 _LONGEST_TUPLE: Final = 32

@@ -6,8 +6,6 @@ supplies what no module defines, and what it supplies becomes internal.
 The result's text is that of all the modules in a row, and lines count through it.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.runtime import FORMATS, STRUCTORS
 from wavesmith.analysis.call_graph import closure, symbols_named
 from wavesmith.errors import Error
@@ -24,6 +22,7 @@ from wavesmith.ir.values import (
     Module,
     Value,
 )
+from wavesmith.typed import Final, final
 
 _DECLARED: Final = 0
 _COPY: Final = 1  # of a definition that is elsewhere

@@ -16,8 +16,10 @@ def read_program(modules: list[Source], options: Options) -> Module:
 def _read_libraries(options: Options, users: list[Module]) -> list[Module]:
     """Of bitcode, only what may be needed is decoded. `merge` drops whatever is not."""
     opened = [
-        Bitcode(content, file) if isinstance(content, bytes) else read_module(content, file)
-        for file, content in options.libraries
+        Bitcode(each.content, each.file)
+        if isinstance(each.content, bytes)
+        else read_module(each.content, each.file)
+        for each in options.libraries
     ]
     wanted = [*STRUCTORS, *options.required]
     for module in users + [each for each in opened if isinstance(each, Module)]:

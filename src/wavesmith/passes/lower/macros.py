@@ -4,12 +4,12 @@ Each statement is assembled by itself, so one that mentions any of them gets the
 """
 
 import re
-from typing import Final
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Module
 from wavesmith.options import Options
 from wavesmith.passes.emit.assembly import assembled
+from wavesmith.typed import Final
 
 _WORD: Final = r"[\w.$]+"
 

@@ -6,7 +6,6 @@ The buffer starts with two dwords: how many bytes after them are taken, and its 
 """
 
 import re
-from typing import Final
 
 from wavesmith.abi.arguments import is_hsa
 from wavesmith.abi.runtime import FORMATS
@@ -33,6 +32,7 @@ from wavesmith.passes.emit.data import initial_bytes
 from wavesmith.passes.legalise.splice import Splice
 from wavesmith.passes.lower.supply import supply
 from wavesmith.rewrite.edit import finish, take_over_edges, word
+from wavesmith.typed import Final
 
 _BUFFER: Final = types.pointer(types.GLOBAL)
 _CONVERSION: Final = r"%%|%[^%cdieEfFgGaAosuxXp]*([cdieEfFgGaAosuxXp])"

@@ -4,11 +4,10 @@ The runtime launches each on one work-item, when it loads and unloads the code o
 arrays that the linker joins from all objects, so every object's kernels are alike, and weak.
 """
 
-from typing import Final
-
 from wavesmith.abi.runtime import STRUCTORS, structors
 from wavesmith.ir.values import Module
 from wavesmith.passes.lower.supply import supply
+from wavesmith.typed import Final
 
 _KERNEL: Final = """
 @__{kind}_array_start = external addrspace(1) constant [0 x ptr]

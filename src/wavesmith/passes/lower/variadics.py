@@ -4,8 +4,6 @@ The caller packs the further arguments into its frame, each at a multiple of fou
 their flat address as one more argument. A `va_list` holds the address of the next one.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.syntax.upgrades import LIFETIME_END, LIFETIME_START
@@ -14,6 +12,7 @@ from wavesmith.ir.values import VA_ARG, Attributes, CallSite, Function, Module, 
 from wavesmith.passes.optimise.allocas import emit_marker
 from wavesmith.passes.optimise.inline import emit_copy
 from wavesmith.rewrite.edit import Emitter, new_alloca
+from wavesmith.typed import Final
 
 _SLOT: Final = 4
 _LIST: Final = types.pointer(types.FLAT)

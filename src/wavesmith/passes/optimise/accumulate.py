@@ -6,8 +6,6 @@ may overlap it. It is then loaded before the loop, and stored where the loop is 
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.analysis.alias import Aliases, accessed_type
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
@@ -22,6 +20,7 @@ from wavesmith.rewrite.edit import (
     round_ends,
 )
 from wavesmith.rewrite.ssa import promote_variables
+from wavesmith.typed import Final
 
 MAX_ACCESSES: Final = 64  # in a loop; they are compared in pairs
 

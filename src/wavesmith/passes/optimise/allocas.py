@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.analysis.alias import accessed_type
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -11,6 +9,7 @@ from wavesmith.ir.intrinsics import COPIES_AND_FILLS
 from wavesmith.ir.syntax.upgrades import LIFETIME_END, LIFETIME_START, marker_site
 from wavesmith.ir.values import Function, Value, gep_steps, resolve
 from wavesmith.rewrite.edit import Emitter, is_plain_access, new_alloca, signed
+from wavesmith.typed import Final, final
 
 MAX_BULK_BYTES: Final = 1024  # of a memcpy, a memset or an aggregate that is taken apart
 # HIP's kernels store their global pointers, and load them back as flat ones.

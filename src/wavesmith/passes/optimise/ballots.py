@@ -6,13 +6,12 @@ statement can go. That shows many conditions to be constant: HIP's `__shfl_sync`
 with a loop over ballots, of which nothing is left if the mask is the same in all lanes.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, INTEGER
 from wavesmith.ir.values import Function, Value, constant, resolve
 from wavesmith.rewrite.evaluate import evaluate
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _BALLOT: Final = "llvm.amdgcn.ballot"
 

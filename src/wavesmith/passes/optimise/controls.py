@@ -6,8 +6,6 @@ control variables. If a library is given and nothing defines one, it has the val
 compile, with no fast math.
 """
 
-from typing import Final
-
 from wavesmith.analysis.call_graph import callees, callees_first
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
@@ -18,6 +16,7 @@ from wavesmith.passes.optimise.allocas import normalise_allocas
 from wavesmith.passes.optimise.fold import fold_conditions
 from wavesmith.passes.optimise.inline import Inliner
 from wavesmith.passes.optimise.sroa import promote_allocas
+from wavesmith.typed import Final
 
 _CONTROL: Final = "__oclc_"
 

@@ -6,14 +6,13 @@ and unrolled code: constant indices, trip counts, and branches that go one way.
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.values import Block, Function, Value, resolve, same_value
 from wavesmith.rewrite.edit import finish, fold_branch
 from wavesmith.rewrite.evaluate import evaluate
+from wavesmith.typed import Final
 
 _MAX_ROUNDS: Final = 8  # a round follows one more back edge
 _ZERO_IS_NEUTRAL: Final = frozenset([op.ADD, op.SUB, op.OR, op.XOR, op.SHL, op.LSHR, op.ASHR])

@@ -6,13 +6,12 @@ whose bytes nothing in the function can write. Aliases are asked for only once a
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.analysis.alias import Aliases, Writers, accessed_type
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function, Value
 from wavesmith.rewrite.edit import is_plain_access
+from wavesmith.typed import Final
 
 _MAX_RECENT: Final = 48  # keeps the pass linear, and values from staying in registers for long
 

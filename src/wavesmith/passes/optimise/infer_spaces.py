@@ -8,12 +8,11 @@ arithmetic, selects and phis. Each such pointer gets a twin in its own space for
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Function, Value
 from wavesmith.rewrite.edit import Emitter, copy_value
+from wavesmith.typed import Final, final
 
 _UNDECIDED: Final = -1
 _FLAT: Final = types.pointer(types.FLAT)

@@ -6,9 +6,6 @@ budget for growth is spent.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Final, final
-
 from wavesmith.analysis.call_graph import callees_first, closure, symbols_named
 from wavesmith.interrupts import poll
 from wavesmith.ir import cfg, types
@@ -31,6 +28,7 @@ from wavesmith.passes.optimise.allocas import emit_marker, is_marker, underlying
 from wavesmith.passes.optimise.inline_cost import DISCARDABLE, Costs
 from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final, Iterator, final
 
 # A module may grow by this many operations, and by this many times its own size.
 GROWTH_ALLOWANCE: Final = 200_000

@@ -8,16 +8,15 @@ for a call of a long function that is used many times.
 
 from __future__ import annotations
 
-import re
-from typing import Final, final
-
 from wavesmith.abi.convention import CONVENTIONS, MAX_BYVAL_BYTES
 from wavesmith.analysis.call_graph import symbols_named
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Block, Function, Module, Value
+from wavesmith.lazy import re
 from wavesmith.passes.optimise.allocas import underlying
+from wavesmith.typed import Final, final
 
 DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 

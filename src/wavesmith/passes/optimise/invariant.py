@@ -8,8 +8,6 @@ beyond the work-group also lets in what other kernels and the host wrote.
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.analysis.alias import (
     SHARED,
     Aliases,
@@ -23,6 +21,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import ACQUIRE, WORKGROUP, Function, Value
 from wavesmith.rewrite.edit import is_plain_access
+from wavesmith.typed import Final
 
 _MOST_BYTES: Final = 1024  # more would be spilled from SGPRs, for which there is limited room
 _MOST_COMPARED: Final = 16  # stores whose addresses are compared with a load's

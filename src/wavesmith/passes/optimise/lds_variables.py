@@ -4,11 +4,10 @@ An access must wait for such a load only if it may be to the same variable, so o
 read while another is filled. Once variables have their addresses, that can no longer be told.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import LDS_VARIABLE, Function, Module, Value
+from wavesmith.typed import Final
 
 _FILLS: Final = (".load.lds", ".load.to.lds")
 _MOST_STEPS: Final = 64

@@ -8,8 +8,6 @@ runs it and nothing in the loop can write what it reads.
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.analysis.alias import Aliases, Writers
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function, Loop, Value
@@ -22,6 +20,7 @@ from wavesmith.rewrite.edit import (
     reducible_loops,
     round_ends,
 )
+from wavesmith.typed import Final, final
 
 _MAX_LIVE_THROUGH: Final = 128  # dwords: half of the VGPRs, leaving the rest for the loop's body
 _MAX_COMPARED: Final = 64  # writers in a loop whose addresses are compared with a load's

@@ -9,12 +9,11 @@ That saves a branch, lets loads in the two arms be in flight together, and often
 phis with no use for the lanes that skip both.
 """
 
-from typing import Final
-
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.rewrite.edit import insert_before_end, is_speculatable
+from wavesmith.typed import Final
 
 _MOST_BLOCKS: Final = 16  # in the second arm, which keeps a nest of them linear
 

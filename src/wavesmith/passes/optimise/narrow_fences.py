@@ -9,8 +9,6 @@ Which barriers those are can be read from one wave's path only if all waves take
 So every branch that decides whether one is reached must go the same way in the whole work-group.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -24,6 +22,7 @@ from wavesmith.ir.values import (
     Function,
     Value,
 )
+from wavesmith.typed import Final, final
 
 _BARRIER: Final = "llvm.amdgcn.s.barrier"
 _WHOLE_BARRIERS: Final = ([_BARRIER], [_BARRIER + ".signal", _BARRIER + ".wait"])

@@ -7,8 +7,6 @@ the header now have two definitions, so they pass through variables, which `ssa`
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Loop, Value
@@ -22,6 +20,7 @@ from wavesmith.rewrite.edit import (
     reducible_loops,
 )
 from wavesmith.rewrite.ssa import promote_variables
+from wavesmith.typed import Final
 
 MAX_HEADER_SIZE: Final = 24
 

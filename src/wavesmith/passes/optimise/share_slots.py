@@ -8,8 +8,6 @@ of its accesses.
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -17,6 +15,7 @@ from wavesmith.ir.syntax.upgrades import LIFETIME_START
 from wavesmith.ir.values import NO_SCOPES, Access, Function, Value
 from wavesmith.passes.optimise.allocas import is_marker, underlying
 from wavesmith.rewrite.edit import Emitter
+from wavesmith.typed import Final, final
 
 _MOST_SHARED: Final = 256  # the largest allocas; placing them takes quadratic time
 

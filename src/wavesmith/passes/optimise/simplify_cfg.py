@@ -6,13 +6,12 @@ few cheap operations is better run by every lane.
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value, constant, resolve, same_value
 from wavesmith.passes.optimise.merge_ifs import merge_ifs
 from wavesmith.rewrite.edit import finish, insert_before_end, is_speculatable, take_over_edges
+from wavesmith.typed import Final
 
 MAX_SPECULATED_COST: Final = 8  # about one for each machine instruction, selects included
 _MAX_ROUNDS: Final = 8  # a round takes one level off a nest of branches

@@ -8,9 +8,7 @@ one vector variable.
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from math import gcd
-from typing import Final, final
 
 from wavesmith.abi.budget import longest_array
 from wavesmith.analysis.alias import accessed_type
@@ -19,10 +17,12 @@ from wavesmith.ir import types
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Value, undefined
 from wavesmith.options import Options
+from wavesmith.ordered import bisect_left
 from wavesmith.passes.optimise.allocas import SAME_BITS, Address, Usage
 from wavesmith.passes.optimise.split_bulk import split_bulk_accesses
 from wavesmith.rewrite.edit import Emitter, new_alloca, word
 from wavesmith.rewrite.ssa import promote_variables
+from wavesmith.typed import Final, final
 
 # A divergent index costs a select for each element, and the vector stays in registers.
 MAX_INDEXED_ELEMENTS: Final = 32

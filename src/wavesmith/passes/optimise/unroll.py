@@ -6,8 +6,6 @@ its values after the loop needs no change. Only loops whose one exit is at the l
 
 from __future__ import annotations
 
-from typing import Final
-
 from wavesmith.analysis.induction import back_edge, induction_variables
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
@@ -22,6 +20,7 @@ from wavesmith.rewrite.edit import (
     reducible_loops,
 )
 from wavesmith.rewrite.evaluate import evaluate
+from wavesmith.typed import Final
 
 # The operations that a loop may have once unrolled.
 MAX_SIZE: Final = 300

@@ -5,8 +5,6 @@ must be an innermost loop, with no hint on unrolling, whose induction variable g
 The factor divides that, so only the last copy of the body, the original, needs the exit test.
 """
 
-from typing import Final
-
 from wavesmith.analysis.induction import Induction, induction_variables
 from wavesmith.ir import cfg
 from wavesmith.ir import opcodes as op
@@ -14,6 +12,7 @@ from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.values import Block, Function, Value, constant
 from wavesmith.passes.optimise.unroll import peel, simple_loop
 from wavesmith.rewrite.edit import finish, is_plain_access, reducible_loops
+from wavesmith.typed import Final
 
 _MAX_SIZE: Final = 128  # instructions in the longer body, roughly
 _MAX_LOADED: Final = 48  # dwords in the longer body, which may all be in registers at once

@@ -9,8 +9,6 @@ The original does the rest.
     check:  the last round's own test ? loop : exit
 """
 
-from typing import Final
-
 from wavesmith.analysis.induction import Induction, back_edge, induction_variables
 from wavesmith.ir import cfg, types
 from wavesmith.ir import opcodes as op
@@ -19,6 +17,7 @@ from wavesmith.ir.values import Block, Function, Loop, Value, constant
 from wavesmith.passes.optimise.unroll import simple_loop
 from wavesmith.passes.optimise.unroll_partly import size_of
 from wavesmith.rewrite.edit import Emitter, copy_value, finish, mapped, reducible_loops
+from wavesmith.typed import Final
 
 _FACTORS: Final = (4, 2)  # a larger one leaves more rounds to the original, one by one
 _MAX_SIZE: Final = 128  # instructions in the longer body, roughly

@@ -6,8 +6,6 @@ web costs a copy at each instruction that cannot take AGPRs, and saves those tha
 has asked for. So an accumulator that a loop rescales stays in VGPRs, and its factors go instead.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, VECTOR, MachineFunction, Operand, Operation
@@ -16,6 +14,7 @@ from wavesmith.passes.regalloc.ranges import Ranges
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import VGPR0, Bank
+from wavesmith.typed import Final, final
 
 _STRIDE: Final = 8  # pressure is sampled at every so many points
 _SLACK: Final = 8  # registers for what the samples miss, and for the gaps between tuples

@@ -4,8 +4,6 @@ Scalars come first, because their spill slots are lanes of VGPRs. Those VGPRs an
 are placed last, in registers that nothing else uses.
 """
 
-from typing import Final
-
 from wavesmith.codeobject.occupancy import occupancy, total_vgprs, vgpr_budget
 from wavesmith.errors import Error
 from wavesmith.ir.types import align_up
@@ -18,6 +16,7 @@ from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.spill import spill_bank
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import AGPR0, VCC, VGPR0, VGPR_COUNT
+from wavesmith.typed import Final
 
 # Registers that spilling leaves free, for the gaps that aligning one operation's tuples makes.
 _SLACK: Final = (4, 2, 2)

@@ -7,10 +7,7 @@ may be moved on its own, this succeeds whenever there are enough registers. Wher
 return to their homes through copies on the edges, and those also resolve the phis.
 """
 
-from typing import final
-
 from wavesmith.errors import Error
-from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, Block, Operand, Operation
 from wavesmith.machine.liveness import Liveness, is_written_early, tied_source
@@ -20,13 +17,15 @@ from wavesmith.passes.regalloc.plan import Group, Plan
 from wavesmith.passes.regalloc.ranges import Ranges
 from wavesmith.passes.regalloc.rearrange import FREE, Occupancy, Rearrangement
 from wavesmith.target.instructions import Flag
+from wavesmith.ticks import tick
+from wavesmith.typed import final
 
 
 def assign_bank(liveness: Liveness, file: File) -> list[bool]:
     """Returns which places of the file are used."""
     walk = _Walk(liveness, file)
     for position, block in enumerate(walk.ranges.blocks):
-        poll()
+        tick()
         walk.now.point = walk.ranges.starts[position]
         walk.assign_block(block, walk.ranges.operations[position])
     for block in walk.ranges.blocks:
@@ -75,7 +74,7 @@ class _Walk:
         self._enter(block)
         moves: dict[Operation, Operation] = {}
         for operation in operations:
-            poll()
+            tick()
             self.now.point += 2
             if not self._place_directly(operation):
                 moves[operation] = self._rearrange(operation)

@@ -4,8 +4,6 @@
 go into the code object, because callees, inline assembly and LDS count too.
 """
 
-from typing import Any, Final
-
 from wavesmith.abi.budget import options_for
 from wavesmith.abi.needs import CallGraph
 from wavesmith.codeobject.emit import kernel_metadata
@@ -20,6 +18,7 @@ from wavesmith.machine.pressure import BANK_NAMES, Pressure
 from wavesmith.options import BUDGETS, Options
 from wavesmith.passes.regalloc.allocate import allocate_registers
 from wavesmith.passes.regalloc.missed import missed, missed_at_peak
+from wavesmith.typed import Any, Final
 
 _CLOSE: Final = 8  # VGPRs
 
@@ -70,7 +69,7 @@ def allocate(
         is_crowded = error.message.startswith("unsupported: the operands")
         cause = "one instruction needs more" if is_crowded else error.message
         problem = f"'{function.name}' does not fit in {function.max_vgprs} VGPRs, even with spills"
-        budgets = _stated(options._replace(no_spill=False))
+        budgets = _stated(options.replace(no_spill=False))
         raise missed_at_peak(f"{problem}: {cause}", budgets, vectors, module, error.line) from None
     return pressures
 
@@ -154,7 +153,7 @@ def _refuse_spills(
                 pressure = scalars
             else:
                 pressure = accumulators if accumulators.peak > accumulators.limit else vectors
-            own = options_for(module.functions[name], module, options)._replace(no_spill=True)
+            own = options_for(module.functions[name], module, options).replace(no_spill=True)
             problem = _spilling(name, pressure, accumulators)
             raise missed_at_peak(problem, _stated(own), pressure, module)
 

@@ -1,11 +1,10 @@
 """The places that one bank may use."""
 
-from typing import final
-
 from wavesmith.codeobject.occupancy import occupancy, sgpr_budget, vgpr_budget
 from wavesmith.machine.code import FIRST_PLACE, SCALAR, VECTOR, MachineFunction
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VCC, scalar_alignment
+from wavesmith.typed import final
 
 
 @final

@@ -1,11 +1,10 @@
 """The message of a missed budget: where in the source, which budget, and what is live there."""
 
-from typing import Final
-
 from wavesmith.errors import MissedBudget, printable
 from wavesmith.ir.locations import text_line, users_position
 from wavesmith.ir.values import Module
 from wavesmith.machine.pressure import BANK_NAMES, Pressure, describe_line
+from wavesmith.typed import Final
 
 _ROWS_SHOWN: Final = 12
 _WIDTH: Final = 80

@@ -4,13 +4,12 @@ The pairs are chosen here as `dual-issue` is likely to choose them. Each registe
 bank that spoils the fewest, given those that have been placed before it.
 """
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import VECTOR, Operand, Operation
 from wavesmith.passes.regalloc.ranges import Ranges
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag
 from wavesmith.target.registers import LITERAL, VCC
+from wavesmith.typed import Final, final
 
 _REACH: Final = 8  # operations
 _NONE: Final = -1
@@ -72,7 +71,7 @@ class Pairs:
         made = [-1] * len(banks)  # by register: the positions of its definition and its last use
         read = [-1] * len(banks)
         position = 0
-        for block, operations in zip(ranges.blocks, ranges.operations, strict=True):
+        for block, operations in zip(ranges.blocks, ranges.operations):
             singles: list[_Half] = []
             for operation in operations:
                 position += 1
@@ -170,8 +169,9 @@ class Pairs:
                     if not self._banks_differ(pair.one, pair.other):
                         costs[bank] += pair.weight
             del self.known[unknown]
-        least = min(costs)
-        return [cost - least for cost in costs]
+            least = min(costs)
+            costs = [cost - least for cost in costs]
+        return costs
 
     def note(self, register: int, place: int) -> None:
         if self.banks[register] >= _BANKS:

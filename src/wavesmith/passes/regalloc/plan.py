@@ -10,13 +10,10 @@ The plan is only advice. Homes never conflict, but a register may be left withou
 `assign` makes whatever moves are needed.
 """
 
-from bisect import bisect_left, bisect_right
-from typing import Final, final
-
-from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, UNASSIGNED, VECTOR, Operand, Operation
 from wavesmith.machine.liveness import tied_source
+from wavesmith.ordered import bisect_left, bisect_right
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.pairs import Pairs, bank_of, unknown
 from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, overlaps
@@ -24,6 +21,8 @@ from wavesmith.passes.regalloc.reuse import Exposure, late_releases
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.registers import VCC
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final, mypyc_attr
 
 _WORTH: Final = 64  # points; a mask that holds vcc for so long must save twice as much
 # What a place costs: if it must be waited for, and for each dual-issue pair that it spoils. One
@@ -35,6 +34,7 @@ _SPARE: Final = 16  # VGPRs beyond the need; more would only lengthen the search
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Group:
     def __init__(self, slots: list[list[int]], align: int) -> None:
         self.slots = slots  # for each dword: when it is busy
@@ -45,6 +45,30 @@ class Group:
 
 
 _NO_GROUP: Final = Group([], 1)
+
+
+@final
+class _Site:
+    def __init__(self, operation: Operation, point: int) -> None:
+        self.operation = operation
+        self.point = point
+
+
+def _has_place(operands: list[Operand], bank: int) -> bool:
+    for operand in operands:
+        if operand.bank == bank and operand.place != UNASSIGNED:
+            return True
+    return False
+
+
+def _has_wishes(operation: Operation, bank: int) -> bool:
+    """Whether it would have a source beside another, or in the place of a result."""
+    if operation.kind == code.COPY or operation.ties or operation.partner >= 0:
+        return True
+    for source in operation.sources:
+        if source.size > 1 and source.bank == bank:
+            return True
+    return operation.flags & Flag.DOT != 0
 
 
 def _by_width_and_start(group: Group) -> int:
@@ -66,8 +90,9 @@ class Plan:
         self.offsets = [0] * len(ranges.of)
         # For a tuple that needs copies: a stand-in register that marks where it starts.
         self.windows: dict[Operand, int] = {}
-        for register in ranges.registers:
-            self._alone(register)
+        # By place: an interval in which it is known to be busy, so that it can be passed over.
+        self._busy_from: list[int] = []
+        self._busy_until: list[int] = []
         self._needed = needed
         self._room = 0
         self._releases = late_releases(ranges, file)
@@ -102,37 +127,41 @@ class Plan:
 
     def _coalesce(self) -> None:
         ranges = self.ranges
-        order = list(range(len(ranges.blocks)))
-        for stage in (self._merge_results, self._merge_fixed):
-            for position in order:
-                poll()
-                point = ranges.starts[position]
-                for operation in ranges.operations[position]:
-                    point += 2
-                    stage(operation, point)
-        by_depth: dict[int, list[int]] = {}
-        for position in order:
-            by_depth.setdefault(ranges.blocks[position].depth, []).append(position)
+        fixed: list[_Site] = []
+        by_depth: dict[int, list[_Site]] = {}
+        for position, block in enumerate(ranges.blocks):
+            point = ranges.starts[position]
+            sites = by_depth.setdefault(block.depth, [])
+            for operation in ranges.operations[position]:
+                tick()
+                point += 2
+                self._merge_results(operation, point)
+                if _has_place(operation.results, self.bank) or _has_place(
+                    operation.sources, self.bank
+                ):
+                    fixed.append(_Site(operation, point))
+                if _has_wishes(operation, self.bank):
+                    sites.append(_Site(operation, point))
+        for register in ranges.registers:
+            if self.groups[register] is _NO_GROUP:
+                self._alone(register)
+        for site in fixed:
+            self._merge_fixed(site.operation, site.point)
         affinities = self._phi_affinities()
-        for depth in sorted(by_depth, reverse=True):
-            positions = by_depth[depth]
-            for position in positions:
-                poll()
-                point = ranges.starts[position]
-                for operation in ranges.operations[position]:
-                    point += 2
-                    self._merge_sources(operation, point)
+        depths = sorted(by_depth, reverse=True)
+        for depth in depths:
+            for site in by_depth[depth]:
+                tick()
+                self._merge_sources(site.operation, site.point)
             for result, source in affinities.get(depth, []):
                 self._merge_operands(result, source)
-            for position in positions:
-                for operation in ranges.operations[position]:
-                    if operation.kind == code.COPY:
-                        for index, result in enumerate(operation.results):
-                            self._merge_operands(result, operation.sources[index])
-        order.sort(key=[-block.depth for block in ranges.blocks].__getitem__)
-        for position in order:
-            poll()
-            for operation in ranges.operations[position]:
+            for site in by_depth[depth]:
+                if site.operation.kind == code.COPY:
+                    for result, source in zip(site.operation.results, site.operation.sources):
+                        self._merge_operands(result, source)
+        for depth in depths:
+            for site in by_depth[depth]:
+                operation = site.operation
                 if operation.partner >= 0:
                     self._merge_operands(operation.results[0], operation.sources[operation.partner])
                 elif operation.flags & Flag.DOT and len(operation.sources) == 3:
@@ -169,7 +198,12 @@ class Plan:
             if result.size > 1:
                 window = self._new_window(result.size)
                 for offset, register in enumerate(result.registers):
-                    self._merge(window, offset - self.offsets[register], self.groups[register])
+                    if self.groups[register] is not _NO_GROUP:
+                        self._merge(window, offset - self.offsets[register], self.groups[register])
+                    else:
+                        insert(window.slots[offset], self.ranges.of[register])
+                        window.members.append(register)
+                        self.groups[register], self.offsets[register] = window, offset
         if operation.clobbers:
             fixed = [r for r in operation.results if r.bank == self.bank and r.place != UNASSIGNED]
             kept = {r.place - self.file.first + n for r in fixed for n in range(r.size)}
@@ -249,7 +283,7 @@ class Plan:
     def _merge_operands(self, first: Operand, second: Operand) -> None:
         if first.bank != self.bank or second.bank != self.bank:
             return
-        for one, other in zip(first.registers, second.registers, strict=False):
+        for one, other in zip(first.registers, second.registers):
             large, small = self.groups[one], self.groups[other]
             shift = self.offsets[one] - self.offsets[other]
             if large is small:
@@ -289,7 +323,7 @@ class Plan:
     def _give_out_vcc(self) -> None:
         """Only vcc allows the short forms. It goes first to those that save most for their time."""
         savings: dict[Group, int] = {}
-        for block, operations in zip(self.ranges.blocks, self.ranges.operations, strict=True):
+        for block, operations in zip(self.ranges.blocks, self.ranges.operations):
             for operation in operations:
                 if operation.flags & Flag.VALU:
                     for mask in _short_form_masks(operation):
@@ -308,7 +342,7 @@ class Plan:
         for register in self.ranges.registers:
             group = self.groups[register]
             if group is not self.whole and not group.start:
-                group.start = 1 + min([busy[0] for busy in group.slots if busy])
+                group.start = 1 + _first_point(group)
                 groups.append(group)
         groups.sort(key=_by_width_and_start)
         before = _Snapshot(self)
@@ -338,31 +372,32 @@ class Plan:
             self._exposure = Exposure(self.ranges, self.file)
             self._exposure.consider(self.whole.members, self.offsets, len(self.whole.slots))
             self._exposure.note(0)
-        # Single registers come last and in order, so a place can be passed over until it is free.
-        busy_until = [0] * len(self.whole.slots)
+        self._busy_from = [0] * len(self.whole.slots)
+        self._busy_until = [0] * len(self.whole.slots)
         for group in groups:
+            tick()
             if len(group.slots) > 1:
                 self._place_tuple(group)
                 continue
             if room and self.file.pair_banks and self._pairs is None:
                 self._pairs = Pairs(self.ranges, self.file.pair_banks, self._banks())
-            if not self._place_single(group, busy_until) and len(group.members) > 1:
-                self._place_apart(group.members, busy_until)
+            if not self._place_single(group) and len(group.members) > 1:
+                self._place_apart(group.members)
 
     def _banks(self) -> list[int]:
         return [
             bank_of(offset) if group is self.whole else unknown((group.members or [0])[0] + offset)
-            for group, offset in zip(self.groups, self.offsets, strict=True)
+            for group, offset in zip(self.groups, self.offsets)
         ]
 
-    def _place_apart(self, registers: list[int], busy_until: list[int]) -> None:
+    def _place_apart(self, registers: list[int]) -> None:
         """They share no place, which costs a copy here and there, but each may find one."""
         for register in registers:
             if register < len(self.ranges.of):
-                self._place_single(self._alone(register), busy_until.copy())
+                self._place_single(self._alone(register))
 
     def _alone(self, register: int) -> Group:
-        group = self.groups[register] = Group([self.ranges.of[register].copy()], 1)
+        group = self.groups[register] = Group([self.ranges.of[register][:]], 1)
         group.members.append(register)
         return group
 
@@ -371,9 +406,13 @@ class Plan:
         if exposure is not None:
             exposure.consider(group.members, self.offsets, width)
         best, least = UNASSIGNED, FOREVER
-        for base in range(0, len(self.whole.slots), group.align):
+        first = group.slots[0]
+        for step in range((len(self.whole.slots) - width) // group.align + 1):
+            base = step * group.align
             if best != UNASSIGNED and (not least or base + width > self._room):
                 break
+            if first and not self._is_free(base, first[0], first[1]):
+                continue
             if self._fits(self.whole, base, group):
                 cost = 0 if exposure is None else exposure.cost(base)
                 for offset in range(width if self._room and self._releases else 0):
@@ -383,7 +422,18 @@ class Plan:
         if best != UNASSIGNED:
             self._settle(group, best)
 
-    def _place_single(self, group: Group, busy_until: list[int]) -> bool:
+    def _is_free(self, place: int, start: int, end: int) -> bool:
+        """Groups come in order, so what is in the way of one often is of the next."""
+        if start < self._busy_until[place] and self._busy_from[place] < end:
+            return False
+        busy = self.whole.slots[place]
+        position = bisect_right(busy, start) & ~1
+        if position == len(busy) or busy[position] >= end:
+            return True
+        self._busy_from[place], self._busy_until[place] = busy[position], busy[position + 1]
+        return False
+
+    def _place_single(self, group: Group) -> bool:
         exposure, lifetime = self._exposure, group.slots[0]
         if exposure is not None:
             exposure.consider(group.members, self.offsets, 1)
@@ -393,14 +443,9 @@ class Plan:
         for place in self.file.order:
             if best != UNASSIGNED and (not least or place >= self._room):
                 break
-            cost = _PAIR_COST * by_bank[place % len(by_bank)]
-            if busy_until[place] > start or cost >= least:
-                continue
-            busy = self.whole.slots[place]
-            position = bisect_right(busy, start)
-            if position & 1:
-                busy_until[place] = busy[position]
-            elif position == len(busy) or busy[position] >= end:
+            cost = _PAIR_COST * by_bank[place & len(by_bank) - 1]
+            if cost < least and self._is_free(place, start, end):
+                busy = self.whole.slots[place]
                 if exposure is not None:
                     cost += exposure.cost(place)
                 if self._room:
@@ -451,6 +496,14 @@ class _Snapshot:
     def restore(self, plan: Plan) -> None:
         plan.groups, plan.offsets = self.groups, self.offsets
         plan.whole.slots, plan.whole.members = self.slots, self.members
+
+
+def _first_point(group: Group) -> int:
+    first = FOREVER
+    for busy in group.slots:
+        if busy:
+            first = min(first, busy[0])
+    return first
 
 
 def _length(busy: list[int]) -> int:

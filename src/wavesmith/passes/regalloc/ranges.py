@@ -4,13 +4,12 @@ Operation number n reads its sources at point 2n and writes its results at 2n + 
 starts with a number for its phis.
 """
 
-from bisect import bisect_right
-from typing import Final, final
-
-from wavesmith.interrupts import poll
 from wavesmith.machine.code import Operation, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
+from wavesmith.ordered import bisect_right
 from wavesmith.target.instructions import Flag
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 FOREVER: Final = 1 << 40
 _EMPTY: Final[list[int]] = []
@@ -35,7 +34,7 @@ def covers(ranges: list[int], point: int) -> bool:
 def insert(into: list[int], ranges: list[int]) -> None:
     """The two must not overlap."""
     if not into or (ranges and into[-1] <= ranges[0]):
-        into += ranges
+        into.extend(ranges)
         return
     for index in range(0, len(ranges), 2):
         position = bisect_right(into, ranges[index])
@@ -70,8 +69,8 @@ class Ranges:
         self.registers: list[int] = []  # those of the bank, in order of first definition
         point = 0
         live: set[int] = set()  # after the last block; their ranges are not yet closed
-        for block, operations in zip(self.blocks, self.operations, strict=True):
-            poll()
+        for block, operations in zip(self.blocks, self.operations):
+            tick()
             self.starts.append(point)
             self._cross(live, liveness.live_in[bank][block.index], point)
             for phi in block.phis:
@@ -86,7 +85,7 @@ class Ranges:
         self._cross(live, set(), point)
 
     def _cross(self, before: set[int], after: set[int], point: int) -> None:
-        if before is not after:
+        if before is not after and (before or after):
             for register in before - after:
                 self.of[register][-1] = point
             for register in after - before:

@@ -1,13 +1,12 @@
 """What each place holds, and how to make room for an operation that does not fit as things are."""
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, Operand, Operation
 from wavesmith.machine.liveness import tied_source
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.plan import Plan
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 FREE: Final = -1
 _IMPOSSIBLE: Final = 1 << 20

@@ -1,7 +1,5 @@
 """What it costs to write a register that has been used before, though its value is dead."""
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.machine.liveness import tied_source
@@ -9,6 +7,7 @@ from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.ranges import FOREVER, Ranges
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import VCC
+from wavesmith.typed import Final, final
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
 _STORE_STATES: Final = 2  # for which a wide store may still read its data

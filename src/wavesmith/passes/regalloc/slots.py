@@ -1,8 +1,10 @@
 """Number the spill slots, so that values whose lives are apart share one."""
 
-from heapq import heappop, heappush
-
 from wavesmith.machine.code import Operation
+from wavesmith.ordered import heappop, heappush
+from wavesmith.typed import Final
+
+_SLOT_BITS: Final = 32
 
 
 def share_slots(
@@ -10,13 +12,13 @@ def share_slots(
 ) -> tuple[dict[int, int], int]:
     """A slot from `count` on for each owner, and the new count. Those of a quad are in a row."""
     slots: dict[int, int] = {}
-    ends: list[tuple[int, int]] = []
+    ends: list[int] = []  # a heap of times, each above its slot
     taken = (1 << count) - 1
     for start, owner in sorted([(span[0], each) for each, span in spans.items()]):
         if owner in slots:
             continue
-        while ends and ends[0][0] < start:
-            taken ^= 1 << heappop(ends)[1]
+        while ends and ends[0] >> _SLOT_BITS < start:
+            taken ^= 1 << (heappop(ends) & (1 << _SLOT_BITS) - 1)
         row = quads.get(owner, [owner]) if quads else [owner]
         blocked = 0
         for offset in range(len(row)):
@@ -25,7 +27,7 @@ def share_slots(
         for offset, member in enumerate(row):
             slots[member] = first + offset
             taken |= 1 << first + offset
-            heappush(ends, (spans[member][1], first + offset))
+            heappush(ends, spans[member][1] << _SLOT_BITS | first + offset)
         count = max(count, first + len(row))
     return slots, count
 

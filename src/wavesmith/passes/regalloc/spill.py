@@ -8,18 +8,17 @@ renamed. Where paths meet, each pred reloads what the block expects in registers
 there is no room lives in its slot, and the preds store to it.
 """
 
-from bisect import bisect_left, bisect_right
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, Operand, Operation, Spill, is_per_lane
 from wavesmith.machine.liveness import Liveness, is_written_early
+from wavesmith.ordered import bisect_left, bisect_right
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, overlaps
 from wavesmith.passes.regalloc.slots import find_quads, share_slots
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 _BEYOND_THE_LOOP: Final = 1 << 24
 _FARTHEST: Final = 8 * _BEYOND_THE_LOOP

@@ -7,11 +7,11 @@ sets.
 """
 
 from itertools import accumulate
-from typing import Final, final
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, Spill
 from wavesmith.passes.regalloc.slots import share_slots
+from wavesmith.typed import Final, final
 
 _FAR: Final = 128  # blocks
 _TOO_MANY: Final = ((code.SCALAR, 256), (code.VECTOR, 512))  # far-reaching values at once
@@ -59,7 +59,7 @@ def _spans(function: MachineFunction) -> tuple[list[int], list[int]]:
 
     for block in function.blocks:
         for phi in block.phis:
-            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources, strict=True):
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
                 note_use(source, pred)
         for operation in block.operations:
             for source in operation.sources:
@@ -142,7 +142,7 @@ def spill_everywhere(function: MachineFunction) -> bool:
         block.operations = operations
     for block in function.blocks:
         for phi in block.phis:
-            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources, strict=True):
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
                 for register in source.registers:
                     if homes.get(register, pred) is not pred:
                         pred.operations.append(access(code.RELOAD, register))

@@ -4,8 +4,6 @@ One `Wave` runs through the blocks, so each knows which loads are still in fligh
 inner loop that leaves some in flight at its back edge is scheduled a second time, from there.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, NO_BANK, SCALAR, VECTOR, WHOLE, Block, Operation
@@ -16,6 +14,7 @@ from wavesmith.passes.schedule.headroom import Headroom
 from wavesmith.passes.schedule.lister import Lister
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
+from wavesmith.typed import Final, final
 
 BANKS: Final = (SCALAR, VECTOR, ACCUMULATOR, WHOLE)
 # A function that spills anyway spills up to a third more, to have eight wide loads in flight.

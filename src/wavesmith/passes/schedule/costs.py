@@ -1,12 +1,11 @@
 """What an operation asks of the machine, from the rows that the timing model reads."""
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.processors import Target
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final, final
 
 # Units. Those from LDS_UNIT to SMEM_UNIT are queues, whose results are waited for.
 SALU_UNIT: Final = 0

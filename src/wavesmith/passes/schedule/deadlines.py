@@ -5,8 +5,6 @@ Beside matrix instructions only they have a time of their own. The rest is then 
 need it, so as much as possible is left to run in their shadows.
 """
 
-from typing import Final
-
 from wavesmith.machine.code import Operation
 from wavesmith.passes.schedule.costs import (
     LDS_UNIT,
@@ -20,6 +18,7 @@ from wavesmith.passes.schedule.costs import (
 )
 from wavesmith.passes.schedule.dependences import Graph
 from wavesmith.passes.schedule.headroom import Headroom
+from wavesmith.typed import Final
 
 # On RDNA an access waits for the vector unit to drain. So accesses go in runs, with their addresses
 # made first: those that are due within so many times that wait.

@@ -4,8 +4,6 @@ A *region* ends at whatever changes the state that other instructions run in, su
 effects that we do not know. Fences and barriers do not end one: they order only accesses.
 """
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
 from wavesmith.passes.schedule.hints import crossing_mask, may_cross
@@ -17,6 +15,7 @@ from wavesmith.passes.schedule.memory_order import (
     unwritten_blocks,
 )
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 _BOUNDARIES: Final = Flag.SIDE_EFFECTS | Flag.BRANCH | Flag.WRITES_EXEC
 _TAKE_FIXED_PLACES: Final = (code.CALL, code.ASSEMBLY, code.RETURN, code.COPY)
@@ -138,7 +137,7 @@ class Dependences:
             for source in operation.sources:
                 for register in source.registers:
                     maker = makers[register] - first
-                    if maker >= 0 and maker not in data:
+                    if maker >= 0 and not any(each == maker for each in data):
                         data.append(maker)
                 if source.registers and self.is_phi[source.registers[0]]:
                     phi = source.registers[0]

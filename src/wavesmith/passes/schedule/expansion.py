@@ -5,13 +5,12 @@ their own, and the back edge a copy. That copy must wait for the load. With a bo
 that is live at once, there is nothing to copy. This is Lam's modulo variable expansion.
 """
 
-from typing import Final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import Block, MachineFunction
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, loops_with_room
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final
 
 _MOST_ADDED: Final = 320  # operations; a longer round hides its loads without it
 _MOST_BODIES: Final = 4

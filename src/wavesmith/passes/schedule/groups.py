@@ -5,14 +5,13 @@ instructions of its kinds that are left, by choice those that need nothing which
 wants. The members are then given one `sequence`, whose order the scheduler keeps.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.passes.schedule import hints
 from wavesmith.passes.schedule.dependences import Dependences, Graph, regions_of
+from wavesmith.typed import Final, final
 
 # What `iglp.opt` repeats, by strategy. The others ask for the overlap that we give by default.
 _STRATEGIES: Final = {0: [(hints.LDS, 2), (hints.MATRIX, 1)]}
@@ -20,7 +19,9 @@ _CANDIDATES: Final = 16  # how many instructions are weighed for one place
 
 
 def follow_groups(function: MachineFunction, liveness: Liveness) -> bool:
-    blocks = [block for block in function.blocks if any(map(_is_request, block.operations))]
+    blocks = [
+        block for block in function.blocks if any(_is_request(each) for each in block.operations)
+    ]
     if not blocks:
         return False
     dependences = Dependences(function)

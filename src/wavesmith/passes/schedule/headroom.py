@@ -5,11 +5,10 @@ An operation may jump that queue only if the registers that it takes are free al
 to its own place. So a scheduler can be as greedy as it likes, and never gets stuck.
 """
 
-from typing import Final, final
-
 from wavesmith.machine.code import Operation
 from wavesmith.machine.liveness import is_written_early
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 FITS: Final = -1
 _UNUSED: Final[list[int]] = []

@@ -4,12 +4,11 @@ Each reaches machine IR as a FENCE whose note has its name and its operands. A
 mask has a bit for each kind of instruction.
 """
 
-from typing import Final
-
 from wavesmith.ir.values import HINT
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final
 
 ALU: Final = 0x001
 VALU: Final = 0x002

@@ -6,16 +6,15 @@ accesses come at the rate at which they are served. An operation leaves the give
 `Headroom` has the registers for it.
 """
 
-from heapq import heappop, heappush
-from typing import Final, final
-
-from wavesmith.interrupts import poll
 from wavesmith.machine.code import Operation
+from wavesmith.ordered import heappop, heappush
 from wavesmith.passes.schedule.costs import MATRIX_UNIT, UNITS, Cost
 from wavesmith.passes.schedule.deadlines import RUN, find_deadlines
 from wavesmith.passes.schedule.dependences import Graph
 from wavesmith.passes.schedule.headroom import FITS, Headroom
 from wavesmith.passes.schedule.wave import Wave
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 _BITS: Final = 12  # a heap's key is a time, above a position
 _POSITION: Final = (1 << _BITS) - 1
@@ -58,8 +57,8 @@ class Lister:
         self.starved = 0  # the cycles of stalls while something was short of registers
         # The operations that are not yet scheduled, as a linked list.
         self.head = 0
-        self.following = list(range(1, count + 1))
-        self.preceding = list(range(-1, count))
+        self.following = [position + 1 for position in range(count)]
+        self.preceding = [position - 1 for position in range(count + 1)]
         # One whose predecessors are scheduled is in one of these places.
         self.pending: list[int] = []  # a heap, by when its operands are ready
         self.ready: list[list[int]] = [[] for _ in range(UNITS + 1)]  # heaps, by deadline
@@ -75,7 +74,7 @@ class Lister:
                 self._release(position)
         order: list[Operation] = []
         while len(order) < len(self.operations):
-            poll()
+            tick()
             position = self._choose()
             self._issue(position)
             order.append(self.operations[position])
@@ -169,7 +168,7 @@ class Lister:
             self.head = after
         else:
             self.following[before] = after
-        if position in self.parked:
+        if self.parked and position in self.parked:
             for parked in self.parked.pop(position):
                 self._unpark(parked)
         for later in self.followers[position]:

@@ -1,11 +1,10 @@
 """Making copies of the body of a loop that is one block, in machine SSA."""
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import VECTOR, WHOLE, Block, MachineFunction, Operand, Operation
 from wavesmith.machine.liveness import Liveness
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 _COPIABLE: Final = (code.REAL, code.COPY, code.UNDEFINED, code.FENCE, code.INDEXED)
 

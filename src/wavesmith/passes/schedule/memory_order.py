@@ -1,7 +1,5 @@
 """Which accesses, fences and barriers of a region must keep their order."""
 
-from typing import Final, final
-
 from wavesmith.analysis.alias import ALL_MEMORIES, DEVICE_MEMORY, memories
 from wavesmith.ir.types import GLOBAL, LOCAL
 from wavesmith.ir.values import (
@@ -16,6 +14,7 @@ from wavesmith.ir.values import (
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 BARRIERS: Final = ("s_barrier", "s_barrier_signal", "s_barrier_wait")
 NOBODY: Final = -1

@@ -9,8 +9,6 @@ the scheduler can lay it over the *early* one:
 The same operations run in the same order, so nothing is speculated. It costs a copy of the body.
 """
 
-from typing import Final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import CONDITION, Block, MachineFunction, Operation
@@ -22,6 +20,7 @@ from wavesmith.passes.schedule.loops import SimpleLoop, defined_by, link, loops_
 from wavesmith.passes.schedule.throughput import cycles_per_wave, waves_of
 from wavesmith.passes.schedule.wave import Wave
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final
 
 _GAIN: Final = 0.96  # of the loop's time, at most, to be worth the size
 _COVER: Final = 1.5  # the late stage over the gap, since its last products hold up new factors

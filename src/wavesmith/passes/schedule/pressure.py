@@ -6,10 +6,6 @@ end of a block to its start, and the best is kept. In a block that is still full
 that frees registers is then lifted as far as it will go.
 """
 
-from heapq import heappop, heappush
-from typing import Final, final
-
-from wavesmith.interrupts import poll
 from wavesmith.machine.code import (
     ACCUMULATOR,
     CONDITION,
@@ -22,8 +18,11 @@ from wavesmith.machine.code import (
     is_per_lane,
 )
 from wavesmith.machine.liveness import Liveness
+from wavesmith.ordered import heappop, heappush
 from wavesmith.passes.schedule.dependences import Dependences, Graph, regions_of
 from wavesmith.passes.schedule.headroom import Headroom
+from wavesmith.ticks import tick
+from wavesmith.typed import Final, final
 
 SCALAR_MARGIN: Final = 16  # SGPRs left for the gaps between tuples, and for masks
 _FEW: Final = 24  # so few VGPRs, or operations, that no order could win a wave
@@ -142,7 +141,7 @@ class _Orderer:
                 followers[earlier] += 1
         ready = [-n for n in range(len(operations) - 1, -1, -1) if not followers[n]]
         while ready:
-            poll()
+            tick()
             best = -heappop(ready)
             least = self._excess(operations[best])
             passed: list[int] = []

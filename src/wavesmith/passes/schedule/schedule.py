@@ -5,8 +5,6 @@ more, lower occupancies are tried for as long as the SIMD would get more done. T
 spilling, and never raises pressure past the budget.
 """
 
-from typing import Final
-
 from wavesmith.codeobject.occupancy import vgpr_budget
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction
 from wavesmith.machine.liveness import Liveness
@@ -17,6 +15,7 @@ from wavesmith.passes.schedule.replay import hold_addresses
 from wavesmith.passes.schedule.throughput import waves_of, waves_with
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VGPR0
+from wavesmith.typed import Final
 
 _MARGIN: Final = 4  # VGPRs left to assignment for the gaps between tuples,
 _GAPS: Final = 64  # and one more in so many

@@ -1,10 +1,9 @@
 """How many waves share a SIMD, and how much they get done together."""
 
-from typing import Final
-
 from wavesmith.codeobject.occupancy import occupancy, total_vgprs
 from wavesmith.machine.code import ACCUMULATOR, VECTOR, MachineFunction
 from wavesmith.machine.liveness import Liveness
+from wavesmith.typed import Final
 
 _SPARE: Final = 2  # VGPRs that assignment needs beyond the peak of pressure
 

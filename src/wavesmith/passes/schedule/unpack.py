@@ -4,8 +4,6 @@ It could not start until the matrix unit was free, but its two halves can. The s
 on this, and elsewhere the packed form is twice as fast.
 """
 
-from typing import Final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR, Block, MachineFunction, Operation
@@ -15,6 +13,7 @@ from wavesmith.passes.schedule.costs import MATRIX_UNIT, Costs
 from wavesmith.passes.schedule.throughput import waves_of
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _HALVES: Final = {
     "v_pk_add_f32": "v_add_f32",

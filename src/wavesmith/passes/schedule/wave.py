@@ -1,8 +1,6 @@
 """One wave's way through time, as the scheduler expects it: alone on its SIMD, while the other
 SIMDs of the compute unit do the same."""
 
-from typing import Final, final
-
 from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, RELEASE, WORKGROUP
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
@@ -19,6 +17,7 @@ from wavesmith.passes.schedule.costs import (
 )
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final, final
 
 _MARKS_KEPT: Final = 16  # as many as the waits tell apart
 
@@ -52,7 +51,7 @@ class Wave:
         self.arrivals = [0] * len(function.banks)  # by register that a load writes
 
     def is_loading(self) -> bool:
-        return max(self.done) > self.now
+        return any(done > self.now for done in self.done)
 
     def settle(self) -> None:
         self.now = max(self.now, max(self.done))

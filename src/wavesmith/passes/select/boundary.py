@@ -1,7 +1,5 @@
 """All that the selector needs to know of the world outside one function."""
 
-from typing import Final, final
-
 from wavesmith.abi import convention
 from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
 from wavesmith.abi.budget import Budget, numbers_of, stated_size
@@ -27,6 +25,7 @@ from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import AGPR0, VGPR0, VGPR_COUNT
+from wavesmith.typed import Final, final
 
 # The least that the calling convention can work with.
 _FEWEST_CALL_SGPRS: Final = 48

@@ -1,7 +1,5 @@
 """Calls and returns: put arguments, inputs and results where the convention has them."""
 
-from typing import Final, final
-
 from wavesmith.abi import convention
 from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, MAX_BYVAL_BYTES, Location, Signature
 from wavesmith.abi.footprints import Footprints
@@ -19,6 +17,7 @@ from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VCC, VGPR0
+from wavesmith.typed import Final, final
 
 _TAIL_CALLEE: Final = 40  # s[40:41] holds no argument, and no epilogue restores it
 

@@ -3,7 +3,7 @@
 A dword is a virtual register (0 and up), a constant, a physical register, or undefined.
 """
 
-from typing import Final
+from wavesmith.typed import Final
 
 _LAST_CONSTANT: Final = -(1 << 32)
 ANYTHING: Final = _LAST_CONSTANT - 1  # an undefined dword

@@ -5,8 +5,6 @@ and the constant-bus limit decide what is used as it is, and what is first copie
 within a block, and those of loop invariants go before the loop.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.code import (
@@ -25,6 +23,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
 from wavesmith.target.operands import Immediates, literal_for
 from wavesmith.target.registers import EXEC, LITERAL, M0, NO_CODE, NULL, OFF, SCC, VCC, Bank
+from wavesmith.typed import Final, final
 
 _KEEP_OLD_LANES: Final = (Variant.DPP, Variant.DPP8)  # where the lane to be read does not exist
 
@@ -33,6 +32,19 @@ def _writes_part(form: Form, modifiers: dict[str, int]) -> bool:
     """Whether it may leave some lanes, or some bytes, of its result as they were."""
     is_upper = modifiers.get("op_sel", 0) & 8 != 0
     return form.variant in _KEEP_OLD_LANES or "dst_sel" in modifiers or is_upper
+
+
+def _ascend(dwords: list[int]) -> bool:
+    for index in range(1, len(dwords)):
+        if dwords[index] <= dwords[index - 1]:
+            return False
+    return True
+
+
+def _meet(first: list[int], second: list[int]) -> bool:
+    if _ascend(first) and _ascend(second) and (first[-1] < second[0] or second[-1] < first[0]):
+        return False
+    return not set(first).isdisjoint(second)
 
 
 @final
@@ -212,7 +224,7 @@ class Emitter:
             if dword < 0 or banks[dword] != bank:
                 break
         else:
-            if len(dwords) <= 1 or len(set(dwords)) == len(dwords):
+            if _ascend(dwords) or len(set(dwords)) == len(dwords):
                 return dwords
         if dw.ANYTHING in dwords:  # made on the spot, so that any neighbour will do
             known = self.to_bank([dword for dword in dwords if dword != dw.ANYTHING], bank)[::-1]
@@ -231,7 +243,7 @@ class Emitter:
                 copies = self.to_bank([dwords[missing[0]]], bank)
             else:
                 copies = self._copy_in(scope.block, [dwords[index] for index in missing], bank)
-            for index, copy in zip(missing, copies, strict=True):
+            for index, copy in zip(missing, copies):
                 found[index] = copy
             scope.copies[key] = found
         return found
@@ -276,7 +288,7 @@ class Emitter:
     def _copy_in(self, block: Block, dwords: list[int], bank: int) -> list[int]:
         made = self.function.new_registers(bank, len(dwords))
         copy = Operation(code.COPY, [], [])
-        for register, dword in zip(made, dwords, strict=True):
+        for register, dword in zip(made, dwords):
             result = code.virtual([register], bank)
             if dword == dw.ANYTHING:
                 block.operations.append(Operation(code.UNDEFINED, [result], []))
@@ -434,7 +446,7 @@ class Emitter:
         registers = self.to_bank(dwords, bank)
         if len(registers) > 1:
             for other in self._tuples:
-                if not (may_share and other == registers) and not set(other).isdisjoint(registers):
+                if not (may_share and other == registers) and _meet(other, registers):
                     registers = [self.copy([r], bank)[0] if r in other else r for r in registers]
             self._tuples.append(registers)
         return code.virtual(registers, bank)

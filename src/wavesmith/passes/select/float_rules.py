@@ -1,9 +1,8 @@
 """The selection rules for floats and for pairs of 16 bits. rules.py says how rules are chosen."""
 
-from functools import partial
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import DOUBLE, FLOAT, FLOAT_PAIR, HALF, HALF_PAIR
+from wavesmith.lazy import partial
 from wavesmith.machine.code import SCALAR, VECTOR
 from wavesmith.passes.select.rules import rule
 from wavesmith.rewrite.terms import (

@@ -1,7 +1,5 @@
 """Instructions that write one half of a register, and so do the work of a PACK themselves."""
 
-from typing import Final, final
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
@@ -13,6 +11,7 @@ from wavesmith.passes.select.values import Values
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Variant
+from wavesmith.typed import Final, final
 
 _CONVERSIONS: Final = ("v_cvt_f16_f32", "v_cvt_f16_i16", "v_cvt_f16_u16")
 _ONE: Final = 0x3C00  # as a half

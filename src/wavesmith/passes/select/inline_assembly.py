@@ -4,13 +4,11 @@ Constants are written into the text here. Registers are written in after assignm
 `finish.inline_assembly` parses the text into instructions.
 """
 
-import re
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, STRUCT, VOID, Type
 from wavesmith.ir.values import Function, Value
+from wavesmith.lazy import re
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, UNASSIGNED, VECTOR, Operand, Operation
 from wavesmith.machine.places import bank_at, span
@@ -36,6 +34,7 @@ from wavesmith.target.registers import (
     register_name,
     scalar_alignment,
 )
+from wavesmith.typed import Final, final
 
 _BANKS: Final = {"v": VECTOR, "s": SCALAR, "r": SCALAR, "a": ACCUMULATOR, "^VA": VECTOR}
 _IMMEDIATES: Final = ("i", "n", "X", "I", "J", "A", "B", "C", "^DA", "^DB")

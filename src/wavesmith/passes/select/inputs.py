@@ -1,7 +1,5 @@
 """The START operation, and the values that hardware or a caller provides through it."""
 
-from typing import Final, final
-
 from wavesmith.abi.arguments import HIDDEN_INPUTS, PRELOADED_DWORD
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_IDS, WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import PRELOADED, WORKGROUP_INPUTS, KernelStart
@@ -15,6 +13,7 @@ from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import PRIVATE_BASE, SHARED_BASE, TTMP0, VGPR0
+from wavesmith.typed import Final, final
 
 PACKED_IDS: Final = "workitem.ids"
 

@@ -3,14 +3,13 @@
 This runs straight after selection, when any other write of m0 is still next to its one reader.
 """
 
-from typing import Final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import M0, ZERO
+from wavesmith.typed import Final
 
 _MINUS_ONE: Final = ZERO + 65
 _OWN_M0: Final = ("ds_append", "ds_consume", "ds_gws", "ds_ordered_count")

@@ -1,13 +1,12 @@
 """How many waves LDS leaves room for, with what a launch adds. It only guides the schedule."""
 
-from typing import Final
-
 from wavesmith.abi.budget import launched_size, lds_bytes
 from wavesmith.codeobject.occupancy import waves_by_lds
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Access, Function, Value
 from wavesmith.options import Options
+from wavesmith.typed import Final
 
 _DEEPEST: Final = 4  # sums within sums
 

@@ -5,13 +5,12 @@ that determine it. Operations come in order, so each one's cuts are made from it
 costs one instruction, plus each leaf's own best cost shared among that leaf's users.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones, signed
 from wavesmith.ir.types import I32, I64
 from wavesmith.ir.values import Value
 from wavesmith.passes.select.values import Values
+from wavesmith.typed import Final, final
 
 INSTRUCTION: Final = "v_bitop3_b32"
 _COLUMNS: Final = (0xF0, 0xCC, 0xAA)  # each source, as a truth table

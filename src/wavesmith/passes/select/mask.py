@@ -12,8 +12,6 @@ Scalar instructions run even with no lane active, so a region that may find itse
 over if that would be unsafe, or slow.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import values as ir
@@ -23,6 +21,7 @@ from wavesmith.machine.code import SCALAR, Block, Operand, Operation
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.passes.select.regions import Regions
+from wavesmith.typed import Final, final
 
 Variables = dict[int, list[int]]  # a phi's by its id; a block's waiting lanes by ~index
 

@@ -1,11 +1,9 @@
 """Select an operation by the rules that the processor has: find its rule, and emit the result."""
 
-from functools import cache, partial
-from typing import final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, I64, Type, integer
 from wavesmith.ir.values import Value, constant
+from wavesmith.lazy import cache, partial
 from wavesmith.machine.code import SCALAR, VECTOR, Operand, Operation
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.float_rules import FLOAT_RULES
@@ -16,6 +14,7 @@ from wavesmith.rewrite import terms
 from wavesmith.rewrite.matcher import FLOAT_OPCODES, Match, RuleSet, always_applies
 from wavesmith.rewrite.terms import Rule, Term
 from wavesmith.target.processors import Target
+from wavesmith.typed import final
 
 
 def all_rules(bank: int) -> list[Rule]:
@@ -37,7 +36,8 @@ def _is_available(target: Target, rule: Rule, type: Type) -> bool:
 def spelling(instruction: Term, type: Type, target: Target) -> str:
     if not instruction.name.endswith("}"):
         return instruction.name
-    return instruction.name[:-2] + str(target.wave_size if type is I1 else type.scalar.bits)
+    bits = target.wave_size if type is I1 else type.scalar.bits
+    return f"{instruction.name[:-2]}{bits}"
 
 
 def rule_type(value: Value) -> Type:
@@ -164,7 +164,7 @@ class RuleSelector:
 
     def _instruction(self, term: Term, match: Selection) -> list[int]:
         form = self.emitter.find(spelling(term, match.type, self.emitter.target)).general
-        modifiers = term.modifiers.copy()
+        modifiers = term.modifiers.copy() if term.modifiers else {}
         if term.takes_values:
             args = [match.bound[arg.imm] for arg in term.args]
             form, sources = fold_sources(self.values, match.root, form, args, modifiers)

@@ -1,7 +1,5 @@
 """Select loads, stores and atomics, and fold what the instruction can of each address."""
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import leading_zeros
 from wavesmith.ir import bit_patterns
 from wavesmith.ir import opcodes as op
@@ -24,6 +22,7 @@ from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final, final
 
 _WIDTHS: Final = {
     8: "byte", 16: "short", 32: "dword", 64: "dwordx2", 96: "dwordx3", 128: "dwordx4",

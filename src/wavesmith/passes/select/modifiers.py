@@ -4,8 +4,6 @@ That is a sign or a magnitude; a byte or a half of a register (op_sel, SDWA); an
 (DPP); or a half that is widened to a float (the mixed-precision multiply-add).
 """
 
-from typing import Final
-
 from wavesmith.analysis.dpp import is_foldable_move
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
@@ -19,6 +17,7 @@ from wavesmith.rewrite.matcher import Match, RuleSet
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Slot, Variant
 from wavesmith.target.registers import NO_CODE, Bank
+from wavesmith.typed import Final
 
 _FIELDS: Final = RuleSet(FIELDS)
 _WORD_0: Final = 4  # SDWA numbers the bytes 0 to 3, and the halves 4 and 5
@@ -42,7 +41,7 @@ def fold_sources(
             _packed_source(values, form, slot, arg, modifiers)
             if slot.type.packed
             else values.of(arg)
-            for slot, arg in zip(slots, args, strict=True)
+            for slot, arg in zip(slots, args)
         ]
     is_plain = not modifiers and len(args) == len(slots)
     may_fold = False
@@ -167,7 +166,7 @@ def _sub_dword(
     if narrow is None or not _is_simple(narrow) or not target.has(Feature.SDWA_SCALAR):
         return None
     slots = narrow.slots[narrow.result_count :]
-    for slot, arg in zip(slots, args, strict=True):
+    for slot, arg in zip(slots, args):
         if arg.op == op.CONST and target.inline_code(arg.imm, slot.type) == NO_CODE:
             return None
     found = False
@@ -228,7 +227,7 @@ def _packed_source(
     elif value.op == (op.PACK if element is HALF else op.CONCAT):
         parts = list(value.args)
         flips = [may_negate and part.op == op.FNEG and part.type is element for part in parts]
-        parts = [part.args[0] if flip else part for part, flip in zip(parts, flips, strict=True)]
+        parts = [part.args[0] if flip else part for part, flip in zip(parts, flips)]
         operands = [_packed_operand(values, part, element) for part in parts]
         if (
             operands[0][1]
@@ -248,9 +247,10 @@ def _packed_source(
         _set(modifiers, "op_sel", slot.source)
     if not upper[1]:
         modifiers["op_sel_hi"] = modifiers.get("op_sel_hi", everything) & ~bit
-    for name, flip in zip(("neg", "neg_hi"), negated, strict=True):
-        if flip:
-            modifiers[name] = modifiers.get(name, 0) ^ bit
+    if negated[0]:
+        modifiers["neg"] = modifiers.get("neg", 0) ^ bit
+    if negated[1]:
+        modifiers["neg_hi"] = modifiers.get("neg_hi", 0) ^ bit
     return dwords
 
 

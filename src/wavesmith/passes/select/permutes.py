@@ -4,12 +4,11 @@ Each byte is traced back through packs, masks, shifts by whole bytes and ORs, fo
 operation is needed for nothing but such tracing.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32
 from wavesmith.ir.values import Value
+from wavesmith.typed import Final, final
 
 _ZERO: Final = 0x0C  # selectors for constant bytes
 _ONES: Final = 0x0D

@@ -1,12 +1,11 @@
 """Facts about stretches of blocks, which let masking use fewer instructions."""
 
-from typing import Final, final
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import GLOBAL
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.machine.code import SCALAR
+from wavesmith.typed import Final, final
 
 # Running a region with no lanes costs about one for each instruction. Above this, jump instead.
 _WORTH_A_JUMP: Final = 6

@@ -5,11 +5,10 @@ that lacks one of its instructions. The parts of a result are emitted in order, 
 carry in scc from the one before.
 """
 
-from functools import partial
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import I1, I32, I64, Type
+from wavesmith.lazy import partial
 from wavesmith.machine.code import SCALAR, VECTOR
 from wavesmith.rewrite.terms import (
     UNDEF,

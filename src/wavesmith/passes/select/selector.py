@@ -4,12 +4,9 @@ Every value is selected as if it were needed. Those that a later rule absorbs ar
 uses, and `remove_dead_code` takes them away.
 """
 
-from typing import final
-
 from wavesmith.abi.footprints import Footprints
 from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
-from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, STRUCT
 from wavesmith.ir.values import Function, Module, Value
@@ -39,6 +36,8 @@ from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
+from wavesmith.ticks import tick
+from wavesmith.typed import final
 
 
 def select_instructions(
@@ -54,7 +53,7 @@ def select_instructions(
         selector.memory.start_block()
         selector.whole_wave.start_block(block)
         for value in block.body:
-            poll()
+            tick()
             selector.select(value)
         if block.succs:
             selector.masks.leave(block)

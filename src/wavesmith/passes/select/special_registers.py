@@ -4,8 +4,6 @@ No value lives in one, but for `vcc`. An input is moved there by a line before t
 and stays there afterwards, as it does in LLVM's code.
 """
 
-from typing import Final
-
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import (
@@ -16,6 +14,7 @@ from wavesmith.target.registers import (
     SCC,
     register_name,
 )
+from wavesmith.typed import Final
 
 _NAMED: Final = {
     "m0": (M0, 1),

@@ -5,8 +5,6 @@ at address 0. A function's starts at the stack pointer that it was called with, 
 the frame pointer; its stack arguments come first. The stack grows upwards.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.convention import (
     FRAME_POINTER,
     NO_BASE,
@@ -24,6 +22,7 @@ from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.inline_assembly import append_text
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.target.instructions import Flag, Form
+from wavesmith.typed import Final, final
 
 _ORDERED: Final = Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES
 

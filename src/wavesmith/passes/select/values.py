@@ -1,14 +1,12 @@
 """Where the selector keeps each value of the function."""
 
-from collections.abc import Callable
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1
 from wavesmith.ir.values import Function, Value
 from wavesmith.machine.code import SCALAR
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
+from wavesmith.typed import Callable, Final, final
 
 _NOT_YET: Final[list[int]] = []
 

@@ -8,14 +8,13 @@ register is only kept, and only moved, for the lanes that are still to use it. T
 uniform value too, whose copy in a VGPR would otherwise be made after those lanes have left.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value
 from wavesmith.machine.code import VECTOR, WHOLE
 from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.values import Values
+from wavesmith.typed import Final, final
 
 _SET_INACTIVE: Final = "llvm.amdgcn.set.inactive"
 _FETCHING_PERMUTE: Final = "ds_bpermute_fi_b32"  # its data comes after an address

@@ -1,7 +1,5 @@
 """The steps that every kind of form is built from: slots, modifiers and fixed bits."""
 
-from typing import Final, final
-
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.fields import NO_FIELD, Field
@@ -11,6 +9,7 @@ from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.operands import Immediates, Kind, OperandType, ValueType
 from wavesmith.target.registers import VCC, Bank, hardware_codes
 from wavesmith.target.table import by_name
+from wavesmith.typed import Final, final
 
 WRITABLE: Final = Bank.SCALAR & ~Bank.STATUS
 

@@ -1,7 +1,5 @@
 """The forms in the VOP3P format: packed, mixed-precision, dot and matrix instructions."""
 
-from typing import Final
-
 from wavesmith.target.features import Feature
 from wavesmith.target.forms.builder import Chip, FormBuilder
 from wavesmith.target.forms.vector import (
@@ -17,6 +15,7 @@ from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates, ValueType
 from wavesmith.target.registers import Bank
 from wavesmith.target.table import Row
+from wavesmith.typed import Final
 
 _ALL_SOURCES: Final = 0b111
 

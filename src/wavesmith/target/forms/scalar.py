@@ -1,7 +1,5 @@
 """The forms of scalar arithmetic, program control and scalar memory instructions."""
 
-from typing import Final
-
 from wavesmith.target.features import Feature
 from wavesmith.target.forms.builder import IMMEDIATE_KINDS, WRITABLE, Chip, FormBuilder
 from wavesmith.target.instructions import Addressing, Flag, Instruction, Variant
@@ -9,6 +7,7 @@ from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates
 from wavesmith.target.registers import NULL, Bank
 from wavesmith.target.table import Row
+from wavesmith.typed import Final
 
 _MEMORY_DATA: Final = WRITABLE & ~(Bank.M0 | Bank.EXEC)
 

@@ -4,8 +4,6 @@ Every form of an instruction has the same slots. They differ in the registers, c
 modifiers that they have room for.
 """
 
-from typing import Final, final
-
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.forms.builder import WRITABLE, Chip, FormBuilder, value_name
@@ -14,6 +12,7 @@ from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates
 from wavesmith.target.registers import EXEC, VCC, Bank
 from wavesmith.target.table import Row
+from wavesmith.typed import Final, final
 
 RESULT_BIT: Final = 3  # of op_sel
 _NO_BIT: Final = 4

@@ -5,8 +5,6 @@ even distances, and a far branch hops from one to the next on plain `s_branch` i
 needs no register and leaves scc alone, so it works wherever the branch is.
 """
 
-from typing import Final, final
-
 from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
@@ -14,6 +12,7 @@ from wavesmith.passes.finish.build import control, make, renumber, size_of
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL
+from wavesmith.typed import Final, final
 
 _REACH: Final = (1 << 17) - 4096  # in bytes, with room for the nops that may follow
 _SEGMENT: Final = 40 * 1024  # a hop spans two, which leaves room for the islands themselves

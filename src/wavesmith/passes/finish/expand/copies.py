@@ -6,8 +6,6 @@ a swap or a spare register breaks. No instruction used here touches scc. A move 
 an earlier one in the block has left its value in place.
 """
 
-from typing import final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import UNASSIGNED, MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import is_boundary, make, shortest_form, swap
@@ -15,6 +13,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import inline_value, literal_for
 from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, NO_CODE, OFF, VCC, VGPR0, Bank
+from wavesmith.typed import final
 
 # A move's source is a register's number, or the complement of a constant's 32 bits.
 

@@ -1,7 +1,5 @@
 """Expand INDEXED operations, now that no copy can come between their parts."""
 
-from typing import Final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import make
@@ -9,6 +7,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import M0
+from wavesmith.typed import Final
 
 # Which operand of a move the index is added to, in indexing mode.
 _FIRST_SOURCE: Final = 1

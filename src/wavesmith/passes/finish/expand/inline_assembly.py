@@ -4,13 +4,11 @@ Each label starts a block and each branch ends one. Named labels are kept, and s
 which go in front of the statement's code.
 """
 
-import re
-from typing import Final, final
-
 from wavesmith.assembler.inline import parse_inline
 from wavesmith.codeobject.builder import is_branch
 from wavesmith.codeobject.unit import Align, Label
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.mc.decoder import decode
@@ -19,6 +17,7 @@ from wavesmith.mc.inst import Inst
 from wavesmith.passes.finish.build import renumber
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import BANK_OF, LITERAL, M0, Bank, register_name
+from wavesmith.typed import Final, final
 
 _OPERAND: Final = r"\$\$|\$\{(\d+)\}"
 _COMMENT: Final = r'"[^"\n]*"|(?:;|//)([^\r\n]*)'

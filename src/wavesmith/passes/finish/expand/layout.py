@@ -4,12 +4,11 @@ Afterwards a block ends in a conditional branch, an `s_branch`, both, or neither
 `target`, and `preds` and `succs` describe the code as it is. The logical CFG is gone.
 """
 
-from typing import Final
-
 from wavesmith.analysis.call_graph import closure
 from wavesmith.machine.code import Block, MachineFunction, Operation
 from wavesmith.passes.finish.build import change_form, control, renumber, shortest_form
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _OPPOSITES: Final = {"scc0": "scc1", "vccz": "vccnz", "execz": "execnz"}
 _INVERSE: Final = {

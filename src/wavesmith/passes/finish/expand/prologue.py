@@ -4,8 +4,6 @@ Saved SGPRs go to lanes of a VGPR. A VGPR that is written in inactive lanes must
 lanes too, since the caller counts on them whatever register it is.
 """
 
-from typing import Final, final
-
 from wavesmith.abi import convention
 from wavesmith.abi.convention import (
     ALL_SGPRS,
@@ -36,6 +34,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC, FLAT_SCRATCH, VCC, ZERO
+from wavesmith.typed import Final, final
 
 _TEMPORARY: Final = 42  # an SGPR that holds nothing at a call or a return
 _FLAT_SCRATCH_LOW: Final = 20 | 31 << 11  # all 32 bits of that hardware register; the high is next

@@ -5,8 +5,6 @@ dword of the frame; neighbours there are moved together.
 """
 
 from itertools import groupby
-from operator import attrgetter
-from typing import Final, final
 
 from wavesmith.abi import convention
 from wavesmith.abi.convention import NO_BASE
@@ -18,6 +16,7 @@ from wavesmith.machine.places import bank_at
 from wavesmith.passes.finish.build import make, shortest_form
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import AGPR0, OFF, VGPR_COUNT, ZERO
+from wavesmith.typed import Final, final
 
 _WIDTHS: Final = ("", "dword", "dwordx2", "dwordx3", "dwordx4")
 
@@ -145,7 +144,7 @@ class _Slots:
 
     def lower(self, operations: list[Operation]) -> list[Operation]:
         lowered: list[Operation] = []
-        for kind, group in groupby(operations, attrgetter("kind")):
+        for kind, group in groupby(operations, lambda operation: operation.kind):
             made = run = list(group)
             if kind == code.SPILL or kind == code.RELOAD:
                 made = self._lower_run(kind == code.SPILL, run)

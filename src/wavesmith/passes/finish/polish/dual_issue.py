@@ -9,8 +9,6 @@ above one, so no result is wanted any sooner and no load starts any later. An in
 below an anchor, to its partner.
 """
 
-from typing import Final, final
-
 from wavesmith.interrupts import poll
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_own_wait
@@ -20,6 +18,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import M0, OPERAND_COUNT, VGPR0
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final, final
 
 _WINDOW: Final = 20
 _IN_WINDOW: Final = (1 << _WINDOW) - 1

@@ -4,8 +4,6 @@ The two results must be one even and one odd, and like sources must be in differ
 which exchanging sources can often arrange.
 """
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import Operand, Operation
 from wavesmith.passes.finish.build import any_overlap
@@ -14,6 +12,7 @@ from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Instruction
 from wavesmith.target.operands import inline_value
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import BANK_OF, LITERAL, VGPR0, ZERO
+from wavesmith.typed import Final, final
 
 # Long instructions that, written over their addend, have a relative which exists only as a half.
 ACCUMULATING: Final = {

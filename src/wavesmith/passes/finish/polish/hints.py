@@ -5,8 +5,6 @@ whose result is needed next, so that another wave runs instead of this one stall
 And a kernel can give its VGPRs to the next wave while its last stores are still on their way.
 """
 
-from typing import Final, final
-
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr
@@ -16,6 +14,7 @@ from wavesmith.target.instructions import Flag, Instruction
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import VGPR0
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final, final
 
 _CLAUSE_KIND: Final = Flag.SMEM | Flag.VMEM | Flag.LOADS | Flag.STORES
 _LONGEST_CLAUSE: Final = 32

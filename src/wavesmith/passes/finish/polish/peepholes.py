@@ -1,7 +1,5 @@
 """Small rewrites that depend on which results are dead once registers have their places."""
 
-from typing import Final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import can_cross, change_form, is_boundary, touches
@@ -9,6 +7,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import EXEC, NULL, VCC, VGPR0
+from wavesmith.typed import Final
 
 _LOOKBACK: Final = 12
 _OPPOSITE_INTEGER_TESTS: Final = {

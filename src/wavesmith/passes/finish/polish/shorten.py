@@ -4,8 +4,6 @@ A short vector form takes no modifiers, a VGPR as its second source, and vcc as 
 Exchanging two sources, or writing over the addend, often brings an instruction within reach of one.
 """
 
-from typing import Final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import change_form
@@ -14,6 +12,7 @@ from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, SHORT_HALF_COUNT, VGPR0
+from wavesmith.typed import Final
 
 # a * b + c has short relatives: c is the result too; c is a literal; b is a literal.
 _MULTIPLY_ADDS: Final = {

@@ -5,14 +5,13 @@ registers in place by one factor can never meet that: the two results differ in 
 them is like the factor. With a copy of the factor, each reads the one that is like its result.
 """
 
-from typing import Final
-
 from wavesmith.codeobject.occupancy import occupancy, vgpr_budget
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish.build import highest_vgpr, is_boundary, is_own_wait, make, touches
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag
 from wavesmith.target.registers import VGPR0
+from wavesmith.typed import Final
 
 _FEWEST: Final = 4  # pairs, which pay for the copy and its latency
 

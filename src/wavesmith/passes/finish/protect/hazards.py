@@ -10,8 +10,6 @@ end, so those count as open on every register on entry and after a call.
 
 from __future__ import annotations
 
-from typing import Final, final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
 from wavesmith.passes.finish.build import can_cross, control, is_boundary, is_declared, make
@@ -30,6 +28,7 @@ from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.names import names_of
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0, ZERO
+from wavesmith.typed import Final, final
 
 _ANY: Final = KINDS["any"]
 _LEAVES: Final = KINDS["leaves"]
@@ -122,8 +121,11 @@ class _HazardRecognizer:
             _RULES[self.target] = [Rule(row) for row in hazards_of(self.target)]
         self.rules = _RULES[self.target]
         present = 0
-        for operation in function.operations() if self.rules else []:
-            present |= kinds_of(operation, self.counters)
+        self.kinds: list[list[int]] = []  # by block, and by position
+        for block in function.blocks if self.rules else []:
+            self.kinds.append([kinds_of(each, self.counters) for each in block.operations])
+            for kinds in self.kinds[-1]:
+                present |= kinds
         if not present & _LEAVES:
             self.rules = [rule for rule in self.rules if rule.can_occur(present)]
         self.opened_by: dict[int, list[Rule]] = {}  # by kinds
@@ -143,10 +145,12 @@ class _HazardRecognizer:
         for (rule, registers, opener, also_left), progress in state.items():
             self._open(rule, registers, opener, -progress).also_left = also_left
         self.output = []
-        operations = list(block.operations)
+        given, known = block.operations, self.kinds[block.index]
+        operations = given[:]
         for index in range(len(operations)):
             operation = operations[index]
-            kinds = kinds_of(operation, self.counters)
+            is_in_place = operation is given[index]
+            kinds = known[index] if is_in_place else kinds_of(operation, self.counters)
             detected = self._detect(operation, kinds)
             if detected and self._bring_filler(operations, index, detected):
                 operation = operations[index]
@@ -254,9 +258,10 @@ class _HazardRecognizer:
                     own = link.role != NO_ROLE
                     found = registers_in(operation, link.role) if own else hazard.registers
                     self._open(then, found & link.file, "", then.length)
-        if kinds not in self.opened_by:
-            self.opened_by[kinds] = [rule for rule in self.rules if rule.first.matches(kinds)]
-        self._open_own(operation, self.opened_by[kinds])
+        rules = self.opened_by.get(kinds)
+        if rules is None:
+            rules = self.opened_by[kinds] = [r for r in self.rules if r.first.matches(kinds)]
+        self._open_own(operation, rules)
 
     def _open_own(self, operation: Operation, rules: list[Rule]) -> None:
         assert operation.form is not None

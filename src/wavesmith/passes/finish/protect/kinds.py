@@ -3,8 +3,6 @@
 Sets of kinds and sets of registers are both integers, with a bit for each.
 """
 
-from typing import Final
-
 from wavesmith.abi.convention import ALL_AGPRS, ALL_VGPRS
 from wavesmith.machine.code import Operand, Operation
 from wavesmith.machine.places import register_set, span
@@ -14,6 +12,7 @@ from wavesmith.passes.finish.counters import Counters
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import EXEC, EXECZ, M0, NULL, VCC, VCCZ, VGPR0
+from wavesmith.typed import Final
 
 _BY_FLAG: Final = {
     "salu": Flag.SALU,
@@ -57,9 +56,9 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
     form = operation.form
     if form is None:
         return 0
-    if form not in _FORM_KINDS:
-        _FORM_KINDS[form] = _form_kinds(form)
-    kinds = _FORM_KINDS[form]
+    kinds = _FORM_KINDS.get(form, 0)
+    if not kinds:
+        kinds = _FORM_KINDS[form] = _form_kinds(form)
     flags = operation.flags
     if flags & Flag.VALU:
         return _vector_kinds(operation, kinds)

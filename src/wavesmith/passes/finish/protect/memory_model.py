@@ -6,8 +6,6 @@ for here: afterwards a FENCE's `number` is a set of counters to drain, and `wait
 on which nothing can be outstanding.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.types import PRIVATE
 from wavesmith.ir.values import ACQUIRE, ASYNC, HINT, RELEASE, SEQUENTIAL, WORKGROUP, Access
 from wavesmith.machine import code
@@ -17,6 +15,7 @@ from wavesmith.passes.finish.build import make, may_reach_lds
 from wavesmith.target.caches import cache_policy
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
+from wavesmith.typed import Final, final
 
 _LOADS: Final = 1 << counters.LOAD
 _STORES: Final = 1 << counters.STORE

@@ -10,8 +10,6 @@ Functions follow LLVM's convention: the callee waits on entry and before it retu
 but the stores that have a counter of their own.
 """
 
-from typing import Final, final
-
 from wavesmith.ir.types import GLOBAL, PRIVATE
 from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, LDS_VARIABLE
 from wavesmith.machine import code
@@ -24,6 +22,7 @@ from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import OPERAND_COUNT, VGPR0
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final, final
 
 # Stand-ins for registers: every operation writes the first, and a load to LDS the second. A scalar
 # load of global memory holds the third, as a later store goes another way and could overtake it.
@@ -229,7 +228,9 @@ class _Tracker:
         if number > queue.done:
             counter = queue.counter
             later = queue.issued - number if queue.in_order else 0
-            self.wait[counter] = min(self.wait[counter], later, self.counters.maximum[counter] - 1)
+            self.wait[counter] = min(
+                min(self.wait[counter], later), self.counters.maximum[counter] - 1
+            )
             self.needs.append((queue, number))
 
     def _need_registers(self, operation: Operation) -> None:

@@ -1,13 +1,12 @@
 """Work around faults of single instructions that no wait can cure."""
 
-from typing import Final
-
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
 from wavesmith.passes.finish.build import highest_vgpr, swap, touches
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import VGPR0
+from wavesmith.typed import Final
 
 _WIDE_SHIFTS: Final = ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64")
 

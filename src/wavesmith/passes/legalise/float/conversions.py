@@ -1,7 +1,5 @@
 """Conversions between floats, and between floats and integers. Each rounds once."""
 
-from typing import Final
-
 from wavesmith.analysis.known_bits import is_non_negative, possible, width_of
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -10,6 +8,7 @@ from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats, rounding
 from wavesmith.passes.legalise.integer import bit_counts, integers
+from wavesmith.typed import Final
 
 # By rounding mode: how a result must not compare with the exact number.
 _WRONG_SIDES: Final = {

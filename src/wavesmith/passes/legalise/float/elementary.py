@@ -6,7 +6,6 @@ to build doubles from.
 """
 
 import math
-from typing import Final
 
 from wavesmith.analysis.known_bits import possible
 from wavesmith.ir import floats as formats
@@ -17,6 +16,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import float_division, floats, rounding
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _HALF_INSTRUCTIONS: Final = {"llvm.exp2": "v_exp_f16", "llvm.log2": "v_log_f16"}
 _LOG2_OF_BASE: Final = {

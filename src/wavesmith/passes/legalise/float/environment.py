@@ -1,13 +1,12 @@
 """The float environment: reading and changing it, and the operations that must see it as it is."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import BFLOAT, DOUBLE, I32, VOID, integer
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import ORDERED, Context
 from wavesmith.passes.legalise.float import floats, rounding
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _MODE: Final = 1
 _TRAP_STATUS: Final = 3

@@ -8,7 +8,6 @@ an inverse its scaling, and let many divisions by one number share most of the w
 """
 
 import math
-from typing import Final
 
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
@@ -19,6 +18,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import conversions, floats, rounding
 from wavesmith.target.features import Feature
 from wavesmith.target.timings import timings_of
+from wavesmith.typed import Final
 
 _FEWEST_HALVES: Final = 4  # each saves 4 slow instructions, and the divisor takes 18
 _HUGE: Final = 2.0**64

@@ -1,7 +1,5 @@
 """Lowers the float operations that have packed forms, taking a vector's elements two at a time."""
 
-from typing import Final
-
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -10,6 +8,7 @@ from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import elementary, floats
+from wavesmith.typed import Final
 
 # Operations beyond the opcodes.
 _MULTIPLY_ADD: Final = op.COUNT

@@ -1,7 +1,5 @@
 """`fp128`, which is only data here: it moves as any 128 bits do, and its fields can be read."""
 
-from typing import Final
-
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import QUAD
@@ -9,6 +7,7 @@ from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import Final
 
 _SIGN: Final = 1 << 31
 

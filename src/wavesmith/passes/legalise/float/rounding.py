@@ -1,7 +1,5 @@
 """Rounding to integral values, and the other operations on a float's fields."""
 
-from typing import Final
-
 from wavesmith.ir import floats as formats
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -11,6 +9,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 WAYS: Final = {
     "llvm.floor": "floor",

@@ -5,13 +5,12 @@ modulo 16 in the vector unit, which has 16-bit shifts, and modulo 32 in the scal
 is not known yet, so the 16-bit shift is used where an operand plainly comes from a lane's own id.
 """
 
-from typing import Final
-
 from wavesmith.analysis.known_bits import possible
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Function, Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
+from wavesmith.typed import Final
 
 _INSTRUCTIONS: Final = {op.SHL: "v_lshlrev_b16", op.LSHR: "v_lshrrev_b16", op.ASHR: "v_ashrrev_i16"}
 _LANE_IDS: Final = ("llvm.amdgcn.workitem.id.", "llvm.amdgcn.mbcnt.")

@@ -3,8 +3,6 @@
 Most are one instruction with the intrinsic's operands in order, and so one row here.
 """
 
-from typing import Final
-
 from wavesmith.abi.budget import launched_size
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
@@ -15,6 +13,7 @@ from wavesmith.passes.legalise.context import ORDERED, Context
 from wavesmith.passes.legalise.float import floats, rounding
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 # In an instruction's name, {} stands for the first operand's float type.
 PLAIN: Final = {

@@ -5,8 +5,6 @@ a lane's index before the offsets. The cache bits are the same in the IR for all
 GFX11, but their names differ.
 """
 
-from typing import Final, final
-
 from wavesmith.analysis.known_bits import declare, is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
@@ -21,6 +19,7 @@ from wavesmith.passes.legalise.intrinsics.amdgpu import whole_operands
 from wavesmith.passes.legalise.memory import atomics
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Variant
+from wavesmith.typed import Final, final
 
 _CACHE_FIELDS: Final = {
     "glc": (0, 1), "slc": (1, 1), "dlc": (2, 1), "scc": (4, 1),

@@ -1,7 +1,5 @@
 """The AMDGPU intrinsics that see other lanes. Data of any type moves a dword at a time."""
 
-from typing import Final
-
 from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare, possible
 from wavesmith.ir import opcodes as op
@@ -14,6 +12,7 @@ from wavesmith.passes.legalise.float import floats
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _MIXES: Final = op.CONVERGENT | op.DIVERGENT
 _BROADCASTS: Final = op.CONVERGENT | op.UNIFORM

@@ -1,7 +1,5 @@
 """LLVM's integer intrinsics: extrema, funnel shifts, overflow checks and saturation."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.values import Value
@@ -10,6 +8,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers, wide_integers
 from wavesmith.rewrite.builder import Builder
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 EXTREMA: Final = {"smin": op.SMIN, "smax": op.SMAX, "umin": op.UMIN, "umax": op.UMAX}
 _OPERATIONS: Final = {"add": op.ADD, "sub": op.SUB, "mul": op.MUL, "shl": op.SHL}

@@ -5,12 +5,11 @@ its byte. So one packed operation does the odd bytes, another the even ones, and
 them.
 """
 
-from typing import Final
-
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.integer_intrinsics import lower_saturating
+from wavesmith.typed import Final
 
 _ODD_BYTES: Final = 0xFF00FF00
 _TOPS_IN_TURN: Final = 0x07030501

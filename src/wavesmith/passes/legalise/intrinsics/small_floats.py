@@ -1,12 +1,11 @@
 """Conversions to and from floats of 8, 6 and 4 bits. An intrinsic's name spells its instruction."""
 
-from typing import Final
-
 from wavesmith.ir.types import I1
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.amdgpu import emit_for, short_name, whole_operands
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _PAIRS: Final = [
     (wide, small) for wide in ("f32", "f16", "bf16") for small in ("fp8", "bf8", "fp4")

@@ -1,7 +1,5 @@
 """The intrinsics that become inline assembly, as they name a register or need a fixed sequence."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.intrinsics import LANE_REGISTERS
 from wavesmith.ir.types import I32, VOID, Type, integer
@@ -10,6 +8,7 @@ from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.amdgpu import short_name
 from wavesmith.passes.legalise.intrinsics.cross_lane import ballot
 from wavesmith.target.features import Feature
+from wavesmith.typed import Final
 
 _REGISTER_BITS: Final = {
     "exec": 64, "exec_lo": 32, "exec_hi": 32, "m0": 32,

@@ -4,8 +4,6 @@ An address comes out as `base + constant`, with the constant gathered from the i
 that differ only by a constant then share one base, and the constant fits in the instruction.
 """
 
-from typing import Final
-
 from wavesmith.analysis import affine
 from wavesmith.analysis.affine import NOT_AFFINE, WRAPPING, affine_opcode, split_constant
 from wavesmith.analysis.known_bits import is_non_negative, width_of
@@ -16,6 +14,7 @@ from wavesmith.ir.values import Value, gep_steps
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.integer import integers
 from wavesmith.rewrite.builder import Builder
+from wavesmith.typed import Final
 
 _DEPTH: Final = 6
 _IN_OBJECT: Final = op.INBOUNDS | op.NUW

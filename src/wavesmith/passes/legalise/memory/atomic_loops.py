@@ -4,8 +4,6 @@ Narrow ones work on the dword that holds them. Scratch memory has no atomics and
 one lane sees it; a flat 64-bit atomic that may point there asks first.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import values
 from wavesmith.ir.types import FLAT, I1, I32, PRIVATE, VOID, Type, integer, pointer, struct
@@ -13,6 +11,7 @@ from wavesmith.ir.values import NOT_PRIVATE, Access, Function, Value, constant, 
 from wavesmith.passes.legalise.memory import atomics
 from wavesmith.passes.legalise.splice import Splice
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _OPCODES: Final = {
     "add": op.ADD, "sub": op.SUB, "and": op.AND, "or": op.OR, "xor": op.XOR,

@@ -5,8 +5,6 @@ float atomics may do nothing on fine-grained memory, or flush denormals. So the 
 where the scope or the IR's metadata rules that out. atomic_loops.py expands the rest.
 """
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import has_denormal_mode
 from wavesmith.ir.types import BUFFER_FAT, FLAT, FLOAT, HALF, LOCAL, PRIVATE, VECTOR, Type, integer
@@ -18,6 +16,7 @@ from wavesmith.passes.legalise.memory import memory
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Variant
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 # By operation: its name in memory instructions, and its name and type letter in LDS ones.
 _STEMS: Final = {

@@ -8,8 +8,6 @@ Link-time passes may have been here first. Then `!absolute_symbol` fixes a varia
 `"amdgpu-lds-size"` reserves the start of a kernel's LDS. The other variables come after both.
 """
 
-from typing import Final, final
-
 from wavesmith.abi.budget import LDS_SIZE, lds_bytes, numbers_of
 from wavesmith.analysis.call_graph import closure
 from wavesmith.errors import Error
@@ -17,6 +15,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, LOCAL, align_up
 from wavesmith.ir.values import Function, Global, Module, Value, constant
 from wavesmith.passes.legalise.memory.lds_exports import withhold_lds_users
+from wavesmith.typed import Final, final
 
 _STATIC_SIZE: Final = "llvm.amdgcn.groupstaticsize"
 _TABLE: Final = "llvm.amdgcn.lds.offset.table"

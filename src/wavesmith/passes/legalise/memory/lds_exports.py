@@ -5,11 +5,10 @@ function is not exported, and an inline one is each object's own. Every exported
 one is also marked, so that the linker can refuse a use of it and say why.
 """
 
-from typing import Final
-
 from wavesmith.abi.needs import is_replaceable
 from wavesmith.analysis.call_graph import closure, symbols_named
 from wavesmith.ir.values import Module
+from wavesmith.typed import Final
 
 _NOT_EXPORTED: Final = ("internal", "private", "available_externally")
 

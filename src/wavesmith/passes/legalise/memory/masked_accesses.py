@@ -1,11 +1,10 @@
 """Masked loads, stores, gathers and scatters, as a branch around each element's access."""
 
-from typing import Final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1, I32, POINTER, VECTOR, VOID, align_at, vector
 from wavesmith.ir.values import Access, Value, constant
 from wavesmith.passes.legalise.splice import Splice
+from wavesmith.typed import Final
 
 # By intrinsic: where its address is among the operands. The data of a store comes before it.
 INTRINSICS: Final = {

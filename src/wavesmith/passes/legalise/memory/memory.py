@@ -1,7 +1,5 @@
 """Loads, stores and allocas: data of any type, cut into the accesses that its address space has."""
 
-from typing import Final
-
 from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare
 from wavesmith.ir import opcodes as op
@@ -15,6 +13,7 @@ from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.memory import addresses, spaces
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.typed import Final
 
 _SIZES: Final = (64, 32, 16, 12, 8, 4, 2, 1)
 _SPACES: Final = (types.FLAT, types.GLOBAL, types.LOCAL, types.CONSTANT, types.PRIVATE)

@@ -4,13 +4,12 @@ A short constant length is done in line, with all loads before all stores. Any o
 over blocks of 16 bytes and then the bytes that are left; backwards, if a move needs that.
 """
 
-from typing import Final, final
-
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.types import I32, I64, VOID, Type, align_at, integer, pointer, vector
 from wavesmith.ir.values import Access, Value, constant
 from wavesmith.passes.legalise.splice import Splice
+from wavesmith.typed import Final, final
 
 _BLOCK: Final = 16
 _LONGEST_IN_LINE: Final = 256

@@ -1,12 +1,11 @@
 """Casts between address spaces, and tests of which one a flat pointer is in."""
 
-from typing import Final
-
 from wavesmith.analysis.known_bits import is_non_negative
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
+from wavesmith.typed import Final
 
 _APERTURES: Final = {types.LOCAL: "shared.base", types.PRIVATE: "private.base"}
 
