@@ -1,4 +1,4 @@
-"""Compiles the core with mypyc. All else about the package is in pyproject.toml.
+"""Compiles the core with mypyc, and installs the commands. All else is in pyproject.toml.
 
 The result is plain Python if there is no C compiler, if WAVESMITH_PLAIN=1, or if the install is
 editable. Both builds run the same source.
@@ -17,16 +17,13 @@ PACKAGE = Path("src/wavesmith")
 FOLDERS = "target ir analysis rewrite mc codeobject assembler machine abi passes"
 # A compiled module imports others at a fraction of the cost, which matters most in the pipeline.
 COMPILED = tuple(f"{folder}/**/*.py" for folder in FOLDERS.split())
-COMPILED += ("ordered.py", "ticks.py", "options.py", "pipeline.py", "driver.py")
+COMPILED += ("ordered.py", "ticks.py", "options.py", "folders.py", "pipeline.py", "driver.py")
 # The timing model's inner loop, which runs for each wave where the emulator runs all at once.
 COMPILED += tuple(f"sim/timing/{name}.py" for name in ("work", "blocks", "memory", "unit"))
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
-    "assembler/control.py",
-    "assembler/data.py",
     "assembler/kernels.py",
     "assembler/lines.py",
-    "assembler/symbols.py",
     "passes/select/float_rules.py",
     "passes/select/rules.py",
     "codeobject/archives.py",
@@ -44,10 +41,15 @@ PLAIN = (
     "machine/reader.py",
     "target/description.py",
 )
+# These take most of a compile. -O2 saves a fourteenth of their time, and is half as slow again.
+HOT = ("ir___syntax", "ir___values", "analysis", "rewrite", "machine", "mc", "ordered")
+HOT += ("passes___schedule", "passes___regalloc", "passes___select", "passes___finish___protect")
+MODULE_PREFIX = "__native_wavesmith___"  # of the C files that mypyc writes
 # The build environment has no third-party types, and only the compiled modules' errors matter.
 MYPY_FLAGS = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
 # mypyc checks all modules as one cycle, so it may meet a table before it has inferred its type.
 MYPY_FLAGS += ["--disable-error-code=has-type"]
+LONGEST_INTERPRETER = 125
 BUILDING_COMMANDS = {"bdist_wheel", "build", "build_ext", "install"}
 
 
@@ -57,17 +59,26 @@ class ParallelBuild(build_ext):
     def build_extensions(self):
         compile_files = self.compiler.compile
 
-        def compile_together(sources, *arguments, **options):
+        def compile_together(sources, extra_postargs, **options):
             largest_first = sorted(sources, key=os.path.getsize, reverse=True)
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 jobs = [
-                    pool.submit(compile_files, [s], *arguments, **options) for s in largest_first
+                    pool.submit(
+                        compile_files, [s], extra_postargs=extra_postargs + flags_for(s), **options
+                    )
+                    for s in largest_first
                 ]
             return [path for job in jobs for path in job.result()]
 
         self.compiler.compile = compile_together
         self.parallel = os.cpu_count()
         super().build_extensions()
+
+
+def flags_for(source):
+    module = Path(source).name.partition(MODULE_PREFIX)[2]
+    flags = ["-include", str(PACKAGE / "fast_paths.h")] if module else []
+    return [*flags, "-O2"] if module.startswith(HOT) else flags
 
 
 def has_c_compiler():
@@ -100,9 +111,26 @@ def extensions():
         multi_file=True,
         group_name="wavesmith",
     )
+    compiled[0].depends.append(str(PACKAGE / "fast_paths.h"))
+    compiled[0].extra_compile_args = [*compiled[0].extra_compile_args, "-fno-plt"]
     loops = [str(PACKAGE / "sim/semantics/loops.c")]
     flags = {"libraries": ["m"], "extra_compile_args": ["-O3"], "optional": True}
     return [*compiled, Extension("wavesmith.sim.semantics.loops", loops, **flags)]
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild})
+def commands():
+    """The launcher that pip writes imports `re`, which adds a fifth to a small job. So the tools
+    that builds run most often are plain scripts, unless `#!` cannot name this Python."""
+    launched = {"wavesmith": "main:main", "wavesmith-clang++": "hip.main:clang"}
+    launched["wavesmith-hipcc"] = "hip.main:hipcc"
+    scripts = ["scripts/wavesmith-llc", "scripts/wavesmith-mc"]
+    if " " in sys.executable or len(sys.executable) > LONGEST_INTERPRETER:
+        scripts, launched = [], launched | {f"wavesmith-{n}": f"{n}:script" for n in ("llc", "mc")}
+    entry_points = {
+        "console_scripts": [f"{name} = wavesmith.cli.{path}" for name, path in launched.items()],
+        "pytest11": ["wavesmith = wavesmith.integrations.pytest_plugin"],
+    }
+    return {"scripts": scripts, "entry_points": entry_points}
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": ParallelBuild}, **commands())

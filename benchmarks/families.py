@@ -133,6 +133,121 @@ def many_functions(size: int) -> str:
     return "".join(long_block(45, f"k{n}") for n in range(size // 50))
 
 
+def _callee(name: str, callees: list[str], n: int) -> str:
+    lines = [f"define internal i32 @{name}(i32 %x0) noinline {{", *mix("%x1", "%x0", n)]
+    for k, callee in enumerate(callees, 1):
+        lines += [f"%y{k} = call i32 @{callee}(i32 %x{k})", *mix(f"%x{k + 1}", f"%y{k}", n + k)]
+    return "\n".join([*lines, f"ret i32 %x{len(callees) + 1}", "}", ""])
+
+
+def call_chain(size: int) -> str:
+    count = size // 16
+    callees = [_callee(f"f{n}", [f"f{n + 1}"] if n + 1 < count else [], n) for n in range(count)]
+    return "".join(callees) + kernel(["%r = call i32 @f0(i32 %x0)"], "%r")
+
+
+def inlined_chain(size: int) -> str:
+    return call_chain(size).replace(" noinline", "")
+
+
+def wide_calls(size: int) -> str:
+    """One kernel calls every function."""
+    count = size // 16
+    lines = [f"%x{n + 1} = call i32 @f{n}(i32 %x{n})" for n in range(count)]
+    return "".join(_callee(f"f{n}", [], n) for n in range(count)) + kernel(lines, f"%x{count}")
+
+
+def call_graph(size: int) -> str:
+    """Each function calls three later ones, and each tenth is called by a kernel."""
+    count, parts = size // 20, []
+    for n in range(count):
+        later = [f"f{k}" for k in (n + 1, n + 7, 2 * n + 2) if k < count]
+        parts.append(_callee(f"f{n}", later, n))
+        if n % 10 == 0:
+            parts.append(kernel([f"%r = call i32 @f{n}(i32 %x0)"], "%r", f"k{n}"))
+    return "".join(parts)
+
+
+def constant_table(size: int) -> str:
+    """Twenty constants stand for an instruction."""
+    type = f"[{20 * size} x i32]"
+    numbers = ", ".join(f"i32 {n * 2654435761 % (1 << 31)}" for n in range(20 * size))
+    lines = [
+        f"%entry.at = getelementptr {type}, ptr addrspace(4) @table, i32 0, i32 %x0",
+        "%r = load i32, ptr addrspace(4) %entry.at",
+    ]
+    return f"@table = addrspace(4) constant {type} [{numbers}]\n" + kernel(lines, "%r")
+
+
+def many_allocas(size: int) -> str:
+    """As without optimisation: variables, and every tenth an array that a lane indexes."""
+    count = size // 10
+    lines = ["%lane = and i32 %id, 3"]
+    lines += [f"%s{n} = alloca [4 x i32], addrspace(5)" for n in range(count)]
+    for n in range(count):
+        index = "%lane" if n % 10 == 0 else n % 4
+        lines += [
+            f"%e{n} = getelementptr [4 x i32], ptr addrspace(5) %s{n}, i32 0, i32 {index}",
+            f"store i32 %x{n}, ptr addrspace(5) %e{n}",
+            f"%c{n} = icmp ult i32 %x{n}, %n",
+            f"br i1 %c{n}, label %then{n}, label %join{n}",
+            f"then{n}:",
+            f"store i32 {n}, ptr addrspace(5) %e{n}",
+            f"br label %join{n}",
+            f"join{n}:",
+            f"%y{n} = load i32, ptr addrspace(5) %e{n}",
+            *mix(f"%x{n + 1}", f"%y{n}", n),
+        ]
+    return kernel(lines, f"%x{count}")
+
+
+def state_machine(size: int) -> str:
+    """A loop around a switch, each of whose cases picks the next."""
+    count = size // 8
+    cases = " ".join(f"i32 {n}, label %case{n}" for n in range(count))
+    lines = ["br label %head", "head:"]
+    for name, first, next in (("state", "0", "to"), ("x", "%x0", "y")):
+        arms = "".join(f", [ %{next}{n}, %case{n} ]" for n in range(count))
+        lines.append(f"%{name} = phi i32 [ {first}, %entry ]{arms}")
+    lines.append(f"switch i32 %state, label %done [ {cases} ]")
+    for n in range(count):
+        lines += [
+            f"case{n}:",
+            *mix(f"%y{n}", "%x", n),
+            f"%c{n} = icmp ult i32 %y{n}, %n",
+            f"%to{n} = select i1 %c{n}, i32 {n * 7 % count}, i32 {n + 1}",
+            "br label %head",
+        ]
+    return kernel([*lines, "done:"], "%x")
+
+
+def pipelined_loop(size: int) -> str:
+    """One long round of matrix products, each of whose factors is loaded a round before."""
+    count, half, total = size // 6, "<4 x half>", "<4 x float>"
+    lines = ["br label %loop", "loop:", "%i = phi i32 [ 0, %entry ], [ %next, %loop ]"]
+    carried = range(min(count, 16))
+    lines += [f"%a{n} = phi {half} [ zeroinitializer, %entry ], [ %l{n}, %loop ]" for n in carried]
+    lines += [
+        f"%s{n} = phi {total} [ zeroinitializer, %entry ], [ %s{count + n}, %loop ]"
+        for n in range(4)
+    ]
+    for n in range(count):
+        factor = f"%a{n}" if n in carried else f"%l{n - 16}"
+        lines += [
+            f"%j{n} = add i32 %i, {64 * n}",
+            f"%k{n} = xor i32 %j{n}, %id",
+            f"%p{n} = getelementptr {half}, ptr addrspace(1) %p, i32 %k{n}",
+            f"%l{n} = load {half}, ptr addrspace(1) %p{n}",
+            f"%b{n} = fadd {half} {factor}, {factor}",
+            f"%s{n + 4} = call {total} @llvm.amdgcn.mfma.f32.16x16x16f16"
+            f"({half} {factor}, {half} %b{n}, {total} %s{n}, i32 0, i32 0, i32 0)",
+        ]
+    lines += ["%next = add i32 %i, 1", "%more = icmp slt i32 %next, %n"]
+    lines += ["br i1 %more, label %loop, label %done", "done:"]
+    lines += [f"store volatile {total} %s{count + n}, ptr addrspace(1) %at" for n in range(4)]
+    return kernel(lines, "%x0")
+
+
 FAMILIES: dict[str, Callable[[int], str]] = {
     family.__name__: family
     for family in (
@@ -144,5 +259,13 @@ FAMILIES: dict[str, Callable[[int], str]] = {
         live_across_blocks,
         wide_switch,
         many_functions,
+        call_chain,
+        inlined_chain,
+        wide_calls,
+        call_graph,
+        constant_table,
+        many_allocas,
+        state_machine,
+        pipelined_loop,
     )
 }

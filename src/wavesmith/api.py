@@ -28,6 +28,7 @@ _CHOICES: dict[str, tuple[Sequence[object], str]] = {
     "min_occupancy": (range(65), "a number of waves per SIMD"),
     "no_spill": ((False, True), "True or False"),
     "dynamic_lds": (range(1 << 24), "a number of bytes"),
+    "jobs": (range(1025), "a number of processes, or 0 for all cores"),
     "verify": ((False, True), "True or False"),
     "code_object_version": ((0, 4, 5, 6), "4, 5 or 6"),
 }
@@ -46,6 +47,7 @@ def compile(
     no_spill: bool | Mapping[str, bool] = False,
     dynamic_lds: int = 0,
     verify: bool = False,
+    jobs: int = 0,
     code_object_version: int = 0,
     libraries: Sequence[str | bytes | os.PathLike[str]] = (),
     file: str = "<string>",
@@ -58,9 +60,10 @@ def compile(
     `max_vgprs`, `min_occupancy` and `no_spill` are budgets: a kernel that cannot meet one is an
     error. Each is for all kernels, or a dictionary by kernel. `dynamic_lds`, the bytes of LDS that
     a launch adds, counts for `min_occupancy` and guides the schedule. `verify` checks the result of
-    each pass. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else 6. What the
-    module leaves undefined is taken from the `libraries`: text, bitcode or paths. `file` is for
-    messages.
+    each pass. `jobs` is the most processes that a large module's functions are shared among; 0
+    means one for each core. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else
+    6. What the module leaves undefined is taken from the `libraries`: text, bitcode or paths.
+    `file` is for messages.
     """
     with IMPORTING:
         from wavesmith.codeobject.emit import to_assembly, to_code_object
@@ -77,22 +80,27 @@ def compile(
         no_spill=no_spill if isinstance(no_spill, Mapping) else bool(no_spill),
         dynamic_lds=dynamic_lds,
         verify=bool(verify),
+        jobs=jobs,
         code_object_version=code_object_version,
         libraries=libraries,
     )
 
     @functools.cache
-    def unit() -> "Unit":
+    def unit(needs_text: bool) -> "Unit":
         with IMPORTING:
             from wavesmith.driver import compile_module  # a hit in the cache never needs it
 
-        return compile_module(text, file, options)
+        return compile_module(text, file, options.replace(needs_text=needs_text))
 
     def linked() -> bytes:
-        return to_code_object(unit())
+        return to_code_object(unit(False))
 
-    elf = linked() if cache is None else cache.fetch((text, mcpu, mattr, options.choices), linked)
-    return CodeObject(elf, text=lambda: to_assembly(unit()))
+    def assembly() -> str:
+        is_at_hand = unit.cache_info().currsize and unit(False).has_text
+        return to_assembly(unit(not is_at_hand))
+
+    elf = linked() if cache is None else cache.fetch((text, mcpu, mattr, options.key()), linked)
+    return CodeObject(elf, text=assembly)
 
 
 def ir_text(ir: object, file: str) -> str:

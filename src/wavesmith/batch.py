@@ -1,6 +1,5 @@
 """Many compiles at once, on this machine's cores or on any `concurrent.futures.Executor`."""
 
-import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
@@ -11,6 +10,7 @@ from typing import Any, TextIO, TypeVar
 
 from wavesmith import api
 from wavesmith.codeobject.code import CodeObject
+from wavesmith.cores import available_cores
 from wavesmith.errors import Error
 from wavesmith.interrupts import Postponed
 from wavesmith.lazy import IMPORTING
@@ -54,7 +54,7 @@ def compile_many(
 
 def _elf(mcpu: str, options: dict[str, Any], source: tuple[str, str]) -> bytes:
     text, file = source
-    named: dict[str, Any] = {"file": file, **options}
+    named: dict[str, Any] = {"file": file, **options, "jobs": 1}
     return api.compile(text, mcpu, **named).elf
 
 
@@ -71,7 +71,7 @@ def run_each(
     if executor is not None and not isinstance(executor, Executor):
         raise Error("executor must be a concurrent.futures.Executor; Dask has get_executor()")
     attempt = partial(_attempt, work)
-    workers = min(jobs or os.cpu_count() or 1, len(items))
+    workers = min(jobs or available_cores(), len(items))
     if executor is not None:
         finished = _on_executor(executor, attempt, items)
     elif workers > 1:

@@ -3,20 +3,24 @@
 Each generic pass goes over the whole module before the next, because a caller must know which of
 the hardware's inputs its callees read. From the first retry on, each function is finished before
 the next is begun, so that its machine code can be freed; callees first, so that a caller knows
-which registers they touch.
+which registers they touch. After the last pass over the whole module, `parallel.py` may share the
+functions out.
 """
 
 import gc
 import sys
 from time import perf_counter
 
+from wavesmith import folders  # noqa: F401
 from wavesmith.abi.budget import options_for
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_unit
+from wavesmith.abi.needs import CallGraph
 from wavesmith.analysis.call_graph import callees_first
 from wavesmith.analysis.exec_writes import has_exec_writes
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject.unit import Unit
+from wavesmith.cores import available_cores
 from wavesmith.errors import Error, MissedBudget
 from wavesmith.interrupts import poll
 from wavesmith.ir.locations import text_line
@@ -26,9 +30,11 @@ from wavesmith.ir.values import Function, Module
 from wavesmith.lazy import IMPORTING
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.liveness import Liveness
+from wavesmith.machine.pressure import Pressure
 from wavesmith.options import Options, Source
 from wavesmith.passes.contract import Form, ModulePass, Pass
-from wavesmith.passes.emit.unit import Finished, build_unit
+from wavesmith.passes.emit.function import Finished
+from wavesmith.passes.emit.unit import build_unit
 from wavesmith.passes.regalloc.budgets import check_budgets
 from wavesmith.passes.requests import settle_options
 from wavesmith.pipeline import PIPELINE
@@ -38,6 +44,9 @@ from wavesmith.typed import Any, Callable, Iterator, Sequence
 READ = "read"  # what `-stop-after` calls the point before the first pass
 _PASSES = PIPELINE.passes
 _ONE_BY_ONE = next(position for position, step in enumerate(_PASSES) if step.retry)
+# From here on no pass is over the whole module.
+_APART = 1 + max(position for position, step in enumerate(_PASSES) if isinstance(step, ModulePass))
+_LEAST_SHARE = 1500  # operations; a process costs as much as compiling some hundreds
 
 
 class Job:
@@ -84,47 +93,69 @@ def compile_module(
     waste a fifth of the time. But the collector is the whole process's: it is paused only if no
     other thread could notice."""
     run = Run(file, options, observer)
-    pauses = gc.isenabled() and len(sys._current_frames()) == 1
+    pauses = gc.isenabled() and _is_only_thread()
     if pauses:
         gc.disable()
     try:
-        return _compile(text, run)
+        unit = _compile(text, run)
     except Error as error:
         raise run.module.place(error) from None
     finally:
         if pauses:
             gc.enable()
+    # One process says what is wrong, so that the error does not depend on the number of cores.
+    return unit or compile_module(text, file, options.replace(jobs=1))
 
 
-def _compile(text: str, run: "Run") -> Unit:
-    options, observer = run.options, run.observer
+def _is_only_thread() -> bool:
+    return len(sys._current_frames()) == 1
+
+
+def _compile(text: str, run: "Run") -> Unit | None:
+    """None if one of several processes has failed."""
     run.read(text)
-    run.over_module(_PASSES[:_ONE_BY_ONE])
-    finished: dict[int, Finished] = {}
-    pressures = {}
-    jobs = {job.function: (number, job) for number, job in enumerate(run.jobs())}
-    for number, job in map(jobs.__getitem__, callees_first(run.module)):
-        for step in _PASSES[_ONE_BY_ONE:]:
-            run.advance(step, job)
-            run.show(step.name, [job], bool(finished))
-        assert job.machine is not None
-        finished[number] = Finished(job.function, job.machine, number, run.module.locations)
-        run.footprints.record(job.function, job.machine)
-        pressures[job.function.name] = job.results["allocate"]
-        if observer is None:  # an observer reads the code afterwards
-            job.drop_machine_code()
-            job.analyses, job.results = {}, {}
-        run.note_time("emit")
-    unit = build_unit(run.module, [finished[n] for n in sorted(finished)], run.options)
+    run.over_module(_PASSES[:_APART])
+    options, shares = run.options, _shares(run)
+    finished = _finish_in_processes(run, shares) if shares else run.finish(run.jobs())
+    if finished is None:
+        return None
+    unit = build_unit(run.module, sorted(finished, key=lambda each: each.number), options)
+    unit.has_text = options.needs_text or not shares
     check_unit(unit, run.module)
     if options.has_budgets:
-        check_budgets(unit, pressures, run.module, run.options)
+        check_budgets(unit, run.pressures, run.module, options)
     run.note_time("emit")
     if options.time_passes:
         total = sum(run.times.values())
         for name, seconds in [*run.times.items(), ("total", total)]:
             sys.stderr.write(f"{1000 * seconds:10.2f} ms {seconds / total:7.1%}  {name}\n")
     return unit
+
+
+def _shares(run: "Run") -> list[set[Function]]:
+    """The functions for each process; none if this one is to do it all."""
+    options, sizes = run.options, [job.function.value_count for job in run.jobs()]
+    is_watched = run.observer or options.print_after or options.time_passes or options.has_budgets
+    count = min(options.jobs or available_cores(), min(len(sizes), sum(sizes) // _LEAST_SHARE))
+    if count < 2 or is_watched or not _is_only_thread():
+        return []
+    with IMPORTING:
+        from wavesmith.parallel import share_out
+
+    return share_out(run.module, count)
+
+
+def _finish_in_processes(run: "Run", shares: list[set[Function]]) -> list[Finished] | None:
+    with IMPORTING:
+        from wavesmith.parallel import finish_shares
+
+    def finish(share: set[Function]) -> list[Finished]:
+        finished = run.finish([job for job in run.jobs() if job.function in share])
+        for each in [] if run.options.needs_text else finished:
+            each.encode(run.options.target)
+        return finished
+
+    return finish_shares(shares, finish, run.options.target)
 
 
 def dump(text: str, file: str, options: Options) -> str:
@@ -175,7 +206,9 @@ class Run:
         self.options = options
         self.observer = observer
         self.module = Module(file)
-        self.footprints = Footprints()
+        self.pressures: dict[str, list[Pressure]] = {}  # by function, if there are budgets
+        self.graph = CallGraph(self.module, options.target)
+        self.footprints = Footprints(self.graph)
         self._has_footprints = False
         self.times: dict[str, float] = {}
         self._jobs: dict[Function, Job] = {}
@@ -203,6 +236,7 @@ class Run:
         if step.takes < Form.SELECTED:
             self.read(text)
             self.options = settle_options(self.module, self.options)
+            self._list_jobs()
         else:
             for machine in read_functions(
                 text, self.module.file, self.given, self.module.locations
@@ -222,9 +256,9 @@ class Run:
         options = self.options.replace(stop_after="", run_pass="", print_after="")
         options = options.replace(modules=(), libraries=())
         twin = Run(self.module.file, options)
-        self.footprints = twin.footprints
         try:
             twin.read(self.printed(READ, []))
+            self.footprints = twin.footprints
             for function in [each for each in callees_first(twin.module) if not each.is_kernel]:
                 job = twin._jobs[function]
                 for step in _PASSES[PIPELINE.positions[start.name] :]:
@@ -238,7 +272,36 @@ class Run:
         return list(self._jobs.values())
 
     def _list_jobs(self) -> None:
+        """After each pass over the whole module. Its analyses look at nothing until asked."""
         self._jobs = {each: Job(each) for each in self.module.definitions()}
+        self.graph = CallGraph(self.module, self.options.target)
+        self.footprints = Footprints(self.graph)
+
+    def finish(self, jobs: list[Job]) -> list[Finished]:
+        """From `_APART` on. With each of these functions must be all that it names."""
+        for step in _PASSES[_APART:_ONE_BY_ONE]:
+            for job in jobs:
+                self.advance(step, job)
+            self.show(step.name, jobs)
+        finished: list[Finished] = []
+        numbers = {function: number for number, function in enumerate(self._jobs)}
+        for function in callees_first(self.module, [job.function for job in jobs]):
+            job = self._jobs[function]
+            for step in _PASSES[_ONE_BY_ONE:]:
+                self.advance(step, job)
+                self.show(step.name, [job], bool(finished))
+            machine = job.machine
+            assert machine is not None
+            finished.append(
+                Finished(function, machine, numbers[function], self.graph, self.options)
+            )
+            self.footprints.record(function, machine)
+            self.pressures[function.name] = job.results["allocate"]
+            if self.observer is None:  # an observer reads the code afterwards
+                job.drop_machine_code()
+                job.analyses, job.results = {}, {}
+            self.note_time("emit")
+        return finished
 
     def over_module(self, steps: Sequence[Pass]) -> None:
         for step in steps:
@@ -315,6 +378,8 @@ class Run:
             return self.options_of(job)
         if kind is Footprints:
             return self.footprints
+        if kind is CallGraph:
+            return self.graph
         if kind is Target:
             return self.options.target
         if kind is Module:

@@ -129,6 +129,13 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
     return guarded
 
 
+def forget_handlers() -> None:
+    """For a forked child, which must not run the program's handlers a second time."""
+    for number in _SIGNALS:
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _start_afresh() -> None:
     """A child that another thread forked has no main thread to end the block."""
     global _postponing

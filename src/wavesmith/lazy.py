@@ -31,16 +31,23 @@ if TYPE_CHECKING:
 else:
     from _functools import partial  # noqa: F401
 
-    class _Re:
-        """Imports the module when it is first asked for something."""
+    class _Deferred:
+        """Stands for an object, which is made when it is first asked for something."""
+
+        def __init__(self, make):
+            self._make = make
 
         def __getattr__(self, name):
-            with IMPORTING:
-                import re
+            return vars(self).setdefault(name, getattr(self._make(), name))
 
-            return vars(self).setdefault(name, getattr(re, name))
+    def _re():
+        with IMPORTING:
+            import re
 
-    re = _Re()
+        return re
+
+    re = _Deferred(_re)
+    re.compile = lambda pattern: _Deferred(lambda: _re().compile(pattern))  # flags go inside it
 
     def cache(compute):
         known = {}

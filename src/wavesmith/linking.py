@@ -50,7 +50,7 @@ def objects_to_link(
         symbol.name for symbol in shared if symbol.is_defined and symbol.binding == Binding.GLOBAL
     }
     named = [symbol.name for symbol in shared if symbol.name not in defined]
-    options = options.replace(modules=tuple(others), required=tuple(named))
+    options = options.replace(modules=tuple(others), required=tuple(named), needs_text=False)
     if objects and not options.code_object_version:
         options = options.replace(code_object_version=objects[0].abi_version + ABI_VERSION_BIAS)
     return [*objects, to_object(compile_module(str(first.content), first.file, options))]

@@ -43,6 +43,8 @@ class Options:
     preloaded_arguments: int = 0
     denormals: tuple[tuple[str, str], ...] = ()  # attributes, for the functions that lack them
     function_sections: bool = False
+    jobs: int = 0  # the most processes for a large module; 0: one for each core
+    needs_text: bool = True  # without, a unit from several processes is only for an object
     verify: bool = False
     stop_after: str = ""
     run_pass: str = ""
@@ -58,6 +60,10 @@ class Options:
 
     def replace(self, target: Target | None = None, **choices: object) -> Options:
         return Options(target or self.target, **(self.choices | choices))
+
+    def key(self) -> list[tuple[str, object]]:
+        """For a cache: all that may change the code, but for the target."""
+        return [(name, value) for name, value in self.choices.items() if name != "jobs"]
 
     @property
     def has_budgets(self) -> bool:

@@ -2,6 +2,7 @@
 
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_limits
+from wavesmith.abi.needs import CallGraph
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir.values import Module
 from wavesmith.machine.liveness import Liveness
@@ -129,7 +130,7 @@ PIPELINE = Pipeline(
     Pass("rematerialise", rematerialise, SHAPED, needs=[Uniformity], optional=True,
          retry=Retry(after="use-agprs", when=would_spill)),
     Pass("select", select_instructions, SHAPED, SELECTED,
-         needs=[Module, Uniformity, Options, Footprints], keeps=[Uniformity]),
+         needs=[CallGraph, Uniformity, Options, Footprints], keeps=[Uniformity]),
     Pass("lds-limit", lift_lds_limit, SELECTED, keeps=[Uniformity]),
     Pass("spill-everywhere", spill_everywhere, SELECTED, keeps=[Uniformity]),
     Pass("expand-prefetches", expand_prefetches, SELECTED, needs=[Liveness], keeps=[Uniformity],

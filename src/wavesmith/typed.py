@@ -35,5 +35,5 @@ else:
         return definition
 
     def mypyc_attr(**traits):
-        """`acyclic=True` spares instances the cycle collector's header, and its bookkeeping."""
+        """`acyclic` keeps instances from the cycle collector; `serializable` lets them pickle."""
         return final

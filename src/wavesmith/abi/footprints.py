@@ -1,7 +1,7 @@
 """The registers that each finished function touches, for the callers that are compiled after it."""
 
-from wavesmith.analysis.call_graph import closure
-from wavesmith.ir import opcodes as op
+from wavesmith.abi.needs import CallGraph
+from wavesmith.analysis.call_graph import Totals, components
 from wavesmith.ir.values import Function
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import register_set
@@ -13,17 +13,15 @@ UNKNOWN: Final = -1  # every place
 _FINAL_LINKAGES: Final = ("", "external", "internal", "private")
 
 
-def _called_by(function: Function) -> list[str]:
-    """The empty name stands for an indirect call."""
-    names = [v.symbol for block in function.blocks for v in block.body if v.op == op.CALL]
-    return [name for name in dict.fromkeys(names) if not name.startswith("llvm.")]
-
-
 @final
 class Footprints:
-    def __init__(self) -> None:
+    """Of a module in legal form, whose functions are recorded callees first."""
+
+    def __init__(self, graph: CallGraph) -> None:
+        self._graph = graph
         self._places: dict[str, int] = {}  # that its code names, whether it saves them or not
-        self._callees: dict[str, list[str]] = {}
+        self._totals = Totals(self._callees, lambda name: self._places.get(name, UNKNOWN))
+        self._cycles: dict[str, int] = {}  # the same for functions that call each other
 
     def record(self, function: Function, machine: MachineFunction) -> None:
         if function.is_kernel or function.linkage not in _FINAL_LINKAGES:
@@ -32,14 +30,16 @@ class Footprints:
         for operation in machine.operations():
             places |= register_set(operation.results) | register_set(operation.sources)
         self._places[function.name] = places
-        self._callees[function.name] = _called_by(function)
 
     def of(self, callees: list[str], caller: Function) -> int:
         """What calls of these may touch: UNKNOWN, unless all that they may run is finished."""
-        places = 0
-        for name in closure(callees, self._callees_of):
-            places |= UNKNOWN if name == caller.name else self._places.get(name, UNKNOWN)
-        return places
+        cycles = self._cycles
+        for component in components([caller.name], self._callees, cycles):
+            cycles.update(dict.fromkeys(component, len(cycles)))
+        if any(cycles.get(name) == cycles[caller.name] for name in callees):
+            return UNKNOWN
+        return self._totals.of(callees)
 
-    def _callees_of(self, name: str) -> list[str]:
-        return self._callees.get(name, [])
+    def _callees(self, name: str) -> list[str]:
+        function = self._graph.module.functions.get(name)
+        return self._graph.uses(function).callees if function and function.blocks else []

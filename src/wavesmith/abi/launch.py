@@ -2,20 +2,17 @@
 
 from wavesmith.abi.arguments import (
     HIDDEN_INPUTS,
-    READS_HIDDEN,
     ArgumentPlace,
-    hidden_offset,
     kernel_argument_layout,
 )
 from wavesmith.abi.budget import numbers_of, workgroup_size
 from wavesmith.abi.convention import WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS, KernelStart
-from wavesmith.abi.needs import CallGraph
-from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, HIDDEN_SIZE
+from wavesmith.abi.needs import UNKNOWN_READS, CallGraph
+from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS
 from wavesmith.codeobject.unit import Argument, Launch, Resources
-from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import LOCAL, POINTER
-from wavesmith.ir.values import HANDLE, Function, Module, Value
+from wavesmith.ir.values import HANDLE, Function, Module
 from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
 from wavesmith.options import Options
@@ -36,7 +33,6 @@ _SERVICES: Final = {
     "completion_action": "amdgpu-no-completion-action",
     "queue_ptr": "amdgpu-no-queue-ptr",
 }
-_UNKNOWN_READS: Final = -1
 _ASSUMED_STACK: Final = 16384
 _NO_LIMIT: Final = 0xFFFFFFFF
 
@@ -118,16 +114,12 @@ def _argument(function: Function, position: int, place: ArgumentPlace) -> Argume
 def _optional_hidden(
     function: Function, graph: CallGraph, needs: set[str], arguments: list[Argument]
 ) -> list[str]:
-    reads = 0
-    for name in graph.reachable(graph.uses(function).callees):
-        callee = graph.definition(name)
-        reads |= _UNKNOWN_READS if callee is None else _hidden_reads(callee)
-    reads |= _hidden_reads(function)
+    reads = graph.hidden_reads.of([function.name])
     wanted = {
         name
         for name, denial in _SERVICES.items()
         if reads & span(*HIDDEN_ARGUMENTS[name])
-        and not (reads == _UNKNOWN_READS and denial in function.attributes.words)
+        and not (reads == UNKNOWN_READS and denial in function.attributes.words)
     }
     if "llvm.printf.fmts" in graph.module.metadata:
         wanted.add("printf_buffer")
@@ -138,27 +130,6 @@ def _optional_hidden(
     if "queue.ptr" in needs or "trap.queue" in needs:
         wanted.add("queue_ptr")
     return [name for name in HIDDEN_ARGUMENTS if name in wanted]
-
-
-def _hidden_reads(function: Function) -> int:
-    """A bit for each byte of the hidden arguments that the function loads."""
-    source, start = "implicitarg.ptr", 0
-    if READS_HIDDEN in function.attributes.words:
-        source, start = "kernarg.ptr", hidden_offset(function, True)
-    offsets: dict[Value, int] = {}
-    reads = 0
-    for value in function.operations():
-        if value.op == op.INPUT and value.symbol == source:
-            offsets[value] = 0
-        elif not offsets or not any(arg in offsets for arg in value.args):
-            continue
-        elif value.op == op.ADD and value.args[1].op == op.CONST:
-            offsets[value] = offsets[value.args[0]] + value.args[1].imm
-        elif value.op == op.LOAD and value.access and offsets[value.args[0]] < start + HIDDEN_SIZE:
-            reads |= span(offsets[value.args[0]], value.access.bits // 8)
-        else:
-            return _UNKNOWN_READS
-    return reads >> start
 
 
 def _denormal_mode(text: str) -> int:

@@ -4,17 +4,20 @@ Needs come from uses. Front ends leave stale `amdgpu-no-*` attributes on definit
 believed only of a declaration, where there is nothing else to go by.
 """
 
-from wavesmith.abi.arguments import READS_HIDDEN
+from wavesmith.abi.arguments import READS_HIDDEN, hidden_offset
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
-from wavesmith.analysis.call_graph import closure
+from wavesmith.analysis.call_graph import Totals, closure
+from wavesmith.codeobject.metadata import HIDDEN_SIZE
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
+from wavesmith.machine.places import span
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final, final
 
 APERTURES: Final = ("shared.base", "private.base")
 FLAT_SCRATCH: Final = "flat.scratch"  # private memory may be reached through flat addresses
+UNKNOWN_READS: Final = -1  # of the hidden arguments: every byte
 
 _OPT_OUTS: Final = {  # the attribute by which a declaration says that it has no such need
     **{name: opt_out for name, _, _, opt_out in SCALAR_INPUTS},
@@ -41,6 +44,7 @@ class Uses:
                 self._call(value.symbol, target)
             elif value.op == op.ALLOCA:
                 self._alloca(value)
+        self.callees = list(dict.fromkeys(self.callees))
 
     def _need(self, name: str, target: Target) -> None:
         if name == "private.base":
@@ -55,7 +59,7 @@ class Uses:
             self.needs.update(("trap.queue", "implicitarg.ptr"))
         elif symbol == "llvm.stacksave" or symbol == "llvm.stackrestore":
             self.dynamic_frame = True
-        elif not symbol.startswith("llvm.") and symbol not in self.callees:
+        elif not symbol.startswith("llvm."):
             self.callees.append(symbol)
 
     def _alloca(self, value: Value) -> None:
@@ -68,13 +72,16 @@ class Uses:
 
 @final
 class CallGraph:
-    """Looks at each function when it is first asked about."""
+    """Of a module in legal form. It looks at each function when it is first asked about."""
 
     def __init__(self, module: Module, target: Target) -> None:
         self.module = module
         self.target = target
         self._uses: dict[str, Uses] = {}
-        self._needs: dict[str, set[str]] = {}
+        self._bits: dict[str, int] = {}  # by need
+        self._needs = Totals(self._callees, self._own_needs)
+        # A bit for each byte of the hidden arguments that may be loaded.
+        self.hidden_reads = Totals(self._callees, self._own_reads)
 
     def definition(self, name: str) -> Function | None:
         """The function's body, if this module has it and the linker cannot take another."""
@@ -97,20 +104,23 @@ class CallGraph:
         return [] if function is None else self.uses(function).callees
 
     def needs_of_call(self, callee: str) -> set[str]:
-        if callee not in self._needs:
-            needs: set[str] = set()
-            for name in self.reachable([callee]):
-                function = self.definition(name)
-                needs |= self._unseen_needs(name) if function is None else self.uses(function).needs
-            self._needs[callee] = needs
-        return self._needs[callee]
+        return self._named(self._needs.of([callee]))
 
     def needs_of(self, function: Function) -> set[str]:
         uses = self.uses(function)
-        needs = set(uses.needs)
-        for callee in uses.callees:
-            needs |= self.needs_of_call(callee)
-        return needs
+        return uses.needs | self._named(self._needs.of(uses.callees))
+
+    def _named(self, bits: int) -> set[str]:
+        return {need for need, bit in self._bits.items() if bits & bit}
+
+    def _own_needs(self, name: str) -> int:
+        function = self.definition(name)
+        needs = self._unseen_needs(name) if function is None else self.uses(function).needs
+        return sum([self._bits.setdefault(need, 1 << len(self._bits)) for need in needs])
+
+    def _own_reads(self, name: str) -> int:
+        function = self.definition(name)
+        return UNKNOWN_READS if function is None else _hidden_reads(function)
 
     def _unseen_needs(self, name: str) -> set[str]:
         function = self.module.functions.get(name)
@@ -121,3 +131,24 @@ class CallGraph:
 def is_replaceable(linkage: str) -> bool:
     """Whether the linker may take a definition that does something else."""
     return linkage in REPLACEABLE or linkage in ("extern_weak", "common")
+
+
+def _hidden_reads(function: Function) -> int:
+    """A bit for each byte of the hidden arguments that the function loads."""
+    source, start = "implicitarg.ptr", 0
+    if READS_HIDDEN in function.attributes.words:
+        source, start = "kernarg.ptr", hidden_offset(function, True)
+    offsets: dict[Value, int] = {}
+    reads = 0
+    for value in function.operations():
+        if value.op == op.INPUT and value.symbol == source:
+            offsets[value] = 0
+        elif not offsets or not any(arg in offsets for arg in value.args):
+            continue
+        elif value.op == op.ADD and value.args[1].op == op.CONST:
+            offsets[value] = offsets[value.args[0]] + value.args[1].imm
+        elif value.op == op.LOAD and value.access and offsets[value.args[0]] < start + HIDDEN_SIZE:
+            reads |= span(offsets[value.args[0]], value.access.bits // 8)
+        else:
+            return UNKNOWN_READS
+    return reads >> start

@@ -5,6 +5,7 @@ from wavesmith.abi.convention import ALL_AGPRS, ALL_SGPRS, ALL_VGPRS, WORKITEM_I
 from wavesmith.abi.kernel_start import KernelStart
 from wavesmith.abi.needs import FLAT_SCRATCH as FLAT_SCRATCH_INPUT
 from wavesmith.abi.needs import CallGraph
+from wavesmith.analysis.call_graph import Totals
 from wavesmith.codeobject.occupancy import least_waves, vgpr_budget
 from wavesmith.codeobject.unit import Resources
 from wavesmith.ir.values import Function
@@ -12,8 +13,13 @@ from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, MachineFunction
 from wavesmith.machine.places import span
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, FLAT_SCRATCH, OPERAND_COUNT, VCC, VGPR0
-from wavesmith.typed import final
+from wavesmith.typed import Final, final, mypyc_attr
+
+# Bits beside those of places: code that is not here may run, and the stack has no known bound.
+_UNSEEN: Final = 1 << OPERAND_COUNT
+_UNBOUNDED: Final = 2 << OPERAND_COUNT
 
 
 def places_of(machine: MachineFunction) -> int:
@@ -41,45 +47,62 @@ def places_of(machine: MachineFunction) -> int:
 
 
 @final
+@mypyc_attr(serializable=True)
+class Usage:
+    """What one function's own code uses."""
+
+    def __init__(self, function: Function, machine: MachineFunction, graph: CallGraph) -> None:
+        self.is_kernel = function.is_kernel
+        self.is_final = graph.definition(function.name) is not None
+        self.callees = graph.uses(function).callees
+        self.places = places_of(machine)
+        self.frame_bytes = machine.frame_bytes
+        self.dynamic_frame = machine.dynamic_frame
+        self.max_sgprs = machine.max_sgprs
+        self.has_flat_scratch = FLAT_SCRATCH_INPUT in machine.inputs
+        self.spill_slots = machine.spill_slots
+
+
+@final
 class ResourceCounter:
-    def __init__(
-        self, graph: CallGraph, machines: list[MachineFunction], places: dict[str, int]
-    ) -> None:
-        self.graph = graph
-        self.target = graph.target
-        self.machines = {machine.name: machine for machine in machines}
-        self.places = places  # by function, from `places_of`
+    def __init__(self, usages: dict[str, Usage], target: Target) -> None:
+        self.usages = usages  # by function
+        self.target = target
         self.depths: dict[str, int] = {}  # the stack that each needs, without any recursion
         self.recursive: set[str] = set()  # at least one function of each cycle
+        self.totals = Totals(self._sure_callees, self._own_bits)
+        self.callable_places = 0  # an indirect call may reach any function but a kernel
+        for usage in usages.values():
+            self.callable_places |= 0 if usage.is_kernel else usage.places
 
     def resources(self, function: Function) -> Resources:
-        machine = self.machines[function.name]
+        usage = self.usages[function.name]
         resources = Resources()
         resources.scratch_bytes = self._stack_depth(function.name)
-        places = self.places[function.name]
-        resources.dynamic_stack = machine.dynamic_frame
-        for name in self.graph.reachable(self._callees(function.name)):
-            places |= self.places.get(name, 0)
-            if name in self.machines and self.graph.definition(name) is not None:
-                unbounded = self.machines[name].dynamic_frame or name in self.recursive
-            else:
-                places |= self._places_of_unknown(function)
-                unbounded = True
-            resources.dynamic_stack = resources.dynamic_stack or unbounded
+        places = usage.places | self.totals.of(usage.callees)
+        if places & _UNSEEN:
+            places |= self._places_of_unknown(function)
+        resources.dynamic_stack = usage.dynamic_frame or places & (_UNSEEN | _UNBOUNDED) != 0
         resources.sgprs = (places & ALL_SGPRS).bit_length()
         resources.vgprs = ((places & ALL_VGPRS) >> VGPR0).bit_length()
         resources.agprs = ((places & ALL_AGPRS) >> AGPR0).bit_length()
         resources.uses_vcc = places & span(VCC, 2) != 0
-        resources.uses_flat_scratch = (
-            places & span(FLAT_SCRATCH, 2) != 0 or FLAT_SCRATCH_INPUT in machine.inputs
-        )
+        resources.uses_flat_scratch = places & span(FLAT_SCRATCH, 2) != 0 or usage.has_flat_scratch
         resources.lds_bytes = lds_bytes(function)
-        resources.sgpr_spills = machine.spill_slots[SCALAR]
-        resources.vgpr_spills = machine.spill_slots[VECTOR] + machine.spill_slots[ACCUMULATOR]
+        resources.sgpr_spills = usage.spill_slots[SCALAR]
+        resources.vgpr_spills = usage.spill_slots[VECTOR] + usage.spill_slots[ACCUMULATOR]
         return resources
 
-    def _callees(self, name: str) -> list[str]:
-        return self.graph.uses(self.graph.module.functions[name]).callees
+    def _sure_callees(self, name: str) -> list[str]:
+        usage = self.usages.get(name)
+        return usage.callees if usage is not None and usage.is_final else []
+
+    def _own_bits(self, name: str) -> int:
+        """`_stack_depth` has been through it, so it is known whether it is recursive."""
+        usage = self.usages.get(name)
+        if usage is None or not usage.is_final:
+            return _UNSEEN | (0 if usage is None else usage.places)
+        return usage.places | (_UNBOUNDED if usage.dynamic_frame or name in self.recursive else 0)
 
     def _places_of_unknown(self, kernel: Function) -> int:
         """Code that is linked in later may use all that a function without attributes may."""
@@ -89,28 +112,25 @@ class ResourceCounter:
             agprs = 0
         elif target.has(Feature.UNIFIED_VGPR_FILE):
             vgprs = agprs = vgprs // 2
-        places = span(0, self.machines[kernel.name].max_sgprs) | span(VCC, 2)
-        places |= span(VGPR0, vgprs) | span(AGPR0, agprs)
-        for name, machine in self.machines.items():  # an indirect call may reach any of these
-            if not machine.is_kernel:
-                places |= self.places[name]
-        return places
+        places = span(0, self.usages[kernel.name].max_sgprs) | span(VCC, 2)
+        return places | span(VGPR0, vgprs) | span(AGPR0, agprs) | self.callable_places
 
     def _stack_depth(self, root: str) -> int:
         """Walk the call graph depth first. A call to a function on the path is recursion."""
-        path = [(root, list(self._callees(root)))]
+        path = [(root, self.usages[root].callees.copy())]
         on_path = {root}
         while root not in self.depths:
             name, waiting = path[-1]
             if not waiting:
-                deepest = max([self.depths.get(n, 0) for n in self._callees(name)], default=0)
-                self.depths[name] = self.machines[name].frame_bytes + deepest
+                usage = self.usages[name]
+                deepest = max([self.depths.get(n, 0) for n in usage.callees], default=0)
+                self.depths[name] = usage.frame_bytes + deepest
                 on_path.remove(path.pop()[0])
                 continue
             callee = waiting.pop()
             if callee in on_path:
                 self.recursive.add(callee)
-            elif callee in self.machines and callee not in self.depths:
-                path.append((callee, list(self._callees(callee))))
+            elif callee in self.usages and callee not in self.depths:
+                path.append((callee, self.usages[callee].callees.copy()))
                 on_path.add(callee)
         return self.depths[root]

@@ -146,12 +146,18 @@ class Uniformity:
             loop = loop.parent
 
     def _mark_later_uses(self, loop: Loop) -> None:
+        seen: set[Value] = set()
         for block in self.blocks[loop.header.index : loop.last.index + 1]:
             for value in block.phis + block.body:
                 for user in self.users[value.id]:
-                    for position, arg in enumerate(user.args):
-                        if arg is value and not loop.holds(place_of_use(user, position)):
-                            self._mark(user, TIME, value)
+                    if user not in seen:
+                        seen.add(user)
+                        self._mark_if_later(user, loop)
+
+    def _mark_if_later(self, user: Value, loop: Loop) -> None:
+        for position, arg in enumerate(user.args):
+            if not loop.is_invariant(arg) and not loop.holds(place_of_use(user, position)):
+                self._mark(user, TIME, arg)
 
 
 def place_of_use(user: Value, position: int) -> Block:

@@ -4,8 +4,6 @@ It is an assignment, a use of a macro, a directive or an instruction. A faulty s
 diagnostic and the next one is read. What depends on a later symbol is left to the object builder.
 """
 
-import re
-
 from wavesmith.assembler import control, data, kernels, lines, symbols
 from wavesmith.assembler.source import Source, without_comments
 from wavesmith.assembler.state import State, expect_end
@@ -14,14 +12,23 @@ from wavesmith.codeobject.elf import ObjectFile
 from wavesmith.codeobject.identity import DEFAULT_VERSION, processor_of
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error, Errors
-from wavesmith.interrupts import poll
+from wavesmith.lazy import re
+from wavesmith.mc.characters import (
+    BLANK,
+    DIGIT,
+    code_at,
+    end_of,
+    is_at,
+    name_end,
+)
 from wavesmith.mc.encoder import encode
-from wavesmith.mc.expression_parser import NAME_PATTERN, unquote
+from wavesmith.mc.expression_parser import unquote
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.processors import Target, get_target
 from wavesmith.target.registers import BANK_OF, SGPR0, VGPR0, Bank
+from wavesmith.ticks import tick
 from wavesmith.typed import Final, Sequence, final
 
 _DIRECTIVES: Final = (
@@ -31,7 +38,6 @@ _DIRECTIVES: Final = (
     | lines.DIRECTIVES
     | symbols.DIRECTIVES
 )
-_HEAD: Final = re.compile(rf"\s*(?:({NAME_PATTERN}|[0-9]+)[ \t]*(:(?!:)|=(?!=))?)?").match
 _DECLARED_TARGET: Final = re.compile(r'\.amdgcn_target[ \t]+"(amd[\w.:+-]+)"')
 _DECLARED_WAVE64: Final = re.compile(r"\.amdhsa_wavefront_size32[ \t]+(?:0x)?0+\b")
 _NEXT_VGPR: Final = ".amdgcn.next_free_vgpr"
@@ -40,7 +46,7 @@ _NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
 
 def declared_target(text: str, mcpu: str, mattr: str) -> Target:
     """What the caller leaves open of the processor and its modes is taken from the file."""
-    declared = _outside_comments(_DECLARED_TARGET, text)
+    declared = _outside_comments(_DECLARED_TARGET, text) if ".amdgcn_target" in text else None
     mcpu = processor_of(mcpu)
     if declared is not None and (not mcpu or f"-{mcpu}" in declared[1]):
         processor = processor_of(declared[1])
@@ -48,12 +54,13 @@ def declared_target(text: str, mcpu: str, mattr: str) -> Target:
             mcpu = processor
     if not mcpu:
         raise Error("no processor is given, and the file has no .amdgcn_target")
-    if "wavefrontsize" not in mattr and _outside_comments(_DECLARED_WAVE64, text) is not None:
+    may_declare = "wavefrontsize" not in mattr and ".amdhsa_wavefront_size32" in text
+    if may_declare and _outside_comments(_DECLARED_WAVE64, text) is not None:
         mattr += ",+wavefrontsize64"
     return get_target(mcpu, mattr)
 
 
-def _outside_comments(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+def _outside_comments(pattern: "re.Pattern[str]", text: str) -> "re.Match[str] | None":
     """The first match nearly always counts, and then the rest of the text need not be scanned."""
     match = pattern.search(text)
     if match is None or without_comments(text[: match.end()]).endswith(match[0]):
@@ -95,7 +102,7 @@ class Assembler:
     def run(self) -> None:
         state = self.state
         while (statement := state.source.next()) is not None:
-            poll()
+            tick()
             state.builder.origin = statement
             try:
                 self._statement(statement)
@@ -119,30 +126,39 @@ class Assembler:
 
     def _statement(self, statement: Origin) -> None:
         state, text = self.state, statement.text
-        head = _HEAD(text)
-        while head is not None and head[2] == ":":
-            self._label(head[1])
-            head = _HEAD(text, head.end())
-        assert head is not None
-        word: str = head[1] or ""
-        if not word and head.end() == len(text):
+        start = 0
+        while True:
+            while start < len(text) and (ord(text[start]) <= ord(" ") or text[start].isspace()):
+                start += 1
+            end = end_of(text, start, DIGIT) if is_at(text, start, DIGIT) else name_end(text, start)
+            word, after = text[start:end], end_of(text, end, BLANK)
+            mark = code_at(text, after) if word else 0
+            if mark == code_at(text, after + 1):  # neither `::` nor `==` counts
+                mark = 0
+            if mark != ord(":"):
+                break
+            self._label(word)
+            start = after + 1
+        if start == len(text):
             return
-        if not word.startswith(".") and head[2] is None and word not in state.macros:
-            self._instruction(text, head.start())
+        macro = state.macros.get(word) if state.macros else None
+        if code_at(word, 0) != ord(".") and mark != ord("=") and macro is None:
+            self._instruction(text, start)
             return
 
         scanner = Scanner(text, state.scope)
-        scanner.position = head.end()
-        if head[2] is not None:
+        scanner.position = after
+        if mark == ord("="):
+            scanner.position += 1
             state.assign(unquote(word), state.expression(scanner))
-        elif word in state.macros:
-            control.expand_macro(state, scanner, state.macros[word])
-        elif word.lower() in _DIRECTIVES:
-            _DIRECTIVES[word.lower()](state, scanner, word.lower())
+        elif macro is not None:
+            control.expand_macro(state, scanner, macro)
+        elif (directive := _DIRECTIVES.get(name := word.lower())) is not None:
+            directive(state, scanner, name)
         elif word.startswith(".cfi_"):
             return
         else:
-            raise scanner.error(f"the directive {word} is unknown or not supported", head.start(1))
+            raise scanner.error(f"the directive {word} is unknown or not supported", start)
         expect_end(scanner)
 
     def _label(self, spelling: str) -> None:
@@ -154,7 +170,7 @@ class Assembler:
 
     def _instruction(self, text: str, start: int) -> None:
         state = self.state
-        inst = parse_instruction(" " * start + text[start:], state.target, state.scope)
+        inst = parse_instruction(text, state.target, state.scope, start)
         if inst.warning:
             state.report(Error(inst.warning), state.statement, "warning")
         state.place_dot()

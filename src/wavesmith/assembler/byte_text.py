@@ -3,12 +3,11 @@
 Instructions may run across lines. Bytes in square brackets are decoded on their own.
 """
 
-import re
-
 from wavesmith.assembler.state import excerpt
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.output import Output
 from wavesmith.interrupts import poll
+from wavesmith.lazy import re
 from wavesmith.mc.decoder import decode
 from wavesmith.typed import Final, final
 

@@ -13,7 +13,7 @@ from wavesmith.assembler.state import (
 )
 from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
-from wavesmith.mc.expressions import fold
+from wavesmith.mc.expressions import fold_pair
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.typed import Final
 
@@ -40,7 +40,7 @@ _MACRO_ENDS: Final = (".endm", ".endmacro")
 
 def _holds(state: State, scanner: Scanner, name: str) -> bool:
     if name in _COMPARISONS:
-        return fold(_COMPARISONS[name], [state.constant(scanner), 0]) != 0
+        return fold_pair(_COMPARISONS[name], state.constant(scanner), 0) != 0
     if name in _OPPOSITES:
         return not _holds(state, scanner, _OPPOSITES[name])
     if name == ".ifdef":
@@ -144,12 +144,13 @@ def _define_macro(state: State, scanner: Scanner, _: str) -> None:
 
 def expand_macro(state: State, scanner: Scanner, macro: Macro) -> None:
     values = macro.bind(scanner, state.calculator)
-    values |= {"@": str(state.expansions), "+": str(macro.uses)}
+    values["@"], values["+"] = str(state.expansions), str(macro.uses)
     body = macro.body
     if state.has_bare_parameters:
         _check_counters(macro, values)
         body = body[macro.local_statements :]
-        values |= {name: state.scope.temporary() for name in macro.locals}
+        for name in macro.locals:
+            values[name] = state.scope.temporary()
     state.expansions += 1
     macro.uses += 1
     state.source.push(_expanded(state, body, values), is_macro=True)

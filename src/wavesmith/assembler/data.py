@@ -1,6 +1,5 @@
 """Directives that put bytes down: numbers, strings, padding, alignment and relocations."""
 
-import re
 import struct
 
 from wavesmith.assembler.state import Directive, State, read_bytes, read_string
@@ -9,6 +8,7 @@ from wavesmith.codeobject.dwarf.numbers import leb128
 from wavesmith.codeobject.elf import MAX_ALIGNMENT, RelocationType
 from wavesmith.codeobject.text import ALIGN_SUFFIXES, RELOCATION_TYPES
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.typed import Final
 
@@ -19,7 +19,7 @@ _INTEGER_SIZES: Final = {
     **dict.fromkeys((".quad", ".8byte"), 8),
 }
 _FLOAT_FORMATS: Final = {".float": "<f", ".single": "<f", ".double": "<d"}
-_FLOAT: Final = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|infinity|inf|nan)", re.I)
+_FLOAT: Final = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|infinity|inf|nan)")
 # By directive, the size of the value that it pads with.
 _ALIGNMENTS: Final = {".align": 1} | {
     stem + suffix: size

@@ -1,10 +1,9 @@
 """`.file` and `.loc`, which the object's line table is made from."""
 
-import re
-
 from wavesmith.assembler.state import Directive, State, read_bytes
 from wavesmith.codeobject.dwarf.line_table import MARKS, Loc, SourceFile
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.typed import Final
 

@@ -3,27 +3,26 @@
 After `.altmacro`, an argument may be `%expression` or `<text>`, and a parameter needs no backslash.
 """
 
-import re
-
 from wavesmith.assembler.source import MAX_EXPANDED_LINE, Source
 from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
+from wavesmith.lazy import re
+from wavesmith.mc.characters import (
+    BLANK,
+    NAME,
+    code_at,
+    end_of,
+    is_at,
+    string_end,
+)
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.typed import Callable, Final, final
 
-_TOKENS: Final = (
-    r'"((?:[^"\\]|\\.)*+)"|(?P<operator>[ \t]*+[-+*/<>=&|^~!{}]+[ \t]*)'
-    r"|(?P<gap>[ \t]*+,[ \t]*|[ \t]+)|[\w.$]+|."
-)
-_TOKEN: Final = re.compile(_TOKENS.format("%"))
-_ALTERNATE_TOKEN: Final = re.compile(_TOKENS.format(""))  # a `%` after a blank starts an argument
+_OPERATORS: Final = bytes([chr(code) in "-+*/<>=&|^~!" for code in range(128)])
 _BRACKETED: Final = re.compile(r"<(?![<=>])((?:[^>!]|!.)*+)>")
 _ESCAPED: Final = re.compile(r"!(.)")
 _PARAMETER: Final = re.compile(r"([A-Za-z_.$][\w.$]*)(?:[ \t]*:[ \t]*(req|vararg)\b)?")
-_KEYWORD: Final = re.compile(r"([A-Za-z_.$][\w.$]*)[ \t]*=(?!=)[ \t]*")
-_REFERENCE: Final = re.compile(r"\\([\w.$]+|@|\+|\(\))")
-_ALTERNATE_REFERENCE: Final = re.compile(r"(\\(?:@|\+|\(\))|\\?[\w.$]+&?)")
-_LOCAL: Final = re.compile(r"[ \t]*local[ \t]+([\w.$]+(?:[ \t,]+[\w.$]+)*)", re.I)
+_LOCAL: Final = re.compile(r"(?i)[ \t]*local[ \t]+([\w.$]+(?:[ \t,]+[\w.$]+)*)")
 
 # Reads the expression after a `%`. There is one only while the alternate syntax is on.
 Calculator = Callable[[Scanner], int]
@@ -37,26 +36,44 @@ def read_argument(scanner: Scanner, calculator: Calculator | None) -> str:
     text = scanner.text
     if calculator is not None and (value := _read_alternate(scanner, calculator)) is not None:
         return value
-    pattern = _TOKEN if calculator is None else _ALTERNATE_TOKEN
-    pieces: list[str] = []
-    depth = 0
-    start, scanner.position = scanner.start(), len(text)
-    for token in pattern.finditer(text, start):
-        piece, kind = token[0], token.lastgroup
-        if depth <= 0 and kind == "gap":
-            scanner.position = token.end()
-            break
-        depth += (piece in ("(", "[")) - (piece in (")", "]"))
-        if token[1] is not None:
-            piece = token[1]
-        pieces.append(piece.strip() if kind == "operator" and depth <= 0 else piece)
-    return "".join(pieces)
+    has_percent = calculator is None  # otherwise a `%` after a blank starts an argument
+    value, depth = "", 0
+    at = kept = scanner.start()  # the text from `kept` up to `at` is yet to be added
+    scanner.position = len(text)
+    while at < len(text):
+        code, mark = ord(text[at]), end_of(text, at, BLANK)
+        end = _operator_end(text, mark, has_percent)
+        if end > mark:
+            after = end_of(text, end, BLANK)
+            if depth <= 0 and (mark > at or after > end):
+                value, kept = value + text[kept:at] + text[mark:end], after
+            at = after
+        elif mark > at or code == ord(","):
+            after = end_of(text, mark + 1, BLANK) if code_at(text, mark) == ord(",") else mark
+            if depth <= 0:
+                scanner.position = after
+                break
+            at = after
+        elif code == ord('"') and (end := string_end(text, at)):
+            value, at, kept = value + text[kept:at] + text[at + 1 : end - 1], end, end
+        else:
+            depth += (code in (ord("("), ord("["))) - (code in (ord(")"), ord("]")))
+            at += 1
+    return value + text[kept:at]
+
+
+def _operator_end(text: str, at: int, has_percent: bool) -> int:
+    while (code := code_at(text, at)) < 128 and (
+        _OPERATORS[code] or (has_percent and code == ord("%"))
+    ):
+        at += 1
+    return at
 
 
 def _read_alternate(scanner: Scanner, calculator: Calculator) -> str | None:
     if scanner.accept("%"):
         value = str(calculator(scanner))
-    elif bracketed := _BRACKETED.match(scanner.text, scanner.position):
+    elif scanner.peek() == "<" and (bracketed := _BRACKETED.match(scanner.text, scanner.position)):
         scanner.position = bracketed.end()
         value = _ESCAPED.sub(r"\1", bracketed[1])
     else:
@@ -90,6 +107,7 @@ class Macro:
                 self.required.append(match[1])
             elif match[2] == "vararg":
                 self.rest = match[1]
+        self.names = list(self.defaults)
         self.locals: list[str] = []  # what the LOCAL statements at its start name
         self.local_statements = 0
         for statement in body:
@@ -101,12 +119,14 @@ class Macro:
 
     def bind(self, scanner: Scanner, calculator: Calculator | None) -> dict[str, str]:
         """Each parameter's value in the use whose arguments come next."""
-        names, values = list(self.defaults), dict(self.defaults)
+        text, names, values = scanner.text, self.names, self.defaults.copy()
         index = 0
         while scanner.peek() != END:
-            keyword = _KEYWORD.match(scanner.text, scanner.position)
-            if keyword is not None and keyword[1] in values:
-                name, scanner.position = keyword[1], keyword.end()
+            end = end_of(text, scanner.position, NAME)
+            mark = end_of(text, end, BLANK)
+            is_keyword = code_at(text, mark) == ord("=") and code_at(text, mark + 1) != ord("=")
+            if is_keyword and text[scanner.position : end] in values:
+                name, scanner.position = text[scanner.position : end], mark + 1
             elif index < len(names):
                 name = names[index]
             else:
@@ -139,33 +159,44 @@ def substitute(
 
     With the alternate syntax a bare name is replaced too, and a `&` after a name only ends it.
     """
-    spellings = _alternate_spellings(values) if is_alternate else values
     expansion = []
     for statement in body:
-        text = statement.text
-        if is_alternate:
-            pieces = _ALTERNATE_REFERENCE.split(text)
-        else:
-            pieces = _REFERENCE.split(text) if "\\" in text else [text]
-        for index in range(1, len(pieces), 2):
-            name = pieces[index]
-            if is_alternate:
-                pieces[index] = spellings.get(name, name)
-            else:
-                pieces[index] = "" if name == "()" else values.get(name, "\\" + name)
-        length = sum([len(piece) for piece in pieces])
-        if length > MAX_EXPANDED_LINE:
+        text = _substituted(statement.text, values, is_alternate)
+        if text is None:
             raise source.abandon(f"a line expands to more than {MAX_EXPANDED_LINE:,} characters")
-        source.spend(1, length)
-        copy = Origin("".join(pieces).rstrip(), statement.file, statement.line)
+        source.spend(1, len(text))
+        copy = Origin(text.rstrip(), statement.file, statement.line)
         copy.expansion = use
         expansion.append(copy)
     return expansion
 
 
-def _alternate_spellings(values: dict[str, str]) -> dict[str, str]:
-    spellings = {"\\()": ""}
-    for name, value in values.items():
-        for spelling in (name, name + "&", "\\" + name, f"\\{name}&"):
-            spellings[spelling] = value
-    return spellings
+def _substituted(text: str, values: dict[str, str], is_alternate: bool) -> str | None:
+    """None if it is too long."""
+    pieces: list[str] = []
+    at = kept = 0
+    length = len(text)
+    while at < len(text):
+        is_marked = ord(text[at]) == ord("\\")
+        if not is_marked and not (is_alternate and is_at(text, at, NAME)):
+            at += 1
+            continue
+        start = at + is_marked
+        end = end_of(text, start, NAME)
+        if end > start:
+            value = values.get(text[start:end])
+            end += is_alternate and code_at(text, end) == ord("&")
+        elif text[start : start + 2] == "()":
+            value, end = "", start + 2
+        elif code_at(text, start) in (ord("@"), ord("+")):
+            value, end = values.get(text[start]), start + 1
+        else:
+            value = None
+        if value is not None:
+            pieces.append(text[kept:at])
+            pieces.append(value)
+            kept, length = end, length + len(value) - (end - at)
+        at = end
+    if length > MAX_EXPANDED_LINE:
+        return None
+    return "".join([*pieces, text[kept:]]) if pieces else text

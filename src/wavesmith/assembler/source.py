@@ -1,10 +1,20 @@
 """The stream of statements: files without their comments, and expansions stacked on top."""
 
 import os
-import re
 
 from wavesmith.codeobject.builder import Origin
 from wavesmith.errors import Error
+from wavesmith.mc.characters import (
+    BLANK,
+    DIGIT,
+    DOT,
+    LETTER,
+    NAME,
+    code_at,
+    end_of,
+    is_at,
+    string_end,
+)
 from wavesmith.typed import Final, Sequence, final
 
 MAX_NESTING: Final = 64
@@ -16,12 +26,6 @@ MAX_EXPANDED_IN_ALL: Final = 10_000_000
 CHARACTERS_PER_STATEMENT: Final = 64
 MAX_EXPANDED_LINE: Final = 100_000
 
-_COMMENT_OR_QUOTE: Final = re.compile(
-    r""";.*|//.*|#.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*+"|'\\.'|'[^'\n]*'"""
-)
-_NOT_NEWLINE: Final = re.compile(r"[^\n]")
-_DIRECTIVE: Final = re.compile(r"[ \t]*(?:[\w.$\\@]+:[ \t]*)*(\.[\w.]+)(?![\w.$]*[ \t]*:)")
-
 
 def statements(text: str, file: str) -> list[Origin]:
     """One for each line that is not blank. Columns stay as they are in the file."""
@@ -32,23 +36,58 @@ def statements(text: str, file: str) -> list[Origin]:
 def without_comments(text: str) -> str:
     """Also without a byte order mark, and with plain line ends."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return _COMMENT_OR_QUOTE.sub(_without_comment, text)
+    pieces: list[str] = []
+    at = kept = line_start = 0
+    while at < len(text):
+        code, end = ord(text[at]), at + 1
+        if code == ord("\n"):
+            line_start = end
+        elif code == ord('"'):
+            end = string_end(text, at) or end
+        elif code == ord("'"):
+            end = _character_end(text, at)
+        elif code == ord("/") and code_at(text, end) == ord("*"):
+            end = text.find("*/", at + 2) + 2
+            if end < at + 2:  # one that never ends is left for its line to be refused
+                return "".join([*pieces, text[kept : at + 2]])
+            blanks = [" " * len(line) for line in text[at:end].split("\n")]
+            pieces += [text[kept:at], "\n".join(blanks)]
+            kept, line_start = end, end - len(blanks[-1]) if len(blanks) > 1 else line_start
+        elif code in (ord(";"), ord("#")) or (code == ord("/") and code_at(text, end) == code):
+            end = _line_end(text, at)
+            if code != ord("#") or not text[line_start:at].strip():
+                pieces.append(text[kept:at])
+                kept = end
+        at = end
+    return "".join([*pieces, text[kept:]])
 
 
-def _without_comment(match: re.Match[str]) -> str:
-    token = match[0]
-    if token.startswith("/*"):
-        # One that never ends is left for its line to be refused.
-        return _NOT_NEWLINE.sub(" ", token) if token[2:].endswith("*/") else "/*"
-    if token[0] == "#":
-        line_start = match.string.rfind("\n", 0, match.start()) + 1
-        return token if match.string[line_start : match.start()].strip() else ""
-    return "" if token[0] in ";/" else token
+def _line_end(text: str, at: int) -> int:
+    end = text.find("\n", at)
+    return len(text) if end < 0 else end
+
+
+def _character_end(text: str, quote: int) -> int:
+    if text[quote + 1 : quote + 4] == "\\''":
+        return quote + 4
+    return text.find("'", quote + 1, _line_end(text, quote)) + 1 or quote + 1
 
 
 def directive_of(statement: Origin) -> str:
-    match = _DIRECTIVE.match(statement.text)
-    return "" if match is None else match[1].lower()
+    """In lower case, after any labels, whose names may still hold a macro's parameters."""
+    text, end = statement.text, 0
+    while True:
+        start = end = end_of(text, end, BLANK)
+        while is_at(text, end, NAME) or code_at(text, end) in (ord("\\"), ord("@")):
+            end += 1
+        if end == start or code_at(text, end) != ord(":"):
+            break
+        end += 1
+    if code_at(text, start) != ord("."):
+        return ""
+    end = end_of(text, start, LETTER | DIGIT | DOT)
+    is_label = code_at(text, end_of(text, end_of(text, end, NAME), BLANK)) == ord(":")
+    return "" if is_label else text[start:end].lower()
 
 
 @final
@@ -123,7 +162,8 @@ class Source:
         while frame.index < len(frame.body):
             directive = directive_of(frame.body[frame.index])
             frame.index += 1
-            depth += (directive in openers) - (directive in closers)
+            if directive:
+                depth += (directive in openers) - (directive in closers)
             if depth == 0:
                 return frame.body[start : frame.index - 1]
         raise Error(f"no {closers[0]} closes this")

@@ -1,19 +1,20 @@
 """What the assembler knows part-way through a file, and the steps that directives share."""
 
-import re
-
 from wavesmith.assembler.macros import Calculator, Macro
 from wavesmith.assembler.source import Source
 from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import Section
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error
-from wavesmith.mc.expression_parser import ESCAPES, NAME_PATTERN, Scope, parse_expression, unquote
+from wavesmith.lazy import re
+from wavesmith.mc.characters import (
+    name_end,
+)
+from wavesmith.mc.expression_parser import ESCAPES, Scope, parse_expression, unquote
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import END, Scanner
 from wavesmith.typed import Callable, Final, final
 
-_NAME: Final = re.compile(NAME_PATTERN)
 _STRING: Final = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _ESCAPE: Final = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]+)|(.))")
 _MAX_NOTES: Final = 3  # about the uses of macros that led to one error
@@ -72,7 +73,7 @@ class State:
 
     def place_dot(self) -> None:
         """If what was just parsed said `.`, put a label here for it."""
-        if "." in self.scope.aliases:
+        if self.scope.aliases and "." in self.scope.aliases:
             self.label(self.scope.aliases.pop("."))
 
     def label(self, name: str) -> None:
@@ -124,11 +125,11 @@ def excerpt(statement: Origin, column: int, message: str) -> str:
 
 
 def read_name(scanner: Scanner) -> str:
-    match = _NAME.match(scanner.text, scanner.start())
-    if match is None or match[0] == '""' or "\0" in match[0]:
+    spelling = scanner.text[scanner.start() : name_end(scanner.text, scanner.position)]
+    if not spelling or spelling == '""' or "\0" in spelling:
         raise scanner.error("expected a name")
-    scanner.position = match.end()
-    return unquote(match[0])
+    scanner.position += len(spelling)
+    return unquote(spelling)
 
 
 def read_bytes(scanner: Scanner) -> bytes:
@@ -140,7 +141,7 @@ def read_bytes(scanner: Scanner) -> bytes:
     return _ESCAPE.sub(_unescape, match[1].encode("utf-8", "replace"))
 
 
-def _unescape(match: re.Match[bytes]) -> bytes:
+def _unescape(match: "re.Match[bytes]") -> bytes:
     if match[3] is None:
         return bytes([(int(match[1], 8) if match[1] else int(match[2], 16)) & 0xFF])
     letter = match[3].decode("latin-1")

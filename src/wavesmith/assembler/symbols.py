@@ -1,7 +1,5 @@
 """Directives about sections and symbols."""
 
-import re
-
 from wavesmith.assembler.data import read_alignment
 from wavesmith.assembler.state import (
     Directive,
@@ -14,6 +12,7 @@ from wavesmith.assembler.state import (
 from wavesmith.codeobject import elf, text
 from wavesmith.codeobject.elf import Binding, Section, SymbolType, standard_section
 from wavesmith.errors import Error
+from wavesmith.lazy import re
 from wavesmith.mc.scanner import Scanner
 from wavesmith.typed import Final
 

@@ -23,6 +23,7 @@ FLAGS: Table = {
     "amdgpu-internalize-symbols": ("", "in a link, keep only the functions that kernels reach"),
     **dict.fromkeys(_STACKS, ("N", "bytes of stack for recursion and dynamic allocas")),
     "function-sections": ("", "give each function a section of its own"),
+    "jobs": ("N", "the most processes for a large module; the default is one for each core"),
     "verify-machineinstrs": ("", "check the result of each pass"),
 }
 # These pick among LLVM's own algorithms, tune them, or permit what need not be done. Each is taken
@@ -76,5 +77,6 @@ def options_of(flags: Flags, ir: str, is_link: bool = False) -> "Options":
         internalize=is_link and flags.is_set("amdgpu-internalize-symbols"),
         assumed_stack=sum(int(flags.get(name, "0")) for name in _STACKS),
         function_sections=flags.is_set("function-sections"),
+        jobs=int(flags.get("jobs", "0")),
         verify=flags.is_set("verify-machineinstrs"),
     )

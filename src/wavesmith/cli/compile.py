@@ -89,14 +89,17 @@ def _compile(options: argparse.Namespace, pair: tuple[str, str]) -> bytes:
     """Writes the output, and returns it too."""
     source, path = pair
     text = read_ir(options, source)
-    choices = _choices(options).replace(libraries=libraries_of(options, source))
+    choices = _choices(options).replace(
+        libraries=libraries_of(options, source),
+        jobs=options.jobs if len(options.inputs) == 1 else 1,
+    )
     make = partial(_product, text, tool.shown_name(source), choices, options.kind)
     if options.cache is None:
         content = make()
     else:
         from wavesmith.cache import Cache
 
-        key = (text, options.mcpu, options.mattr, options.kind, choices.choices)
+        key = (text, options.mcpu, options.mattr, options.kind, choices.key())
         content = Cache(options.cache, options.cache_size << 20).fetch(key, make)
     is_text = options.kind == ".s"
     tool.write_output(path, content.decode("utf-8", "surrogateescape") if is_text else content)
@@ -108,7 +111,7 @@ def _product(text: str, file: str, choices: Options, kind: str) -> bytes:
     from wavesmith.codeobject.emit import to_assembly, to_code_object, to_object
     from wavesmith.driver import compile_module
 
-    unit = compile_module(text, file, choices)
+    unit = compile_module(text, file, choices.replace(needs_text=kind == ".s"))
     if kind == ".s":
         return to_assembly(unit).encode("utf-8", "surrogateescape")
     return write_elf(to_object(unit)) if kind == ".o" else to_code_object(unit)

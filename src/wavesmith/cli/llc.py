@@ -70,5 +70,5 @@ def _compile(text: str, file: str, options: "Options", filetype: str) -> bytes |
 
     if options.stop_after or options.run_pass:
         return driver.dump(text, file, options)
-    unit = driver.compile_module(text, file, options)
+    unit = driver.compile_module(text, file, options.replace(needs_text=filetype == "asm"))
     return to_assembly(unit) if filetype == "asm" else write_elf(to_object(unit))

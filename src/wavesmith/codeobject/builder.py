@@ -18,7 +18,7 @@ from wavesmith.mc.expressions import SYMBOL, Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
-from wavesmith.typed import Callable, Final, Mapping, final
+from wavesmith.typed import Callable, Final, Mapping, final, mypyc_attr
 
 NOP: Final = 0xBF800000
 MAX_SECTION_BYTES: Final = 1 << 30
@@ -34,6 +34,7 @@ _PLAIN_TYPES: Final = {
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Origin:
     """A statement of assembly, with what a message about it needs."""
 
@@ -145,7 +146,7 @@ class ObjectBuilder(Output):
         if self._loc is not None and data:
             self._add_row()
         if self.section.type != SectionType.NOBITS:
-            self.section.data.extend(data)
+            self.section.data += data
         elif any(data):
             raise Error(f"section {self.section.name} can hold only zeros")
         else:

@@ -6,7 +6,6 @@ from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.debug_info import DebugInfo
 from wavesmith.codeobject.elf import ObjectFile, Section, SymbolType, align_up, standard_section
 from wavesmith.codeobject.identity import check_version, full_id
-from wavesmith.codeobject.linker import link
 from wavesmith.codeobject.metadata import (
     FIRST_OPTIONAL_HIDDEN,
     HIDDEN_ARGUMENTS,
@@ -23,6 +22,7 @@ from wavesmith.codeobject.unit import (
     Align,
     Argument,
     Comment,
+    Encoded,
     Function,
     Label,
     Launch,
@@ -44,6 +44,7 @@ def to_assembly(unit: Unit) -> str:
     with IMPORTING:
         from wavesmith.codeobject.text import TextOutput
 
+    assert unit.has_text
     output = TextOutput(unit.target, unit.version)
     if unit.assembly:
         output.lines += ["\t.text", unit.assembly]
@@ -66,6 +67,9 @@ def to_object(unit: Unit) -> ObjectFile:
 
 def to_code_object(unit: Unit) -> bytes:
     """Linked by itself."""
+    with IMPORTING:
+        from wavesmith.codeobject.linker import link
+
     if unit.link_error is not None:
         raise unit.link_error
     return link([to_object(unit)])
@@ -140,7 +144,7 @@ def _emit_function(
         elif isinstance(line, Align):
             output.align(line.size)
         else:
-            output.data(line)
+            output.data(line.data if isinstance(line, Encoded) else line)
     if launch is not None and unit.is_hsa:
         output.switch(standard_section(".rodata"))
         output.align(descriptor.DESCRIPTOR_SIZE)
@@ -227,7 +231,7 @@ def kernel_settings(function: Function, launch: Launch, target: Target) -> dict[
         "reserve_flat_scratch": int(used.uses_flat_scratch),
     } | launch.settings
     if "inst_pref_size" in fields:
-        size = sum([line.size() for line in function.body if isinstance(line, Inst)])
+        size = sum([line.size() for line in function.body if isinstance(line, (Inst, Encoded))])
         settings["inst_pref_size"] = descriptor.prefetch_size(target, size)
     known = {name: value for name, value in settings.items() if name in fields}
     return descriptor.complete(known, target)

@@ -4,20 +4,18 @@ It is LLVM's dialect: a scalar's type follows from its text even in quotes, and 
 keeps a string that looks like a number or a truth value a string.
 """
 
-import re
-
 from wavesmith.codeobject.metadata import Document, check_document, make_map, sorted_entries
 from wavesmith.errors import Error
-from wavesmith.lazy import IMPORTING
+from wavesmith.lazy import IMPORTING, re
 from wavesmith.typed import Any, Final
 
 _STRING_TAGS: Final = ("!str", "tag:yaml.org,2002:str")
 _KEY_WIDTH: Final = 16
 _MAX_DEPTH: Final = 32
-_INTEGER: Final = re.compile(r"-?(?:0x[0-9a-f]{1,16}|0b[01]{1,64}|0o?[0-7]{1,22}|\d{1,20})", re.I)
-_FLOAT: Final = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)", re.I)
+_INTEGER: Final = re.compile(r"(?i)-?(?:0x[0-9a-f]{1,16}|0b[01]{1,64}|0o?[0-7]{1,22}|\d{1,20})")
+_FLOAT: Final = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)")
 _TRUTH: Final = {"true": True, "false": False}
-_PLAIN: Final = re.compile(r"\.?[A-Za-z_](?:[\w .-]*[\w.])?", re.ASCII)
+_PLAIN: Final = re.compile(r"(?a)\.?[A-Za-z_](?:[\w .-]*[\w.])?")
 
 
 def format_metadata(document: Document) -> list[str]:

@@ -1,7 +1,5 @@
 """A module as assembly text, laid out as LLVM lays it out."""
 
-import re
-
 from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import is_branch
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
@@ -10,6 +8,7 @@ from wavesmith.codeobject.identity import full_id
 from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import format_metadata
 from wavesmith.codeobject.output import Output
+from wavesmith.lazy import re
 from wavesmith.mc.expressions import Expression, quote
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
@@ -65,6 +64,7 @@ ALIGN_SUFFIXES: Final = {1: "", 2: "w", 4: "l"}
 _COMMENT_COLUMN: Final = 40
 _TAB_WIDTH: Final = 8
 _ROW: Final = 16  # bytes of data on a line
+_BYTES: Final = [f"0x{byte:02x}" for byte in range(256)]
 _ZERO_RUN: Final = re.compile(rb"(?:\0{4}){4,}")
 # What a string gives in octal. Tools search assembly for the target's directives, quoted or not.
 _ESCAPED: Final = rb"[^ !#-\[\]-~]|\.(?=amd(?:hsa|gcn|gpu)_)"
@@ -141,7 +141,7 @@ class TextOutput(Output):
         if not self.show_encoding:
             self.instruction(inst)
             return
-        encoding = "0x" + code.hex(",").replace(",", ",0x")
+        encoding = ",".join([_BYTES[byte] for byte in code])
         if inst.expression is not None:  # the bytes that wait for a symbol are shown as A
             fields = encoding.split(",")
             fields = [*"AA", *fields[2:]] if is_branch(inst) else [*fields[:-4], *"AAAA"]

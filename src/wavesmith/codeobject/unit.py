@@ -8,12 +8,13 @@ from wavesmith.ir.locations import Location, Subprogram
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.target.processors import Target
-from wavesmith.typed import Any, Callable, Final, final
+from wavesmith.typed import Any, Callable, Final, final, mypyc_attr
 
 POINTER_SIZE: Final = 8
 
 
 @final
+@mypyc_attr(serializable=True)
 class Label:
     """Its name is unique in the module. One that starts with `.L` stays out of the object file."""
 
@@ -22,12 +23,14 @@ class Label:
 
 
 @final
+@mypyc_attr(serializable=True)
 class Comment:
     def __init__(self, text: str) -> None:
         self.text = text
 
 
 @final
+@mypyc_attr(serializable=True)
 class Align:
     """Pad with `s_nop` to a multiple of `size` bytes."""
 
@@ -35,9 +38,21 @@ class Align:
         self.size = size
 
 
+@final
+@mypyc_attr(serializable=True)
+class Encoded:
+    """A run of instructions, in a unit that is only for an object."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def size(self) -> int:
+        return len(self.data)
+
+
 # An `Inst` names its branch target or relocated literal in `expression`.
 # `bytes` are instructions that inline assembly gave as numbers.
-Line = Inst | Label | Comment | Align | bytes
+Line = Inst | Encoded | Label | Comment | Align | bytes
 
 
 @final
@@ -70,6 +85,7 @@ class Resources:
 
 
 @final
+@mypyc_attr(serializable=True)
 class Argument:
     """`kind` is a `.value_kind`: by_value, global_buffer, dynamic_shared_pointer and so on."""
 
@@ -81,6 +97,7 @@ class Argument:
 
 
 @final
+@mypyc_attr(serializable=True)
 class Launch:
     """How a kernel is started."""
 
@@ -132,6 +149,7 @@ class Unit:
         self.target = target
         self.version = version  # of the code object
         self.is_hsa = True  # or else for the bare `amdgcn--`, with no descriptors or metadata
+        self.has_text = True  # or else some of its lines are `Encoded`
         self.assembly = ""  # the module's own, which comes first
         self.assemble: Callable[[ObjectBuilder], object] | None = None  # puts that in an object
         self.functions: list[Function] = []

@@ -21,7 +21,7 @@ from wavesmith.typed import Final
 CONST: Final = 0  # imm: the bits, unsigned; 0 also serves as the zero of any vector or aggregate
 UNDEF: Final = 1  # the flag POISON tells poison from undef
 AGGREGATE: Final = 2  # source; a constant vector, array or struct of its args
-BYTES: Final = 3  # source; a constant array of i8, with imm as its little-endian contents
+BYTES: Final = 3  # source; imm has the little-endian bytes of a string, or of a variable's table
 ADDRESS: Final = 4  # of the global or function `symbol`; in legal form plus imm bytes
 ARGUMENT: Final = 5  # imm: its position
 

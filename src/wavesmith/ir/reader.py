@@ -196,8 +196,10 @@ class _ModuleReader:
         variable = Global(name, type, space)
         variable.linkage = "" if linkage == "external" else linkage
         variable.visibility, variable.constant, variable.line = visibility, constant, line
-        if not declared:
+        if linkage == "appending":  # a link joins the items
             variable.initial = self.constants.read_constant(type)
+        elif not declared:
+            variable.initial = self.constants.read_initialiser(type)
         while cursor.accept(","):
             if cursor.peek().startswith("!"):
                 self.metadata.read_global_attachment(variable)

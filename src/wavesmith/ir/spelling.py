@@ -84,7 +84,7 @@ def constant_text(value: Value) -> str:
     if value.op == op.ADDRESS:
         return global_name(value.symbol)
     if value.op == op.BYTES:
-        return "c" + quoted_bytes(value.imm.to_bytes(type.count, "little"))
+        return _table_text(type.element, value.imm.to_bytes(type.size, "little"))
     members = ", ".join([f"{arg.type.text} {constant_text(arg)}" for arg in value.args])
     if value.op == op.AGGREGATE:
         text = _BRACKETS[type.kind].format(members)
@@ -94,6 +94,14 @@ def constant_text(value: Value) -> str:
     elif op.is_cast(value.op):
         members = f"{members} to {type.text}"
     return join(op.NAMES[value.op], flags_text(value), predicate_text(value), f"({members})")
+
+
+def _table_text(element: Type, data: bytes) -> str:
+    if element is types.I8:
+        return "c" + quoted_bytes(data)
+    pieces = [data[at : at + element.size] for at in range(0, len(data), element.size)]
+    texts = [_literal_text(element, int.from_bytes(piece, "little")) for piece in pieces]
+    return _BRACKETS[types.ARRAY].format(", ".join([f"{element.text} {text}" for text in texts]))
 
 
 def _literal_text(type: Type, bits: int) -> str:

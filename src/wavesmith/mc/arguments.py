@@ -4,6 +4,11 @@ Assembly repeats the same few tokens, such as `v1,` and `row_mask:0xf`. A token 
 symbol means the same wherever it stands, so each is parsed once and then looked up.
 """
 
+from wavesmith.mc.characters import (
+    BLANK,
+    code_at,
+    end_of,
+)
 from wavesmith.mc.immediates import parse_immediate
 from wavesmith.mc.modifier_text import SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
 from wavesmith.mc.operand_text import WrittenOperand, parse_operand
@@ -67,9 +72,8 @@ class Arguments:
             stands_anywhere = True
             argument = parse_operand(scanner)
         scanner.accept(",")
-        is_whole_token = token == scanner.text[start : scanner.position].rstrip()
-        is_constant = not scanner.saw_expression and not token.startswith("scc")
-        if is_whole_token and is_constant and stands_anywhere:
+        is_constant = stands_anywhere and not scanner.saw_expression and not token.startswith("scc")
+        if is_constant and token == scanner.text[start : scanner.position].rstrip():
             if len(self.known) >= _MOST_TOKENS_KEPT:
                 self.known.clear()
             self.known[token] = argument
@@ -81,8 +85,9 @@ class Arguments:
         if word == "scc":  # also a register
             after_comma = scanner.text[: scanner.position].rstrip().endswith(",")
             return not after_comma and "scc" in form.modifiers
-        rest = scanner.text[scanner.position + len(word) :].lstrip()
-        has_value = rest.startswith(":") and not rest.startswith("::")
+        text = scanner.text
+        after = end_of(text, scanner.position + len(word), BLANK)
+        has_value = code_at(text, after) == ord(":") and code_at(text, after + 1) != ord(":")
         if word in SYNTAX_OF_WORD:
             return has_value or stands_alone(word)
         if word and has_value:

@@ -3,10 +3,21 @@
 What names a label or a symbol that is not yet defined stays a tree, for the object builder.
 """
 
-import re
-
 from wavesmith.errors import Error
-from wavesmith.mc.expressions import PRECEDENCE, Expression, fold, reference, wrap
+from wavesmith.lazy import re
+from wavesmith.mc.characters import (
+    BLANK,
+    DIGIT,
+    DOT,
+    LETTER,
+    code_at,
+    end_of,
+    is_at,
+    name_end,
+    usual_number,
+    usual_number_end,
+)
+from wavesmith.mc.expressions import PRECEDENCE, Expression, fold, fold_pair, reference, wrap
 from wavesmith.typed import Callable, Final, final
 
 MAX_DEPTH: Final = 100
@@ -20,29 +31,29 @@ SPECIFIERS: Final = (
 PURE_FUNCTIONS: Final = ("max", "min", "or", "alignto")
 TARGET_FUNCTIONS: Final = ("extrasgprs", "instprefsize", "occupancy", "totalnumvgprs")
 
-NAME_PATTERN: Final = r'[A-Za-z_.$][A-Za-z0-9_.$]*|"(?:[^"\\]|\\.)*"'
-_NAME: Final = re.compile(NAME_PATTERN)
-_WORD: Final = re.compile(r"[0-9A-Za-z_.]+")
 _SPECIFIER: Final = re.compile(r"@([A-Za-z0-9_@]*)")
-_OPERATOR: Final = re.compile(r"[ \t]*(\|\||&&|<<|>>|[=!<>]=|<>|[-+*/%|^&!<>])")
 _LOCAL_LABEL: Final = re.compile(r"\d+[bf]")
 _CHARACTER: Final = re.compile(r"'(\\?)(.)'")
 _INTEGER: Final = re.compile(
-    r"(?:0x([0-9a-f]+)|([0-9][0-9a-f]*)h|0b([01]+)|(0[0-7]*)|([1-9][0-9]{0,30}))u?l{0,2}", re.I
+    r"(?i)(?:0x([0-9a-f]+)|([0-9][0-9a-f]*)h|0b([01]+)|(0[0-7]*)|([1-9][0-9]{0,30}))u?l{0,2}"
 )
 _BASES: Final = (0, 16, 16, 2, 8, 10)  # by the group of _INTEGER that matched
 _NAME_ESCAPE: Final = re.compile(rb'\\(["\\]|(?!000)[0-3][0-7]{2})')
+# By their first character, longest first.
+_OPERATORS: Final[list[list[str]]] = [[] for _ in range(128)]
+for _each in sorted(PRECEDENCE, key=len, reverse=True):
+    _OPERATORS[ord(_each[0])].append(_each)
 ESCAPES: Final = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
 def unquote(spelling: str) -> str:
-    if not spelling.startswith('"'):
+    if code_at(spelling, 0) != ord('"'):
         return spelling
     data = _NAME_ESCAPE.sub(_escaped_byte, spelling[1:-1].encode("utf-8", "surrogateescape"))
     return data.decode("utf-8", "surrogateescape")
 
 
-def _escaped_byte(found: re.Match[bytes]) -> bytes:
+def _escaped_byte(found: "re.Match[bytes]") -> bytes:
     return found[1] if len(found[1]) == 1 else bytes([int(found[1], 8)])
 
 
@@ -67,7 +78,9 @@ class Scope:
 
     def symbol(self, name: str) -> str:
         """The symbol that `name` stands for now. Whoever reads statements defines `.` and `1f`."""
-        if name not in self.aliases and (name == "." or _LOCAL_LABEL.fullmatch(name)):
+        if name not in self.aliases and (
+            name == "." or (is_at(name, 0, DIGIT) and _LOCAL_LABEL.fullmatch(name))
+        ):
             if name.endswith("b"):
                 raise Error(f"no label `{name[:-1]}:` comes before `{name}`")
             self.aliases[name] = self.temporary()
@@ -85,41 +98,47 @@ class _Parser:
         self.start = position  # of the token that an error is about
         self.depth = 0
 
-    def peek(self) -> str:
-        while self.text[self.position : self.position + 1] in (" ", "\t"):
-            self.position += 1
-        self.start = self.position
-        return self.text[self.position : self.position + 1]
+    def peek(self) -> int:
+        self.start = self.position = end_of(self.text, self.position, BLANK)
+        return code_at(self.text, self.position)
 
     def accept(self, character: str) -> bool:
-        found = self.peek() == character
+        found = self.peek() == ord(character)
         self.position += found
         return found
 
     def binary(self, lowest: int, stop_at_bar: bool) -> int | Expression:
         left = self.unary()
-        while match := _OPERATOR.match(self.text, self.position):
-            operator = match[1]
-            if PRECEDENCE[operator] < lowest or (stop_at_bar and operator[0] == "|"):
-                break
-            self.position = match.end()
-            left = _combine(operator, [left, self.binary(PRECEDENCE[operator] + 1, stop_at_bar)])
-        return left
+        while True:
+            at = end_of(self.text, self.position, BLANK)
+            operator = _operator_at(self.text, at)
+            if not operator or (stop_at_bar and operator[0] == "|"):
+                return left
+            precedence = PRECEDENCE[operator]
+            if precedence < lowest:
+                return left
+            self.position = at + len(operator)
+            right = self.binary(precedence + 1, stop_at_bar)
+            if isinstance(left, int) and isinstance(right, int):
+                left = fold_pair(operator, left, right)
+            else:
+                left = _combine(operator, [left, right])
 
     def unary(self) -> int | Expression:
         self.depth += 1
         if self.depth > MAX_DEPTH:
             raise Error(f"the expression is nested too deeply: over {MAX_DEPTH} levels")
         first = self.peek()
-        if first in ("-", "~", "!", "+"):
+        if is_at(self.text, self.position, DIGIT):
+            value = self.number()
+        elif first == ord("("):
             self.position += 1
-            value = self.unary() if first == "+" else _combine(first, [self.unary()])
-        elif self.accept("("):
             value = self.binary(0, False)
             self.close()
-        elif first.isdigit():
-            value = self.number()
-        elif character := _CHARACTER.match(self.text, self.position):
+        elif first in (ord("-"), ord("~"), ord("!"), ord("+")):
+            self.position += 1
+            value = self.unary() if first == ord("+") else _combine(chr(first), [self.unary()])
+        elif first == ord("'") and (character := _CHARACTER.match(self.text, self.position)):
             self.position = character.end()
             value = ord(ESCAPES.get(character[2], character[2]) if character[1] else character[2])
         else:
@@ -132,45 +151,55 @@ class _Parser:
             raise Error("expected `)`")
 
     def number(self) -> int | Expression:
-        word = _WORD.match(self.text, self.position)
-        if word is None:
-            raise Error("expected an expression")
-        self.position = word.end()
-        if _LOCAL_LABEL.fullmatch(word[0]):
-            return reference(self.scope.symbol(word[0]), self.specifier())
-        digits = _INTEGER.fullmatch(word[0])
+        text, start = self.text, self.position
+        end = self.position = end_of(text, start, LETTER | DIGIT | DOT)
+        if end == usual_number_end(text, start):
+            return usual_number(text, start, end)
+        word = text[start:end]
+        if _LOCAL_LABEL.fullmatch(word):
+            return reference(self.scope.symbol(word), self.specifier())
+        digits = _INTEGER.fullmatch(word)
         if digits is None or digits.lastindex is None:
-            raise Error(f"`{word[0][:40]}` is not an integer")
+            raise Error(f"`{word[:40]}` is not an integer")
         value = int(digits[digits.lastindex], _BASES[digits.lastindex])
         if value >> 64:
             raise Error("the integer does not fit in 64 bits")
         return wrap(value)
 
     def named(self) -> int | Expression:
-        spelling = _NAME.match(self.text, self.position)
-        if spelling is None:
+        start, self.position = self.position, name_end(self.text, self.position)
+        if self.position == start:
             raise Error("expected an expression")
-        self.position = spelling.end()
-        name = unquote(spelling[0])
-        if (name in PURE_FUNCTIONS or name in TARGET_FUNCTIONS) and self.accept("("):
+        name = unquote(self.text[start : self.position])
+        is_call = code_at(self.text, end_of(self.text, self.position, BLANK)) == ord("(")
+        if is_call and (name in PURE_FUNCTIONS or name in TARGET_FUNCTIONS) and self.accept("("):
             arguments = [self.binary(0, False)]
             while self.accept(","):
                 arguments.append(self.binary(0, False))
             self.close()
             return _combine(name, arguments)
         specifier = self.specifier()
-        if name in self.scope.constants and not specifier:
-            return self.scope.constants[name]
-        return reference(self.scope.symbol(name), specifier)
+        constant = None if specifier else self.scope.constants.get(name)
+        return reference(self.scope.symbol(name), specifier) if constant is None else constant
 
     def specifier(self) -> str:
-        match = _SPECIFIER.match(self.text, self.position)
+        is_there = code_at(self.text, self.position) == ord("@")
+        match = _SPECIFIER.match(self.text, self.position) if is_there else None
         if match is None:
             return ""
         self.start, self.position = match.span()
         if match[1].lower() not in SPECIFIERS:
             raise Error(f"`{match[0]}` is no relocation; these are: @{', @'.join(SPECIFIERS)}")
         return match[1].lower()
+
+
+def _operator_at(text: str, at: int) -> str:
+    """The binary operator, or the empty string."""
+    first = code_at(text, at)
+    for operator in _OPERATORS[first] if first < 128 else _OPERATORS[0]:
+        if len(operator) == 1 or ord(operator[1]) == code_at(text, at + 1):
+            return operator
+    return ""
 
 
 def _combine(operator: str, operands: list[int | Expression]) -> int | Expression:

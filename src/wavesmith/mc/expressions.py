@@ -6,7 +6,7 @@ tighter than `+`, and a true comparison is -1.
 
 from wavesmith.errors import Error
 from wavesmith.lazy import re
-from wavesmith.typed import Final, final
+from wavesmith.typed import Final, final, mypyc_attr
 
 SYMBOL: Final = "symbol"
 PRECEDENCE: Final = {
@@ -25,6 +25,7 @@ _REGISTER_NAME: Final = (
 
 
 @final
+@mypyc_attr(serializable=True)
 class Expression:
     """An operator or function on operands, or (`operator` is SYMBOL) a reference to `name`."""
 
@@ -76,7 +77,7 @@ def quote(name: str) -> str:
 
 def wrap(value: int) -> int:
     """The signed value of the low 64 bits."""
-    if -0x40000000 <= value <= 0x40000000:
+    if -(1 << 60) <= value <= 1 << 60:
         return value
     return (value + (1 << 63)) % (1 << 64) - (1 << 63)
 
@@ -93,26 +94,33 @@ def fold(operator: str, values: list[int]) -> int:
     if operator == "alignto" and (len(values) != 2 or values[1] <= 0):
         raise Error("alignto takes a value and a positive alignment")
     if len(values) == 1:
-        return wrap({"-": -values[0], "~": ~values[0], "!": int(not values[0])}[operator])
-    return wrap(_binary(operator, values[0], values[1]))
+        value = values[0]
+        return wrap(-value if operator == "-" else ~value if operator == "~" else int(not value))
+    return fold_pair(operator, values[0], values[1])
+
+
+def fold_pair(operator: str, a: int, b: int) -> int:
+    return wrap(_binary(operator, a, b))
 
 
 def _binary(operator: str, a: int, b: int) -> int:
+    if operator in ("+", "-"):
+        return a + b if operator == "+" else a - b
+    if operator == "*":
+        return a * b
+    if operator in ("&", "|", "^", "!"):
+        b = ~b if operator == "!" else b
+        return a & b if operator == "&" else a ^ b if operator == "^" else a | b
     if operator in ("/", "%"):
         if b == 0:
             raise Error("division by zero")
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
         return quotient if operator == "/" else a - quotient * b
-    if operator == "alignto":
-        return -(-a // b) * b
     if operator in ("<<", ">>"):
-        return a << (b & 63) if operator == "<<" else (a % (1 << 64)) >> (b & 63)
-    if PRECEDENCE[operator] == PRECEDENCE["=="]:
-        return _compare(operator, a, b)
-    results = {"+": a + b, "-": a - b, "*": a * b, "|": a | b, "^": a ^ b, "&": a & b, "!": a | ~b}
-    if operator in results:
-        return results[operator]
-    return int(bool(a and b if operator == "&&" else a or b))
+        return a << (b & 63) if operator == "<<" else (a if a >= 0 else a + (1 << 64)) >> (b & 63)
+    if operator in ("&&", "||"):
+        return int(bool(a and b if operator == "&&" else a or b))
+    return -(-a // b) * b if operator == "alignto" else _compare(operator, a, b)
 
 
 def _compare(operator: str, a: int, b: int) -> int:

@@ -11,7 +11,7 @@ MATRIX_FORMAT_DWORDS: Final = [8, 8, 6, 6, 4, 0, 0, 0]
 
 
 @final
-@mypyc_attr(acyclic=True)
+@mypyc_attr(acyclic=True, serializable=True)
 class Inst:
     """`operands` has a number for each slot of `form`; see `target.registers` and `Kind`.
 

@@ -1,29 +1,37 @@
 """Reads a register or a constant, with the modifiers written around it, as in `-|v[2:3]|`."""
 
-import re
-
+from wavesmith.lazy import re
+from wavesmith.mc.characters import (
+    BLANK,
+    DIGIT,
+    LETTER,
+    NAME,
+    code_at,
+    end_of,
+    is_at,
+    number_in,
+    usual_number_end,
+)
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, PAIR_NAMES, SINGLE_NAMES, Bank
-from wavesmith.typed import Final, final
+from wavesmith.typed import Final, final, mypyc_attr
 
 WHOLE: Final = 0
 LOW_HALF: Final = 1
 HIGH_HALF: Final = 2
 ANY_WIDTH: Final = 0
 
-_NUMBERED: Final = re.compile(r"([vsa]|acc|ttmp)(\d{1,9})(?:\.([lh]))?", re.ASCII).fullmatch
-_HALF_SUFFIX: Final = re.compile(r"\.[lh]\b").match
 _FLOAT: Final = re.compile(
-    r"(-[ \t]*)?(?:(0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*[pP][-+]?\d{1,5})"
-    r"|((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+))(?![\w.$])",
-    re.ASCII,
-).match
+    r"(?a)(-[ \t]*)?(?:(0[xX][0-9a-fA-F]*\.?[0-9a-fA-F]*[pP][-+]?\d{1,5})"
+    r"|((?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+))(?![\w.$])"
+)
 _FILES: Final = {prefix: (first, count) for prefix, first, count in FILES.values()}
 _FILES["acc"] = _FILES["a"]
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Register:
     def __init__(self, number: int, dwords: int, half: int = WHOLE) -> None:
         self.number = number
@@ -47,6 +55,7 @@ _NAMED_REGISTERS: Final = _named_registers()
 
 
 @final
+@mypyc_attr(acyclic=True)
 class WrittenOperand:
     """An operand as the text gave it: a register, or else a `value`."""
 
@@ -101,7 +110,11 @@ def _accept_minus(scanner: Scanner) -> bool:
 
 
 def _parse_constant(scanner: Scanner, stop_at_bar: bool) -> int | float | Expression:
-    match = _FLOAT(scanner.text, scanner.start())
+    text, start = scanner.text, scanner.start()
+    digits = end_of(text, start + 1, BLANK) if code_at(text, start) == ord("-") else start
+    end = usual_number_end(text, digits)
+    is_integer = is_at(text, digits, LETTER) or (end > digits and not is_at(text, end, NAME))
+    match = None if is_integer else _FLOAT.match(text, start)
     if match is None:
         return scanner.expression(stop_at_bar)
     try:
@@ -132,24 +145,36 @@ def _register(scanner: Scanner) -> Register | None:
 
 
 def _numbered_register(scanner: Scanner, word: str, start: int) -> Register | None:
-    numbered = _NUMBERED(word)
-    if numbered is not None:
-        prefix, half = numbered[1], numbered[3] or ""
-        low = high = int(numbered[2])
-    elif word in _FILES and scanner.accept("["):
-        prefix = word
+    digits = end_of(word, 0, LETTER)
+    prefix = word[:digits]
+    file = _FILES.get(prefix)
+    if file is None:
+        return None
+    if digits < len(word):
+        end = end_of(word, digits, DIGIT)
+        half = _half_at(word, end)
+        if not 0 < end - digits < 10 or len(word) != end + (2 if half else 0):
+            return None
+        low = high = number_in(word, digits, end, 10)
+    elif scanner.accept("["):
         low = scanner.integer("a register's index", 0, 1 << 32)
         high = scanner.integer("the last index", low, 1 << 32) if scanner.accept(":") else low
         scanner.expect("]")
-        suffix = _HALF_SUFFIX(scanner.text, scanner.position)
-        half = "" if suffix is None else scanner.text[suffix.end() - 1]
-        scanner.position += 2 * len(half)
+        half = _half_at(scanner.text, scanner.position)
+        scanner.position += 2 if half else 0
     else:
         return None
-    first, count = _FILES[prefix]
+    first, count = file
     if high >= count:
         raise scanner.error(f"the last register of its kind is {prefix}{count - 1}", start)
-    return Register(first + low, high - low + 1, ["", "l", "h"].index(half))
+    return Register(first + low, high - low + 1, half)
+
+
+def _half_at(text: str, at: int) -> int:
+    if code_at(text, at) != ord(".") or is_at(text, at + 2, LETTER | DIGIT):
+        return WHOLE
+    letter = code_at(text, at + 1)
+    return LOW_HALF if letter == ord("l") else HIGH_HALF if letter == ord("h") else WHOLE
 
 
 def _register_list(scanner: Scanner) -> Register:

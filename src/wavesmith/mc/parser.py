@@ -31,15 +31,19 @@ _UNSUPPORTED: Final = {
 }
 
 
-def parse_instruction(text: str, target: Target, scope: Scope | None = None) -> Inst:
-    """Read a statement that has no label or comment. An `Error` has its column, but no line.
+def parse_instruction(
+    text: str, target: Target, scope: Scope | None = None, start: int = 0
+) -> Inst:
+    """Read one from `start` on, with no comment. An `Error` has its column, but no line.
 
     A branch target or a literal that is not yet known is left as zero, and in `Inst.expression`.
     """
     parser = _PARSERS.get(target)
     if parser is None:
         parser = _PARSERS[target] = _Parser(target)
-    return parser.parse(Scanner(text, Scope() if scope is None else scope))
+    scanner = Scanner(text, Scope() if scope is None else scope)
+    scanner.position = start
+    return parser.parse(scanner)
 
 
 @final

@@ -1,18 +1,28 @@
 """A cursor over one statement, with the small steps that the operand parsers share."""
 
-import re
-
 from wavesmith.errors import Error
+from wavesmith.mc.characters import (
+    LETTER,
+    NAME,
+    code_at,
+    end_of,
+    is_at,
+    usual_number,
+    usual_number_end,
+)
 from wavesmith.mc.expression_parser import Scope, parse_expression
 from wavesmith.mc.expressions import Expression
 from wavesmith.typed import Final, final
 
 END: Final = ""
-_WORD: Final = re.compile(r"[A-Za-z_][\w.$]*", re.ASCII).match
-# A number that no operator follows needs no expression parser.
-_LONE_NUMBER: Final = re.compile(
-    r"-?(?:0x[0-9a-fA-F]{1,15}|[1-9][0-9]{0,17}|0)(?=[,:)\]]|$| [a-z])"
-).match
+
+
+def _is_closed(text: str, at: int) -> bool:
+    """Whether no operator can come here, so that a number needs no expression parser."""
+    code = code_at(text, at)
+    if code == ord(" "):
+        return ord("a") <= code_at(text, at + 1) <= ord("z")
+    return at == len(text) or code in (ord(","), ord(":"), ord(")"), ord("]"))
 
 
 @final
@@ -40,7 +50,7 @@ class Scanner:
         return self.text[self.position] if self.start() < len(self.text) else END
 
     def accept(self, character: str) -> bool:
-        if self.peek() != character:
+        if code_at(self.text, self.start()) != ord(character):
             return False
         self.position += 1
         return True
@@ -50,8 +60,8 @@ class Scanner:
             raise self.error(f"expected `{character}`")
 
     def peek_word(self) -> str:
-        match = _WORD(self.text, self.start())
-        return "" if match is None else match[0]
+        text, start = self.text, self.start()
+        return text[start : end_of(text, start, NAME)] if is_at(text, start, LETTER) else ""
 
     def word(self) -> str:
         word = self.peek_word()
@@ -61,7 +71,7 @@ class Scanner:
     def accept_call(self, name: str) -> bool:
         """Take `name(`, if that comes next."""
         start = self.start()
-        if self.text.startswith(name, start):
+        if code_at(self.text, start) == ord(name[0]) and self.text.startswith(name, start):
             self.position += len(name)
             if self.accept("("):
                 return True
@@ -69,10 +79,12 @@ class Scanner:
         return False
 
     def expression(self, stop_at_bar: bool = False) -> int | Expression:
-        number = _LONE_NUMBER(self.text, self.start())
-        if number is not None:
-            self.position = number.end()
-            return int(number[0], 0)
+        text, is_negative = self.text, code_at(self.text, self.start()) == ord("-")
+        digits = self.position + is_negative
+        end = usual_number_end(text, digits)
+        if end > digits and _is_closed(text, end):
+            self.position, number = end, usual_number(text, digits, end)
+            return -number if is_negative else number
         self.saw_expression = True
         value, self.position = parse_expression(self.text, self.position, self.scope, stop_at_bar)
         return value

@@ -27,7 +27,8 @@ class Form:
 class Pass:
     """`run` is given a function in the form `takes`, and then one of each class in `needs`.
 
-    Those are the analyses `Uniformity` and `Liveness`, and the `Module`, `Options` and `Target`.
+    Those are the analyses `Uniformity` and `Liveness`, those of the whole module (`CallGraph` and
+    `Footprints`), and the `Module`, `Options` and `Target`.
     Dominators, loops and use counts are part of the generic forms, so every pass keeps them.
     A pass that returns False has changed nothing. Any other result is kept for later readers.
     """

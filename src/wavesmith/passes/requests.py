@@ -253,8 +253,9 @@ def _square_float_modes(module: Module, functions: list[Function]) -> None:
     modes = {function: _float_modes(function) for function in functions}
     if all(each == modes[functions[0]] for each in modes.values()):
         return
-    for kernel in functions:
-        for callee in reached(module, kernel)[1:] if kernel.is_kernel else []:
+    checked: dict[str, set[Function]] = {}  # by the modes of a kernel that reaches them
+    for kernel in [each for each in functions if each.is_kernel]:
+        for callee in reached(module, kernel, checked.setdefault(str(modes[kernel]), set()))[1:]:
             for name, wanted in modes[callee].items():
                 given = modes[kernel].get(name, "ieee" if "denormal" in name else "true")
                 if wanted != given and "dynamic" not in (wanted, given) and _computes(callee):

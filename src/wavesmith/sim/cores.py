@@ -163,10 +163,6 @@ class _Helper:
             pass  # the program ignores SIGCHLD, or reaps all children itself
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-
-
 def _shares(launch: Dispatcher, jobs: int, batch_seconds: float) -> list[range]:
     """Of the work-groups that are left, in whole batches. The first is no helper's."""
     if launch.batches or len(launch.unstarted) != 1:

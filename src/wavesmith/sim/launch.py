@@ -10,9 +10,10 @@ import numpy as np
 import numpy.ma  # or `np.unique` imports it, which a fork would not await
 
 from wavesmith.codeobject.code import CodeObject
+from wavesmith.cores import available_cores
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
-from wavesmith.sim.cores import available_cores, run_spread
+from wavesmith.sim.cores import run_spread
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.dispatcher import Dispatcher
 from wavesmith.sim.emulator.faults import Fault

@@ -173,7 +173,8 @@ class _Build:
         _call([*front[:place], bitcode, *front[place + 1 :]])
         name = f"{''.join(_values(job, '-main-file-name'))} (IR for {flags.get('mcpu')})"
         text = read_module(bitcode)
-        unit = compile_module(text, name, codegen_flags.options_of(flags, text))
+        options = codegen_flags.options_of(flags, text).replace(needs_text="-S" in job)
+        unit = compile_module(text, name, options)
         tool.write_output(
             job[place], to_assembly(unit) if "-S" in job else write_elf(to_object(unit))
         )

@@ -11,12 +11,14 @@ from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
 from wavesmith.ir.type_rules import type_fault
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value, constant
+from wavesmith.ticks import tick
 from wavesmith.typed import Final, final
 
 _CLOSERS: Final = {"<": ">", "[": "]", "{": "}"}
 _AGGREGATE_KINDS: Final = {"<": types.VECTOR, "[": types.ARRAY, "{": types.STRUCT}
 _UNSUPPORTED: Final = frozenset(["blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth"])
 _EXACT_PREFIXES: Final = {"half": "0xH", "bfloat": "0xR"}
+_TABLE: Final = 256  # elements, from which a variable's array is held as bytes
 _DIGITS: Final = "0123456789"
 _NANS: Final = frozenset([sign + word for sign in ("", "+", "-") for word in ("nan", "snan")])
 
@@ -36,6 +38,7 @@ class ConstantReader:
         self.types = type_reader
         self.literals: dict[Type, dict[str, Value]] = {}
         self.addresses: list[tuple[Value, int]] = []  # each with the index of its first token
+        self.makes_tables = False
 
     def read_typed_constant(self) -> Value:
         return self.read_constant(self.types.read_type())
@@ -159,6 +162,9 @@ class ConstantReader:
         if _AGGREGATE_KINDS.get(opener) != type.kind:
             raise self._no_constant(type)
         cursor.at += 1
+        table = self._read_table(type) if self.makes_tables and type.count >= _TABLE else None
+        if table is not None:
+            return table
         members: list[Value] = []
         closer = _CLOSERS[opener]
         while cursor.list_goes_on(closer, not members):
@@ -170,6 +176,39 @@ class ConstantReader:
         if packed:
             cursor.expect(">")
         return Value(op.AGGREGATE, type, members)
+
+    def _read_table(self, type: Type) -> Value | None:
+        """A long array of plain numbers, as its bytes. If it is anything else, nothing is read."""
+        cursor, element = self.cursor, type.member(0)
+        is_number = element.kind == types.INTEGER or element.kind == types.FLOATING
+        if type.kind != types.ARRAY or not is_number or element.bits != 8 * element.size:
+            return None
+        tokens, first, mask = cursor.tokens, cursor.at, (1 << element.bits) - 1
+        end = first + 3 * type.count
+        if end > len(tokens) or tokens[end - 1] != "]":
+            return None
+        data = bytearray()
+        for at in range(first, end, 3):
+            tick()
+            token = tokens[at + 1]
+            is_plain = token[0].isdigit() or (token[0] == "-" and token[1:2].isdigit())
+            if tokens[at] != element.text or not is_plain or (at > first and tokens[at - 1] != ","):
+                cursor.at = first
+                return None
+            cursor.at = at + 1
+            if element.kind == types.INTEGER:
+                bits = self._integer_bits(element, token) & mask
+            else:
+                bits = self._float_bits(element, token)
+            data += bits.to_bytes(element.size, "little")
+        cursor.at = end
+        return Value(op.BYTES, type, [], int.from_bytes(data, "little"))
+
+    def read_initialiser(self, type: Type) -> Value:
+        self.makes_tables = True
+        value = self.read_constant(type)
+        self.makes_tables = False
+        return value
 
     def read_expression(self) -> Value:
         cursor = self.cursor

@@ -113,10 +113,12 @@ def size_of(operation: Operation) -> int:
     form = operation.form
     if form is None:
         return 0
-    slots = [slot for slot in form.slots if not slot.is_result]
-    for index, slot in enumerate(slots):
-        if operation.sources[index].place == LITERAL and slot.type.is_register:
-            return form.size + 4
+    index = 0
+    for slot in form.slots:
+        if not slot.is_result:
+            if operation.sources[index].place == LITERAL and slot.type.is_register:
+                return form.size + 4
+            index += 1
     return form.size
 
 

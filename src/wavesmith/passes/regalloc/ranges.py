@@ -12,6 +12,7 @@ from wavesmith.ticks import tick
 from wavesmith.typed import Final, final
 
 FOREVER: Final = 1 << 40
+_LONG: Final = 64  # boundaries; `insert` moves them one by one, and a slice all at once
 _EMPTY: Final[list[int]] = []
 
 
@@ -38,8 +39,11 @@ def insert(into: list[int], ranges: list[int]) -> None:
         return
     for index in range(0, len(ranges), 2):
         position = bisect_right(into, ranges[index])
-        into.insert(position, ranges[index + 1])
-        into.insert(position, ranges[index])
+        if len(into) - position > _LONG:
+            into[position:position] = ranges[index : index + 2]
+        else:
+            into.insert(position, ranges[index + 1])
+            into.insert(position, ranges[index])
 
 
 def touches(operation: Operation, bank: int) -> bool:

@@ -2,14 +2,15 @@
 
 Live sets cost blocks times values. Where far more values span many blocks than there are
 registers, most must live in memory anyway. Each then gets a slot for its whole life, is stored
-after its definition, and is reloaded in every other block that uses it. None of this needs live
-sets.
+after its definition, and is reloaded in every other block that uses it. A constant is made again
+instead. None of this needs live sets.
 """
 
 from itertools import accumulate
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, Spill
+from wavesmith.machine.dead_code import remove_dead_code
 from wavesmith.passes.regalloc.slots import share_slots
 from wavesmith.typed import Final, final
 
@@ -107,10 +108,49 @@ def _give_slots(function: MachineFunction, homes: dict[int, Block]) -> dict[int,
     return given
 
 
+def _remake_constants(function: MachineFunction, homes: dict[int, Block]) -> bool:
+    """A constant among them needs no slot: each of its users gets a copy of its own."""
+    constants: dict[int, Operand] = {}
+    for copy in function.operations():
+        if copy.kind == code.COPY:
+            pairs = list(zip(copy.results, copy.sources, strict=True))
+            constants.update(
+                {r.registers[0]: s for r, s in pairs if not s.size and r.registers[0] in homes}
+            )
+    if not constants:
+        return False
+
+    def remake(sources: list[Operand], operations: list[Operation]) -> None:
+        wanted = [r for source in sources for r in source.registers if r in constants]
+        names: dict[int, int] = {}
+        for register in dict.fromkeys(wanted):
+            bank = function.banks[register]
+            made = function.new_registers(bank, 1)
+            names[register] = made[0]
+            constant = constants[register].with_registers(code.NO_REGISTERS)
+            operations.append(Operation(code.COPY, [code.virtual(made, bank)], [constant]))
+        for source in sources if names else []:
+            source.registers = [names.get(each, each) for each in source.registers]
+
+    for block in function.blocks:
+        operations, block.operations = block.operations, []
+        for operation in operations:
+            remake(operation.sources, block.operations)
+            block.operations.append(operation)
+    for block in function.blocks:
+        for phi in block.phis:
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
+                remake([source], pred.operations)
+    remove_dead_code(function)
+    return True
+
+
 def spill_everywhere(function: MachineFunction) -> bool:
     homes = _far_reaching(function)
     if not homes:
         return False
+    if _remake_constants(function, homes):
+        homes = _far_reaching(function)
     slots = _give_slots(function, homes)
     spills: dict[int, Spill] = {}
     for register, home in homes.items():

@@ -12,6 +12,18 @@ from wavesmith.typed import Final, final
 
 FITS: Final = -1
 _UNUSED: Final[list[int]] = []
+_RUN_BITS: Final = 5
+_RUN: Final = 1 << _RUN_BITS
+
+
+@final
+class _Run:
+    """Sums up the unscheduled operations among `_RUN` positions, so that a search can skip them."""
+
+    def __init__(self, need: int) -> None:
+        self.need = need  # the room, as they start, with which all would fit
+        self.growth = 0
+        self.last = 0
 
 
 @final
@@ -34,6 +46,7 @@ class Headroom:
         self.sizes: list[int] = []
         self.left: list[int] = []  # how many of its users are not yet scheduled
         self.reads = [_UNUSED] * count
+        self.runs: list[_Run | None] = [None] * (count // _RUN + 1)  # those still true
         self._find_lives(operations, bank)
         self.peak = self.end = live
         self.spilled = [0] * count  # what must be in memory there, in any order
@@ -102,18 +115,43 @@ class Headroom:
         if taken <= 0:
             return found
         room -= taken
-        at = head
-        while at != position:
-            if room + self.spilled[at] < max(self.surge[at], self.growth[at]):
+        at, tightest, room_there = head, FITS, 0
+        while at >> _RUN_BITS < position >> _RUN_BITS:
+            run = self.runs[at >> _RUN_BITS] or self._summarise(at, following)
+            if room < run.need:
+                tightest, room_there = at, room
+            room, at = room - run.growth, following[run.last]
+        last = self._last_obstacle(at, position, room, following)
+        if last == FITS and tightest != FITS:
+            end = (tightest | _RUN - 1) + 1
+            last = self._last_obstacle(tightest, end, room_there, following)
+        return found if last == FITS else last
+
+    def _need(self, position: int) -> int:
+        return max(self.surge[position], self.growth[position]) - self.spilled[position]
+
+    def _last_obstacle(self, at: int, end: int, room: int, following: list[int]) -> int:
+        found = FITS
+        while at < end:
+            if room < self._need(at):
                 found = at
-            room -= self.growth[at]
-            at = following[at]
+            room, at = room - self.growth[at], following[at]
         return found
+
+    def _summarise(self, first: int, following: list[int]) -> _Run:
+        run = self.runs[first >> _RUN_BITS] = _Run(self._need(first))
+        at = first
+        while at <= first | _RUN - 1:
+            run.need = max(run.need, run.growth + self._need(at))
+            run.growth += self.growth[at]
+            run.last, at = at, following[at]
+        return run
 
     def take(self, position: int, is_done: list[bool]) -> list[int]:
         """Returns the operations that are now the last to need some value."""
         enders = _UNUSED
         self.live += self.taken[position]
+        self.runs[position >> _RUN_BITS] = None
         for value in self.reads[position]:
             self.left[value] -= 1
             users, size = self.users[value], self.sizes[value]
@@ -124,6 +162,7 @@ class Headroom:
                 users.pop()
             if was_last:
                 self.growth[users[-1]] -= size
+                self.runs[users[-1] >> _RUN_BITS] = None
             if self.left[value] == 1:
                 self.taken[users[-1]] -= size
                 enders = [*enders, users[-1]]

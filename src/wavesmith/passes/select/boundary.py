@@ -6,11 +6,11 @@ from wavesmith.abi.budget import Budget, numbers_of, stated_size
 from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
 from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import KernelStart, choose_inputs
-from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph
+from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph, Uses
 from wavesmith.abi.runtime import lds_kernel_id
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
 from wavesmith.ir.types import align_up
-from wavesmith.ir.values import Module, Value
+from wavesmith.ir.values import Value
 from wavesmith.machine import code
 from wavesmith.machine.code import SCALAR
 from wavesmith.machine.places import places_in, span
@@ -51,19 +51,19 @@ _ABORT_QUEUE: Final = [
 @final
 class Boundary:
     def __init__(
-        self, rules: RuleSelector, module: Module, options: Options, footprints: Footprints
+        self, rules: RuleSelector, graph: CallGraph, options: Options, footprints: Footprints
     ):
         self.footprints = footprints
         self.rules = rules
         self.emitter = rules.emitter
         self.function = function = rules.values.function
-        self.module = module
+        self.module = module = graph.module
         self.options = options
         self.target = options.target
         self.is_hsa = is_hsa(module, options)
         self.stack = Stack(rules)
-        self.graph = CallGraph(module, self.target)
-        self.uses = self.graph.uses(function)
+        self.graph = graph
+        self.uses = Uses(function, self.target)  # afresh, since passes make and drop inputs
         if function.is_kernel:
             self._choose_kernel_inputs()
         elif function.convention not in CONVENTIONS:

@@ -5,11 +5,12 @@ uses, and `remove_dead_code` takes them away.
 """
 
 from wavesmith.abi.footprints import Footprints
+from wavesmith.abi.needs import CallGraph
 from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I32, STRUCT
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import Function, Value
 from wavesmith.machine import code
 from wavesmith.machine.code import ACCUMULATOR, SCALAR, VECTOR, WHOLE, MachineFunction, Operation
 from wavesmith.machine.dead_code import remove_dead_code
@@ -42,12 +43,12 @@ from wavesmith.typed import final
 
 def select_instructions(
     function: Function,
-    module: Module,
+    graph: CallGraph,
     uniformity: Uniformity,
     options: Options,
     footprints: Footprints,
 ) -> MachineFunction:
-    selector = _Selector(function, module, uniformity, options, footprints)
+    selector = _Selector(function, graph, uniformity, options, footprints)
     for block in function.blocks:
         selector.masks.enter(block)
         selector.memory.start_block()
@@ -68,7 +69,7 @@ class _Selector:
     def __init__(
         self,
         function: Function,
-        module: Module,
+        graph: CallGraph,
         uniformity: Uniformity,
         options: Options,
         footprints: Footprints,
@@ -84,7 +85,7 @@ class _Selector:
         self.values = Values(function, self.emitter, self.banks, self._address)
         self.rules = RuleSelector(self.values)
         self.logic = Logic(self.values, uniformity.users)
-        self.boundary = Boundary(self.rules, module, options, footprints)
+        self.boundary = Boundary(self.rules, graph, options, footprints)
         self.memory = Memory(self.rules, self.boundary.stack)
         self.masks = Masks(function, uniformity, self.rules)
         self.whole_wave = WholeWave(function, uniformity, self.values)
