@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 from benchmarks.families import FAMILIES
+from benchmarks.score import keep_to_one_core
 
 
 def measure(llc: str, target: str, source: Path, patience: float) -> tuple[float, float]:
@@ -34,12 +35,13 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=5000, help="IR instructions in the small input")
     parser.add_argument("--only", nargs="*", default=list(FAMILIES), choices=list(FAMILIES))
     parser.add_argument("--patience", type=float, default=60, help="seconds for one compile")
+    parser.add_argument("--peer", type=float, default=60, help="the same for llc-22")
     parser.add_argument("--repeats", type=int, default=3, help="our quickest of these counts")
     options = parser.parse_args()
     print(
-        f"{'family':16}{'seconds':>9}{'growth':>8}{'MB':>7}{'growth':>8}{'llc s':>8}{'llc MB':>8}"
+        f"{'family':20}{'seconds':>9}{'growth':>8}{'MB':>7}{'growth':>8}{'llc s':>8}{'llc MB':>8}"
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with keep_to_one_core(), tempfile.TemporaryDirectory() as scratch:
         for name in options.only:
             source = Path(scratch, f"{name}.ll")
             figures = []
@@ -48,9 +50,9 @@ def main() -> None:
                 job = ("wavesmith-llc", options.target, source, options.patience)
                 figures.append(min(measure(*job) for _ in range(options.repeats)))
             (small_time, small_memory), (time, memory) = figures
-            peer_time, peer_memory = measure("llc-22", options.target, source, options.patience)
+            peer_time, peer_memory = measure("llc-22", options.target, source, options.peer)
             print(
-                f"{name:16}{time:9.2f}{time / small_time:8.1f}{memory:7.0f}"
+                f"{name:20}{time:9.2f}{time / small_time:8.1f}{memory:7.0f}"
                 f"{memory / small_memory:8.1f}{peer_time:8.2f}{peer_memory:8.0f}",
                 flush=True,
             )

@@ -1,18 +1,21 @@
 """Compile a suite with wavesmith-llc and with llc-22 -O3, and compare. Below 1 is better.
 
 Code is judged from the object files by LLVM's own tools; conform.py judges whether it is right.
-Time is CPU time of whole processes, the least of the repeats. "Net" takes off the same program's
-time for an empty kernel, measured beside each file.
+Time is CPU time of whole processes on one core, the least of the repeats. "Net" takes off the same
+program's time for an empty kernel, measured beside each file.
 """
 
 import argparse
 import json
+import os
 import re
 import resource
 import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
@@ -38,6 +41,23 @@ class Result:
 def child_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+@contextmanager
+def keep_to_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def time_ratios(pairs: Sequence[Sequence[Result]]) -> tuple[float, float]:
+    """Of the first of each pair to the second, in sum: whole and net."""
+    whole = [sum(pair[side].seconds for pair in pairs) for side in (0, 1)]
+    net = [whole[side] - sum(pair[side].start_up for pair in pairs) for side in (0, 1)]
+    return whole[0] / whole[1], net[0] / net[1]
 
 
 def measure(llc: str, target: str, ir: bytes, repeats: int, optimise_first: bool = False) -> Result:
@@ -96,8 +116,7 @@ def score(files: list[Path], llc: str, target: str, repeats: int) -> dict[str, f
         print(f"{path.stem:40} {ours}\n{'  llc':40} {theirs}", file=sys.stderr)
     if not pairs:
         return {"compiled": 0, "failed": failed}
-    whole = [sum(pair[side].seconds for pair in pairs) for side in (0, 1)]
-    net = [whole[side] - sum(pair[side].start_up for pair in pairs) for side in (0, 1)]
+    whole, net = time_ratios(pairs)
     return {
         "compiled": len(pairs),
         "failed": failed,
@@ -105,8 +124,8 @@ def score(files: list[Path], llc: str, target: str, repeats: int) -> dict[str, f
         "worst_instructions": max(a.instructions / b.instructions for a, b in pairs),
         "vgprs": geometric_mean(max(a.vgprs, 1) / max(b.vgprs, 1) for a, b in pairs),
         "more_scratch": sum(a.scratch > b.scratch for a, b in pairs),
-        "time": whole[0] / whole[1],
-        "net_time": net[0] / net[1],
+        "time": whole,
+        "net_time": net,
     }
 
 
@@ -119,7 +138,8 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     files = suite_files(options.target, options.suite, options.only, options.every)
-    figures = score(files, options.llc, options.target, options.repeats)
+    with keep_to_one_core():
+        figures = score(files, options.llc, options.target, options.repeats)
     print(json.dumps({key: round(value, 3) for key, value in figures.items()}))
     return 1 if figures["failed"] or not figures["compiled"] else 0
 

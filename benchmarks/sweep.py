@@ -4,10 +4,12 @@ With --sample, each takes a part of its input and fewer processors, which is wha
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 COMPILED = "gfx942 gfx1100"
 ASSEMBLED = (
@@ -45,6 +47,7 @@ COMMANDS = [
         for reader in ("ir", "bitcode", "container", "assembly", "elf", "machine", "launch")
     ],
     ("benchmarks.limits", "benchmarks.limits"),
+    ("benchmarks.macros", "benchmarks.macros --size 4000 --repeats 1"),
 ]
 
 
@@ -56,17 +59,23 @@ def commands(sample: bool) -> list[str]:
     ] + [sampled if sample else full for full, sampled in COMMANDS]
 
 
+def passes(line: str) -> bool:
+    start = time.monotonic()
+    command = [sys.executable, "-m", *shlex.split(line)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    printed, seconds = done.stdout.decode(errors="replace"), time.monotonic() - start
+    print(f"python -m {line}\n{printed}({seconds:.0f} s)\n", flush=True)
+    return done.returncode == 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", action="store_true")
     sample = parser.parse_args().sample
-    failed = []
-    for line in commands(sample):
-        print(f"python -m {line}", flush=True)
-        start = time.monotonic()
-        if subprocess.run([sys.executable, "-m", *shlex.split(line)], check=False).returncode:
-            failed.append(line)
-        print(f"({time.monotonic() - start:.0f} s)\n", flush=True)
+    lines = commands(sample)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(passes, lines))
+    failed = [line for line, passed in zip(lines, outcomes, strict=True) if not passed]
     for line in failed:
         print(f"FAILED {line}")
     return 1 if failed else 0

@@ -5,6 +5,7 @@ in ../shared, where that folder exists.
 """
 
 import argparse
+import fcntl
 import os
 import shutil
 import sys
@@ -22,8 +23,15 @@ SHARED = Path(__file__).resolve().parents[3] / "shared"
 def build(target: str) -> Path:
     """Return the target's folder, making it first if it is not complete. That takes a minute."""
     folder = CACHE / target
-    if (folder / "complete").exists():
-        return folder
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # checks run side by side
+        if not (folder / "complete").exists():
+            _fill(folder, target)
+    return folder
+
+
+def _fill(folder: Path, target: str) -> None:
     if not all(map(shutil.which, ("clang-22", "llc-22", "ld.lld-22", "apt-get"))):
         sys.exit("this needs Debian's packages llvm-22, clang-22, lld-22 and libclc-22")
     tests = piglit.sources()
@@ -42,7 +50,6 @@ def build(target: str) -> Path:
         with tarfile.open(SHARED / "corpus/llvm-tests.tar.xz") as archive:
             archive.extractall(folder, filter="data")
     (folder / "complete").touch()
-    return folder
 
 
 def suite_files(target: str, suite: str, only: str = "*", every: int = 1) -> list[Path]:

@@ -3,8 +3,8 @@
 Each generic pass goes over the whole module before the next, because a caller must know which of
 the hardware's inputs its callees read. From the first retry on, each function is finished before
 the next is begun, so that its machine code can be freed; callees first, so that a caller knows
-which registers they touch. After the last pass over the whole module, `parallel.py` may share the
-functions out.
+which registers they touch. After the last pass over the whole module, or after inlining if that
+leaves the functions unrelated, `parallel.py` may share them out.
 """
 
 import gc
@@ -46,7 +46,8 @@ _PASSES = PIPELINE.passes
 _ONE_BY_ONE = next(position for position, step in enumerate(_PASSES) if step.retry)
 # From here on no pass is over the whole module.
 _APART = 1 + max(position for position, step in enumerate(_PASSES) if isinstance(step, ModulePass))
-_LEAST_SHARE = 1500  # operations; a process costs as much as compiling some hundreds
+_INLINED = 1 + PIPELINE.positions["inline"]
+_LEAST_SHARE = 2500  # operations; a process costs as much as compiling some hundreds
 
 
 class Job:
@@ -114,9 +115,13 @@ def _is_only_thread() -> bool:
 def _compile(text: str, run: "Run") -> Unit | None:
     """None if one of several processes has failed."""
     run.read(text)
-    run.over_module(_PASSES[:_APART])
-    options, shares = run.options, _shares(run)
-    finished = _finish_in_processes(run, shares) if shares else run.finish(run.jobs())
+    run.over_module(_PASSES[:_INLINED])
+    options, left = run.options, _PASSES[_INLINED:_APART]
+    shares = _shares(run, True)
+    if not shares:
+        run.over_module(left)
+        shares, left = _shares(run, False), left[:0]
+    finished = _finish_in_processes(run, shares, left) if shares else run.finish()
     if finished is None:
         return None
     unit = build_unit(run.module, sorted(finished, key=lambda each: each.number), options)
@@ -132,7 +137,7 @@ def _compile(text: str, run: "Run") -> Unit | None:
     return unit
 
 
-def _shares(run: "Run") -> list[set[Function]]:
+def _shares(run: "Run", is_early: bool) -> list[set[Function]]:
     """The functions for each process; none if this one is to do it all."""
     options, sizes = run.options, [job.function.value_count for job in run.jobs()]
     is_watched = run.observer or options.print_after or options.time_passes or options.has_budgets
@@ -140,17 +145,21 @@ def _shares(run: "Run") -> list[set[Function]]:
     if count < 2 or is_watched or not _is_only_thread():
         return []
     with IMPORTING:
-        from wavesmith.parallel import share_out
+        from wavesmith.parallel import are_unrelated, share_out
 
-    return share_out(run.module, count)
+    return [] if is_early and not are_unrelated(run.module) else share_out(run.module, count)
 
 
-def _finish_in_processes(run: "Run", shares: list[set[Function]]) -> list[Finished] | None:
+def _finish_in_processes(
+    run: "Run", shares: list[set[Function]], left: Sequence[Pass]
+) -> list[Finished] | None:
     with IMPORTING:
         from wavesmith.parallel import finish_shares
 
     def finish(share: set[Function]) -> list[Finished]:
-        finished = run.finish([job for job in run.jobs() if job.function in share])
+        run.share = share
+        run.over_module(left)
+        finished = run.finish()
         for each in [] if run.options.needs_text else finished:
             each.encode(run.options.target)
         return finished
@@ -211,6 +220,7 @@ class Run:
         self.footprints = Footprints(self.graph)
         self._has_footprints = False
         self.times: dict[str, float] = {}
+        self.share: set[Function] | None = None  # if this process is not to compile them all
         self._jobs: dict[Function, Job] = {}
         self._clock = perf_counter()
         self._named = {options.stop_after, options.run_pass, options.print_after} - {""}
@@ -269,7 +279,8 @@ class Run:
             return  # a later pass will raise it, if the run gets there
 
     def jobs(self) -> list[Job]:
-        return list(self._jobs.values())
+        share = self.share
+        return [job for job in self._jobs.values() if share is None or job.function in share]
 
     def _list_jobs(self) -> None:
         """After each pass over the whole module. Its analyses look at nothing until asked."""
@@ -277,8 +288,9 @@ class Run:
         self.graph = CallGraph(self.module, self.options.target)
         self.footprints = Footprints(self.graph)
 
-    def finish(self, jobs: list[Job]) -> list[Finished]:
-        """From `_APART` on. With each of these functions must be all that it names."""
+    def finish(self) -> list[Finished]:
+        """From `_APART` on. With each function of a share must be all that it names."""
+        jobs = self.jobs()
         for step in _PASSES[_APART:_ONE_BY_ONE]:
             for job in jobs:
                 self.advance(step, job)

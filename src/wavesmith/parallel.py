@@ -14,16 +14,33 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from wavesmith.analysis.call_graph import callees, callees_first, closure, symbols_named
+from wavesmith.analysis.call_graph import callees, callees_first, calls_out, closure, symbols_named
 from wavesmith.errors import Error
 from wavesmith.interrupts import Immediate, forget_handlers
 from wavesmith.ir.values import Function, Module
 from wavesmith.passes.emit.function import Finished
+from wavesmith.passes.optimise.inline_cost import DISCARDABLE
 from wavesmith.target.instructions import Form
 from wavesmith.target.processors import Target
 
 _OVERHEAD = 20  # operations that cost as much as a function that has none
 _WORTHWHILE = 0.8  # of the whole, at most, in the largest share
+
+
+def are_unrelated(module: Module) -> bool:
+    """Whether what becomes of each function is sure not to depend on how the others are optimised.
+
+    That takes no calls, no function that is kept only for its address, and only kernels' own LDS.
+    """
+    for function in module.definitions():
+        if calls_out(function) or not (function.is_kernel or _is_self_contained(function, module)):
+            return False
+    return True
+
+
+def _is_self_contained(function: Function, module: Module) -> bool:
+    names = symbols_named(function.operations())
+    return function.linkage not in DISCARDABLE and names.isdisjoint(module.globals)
 
 
 def share_out(module: Module, count: int) -> list[set[Function]]:

@@ -8,6 +8,7 @@ _COUNT: Final = [0]  # threads may miscount, which does no harm
 
 
 def tick() -> None:
-    _COUNT[0] = (_COUNT[0] + 1) % _ROUNDS
-    if not _COUNT[0]:
+    _COUNT[0] += 1
+    if _COUNT[0] >= _ROUNDS:
+        _COUNT[0] = 0
         poll()

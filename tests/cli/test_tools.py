@@ -96,6 +96,7 @@ def test_llc_reads_standard_input_and_imports_no_heavy_library():
     done = script("llc", "-mcpu=gfx942", "-filetype=obj", stdin=Path(SAXPY).read_text())
     assert list(wavesmith.link([done.stdout]).kernels) == ["saxpy"]
     heavy = {"numpy", "yaml", "elftools", "rich", "argparse", "dataclasses", "subprocess"}
+    heavy |= {"msgpack", "typing", "pickle"}
     assert not heavy & set(done.stderr.decode().split())
 
 

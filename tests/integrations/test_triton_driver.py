@@ -1,3 +1,4 @@
+import gc
 from importlib import import_module
 
 import numpy as np
@@ -234,3 +235,13 @@ def test_mistakes(emulate, kernels, torch):
     }.items():
         with pytest.raises(wavesmith.Error, match=message):
             mistake()
+
+
+def test_an_array_that_many_hold_is_looked_at_once():
+    array = np.zeros(4)
+    table = (array,) * 30
+    holders = [[table] for _ in range(30)]
+    gc.collect()  # which stops tracking the tuple
+    buffers = import_module("wavesmith.integrations.triton.buffers")
+    found = buffers.reachable_from([], [array.ctypes.data])
+    assert [each.owner is holders[0][0][0] for each in found] == [True]

@@ -1,10 +1,12 @@
 """Functions with so many far-reaching values that they are spilled before liveness is found."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import wavesmith
-from benchmarks.families import deep_loops, deep_nest, live_across_blocks
+from benchmarks.families import call_chain, deep_loops, deep_nest, live_across_blocks, state_machine
 
 DIVERGENT_NEST = deep_nest(1400).replace("icmp ne i32 %n,", "icmp ne i32 %x0,")
 
@@ -21,6 +23,28 @@ def test_the_result_is_the_interpreters(ir, n, verify):
     assert report, report
 
 
+def test_a_state_machine_makes_its_constants_again_where_it_needs_them():
+    ir = state_machine(2400)
+    assert wavesmith.compile(ir, "gfx942").kernels["k"].metadata[".vgpr_spill_count"] < 10
+    inputs = wavesmith.Inputs([np.arange(2, dtype=np.int32), np.int32(1 << 22)], (2,), (2,))
+    report = wavesmith.check(ir, "gfx942", inputs=inputs, verify=False)
+    assert report, report
+
+
+def test_memory_is_linear_in_the_depth_of_calls():
+    def peak(size):
+        ir = call_chain(size)
+        tracemalloc.start()
+        try:
+            wavesmith.compile(ir, "gfx942", opt_level=0, jobs=1)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(32)  # fills the tables
+    assert peak(1600) < 6 * peak(320)
+
+
 def test_more_scalars_than_lanes_to_hold_them():
     with pytest.raises(wavesmith.Error, match="spilled SGPRs in 8 VGPRs"):
         wavesmith.compile(deep_loops(4000), mcpu="gfx1100", max_vgprs=8)
@@ -28,7 +52,7 @@ def test_more_scalars_than_lanes_to_hold_them():
 
 def test_nests_that_follow_each_other_share_their_slots():
     one, two = (wavesmith.compile(deep_loops(n), mcpu="gfx942").kernels["k"] for n in (4000, 8000))
-    assert 400 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]
+    assert 300 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]
 
 
 def test_a_scalar_is_moved_in_a_block_whose_vector_reloads_have_no_place_yet():

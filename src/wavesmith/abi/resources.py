@@ -56,6 +56,7 @@ class Usage:
         self.is_final = graph.definition(function.name) is not None
         self.callees = graph.uses(function).callees
         self.places = places_of(machine)
+        self.lds_bytes = lds_bytes(function)
         self.frame_bytes = machine.frame_bytes
         self.dynamic_frame = machine.dynamic_frame
         self.max_sgprs = machine.max_sgprs
@@ -88,7 +89,7 @@ class ResourceCounter:
         resources.agprs = ((places & ALL_AGPRS) >> AGPR0).bit_length()
         resources.uses_vcc = places & span(VCC, 2) != 0
         resources.uses_flat_scratch = places & span(FLAT_SCRATCH, 2) != 0 or usage.has_flat_scratch
-        resources.lds_bytes = lds_bytes(function)
+        resources.lds_bytes = usage.lds_bytes
         resources.sgpr_spills = usage.spill_slots[SCALAR]
         resources.vgpr_spills = usage.spill_slots[VECTOR] + usage.spill_slots[ACCUMULATOR]
         return resources

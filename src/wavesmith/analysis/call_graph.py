@@ -96,6 +96,15 @@ def callees(module: Module, function: Function) -> list[Function]:
     return [each for each in map(module.functions.get, names) if each is not None and each.blocks]
 
 
+def calls_out(function: Function) -> bool:
+    """Whether it calls anything but intrinsics."""
+    for block in function.blocks:
+        for value in block.body:
+            if value.op == op.CALL and not value.symbol.startswith("llvm."):
+                return True
+    return False
+
+
 def reached(module: Module, root: Function, seen: set[Function] | None = None) -> list[Function]:
     """The root, and what it may call without passing through `seen`. That is added to `seen`."""
     known = set() if seen is None else seen

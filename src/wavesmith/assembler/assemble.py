@@ -128,7 +128,7 @@ class Assembler:
         state, text = self.state, statement.text
         start = 0
         while True:
-            while start < len(text) and (ord(text[start]) <= ord(" ") or text[start].isspace()):
+            while start < len(text) and _is_space(text, start):
                 start += 1
             end = end_of(text, start, DIGIT) if is_at(text, start, DIGIT) else name_end(text, start)
             word, after = text[start:end], end_of(text, end, BLANK)
@@ -153,6 +153,8 @@ class Assembler:
             state.assign(unquote(word), state.expression(scanner))
         elif macro is not None:
             control.expand_macro(state, scanner, macro)
+        elif (directive := _DIRECTIVES.get(word)) is not None:
+            directive(state, scanner, word)
         elif (directive := _DIRECTIVES.get(name := word.lower())) is not None:
             directive(state, scanner, name)
         elif word.startswith(".cfi_"):
@@ -193,3 +195,7 @@ class Assembler:
             constants[_NEXT_VGPR] = vgprs
         if sgprs > constants.get(_NEXT_SGPR, 0):
             constants[_NEXT_SGPR] = sgprs
+
+
+def _is_space(text: str, at: int) -> bool:
+    return ord(text[at]) <= ord(" ") or (ord(text[at]) > 127 and text[at].isspace())

@@ -9,7 +9,10 @@ from wavesmith.errors import Error
 from wavesmith.lazy import re
 from wavesmith.mc.characters import (
     BLANK,
+    DIGIT,
+    LETTER,
     NAME,
+    NAME_START,
     code_at,
     end_of,
     is_at,
@@ -21,7 +24,6 @@ from wavesmith.typed import Callable, Final, final
 _OPERATORS: Final = bytes([chr(code) in "-+*/<>=&|^~!" for code in range(128)])
 _BRACKETED: Final = re.compile(r"<(?![<=>])((?:[^>!]|!.)*+)>")
 _ESCAPED: Final = re.compile(r"!(.)")
-_PARAMETER: Final = re.compile(r"([A-Za-z_.$][\w.$]*)(?:[ \t]*:[ \t]*(req|vararg)\b)?")
 _LOCAL: Final = re.compile(r"(?i)[ \t]*local[ \t]+([\w.$]+(?:[ \t,]+[\w.$]+)*)")
 
 # Reads the expression after a `%`. There is one only while the alternate syntax is on.
@@ -94,28 +96,37 @@ class Macro:
         self.required: list[str] = []
         self.rest = ""  # the parameter that takes all remaining arguments
         while scanner.peek() != END:
-            match = _PARAMETER.match(scanner.text, scanner.position)
-            if match is None or match[1] in self.defaults or self.rest:
-                raise scanner.error(f"`{read_argument(scanner, None)}` cannot be a parameter here")
-            scanner.position = match.end()
-            if scanner.accept("="):
-                self.defaults[match[1]] = read_argument(scanner, None)
-            else:
-                self.defaults[match[1]] = ""
-                scanner.accept(",")
-            if match[2] == "req":
-                self.required.append(match[1])
-            elif match[2] == "vararg":
-                self.rest = match[1]
+            self._read_parameter(scanner)
         self.names = list(self.defaults)
         self.locals: list[str] = []  # what the LOCAL statements at its start name
         self.local_statements = 0
         for statement in body:
-            declared = _LOCAL.fullmatch(statement.text)
+            may_declare = statement.text.lstrip()[:5].lower() == "local"
+            declared = _LOCAL.fullmatch(statement.text) if may_declare else None
             if declared is None:
                 break
             self.locals += declared[1].replace(",", " ").split()
             self.local_statements += 1
+
+    def _read_parameter(self, scanner: Scanner) -> None:
+        text, start = scanner.text, scanner.position
+        end = end_of(text, start, NAME) if is_at(text, start, NAME_START) else start
+        name = text[start:end]
+        if not name or name in self.defaults or self.rest:
+            raise scanner.error(f"`{read_argument(scanner, None)}` cannot be a parameter here")
+        colon = end_of(text, end, BLANK)
+        after = end_of(text, colon + 1, BLANK) if code_at(text, colon) == ord(":") else len(text)
+        qualifier = text[after : end_of(text, after, LETTER | DIGIT)]
+        if qualifier == "req":
+            self.required.append(name)
+        elif qualifier == "vararg":
+            self.rest = name
+        scanner.position = after + len(qualifier) if qualifier in ("req", "vararg") else end
+        if scanner.accept("="):
+            self.defaults[name] = read_argument(scanner, None)
+        else:
+            self.defaults[name] = ""
+            scanner.accept(",")
 
     def bind(self, scanner: Scanner, calculator: Calculator | None) -> dict[str, str]:
         """Each parameter's value in the use whose arguments come next."""
@@ -176,12 +187,8 @@ def _substituted(text: str, values: dict[str, str], is_alternate: bool) -> str |
     pieces: list[str] = []
     at = kept = 0
     length = len(text)
-    while at < len(text):
-        is_marked = ord(text[at]) == ord("\\")
-        if not is_marked and not (is_alternate and is_at(text, at, NAME)):
-            at += 1
-            continue
-        start = at + is_marked
+    while (at := _next_name(text, at, is_alternate)) >= 0:
+        start = at + (ord(text[at]) == ord("\\"))
         end = end_of(text, start, NAME)
         if end > start:
             value = values.get(text[start:end])
@@ -199,4 +206,16 @@ def _substituted(text: str, values: dict[str, str], is_alternate: bool) -> str |
         at = end
     if length > MAX_EXPANDED_LINE:
         return None
-    return "".join([*pieces, text[kept:]]) if pieces else text
+    if not pieces:
+        return text
+    pieces.append(text[kept:])
+    return "".join(pieces)
+
+
+def _next_name(text: str, at: int, is_alternate: bool) -> int:
+    """Where the next begins that may be a parameter's, with its backslash; or -1."""
+    if not is_alternate:
+        return text.find("\\", at)
+    while at < len(text) and ord(text[at]) != ord("\\") and not is_at(text, at, NAME):
+        at += 1
+    return at if at < len(text) else -1

@@ -313,7 +313,8 @@ def _names_type(suffix: str) -> bool:
         return element[-1] in _DIGITS
     if suffix in ("half", "bfloat", "float", "double"):
         return True
-    return re.fullmatch(_RARER_SUFFIX, suffix) is not None
+    may_be_rarer = "_" in suffix or not suffix.isalpha()
+    return may_be_rarer and suffix[:1] in "vpsa" and re.fullmatch(_RARER_SUFFIX, suffix) is not None
 
 
 @cache

@@ -35,7 +35,8 @@ def is_at(text: str, at: int, kinds: int) -> bool:
 
 
 def end_of(text: str, at: int, kinds: int) -> int:
-    while is_at(text, at, kinds):
+    table, length = _KINDS, len(text)
+    while at < length and (code := ord(text[at])) < 128 and table[code] & kinds:
         at += 1
     return at
 

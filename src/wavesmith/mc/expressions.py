@@ -104,18 +104,19 @@ def fold_pair(operator: str, a: int, b: int) -> int:
 
 
 def _binary(operator: str, a: int, b: int) -> int:
-    if operator in ("+", "-"):
-        return a + b if operator == "+" else a - b
-    if operator == "*":
+    sign = ord(operator[0]) if len(operator) == 1 else 0  # numbers compare sooner than strings
+    if sign in (ord("+"), ord("-")):
+        return a + b if sign == ord("+") else a - b
+    if sign == ord("*"):
         return a * b
-    if operator in ("&", "|", "^", "!"):
-        b = ~b if operator == "!" else b
-        return a & b if operator == "&" else a ^ b if operator == "^" else a | b
-    if operator in ("/", "%"):
+    if sign in (ord("&"), ord("|"), ord("^"), ord("!")):
+        b = ~b if sign == ord("!") else b
+        return a & b if sign == ord("&") else a ^ b if sign == ord("^") else a | b
+    if sign in (ord("/"), ord("%")):
         if b == 0:
             raise Error("division by zero")
         quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-        return quotient if operator == "/" else a - quotient * b
+        return quotient if sign == ord("/") else a - quotient * b
     if operator in ("<<", ">>"):
         return a << (b & 63) if operator == "<<" else (a if a >= 0 else a + (1 << 64)) >> (b & 63)
     if operator in ("&&", "||"):

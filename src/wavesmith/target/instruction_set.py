@@ -87,8 +87,10 @@ class InstructionSet:
     def find(self, name: str) -> Instruction | None:
         """The instruction of this canonical name."""
         found = self._found.get(name)
-        if found is not None or name in self._found:
+        if found is not None:
             return found
+        if name in self._found:
+            return self._found[name]  # another thread may have built it just now
         row = self._row(name)
         made = None if row is None or self.withholder(name) else self._build(row)
         return self._found.setdefault(name, made)

@@ -136,8 +136,10 @@ def _live_extents() -> Iterator[Extent]:
     held = gc.get_referents(*holders)
     # Running frames show the collector nothing, and it drops tuples and dicts of mere arrays.
     held += [value for frame in inspect.stack(0) for value in frame[0].f_locals.values()]
-    held += gc.get_referents(*[each for each in held if not gc.is_tracked(each)])
-    arrays = [each for each in held if type(each) is np.ndarray and not each.dtype.hasobject]
+    # What many hold is in the list as often, so each kind is gathered by identity.
+    dropped = {id(x): x for x in held if type(x) in (tuple, dict) and not gc.is_tracked(x)}
+    held += gc.get_referents(*dropped.values())
+    arrays = {id(x): x for x in held if type(x) is np.ndarray and not x.dtype.hasobject}.values()
     for owner in [*arrays, *[each for each in holders if type(each) in tensors]]:
         try:
             extent = extent_of(owner, "")

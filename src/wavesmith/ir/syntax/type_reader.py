@@ -39,12 +39,14 @@ class TypeReader:
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
         self.known = {type.text: type for type in _WORDS}  # by a token, or by a vector's parts
+        self.vectors: dict[str, dict[str, Type]] = {}  # by the tokens of length and element
         self.pointers: dict[str, Type] = {}  # by the token of the address space
         self.type_definitions: dict[str, int] = {}  # where each named type's body starts
         self.layout: DataLayout | None = None
 
     def adopt_layout(self, layout: DataLayout) -> None:
         self.layout = layout
+        self.vectors = {}
         for type in _WORDS:
             if holds_data(type):
                 self._as_laid_out(type)
@@ -162,6 +164,19 @@ class TypeReader:
         return found
 
     def _read_vector(self) -> Type:
+        cursor = self.cursor
+        tokens, at = cursor.tokens, cursor.at
+        if at + 4 >= len(tokens) or tokens[at + 2] != "x" or tokens[at + 4] != ">":
+            return self._read_new_vector()
+        alike = self.vectors.get(tokens[at + 1])
+        found = None if alike is None else alike.get(tokens[at + 3])
+        if found is None:
+            found = self._read_new_vector()
+            self.vectors.setdefault(tokens[at + 1], {})[tokens[at + 3]] = found
+        cursor.at = at + 5
+        return found
+
+    def _read_new_vector(self) -> Type:
         cursor = self.cursor
         cursor.at += 1
         if cursor.peek() in _UNSUPPORTED:

@@ -29,6 +29,7 @@ _WORTH: Final = 64  # points; a mask that holds vcc for so long must save twice 
 # read in the last so many points costs 1, as `dual-issue` cannot bring its next writer forward.
 _WAIT_COST: Final = 8
 _PAIR_COST: Final = 2
+_MANY_TIMES: Final = 64
 _REST: Final = 10
 _SPARE: Final = 16  # VGPRs beyond the need; more would only lengthen the search
 
@@ -269,7 +270,8 @@ class Plan:
             other, shift = self.groups[register], index - self.offsets[register]
             if other is group or not self._suits(other, shift, operand, point):
                 continue
-            if other is not self.whole and self._merge(group, start + shift, other):
+            may_take = other is not self.whole and not (shift == -start and _dwarfs(other, group))
+            if may_take and self._merge(group, start + shift, other):
                 continue
             if group is not self.whole and self._merge(other, -shift - start, group):
                 group, start = other, -shift
@@ -504,6 +506,12 @@ def _first_point(group: Group) -> int:
         if busy:
             first = min(first, busy[0])
     return first
+
+
+def _dwarfs(large: Group, small: Group) -> bool:
+    """Merging costs as much as moves, so a long chain must not move into each link that joins."""
+    is_as_wide = len(large.slots) == len(small.slots)
+    return is_as_wide and len(large.members) > _MANY_TIMES * (len(small.members) + 1)
 
 
 def _length(busy: list[int]) -> int:

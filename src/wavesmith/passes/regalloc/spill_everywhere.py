@@ -18,13 +18,12 @@ _FAR: Final = 128  # blocks
 _TOO_MANY: Final = ((code.SCALAR, 256), (code.VECTOR, 512))  # far-reaching values at once
 
 
-def _far_reaching(function: MachineFunction) -> dict[int, Block]:
+def _far_reaching(
+    function: MachineFunction, starts: list[int], ends: list[int]
+) -> dict[int, Block]:
     """The registers to spill, with the blocks that define them. Nearly always there are none."""
     blocks = function.blocks
     chosen: dict[int, Block] = {}
-    if len(blocks) <= _FAR:
-        return chosen
-    starts, ends = _spans(function)
     for bank, most in _TOO_MANY:
         far = [
             register
@@ -53,18 +52,13 @@ def _spans(function: MachineFunction) -> tuple[list[int], list[int]]:
                 if result.bank == code.WHOLE:
                     pinned += [r for source in operation.sources for r in source.registers]
 
-    def note_use(source: Operand, block: Block) -> None:
-        for register in source.registers:
-            if ends[register] <= block.index:
-                ends[register] = loops.last_block(block, starts[register])
-
     for block in function.blocks:
         for phi in block.phis:
             for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
-                note_use(source, pred)
+                loops.note_use(source, pred, starts, ends)
         for operation in block.operations:
             for source in operation.sources:
-                note_use(source, block)
+                loops.note_use(source, block, starts, ends)
     for register in pinned:
         ends[register] = 0
     return starts, ends
@@ -83,7 +77,12 @@ class _Loops:
                 self.outer[block], header = header, block
             self.inner.append(header)
 
-    def last_block(self, use: Block, start: int) -> int:
+    def note_use(self, source: Operand, block: Block, starts: list[int], ends: list[int]) -> None:
+        for register in source.registers:
+            if ends[register] <= block.index:
+                ends[register] = self._last_block(block, starts[register])
+
+    def _last_block(self, use: Block, start: int) -> int:
         """A value from before a loop lives through all of it."""
         last, header = use.index, self.inner[use.index]
         while header is not None and header.index > start:
@@ -91,9 +90,10 @@ class _Loops:
         return last
 
 
-def _give_slots(function: MachineFunction, homes: dict[int, Block]) -> dict[int, int]:
+def _give_slots(
+    function: MachineFunction, homes: dict[int, Block], starts: list[int], ends: list[int]
+) -> dict[int, int]:
     """Values whose blocks do not overlap share a slot. A phi's may be written in its preds."""
-    starts, ends = _spans(function)
     for block in function.blocks:
         for phi in block.phis:
             register = phi.results[0].registers[0]
@@ -146,12 +146,16 @@ def _remake_constants(function: MachineFunction, homes: dict[int, Block]) -> boo
 
 
 def spill_everywhere(function: MachineFunction) -> bool:
-    homes = _far_reaching(function)
+    if len(function.blocks) <= _FAR:
+        return False
+    starts, ends = _spans(function)
+    homes = _far_reaching(function, starts, ends)
     if not homes:
         return False
     if _remake_constants(function, homes):
-        homes = _far_reaching(function)
-    slots = _give_slots(function, homes)
+        starts, ends = _spans(function)
+        homes = _far_reaching(function, starts, ends)
+    slots = _give_slots(function, homes, starts, ends)
     spills: dict[int, Spill] = {}
     for register, home in homes.items():
         bank = function.banks[register]
