@@ -121,7 +121,7 @@ def _compile(text: str, run: "Run") -> Unit | None:
     if not shares:
         run.over_module(left)
         shares, left = _shares(run, False), left[:0]
-    finished = _finish_in_processes(run, shares, left) if shares else run.finish()
+    finished = _finish_in_processes(run, shares, left) if shares else run.finish(run.jobs())
     if finished is None:
         return None
     unit = build_unit(run.module, sorted(finished, key=lambda each: each.number), options)
@@ -137,17 +137,23 @@ def _compile(text: str, run: "Run") -> Unit | None:
     return unit
 
 
-def _shares(run: "Run", is_early: bool) -> list[set[Function]]:
-    """The functions for each process; none if this one is to do it all."""
+def _process_count(run: "Run") -> int:
     options, sizes = run.options, [job.function.value_count for job in run.jobs()]
     is_watched = run.observer or options.print_after or options.time_passes or options.has_budgets
-    count = min(options.jobs or available_cores(), min(len(sizes), sum(sizes) // _LEAST_SHARE))
-    if count < 2 or is_watched or not _is_only_thread():
+    if is_watched or not _is_only_thread():
+        return 1
+    return min(options.jobs or available_cores(), min(len(sizes), sum(sizes) // _LEAST_SHARE))
+
+
+def _shares(run: "Run", is_early: bool) -> list[set[Function]]:
+    """What processes take at a time; nothing if this one is to do it all."""
+    count = _process_count(run)
+    if count < 2:
         return []
     with IMPORTING:
-        from wavesmith.parallel import are_unrelated, share_out
+        from wavesmith.parallel import share_out, share_unrelated
 
-    return [] if is_early and not are_unrelated(run.module) else share_out(run.module, count)
+    return share_unrelated(run.module, count) if is_early else share_out(run.module, count)
 
 
 def _finish_in_processes(
@@ -157,14 +163,13 @@ def _finish_in_processes(
         from wavesmith.parallel import finish_shares
 
     def finish(share: set[Function]) -> list[Finished]:
-        run.share = share
-        run.over_module(left)
-        finished = run.finish()
+        run.over_share(share, left)
+        finished = run.finish([job for job in run.jobs() if job.function in share])
         for each in [] if run.options.needs_text else finished:
             each.encode(run.options.target)
         return finished
 
-    return finish_shares(shares, finish, run.options.target)
+    return finish_shares(shares, _process_count(run), finish, run.options.target)
 
 
 def dump(text: str, file: str, options: Options) -> str:
@@ -220,7 +225,6 @@ class Run:
         self.footprints = Footprints(self.graph)
         self._has_footprints = False
         self.times: dict[str, float] = {}
-        self.share: set[Function] | None = None  # if this process is not to compile them all
         self._jobs: dict[Function, Job] = {}
         self._clock = perf_counter()
         self._named = {options.stop_after, options.run_pass, options.print_after} - {""}
@@ -279,8 +283,7 @@ class Run:
             return  # a later pass will raise it, if the run gets there
 
     def jobs(self) -> list[Job]:
-        share = self.share
-        return [job for job in self._jobs.values() if share is None or job.function in share]
+        return list(self._jobs.values())
 
     def _list_jobs(self) -> None:
         """After each pass over the whole module. Its analyses look at nothing until asked."""
@@ -288,9 +291,16 @@ class Run:
         self.graph = CallGraph(self.module, self.options.target)
         self.footprints = Footprints(self.graph)
 
-    def finish(self) -> list[Finished]:
-        """From `_APART` on. With each function of a share must be all that it names."""
-        jobs = self.jobs()
+    def over_share(self, share: set[Function], steps: Sequence[Pass]) -> None:
+        """As if the module defined no other functions."""
+        self.module.in_hand = share
+        self._list_jobs()
+        self.over_module(steps)
+        self.module.in_hand = None
+        self._list_jobs()
+
+    def finish(self, jobs: list[Job]) -> list[Finished]:
+        """From `_APART` on. With each of these functions must be all that it names."""
         for step in _PASSES[_APART:_ONE_BY_ONE]:
             for job in jobs:
                 self.advance(step, job)

@@ -12,6 +12,7 @@ import signal
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import BinaryIO
 
 from wavesmith.analysis.call_graph import callees, callees_first, calls_out, closure, symbols_named
@@ -24,6 +25,8 @@ from wavesmith.target.instructions import Form
 from wavesmith.target.processors import Target
 
 _OVERHEAD = 20  # operations that cost as much as a function that has none
+_TURNS = 16  # shares for each process, where no work is repeated
+_MOST_SHARES = 256  # each is claimed by reading a byte
 _WORTHWHILE = 0.8  # of the whole, at most, in the largest share
 
 
@@ -45,8 +48,8 @@ def _is_self_contained(function: Function, module: Module) -> bool:
 
 def share_out(module: Module, count: int) -> list[set[Function]]:
     """Each function, callers first, goes to the lightest share, unless one has it already."""
-    shares: list[set[Function]] = [set() for _ in range(count)]
-    loads = [0] * count
+    shares: list[set[Function]] = [set() for _ in range(min(count, _MOST_SHARES))]
+    loads = [0] * len(shares)
     taken: set[Function] = set()
     functions = callees_first(module)[::-1]
     defined = {function.name: function for function in functions}
@@ -70,18 +73,42 @@ def share_out(module: Module, count: int) -> list[set[Function]]:
     return [share for share in shares if share] if is_worthwhile else []
 
 
+def share_unrelated(module: Module, count: int) -> list[set[Function]]:
+    """Many shares, the heaviest first, so that all processes end together whatever each costs."""
+    shares = share_out(module, count * _TURNS) if are_unrelated(module) else []
+    return sorted(shares, key=lambda share: -sum(map(_cost, share)))
+
+
 def _cost(function: Function) -> int:
     return function.value_count + _OVERHEAD
 
 
 def finish_shares(
-    shares: list[set[Function]], finish: Callable[[set[Function]], list[Finished]], target: Target
+    shares: list[set[Function]],
+    count: int,
+    finish: Callable[[set[Function]], list[Finished]],
+    target: Target,
 ) -> list[Finished] | None:
-    """This process takes the first share. None if any fails, for whatever reason."""
+    """`count` processes, of which this is one, each take a share and then any that is left.
+
+    None if any fails, for whatever reason.
+    """
+    count = min(count, len(shares))
+
+    def work(first: int) -> list[Finished]:
+        finished = finish(shares[first])
+        while claimed := os.read(queue, 1):
+            finished += finish(shares[claimed[0]])
+        return finished
+
     with ExitStack() as stack:
         try:
-            answers = [_start(stack, share, finish) for share in shares[1:]]
-            finished = finish(shares[0])
+            queue, end = os.pipe()
+            stack.callback(os.close, queue)
+            with open(end, "wb") as numbers:
+                numbers.write(bytes(range(count, len(shares))))
+            answers = [_start(stack, partial(work, first)) for first in range(1, count)]
+            finished = work(0)
             for answer in answers:
                 with Immediate():
                     data = answer.read()
@@ -91,9 +118,7 @@ def finish_shares(
     return list({each.number: each for each in finished}.values())
 
 
-def _start(
-    stack: ExitStack, share: set[Function], finish: Callable[[set[Function]], list[Finished]]
-) -> BinaryIO:
+def _start(stack: ExitStack, work: Callable[[], list[Finished]]) -> BinaryIO:
     ours, theirs = os.pipe()
     answer = stack.enter_context(open(ours, "rb"))  # noqa: SIM115
     # Python warns of a library's own threads, such as NumPy's, which the child has no use for.
@@ -105,7 +130,7 @@ def _start(
                 answer.close()
                 pickler = pickle.Pickler(out)
                 pickler.dispatch_table = {Form: lambda form: (_form, _key(form))}
-                pickler.dump(finish(share))
+                pickler.dump(work())
                 out.flush()
             finally:
                 os._exit(0)

@@ -375,9 +375,11 @@ class Module:
         self.lines: dict[str, int] = {}  # of "triple", and of each flag
         self.flags: dict[str, str] = {}  # llvm.module.flags, such as amdhsa_code_object_version
         self.metadata: dict[str, list[list[str]]] = {}  # named lists, such as opencl.ocl.version
+        self.in_hand: set[Function] | None = None  # if passes are to see only these definitions
 
     def definitions(self) -> list[Function]:
-        return [function for function in self.functions.values() if function.blocks]
+        found = [function for function in self.functions.values() if function.blocks]
+        return found if self.in_hand is None else [each for each in found if each in self.in_hand]
 
     def add_text(self, file: str, text: str) -> int:
         """Gives the number of lines before it."""
