@@ -36,7 +36,8 @@ INLINE PyObject *fast_box(CPyTagged number) {
     return likely(boxed != NULL) ? Py_NewRef(boxed) : box_number(number);
 }
 
-/* A short list that dies is emptied and kept, with its storage, to be the next that is made. */
+/* A short list that dies is emptied and kept, with its storage, to be the next that is made.
+ * Meanwhile it is hidden from the collector, which would clear one that died in a cycle. */
 enum { SHORT = 4, SPARE_LISTS = 1 << 14 };
 SHARED PyObject *spare_lists[SPARE_LISTS];
 SHARED int spare_list_count;
@@ -55,6 +56,7 @@ INLINE void fast_release(PyObject *object) {
 
 APART void release_last(PyObject *object) {
     if (PyList_CheckExact(object) && CAPACITY(object) == SHORT) {
+        PyObject_GC_UnTrack(object);
         for (Py_ssize_t size = Py_SIZE(object); size--;) {
             PyObject *item = ITEMS(object)[size];
             Py_SET_SIZE(object, size);
@@ -72,11 +74,14 @@ APART PyObject *fast_new_list(Py_ssize_t size) {
     PyObject *list;
     if ((size_t)size > SHORT || (size == 0 && spare_list_count == 0))
         return PyList_New(size);
-    list = spare_list_count ? spare_lists[--spare_list_count] : PyList_New(SHORT);
-    if (list != NULL) {
+    if (spare_list_count) {
+        list = spare_lists[--spare_list_count];
         memset(ITEMS(list), 0, SHORT * sizeof(PyObject *));
-        Py_SET_SIZE(list, size);
+        PyObject_GC_Track(list);
+    } else if ((list = PyList_New(SHORT)) == NULL) {
+        return NULL;
     }
+    Py_SET_SIZE(list, size);
     return list;
 }
 

@@ -191,3 +191,11 @@ def collecting_after_compiles():
 
 def test_a_lone_thread_gets_its_collector_back_as_it_was():
     assert in_cold_process(collecting_after_compiles) == [True, True, False]
+
+
+def test_collecting_what_a_compile_left_does_not_disturb_the_next():
+    """The compiled build reuses lists, and some of them die while cycles are collected."""
+    first = compiled((SAXPY, "gfx942"))
+    for _ in range(3):
+        gc.collect()
+        assert compiled((SAXPY, "gfx942")) == first
