@@ -17,8 +17,8 @@ from benchmarks.corpus.build import suite_files
 from benchmarks.field.cases import STORE, TARGETS
 from benchmarks.field.suite import names_for
 from benchmarks.kernels.saving import for_llvm_22
-from benchmarks.score import EMPTY, Result, keep_to_one_core, measure, time_ratios
-from benchmarks.tools import output
+from benchmarks.score import EMPTY, Result, measure, time_ratios
+from benchmarks.tools import keep_to_one_core, output
 
 LLC = "wavesmith-llc"
 KERNELS = 100

@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.families import FAMILIES
-from benchmarks.score import keep_to_one_core
+from benchmarks.tools import keep_to_one_core
 
 
 def measure(llc: str, target: str, source: Path, patience: float) -> tuple[float, float]:
@@ -27,6 +28,10 @@ def measure(llc: str, target: str, source: Path, patience: float) -> tuple[float
     if process.returncode:
         sys.exit(f"{llc} failed on {source.stem}")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def generate(name: str, size: int, source: Path) -> None:
+    source.write_text(FAMILIES[name](size))
 
 
 def main() -> None:
@@ -46,7 +51,8 @@ def main() -> None:
             source = Path(scratch, f"{name}.ll")
             figures = []
             for size in (options.size, 10 * options.size):
-                source.write_text(FAMILIES[name](size))
+                with ProcessPoolExecutor(1) as apart:  # a child's peak starts at this process's
+                    apart.submit(generate, name, size, source).result()
                 job = ("wavesmith-llc", options.target, source, options.patience)
                 figures.append(min(measure(*job) for _ in range(options.repeats)))
             (small_time, small_memory), (time, memory) = figures

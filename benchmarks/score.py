@@ -7,21 +7,19 @@ program's time for an empty kernel, measured beside each file.
 
 import argparse
 import json
-import os
 import re
 import resource
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.corpus.build import add_selection, for_llvm, suite_files
-from benchmarks.tools import output
+from benchmarks.tools import keep_to_one_core, output
 
 EMPTY = b"define amdgpu_kernel void @empty() {\n  ret void\n}\n"
 PADDING = re.compile(r"\b(s_endpgm|s_setpc_b64|s_branch)( s_nop| s_code_end)+")
@@ -41,16 +39,6 @@ class Result:
 def child_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
-
-
-@contextmanager
-def keep_to_one_core() -> Iterator[None]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [max(cores)])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def time_ratios(pairs: Sequence[Sequence[Result]]) -> tuple[float, float]:

@@ -1,6 +1,19 @@
 """Running the programs that are compared."""
 
+import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def keep_to_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def output(command: list[str], stdin: bytes = b"") -> bytes:
