@@ -64,11 +64,11 @@ def deep_nest(size: int) -> str:
     return kernel(lines, "%x0")
 
 
-def deep_loops(size: int) -> str:
-    """Nests of loops, one after another, each at most 400 deep."""
+def deep_loops(size: int, depth: int = 400) -> str:
+    """Nests of loops, one after another, each at most `depth` deep."""
     count, lines, before = size // 10, [], "entry"
-    for first in range(0, count, 400):
-        levels = range(first, min(first + 400, count))
+    for first in range(0, count, depth):
+        levels = range(first, min(first + depth, count))
         for n in levels:
             lines += [
                 f"br label %head{n}",

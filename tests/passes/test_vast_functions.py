@@ -51,8 +51,9 @@ def test_more_scalars_than_lanes_to_hold_them():
 
 
 def test_nests_that_follow_each_other_share_their_slots():
-    one, two = (wavesmith.compile(deep_loops(n), mcpu="gfx942").kernels["k"] for n in (4000, 8000))
-    assert 300 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]
+    nests = [deep_loops(size, depth=460) for size in (4600, 9200)]
+    one, two = (wavesmith.compile(ir, mcpu="gfx942").kernels["k"] for ir in nests)
+    assert 400 < two.metadata[".sgpr_spill_count"] < 1.1 * one.metadata[".sgpr_spill_count"]
 
 
 def test_a_scalar_is_moved_in_a_block_whose_vector_reloads_have_no_place_yet():
