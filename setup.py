@@ -44,6 +44,7 @@ PLAIN = (
 # These take most of a compile. -O2 saves a fourteenth of their time, and is half as slow again.
 HOT = ("ir___syntax", "ir___values", "analysis", "rewrite", "machine", "mc", "ordered")
 HOT += ("passes___schedule", "passes___regalloc", "passes___select", "passes___finish___protect")
+IN_C = ("sim/semantics/loops", "cli/heap")
 MODULE_PREFIX = "__native_wavesmith___"  # of the C files that mypyc writes
 # The build environment has no third-party types, and only the compiled modules' errors matter.
 MYPY_FLAGS = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
@@ -113,9 +114,11 @@ def extensions():
     )
     compiled[0].depends.append(str(PACKAGE / "fast_paths.h"))
     compiled[0].extra_compile_args = [*compiled[0].extra_compile_args, "-fno-plt"]
-    loops = [str(PACKAGE / "sim/semantics/loops.c")]
     flags = {"libraries": ["m"], "extra_compile_args": ["-O3"], "optional": True}
-    return [*compiled, Extension("wavesmith.sim.semantics.loops", loops, **flags)]
+    return compiled + [
+        Extension(f"wavesmith.{path.replace('/', '.')}", [f"{PACKAGE}/{path}.c"], **flags)
+        for path in IN_C
+    ]
 
 
 def commands():

@@ -3,8 +3,9 @@
 Each generic pass goes over the whole module before the next, because a caller must know which of
 the hardware's inputs its callees read. From the first retry on, each function is finished before
 the next is begun, so that its machine code can be freed; callees first, so that a caller knows
-which registers they touch. After the last pass over the whole module, or after inlining if that
-leaves the functions unrelated, `parallel.py` may share them out.
+which registers they touch. If inlining leaves the functions unrelated, each goes as far as it can
+before the next, while it is in the processor's cache. Then, or else after the last pass over the
+whole module, `parallel.py` may share them out.
 """
 
 import gc
@@ -16,7 +17,7 @@ from wavesmith.abi.budget import options_for
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.limits import check_unit
 from wavesmith.abi.needs import CallGraph
-from wavesmith.analysis.call_graph import callees_first
+from wavesmith.analysis.call_graph import are_unrelated, callees_first
 from wavesmith.analysis.exec_writes import has_exec_writes
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.codeobject.unit import Unit
@@ -117,11 +118,14 @@ def _compile(text: str, run: "Run") -> Unit | None:
     run.read(text)
     run.over_module(_PASSES[:_INLINED])
     options, left = run.options, _PASSES[_INLINED:_APART]
-    shares = _shares(run, True)
+    run.unrelated = len(run.jobs()) > 1 and not options.print_after and are_unrelated(run.module)
+    count = _process_count(run) if run.unrelated else 1
+    shares = _shares(run, count, True)
     if not shares:
         run.over_module(left)
-        shares, left = _shares(run, False), left[:0]
-    finished = _finish_in_processes(run, shares, left) if shares else run.finish(run.jobs())
+        count, left = _process_count(run), left[:0]
+        shares = _shares(run, count, False)
+    finished = _finish_in_processes(run, shares, count, left) if shares else run.finish(run.jobs())
     if finished is None:
         return None
     unit = build_unit(run.module, sorted(finished, key=lambda each: each.number), options)
@@ -145,9 +149,8 @@ def _process_count(run: "Run") -> int:
     return min(options.jobs or available_cores(), min(len(sizes), sum(sizes) // _LEAST_SHARE))
 
 
-def _shares(run: "Run", is_early: bool) -> list[set[Function]]:
+def _shares(run: "Run", count: int, is_early: bool) -> list[set[Function]]:
     """What processes take at a time; nothing if this one is to do it all."""
-    count = _process_count(run)
     if count < 2:
         return []
     with IMPORTING:
@@ -157,19 +160,20 @@ def _shares(run: "Run", is_early: bool) -> list[set[Function]]:
 
 
 def _finish_in_processes(
-    run: "Run", shares: list[set[Function]], left: Sequence[Pass]
+    run: "Run", shares: list[set[Function]], count: int, left: Sequence[Pass]
 ) -> list[Finished] | None:
     with IMPORTING:
         from wavesmith.parallel import finish_shares
 
     def finish(share: set[Function]) -> list[Finished]:
-        run.over_share(share, left)
+        if left:
+            run.over_share(share, left)
         finished = run.finish([job for job in run.jobs() if job.function in share])
         for each in [] if run.options.needs_text else finished:
             each.encode(run.options.target)
         return finished
 
-    return finish_shares(shares, _process_count(run), finish, run.options.target)
+    return finish_shares(shares, count, finish, run.options.target)
 
 
 def dump(text: str, file: str, options: Options) -> str:
@@ -224,6 +228,7 @@ class Run:
         self.graph = CallGraph(self.module, options.target)
         self.footprints = Footprints(self.graph)
         self._has_footprints = False
+        self.unrelated = False  # whether no function depends on how far another has got
         self.times: dict[str, float] = {}
         self._jobs: dict[Function, Job] = {}
         self._clock = perf_counter()
@@ -301,12 +306,15 @@ class Run:
 
     def finish(self, jobs: list[Job]) -> list[Finished]:
         """From `_APART` on. With each of these functions must be all that it names."""
-        for step in _PASSES[_APART:_ONE_BY_ONE]:
-            for job in jobs:
-                self.advance(step, job)
-            self.show(step.name, jobs)
-        finished: list[Finished] = []
         numbers = {function: number for number, function in enumerate(self._jobs)}
+        return [each for batch in self._batches(jobs) for each in self._finish(batch, numbers)]
+
+    def _batches(self, jobs: list[Job]) -> list[list[Job]]:
+        return [[job] for job in jobs] if self.unrelated else [jobs]
+
+    def _finish(self, jobs: list[Job], numbers: dict[Function, int]) -> list[Finished]:
+        self._over_functions(_PASSES[_APART:_ONE_BY_ONE], jobs)
+        finished: list[Finished] = []
         for function in callees_first(self.module, [job.function for job in jobs]):
             job = self._jobs[function]
             for step in _PASSES[_ONE_BY_ONE:]:
@@ -326,16 +334,24 @@ class Run:
         return finished
 
     def over_module(self, steps: Sequence[Pass]) -> None:
-        for step in steps:
-            may_select = PIPELINE.positions[step.name] >= _ONE_BY_ONE and step.takes < Form.SELECTED
-            if may_select and not self._has_footprints:
-                self._find_footprints(step)
+        start = 0
+        for end, step in enumerate(steps):
             if isinstance(step, ModulePass):
+                self._over_functions(steps[start:end], self.jobs())
                 self._apply_to_module(step)
-            else:
-                for job in self.jobs():
+                self.show(step.name, self.jobs())
+                start = end + 1
+        self._over_functions(steps[start:], self.jobs())
+
+    def _over_functions(self, steps: Sequence[Pass], jobs: list[Job]) -> None:
+        for batch in self._batches(jobs):
+            for step in steps:
+                is_late = PIPELINE.positions[step.name] >= _ONE_BY_ONE
+                if is_late and step.takes < Form.SELECTED and not self._has_footprints:
+                    self._find_footprints(step)
+                for job in batch:
                     self.advance(step, job)
-            self.show(step.name, self.jobs())
+                self.show(step.name, batch)
 
     def _apply_to_module(self, step: Pass) -> None:
         result = step.run(self.module, *[self._provide(kind, None) for kind in step.needs])

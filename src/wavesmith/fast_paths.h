@@ -172,6 +172,12 @@ INLINE char fast_is_literal(PyObject *text, PyObject *literal, Py_ssize_t length
     return PyUnicode_GET_LENGTH(text) == length && CPyStr_EqualLiteral(text, literal, length);
 }
 
+/* With one thread, no other can be importing. Python's locks took a fifteenth of start-up. */
+APART int is_only_thread(void) {
+    return !PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get()));
+}
+
+#define CPyModuleLockAPI_wavesmith (is_only_thread() ? NULL : CPyModuleLockAPI_wavesmith)
 #undef CPy_DECREF
 #undef CPy_DECREF_NO_IMM
 #undef Py_CLEAR

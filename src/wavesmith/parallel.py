@@ -15,12 +15,11 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import BinaryIO
 
-from wavesmith.analysis.call_graph import callees, callees_first, calls_out, closure, symbols_named
+from wavesmith.analysis.call_graph import callees, callees_first, closure, symbols_named
 from wavesmith.errors import Error
 from wavesmith.interrupts import Immediate, forget_handlers
 from wavesmith.ir.values import Function, Module
 from wavesmith.passes.emit.function import Finished
-from wavesmith.passes.optimise.inline_cost import DISCARDABLE
 from wavesmith.target.instructions import Form
 from wavesmith.target.processors import Target
 
@@ -28,22 +27,6 @@ _OVERHEAD = 20  # operations that cost as much as a function that has none
 _TURNS = 16  # shares for each process, where no work is repeated
 _MOST_SHARES = 256  # each is claimed by reading a byte
 _WORTHWHILE = 0.8  # of the whole, at most, in the largest share
-
-
-def are_unrelated(module: Module) -> bool:
-    """Whether what becomes of each function is sure not to depend on how the others are optimised.
-
-    That takes no calls, no function that is kept only for its address, and only kernels' own LDS.
-    """
-    for function in module.definitions():
-        if calls_out(function) or not (function.is_kernel or _is_self_contained(function, module)):
-            return False
-    return True
-
-
-def _is_self_contained(function: Function, module: Module) -> bool:
-    names = symbols_named(function.operations())
-    return function.linkage not in DISCARDABLE and names.isdisjoint(module.globals)
 
 
 def share_out(module: Module, count: int) -> list[set[Function]]:
@@ -75,7 +58,7 @@ def share_out(module: Module, count: int) -> list[set[Function]]:
 
 def share_unrelated(module: Module, count: int) -> list[set[Function]]:
     """Many shares, the heaviest first, so that all processes end together whatever each costs."""
-    shares = share_out(module, count * _TURNS) if are_unrelated(module) else []
+    shares = share_out(module, count * _TURNS)
     return sorted(shares, key=lambda share: -sum(map(_cost, share)))
 
 

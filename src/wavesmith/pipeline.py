@@ -75,7 +75,8 @@ from wavesmith.passes.select.lds_limit import lift_lds_limit
 from wavesmith.passes.select.selector import select_instructions
 from wavesmith.target.processors import Target
 
-SOURCE, EXPANDED, LEGAL, SHAPED, SELECTED, ASSIGNED, PHYSICAL, FINISHED = range(Form.FINISHED + 1)
+SOURCE, EXPANDED, LEGAL, SHAPED = Form.SOURCE, Form.EXPANDED, Form.LEGAL, Form.SHAPED
+SELECTED, ASSIGNED, PHYSICAL, FINISHED = Form.SELECTED, Form.ASSIGNED, Form.PHYSICAL, Form.FINISHED
 CLEAN_UP = ["fold-constants", "simplify-cfg"]
 
 # fmt: off

@@ -7,6 +7,7 @@ import pytest
 import wavesmith
 from benchmarks.families import HEAD, call_graph, long_block, many_functions, wide_calls
 from wavesmith import parallel
+from wavesmith.analysis.call_graph import are_unrelated
 from wavesmith.cli import llc
 from wavesmith.ir.reader import read_module
 
@@ -126,7 +127,7 @@ def test_functions_that_call_each_other_stay_in_one_share():
 
 
 @pytest.mark.parametrize(
-    ("function", "are_unrelated"),
+    ("function", "expected"),
     [
         ("void @f() { ret void }", True),
         ("internal void @f() { ret void }", False),
@@ -135,6 +136,6 @@ def test_functions_that_call_each_other_stay_in_one_share():
         ("amdgpu_kernel void @f(ptr %to) { call void %to()\n ret void }", False),
     ],
 )
-def test_functions_are_optimised_apart_only_if_unrelated(function, are_unrelated):
+def test_functions_are_optimised_apart_only_if_unrelated(function, expected):
     ir = f"@lds = addrspace(3) global i32 poison\n{long_block(9)}define {function}"
-    assert parallel.are_unrelated(read_module(ir)) == are_unrelated
+    assert are_unrelated(read_module(ir)) == expected

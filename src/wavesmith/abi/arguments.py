@@ -22,7 +22,7 @@ def kernel_argument_layout(function: Function) -> tuple[list[ArgumentPlace], int
     """The place of each explicit argument in the segment, and where the last one ends."""
     places: list[ArgumentPlace] = []
     end = 0
-    for argument, attributes in zip(function.arguments, function.parameters):
+    for argument, attributes in zip(function.arguments, function.parameters, strict=True):
         type, align = argument.type, argument.type.align
         if "byref" in attributes.words and attributes.pointee is not None:
             type = attributes.pointee

@@ -5,7 +5,7 @@ from wavesmith.abi.convention import ALL_AGPRS, ALL_SGPRS, ALL_VGPRS, WORKITEM_I
 from wavesmith.abi.kernel_start import KernelStart
 from wavesmith.abi.needs import FLAT_SCRATCH as FLAT_SCRATCH_INPUT
 from wavesmith.abi.needs import CallGraph
-from wavesmith.analysis.call_graph import Totals
+from wavesmith.analysis.call_graph import Totals, components
 from wavesmith.codeobject.occupancy import least_waves, vgpr_budget
 from wavesmith.codeobject.unit import Resources
 from wavesmith.ir.values import Function
@@ -69,8 +69,9 @@ class ResourceCounter:
     def __init__(self, usages: dict[str, Usage], target: Target) -> None:
         self.usages = usages  # by function
         self.target = target
-        self.depths: dict[str, int] = {}  # the stack that each needs, without any recursion
-        self.recursive: set[str] = set()  # at least one function of each cycle
+        self.depths: dict[str, int] = {}  # the stack that each needs
+        self.recursive: set[str] = set()
+        self._measure_stacks()
         self.totals = Totals(self._sure_callees, self._own_bits)
         self.callable_places = 0  # an indirect call may reach any function but a kernel
         for usage in usages.values():
@@ -79,7 +80,7 @@ class ResourceCounter:
     def resources(self, function: Function) -> Resources:
         usage = self.usages[function.name]
         resources = Resources()
-        resources.scratch_bytes = self._stack_depth(function.name)
+        resources.scratch_bytes = self.depths[function.name]
         places = usage.places | self.totals.of(usage.callees)
         if places & _UNSEEN:
             places |= self._places_of_unknown(function)
@@ -99,7 +100,6 @@ class ResourceCounter:
         return usage.callees if usage is not None and usage.is_final else []
 
     def _own_bits(self, name: str) -> int:
-        """`_stack_depth` has been through it, so it is known whether it is recursive."""
         usage = self.usages.get(name)
         if usage is None or not usage.is_final:
             return _UNSEEN | (0 if usage is None else usage.places)
@@ -116,22 +116,16 @@ class ResourceCounter:
         places = span(0, self.usages[kernel.name].max_sgprs) | span(VCC, 2)
         return places | span(VGPR0, vgprs) | span(AGPR0, agprs) | self.callable_places
 
-    def _stack_depth(self, root: str) -> int:
-        """Walk the call graph depth first. A call to a function on the path is recursion."""
-        path = [(root, self.usages[root].callees.copy())]
-        on_path = {root}
-        while root not in self.depths:
-            name, waiting = path[-1]
-            if not waiting:
-                usage = self.usages[name]
-                deepest = max([self.depths.get(n, 0) for n in usage.callees], default=0)
-                self.depths[name] = usage.frame_bytes + deepest
-                on_path.remove(path.pop()[0])
-                continue
-            callee = waiting.pop()
-            if callee in on_path:
-                self.recursive.add(callee)
-            elif callee in self.usages and callee not in self.depths:
-                path.append((callee, self.usages[callee].callees.copy()))
-                on_path.add(callee)
-        return self.depths[root]
+    def _measure_stacks(self) -> None:
+        """A recursion counts for one frame of each of its functions."""
+        usages = self.usages
+        for component in components(usages, self._defined_callees, {}):
+            callees = [callee for name in component for callee in usages[name].callees]
+            depth = max([self.depths.get(callee, 0) for callee in callees], default=0)
+            depth += sum([usages[name].frame_bytes for name in component])
+            self.depths.update(dict.fromkeys(component, depth))
+            if component[0] in callees:
+                self.recursive.update(component)
+
+    def _defined_callees(self, name: str) -> list[str]:
+        return [callee for callee in self.usages[name].callees if callee in self.usages]

@@ -1,7 +1,7 @@
 """Which functions call or name which."""
 
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.values import ALLOCATOR, Function, Module, Value
+from wavesmith.ir.values import ALLOCATOR, DISCARDABLE, Function, Module, Value
 from wavesmith.typed import Callable, Final, Iterable, TypeVar, final
 
 Node = TypeVar("Node")
@@ -103,6 +103,22 @@ def calls_out(function: Function) -> bool:
             if value.op == op.CALL and not value.symbol.startswith("llvm."):
                 return True
     return False
+
+
+def are_unrelated(module: Module) -> bool:
+    """Whether what becomes of each function is sure not to depend on how the others are optimised.
+
+    That takes no calls, no function that is kept only for its address, and only kernels' own LDS.
+    """
+    for function in module.definitions():
+        if calls_out(function) or not (function.is_kernel or _is_self_contained(function, module)):
+            return False
+    return True
+
+
+def _is_self_contained(function: Function, module: Module) -> bool:
+    names = symbols_named(function.operations())
+    return function.linkage not in DISCARDABLE and names.isdisjoint(module.globals)
 
 
 def reached(module: Module, root: Function, seen: set[Function] | None = None) -> list[Function]:

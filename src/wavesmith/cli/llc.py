@@ -27,16 +27,17 @@ def main() -> int:
 
 
 def script() -> None:
-    tool.exit_at_once(main())
+    tool.run_script(main)
 
 
 def run(arguments: list[str]) -> int:
-    from wavesmith.cli.front_ends import read_module
-    from wavesmith.codeobject.identity import check_triple
-
     flags = Flags(arguments, FLAGS, codegen_flags.NO_EFFECT)
     if flags.answer(PROGRAM, "Compile LLVM IR for an AMD GPU."):
         return 0
+    from wavesmith import driver  # noqa: F401  # first, as it imports the rest more quickly
+    from wavesmith.cli.front_ends import read_module
+    from wavesmith.codeobject.identity import check_triple
+
     for triple in flags.every("mtriple") + flags.every("march"):
         check_triple(triple)
     text, file = read_module(flags.input), tool.shown_name(flags.input)

@@ -37,7 +37,7 @@ def main() -> int:
 
 
 def script() -> None:
-    tool.exit_at_once(main())
+    tool.run_script(main)
 
 
 def run(arguments: list[str]) -> int:

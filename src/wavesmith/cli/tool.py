@@ -57,8 +57,15 @@ def run_once(program: str, body: Callable[[list[str]], int]) -> int:
     return status
 
 
-def exit_at_once(status: int) -> None:
-    """For a script: Python would spend a twentieth of a small job on freeing its modules."""
+def run_script(main: Callable[[], int]) -> None:
+    """Never returns: Python would spend a twentieth of a small job on freeing its modules."""
+    try:
+        from wavesmith.cli.heap import use_huge_pages
+    except ImportError:  # the plain build
+        pass
+    else:
+        use_huge_pages()
+    status = main()
     try:
         sys.stdout.flush()
         sys.stderr.flush()

@@ -17,6 +17,7 @@ from itertools import takewhile
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types, vector_moves
+from wavesmith.ir.quoting import DIGITS
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value
 from wavesmith.lazy import cache, re
@@ -216,7 +217,6 @@ _ONCE_EXPERIMENTAL: Final[tuple[str, ...]] = (
     "llvm.experimental.vector.partial.reduce",
     *[f"llvm.experimental.vector.{name}" for name in vector_moves.SIGNATURES],
 )
-_DIGITS: Final = "0123456789"
 _RARER_SUFFIX: Final = r"(v[0-9]+)?p[0-9]\w*|sl?_\w+|a[0-9]+[ifp]\w+"
 _EXACT_TYPES: Final = {
     "b": types.I1, "h": types.I16, "w": types.I32, "l": types.I64, "s": types.FLOAT,
@@ -308,9 +308,9 @@ def _rows() -> dict[str, tuple[int, str]]:
 
 
 def _names_type(suffix: str) -> bool:
-    element = suffix[1:].lstrip(_DIGITS) if suffix[:1] == "v" and suffix[1:2].isdigit() else suffix
-    if element.rstrip(_DIGITS) in ("i", "f", "bf", "p"):
-        return element[-1] in _DIGITS
+    element = suffix[1:].lstrip(DIGITS) if suffix[:1] == "v" and suffix[1:2].isdigit() else suffix
+    if element.rstrip(DIGITS) in ("i", "f", "bf", "p"):
+        return element[-1] in DIGITS
     if suffix in ("half", "bfloat", "float", "double"):
         return True
     may_be_rarer = "_" in suffix or not suffix.isalpha()

@@ -8,7 +8,7 @@ An inlined copy of an operation has another location than the original. Its `lin
 its high bits, and `text_line` takes those off.
 """
 
-from wavesmith.ir.quoting import unescaped
+from wavesmith.ir.quoting import digits_end, unescaped
 from wavesmith.typed import Final, final
 
 _DEEPEST: Final = 64  # inlined calls or nested scopes; it also ends a cycle
@@ -239,10 +239,8 @@ def _fields(text: str) -> Node:
 
 def _digits(text: str) -> str:
     """Those that it starts with, after any `!`."""
-    start = end = int(text.startswith("!"))
-    while end < len(text) and ord("0") <= ord(text[end]) <= ord("9"):
-        end += 1
-    return text[start:end]
+    start = int(text.startswith("!"))
+    return text[start : digits_end(text, start)]
 
 
 def _string(node: Node, field: str) -> str:

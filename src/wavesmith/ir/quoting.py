@@ -3,6 +3,7 @@
 from wavesmith.lazy import re
 from wavesmith.typed import Final
 
+DIGITS: Final = "0123456789"
 VERBATIM: Final = "\x01"  # before a global's name: the rest is its symbol, whatever it looks like
 _NAME_LETTERS: Final = "-$._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _ESCAPE: Final = rb"\\(\\|[0-9a-fA-F]{2})"
@@ -32,3 +33,9 @@ def unescaped(spelling: str) -> bytes:
     """The bytes that the text between a string's quotes stands for."""
     data = spelling.encode()
     return re.sub(_ESCAPE, _unescape, data) if b"\\" in data else data
+
+
+def digits_end(text: str, at: int) -> int:
+    while at < len(text) and ord("0") <= ord(text[at]) <= ord("9"):
+        at += 1
+    return at

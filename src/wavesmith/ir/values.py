@@ -29,6 +29,7 @@ AGENT: Final = 3
 SYSTEM: Final = 4
 
 LOCAL_LINKAGES: Final = ("internal", "private")
+DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 REPLACEABLE: Final = ("weak", "linkonce")  # linkages: the linker may choose another definition
 
 NOT_PRIVATE: Final = "noalias.addrspace"  # a note on a flat access that never reaches scratch
@@ -118,11 +119,19 @@ class Value:
     """An operation, a constant or an argument. opcodes.py says which fields each one uses."""
 
     def __init__(self, opcode: int, type: Type, args: list[Value], imm: int = 0) -> None:
+        # What every pass reads comes first, so that compiled it spans few cache lines.
         self.op = opcode
-        self.type = type
         self.args = args
-        self.imm = imm
         self.flags = 0
+        self.block: Block | None = None
+        self.replacement: Value | None = None
+        self.id = -1  # set by `Function.sweep`: a dense index for operations and arguments
+        self.uses = 0  # set by `Function.sweep`
+        self.line = 0  # of the text that it comes from; see `locations`
+        self.type = type
+        self.imm = imm
+        self.zeros = 0  # legal form: the bits known to be 0
+        self.sign_bits = 1  # legal form: how many of the top bits are known to be equal
         self.aux = VOID
         self.symbol = ""
         self.access: Access | None = None
@@ -131,13 +140,6 @@ class Value:
         self.ulps = 0.0  # the error that !fpmath allows
         self.range: tuple[int, int] | None = None  # by !range, the least and most; never negative
         self.name = ""
-        self.line = 0  # of the text that it comes from; see `locations`
-        self.block: Block | None = None
-        self.replacement: Value | None = None
-        self.id = -1  # set by `Function.sweep`: a dense index for operations and arguments
-        self.uses = 0  # set by `Function.sweep`
-        self.zeros = 0  # legal form: the bits known to be 0
-        self.sign_bits = 1  # legal form: how many of the top bits are known to be equal
 
     def __repr__(self) -> str:
         return f"<{op.NAMES[self.op]} {self.type.text} %{self.name or self.id}>"

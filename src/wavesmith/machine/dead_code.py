@@ -38,7 +38,7 @@ def _mark(operation: Operation, needed: list[bool]) -> bool:
     """Mark the sources of whatever it makes that is needed. Returns whether that is all of it."""
     if operation.kind == code.COPY:
         count = 0
-        for result, source in zip(operation.results, operation.sources):
+        for result, source in zip(operation.results, operation.sources):  # noqa: B905
             if needed[result.registers[0]]:
                 count += 1
                 if source.registers:

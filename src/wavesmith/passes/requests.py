@@ -11,12 +11,11 @@ from wavesmith.errors import Error, MissedBudget
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.switches import stated_features, stated_wave_size
 from wavesmith.ir.types import FLOATING
-from wavesmith.ir.values import Function, Module, Value
+from wavesmith.ir.values import DISCARDABLE, Function, Module, Value
 from wavesmith.lazy import re
 from wavesmith.options import Options
 from wavesmith.passes.optimise.controls import fold_target_queries
 from wavesmith.passes.optimise.inline import drop_unused_functions
-from wavesmith.passes.optimise.inline_cost import DISCARDABLE
 from wavesmith.target.catalog import PROCESSORS
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target, asked_wave_size, find_processor, get_target

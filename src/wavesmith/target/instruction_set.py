@@ -71,6 +71,10 @@ def form_name(name: str, variant: int) -> str:
     return f"{name}:{_FORM_NAMES[variant]}" if variant in _FORM_NAMES else name
 
 
+def _aliases(row: Row) -> list[str]:
+    return row.notes["also"].split(",") if "also" in row.notes else []
+
+
 @final
 class InstructionSet:
     def __init__(self, processor: Processor, wave_size: int, withheld: dict[str, str]) -> None:
@@ -143,8 +147,7 @@ class InstructionSet:
     def _index_spellings(self) -> dict[str, str]:
         spellings: dict[str, str] = {}
         for row in self.rows():
-            aliases = row.notes["also"].split(",") if "also" in row.notes else []
-            for alias in aliases + row.spellings:
+            for alias in _aliases(row) + row.spellings:
                 spellings.setdefault(alias, row.name)
             spellings[row.spellings[-1]] = row.name
         return spellings
@@ -152,6 +155,7 @@ class InstructionSet:
     def _build(self, row: Row) -> Instruction:
         flags, add_forms = _FORMATS[row.format]
         instruction = Instruction(row.name, row.spellings[-1], flags | self._flags(row, flags))
+        instruction.aliases = _aliases(row)
         instruction.twin = self._twin(row)
         instruction.passes = int(row.notes.get("passes", "0"))
         instruction.hazard_kinds = row.notes.get("hazard", "").replace(",", " ").split()

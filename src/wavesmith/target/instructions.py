@@ -150,6 +150,7 @@ class Instruction:
     def __init__(self, name: str, mnemonic: str, flags: int) -> None:
         self.name = name  # the same on every generation
         self.mnemonic = mnemonic  # this processor's spelling
+        self.aliases: list[str] = []  # others that it takes
         self.flags = flags
         self.twin = ""  # the name of the instruction with its first two sources exchanged
         self.passes = 0  # of a matrix instruction: how many four-cycle passes it takes

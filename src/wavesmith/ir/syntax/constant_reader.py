@@ -6,6 +6,7 @@ Literals and the addresses of globals are made once for a module, and shared.
 from wavesmith.errors import Error
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
+from wavesmith.ir.quoting import DIGITS
 from wavesmith.ir.syntax.keywords import OPCODES, read_flags, read_predicate
 from wavesmith.ir.syntax.type_reader import TypeReader, holds_data
 from wavesmith.ir.type_rules import type_fault
@@ -19,7 +20,6 @@ _AGGREGATE_KINDS: Final = {"<": types.VECTOR, "[": types.ARRAY, "{": types.STRUC
 _UNSUPPORTED: Final = frozenset(["blockaddress", "dso_local_equivalent", "no_cfi", "ptrauth"])
 _EXACT_PREFIXES: Final = {"half": "0xH", "bfloat": "0xR"}
 _TABLE: Final = 256  # elements, from which a variable's array is held as bytes
-_DIGITS: Final = "0123456789"
 _NANS: Final = frozenset([sign + word for sign in ("", "+", "-") for word in ("nan", "snan")])
 
 
@@ -27,8 +27,8 @@ def _is_decimal(token: str) -> bool:
     """Whether it starts as a float in decimal, which has a point after its first digits."""
     number = token[1:] if token.startswith(("+", "-")) else token
     whole, point, rest = number.partition(".")
-    is_started = bool(whole and point) and not whole.strip(_DIGITS)
-    return number == "inf" or (is_started and not rest.strip(_DIGITS + "eE+-"))
+    is_started = bool(whole and point) and not whole.strip(DIGITS)
+    return number == "inf" or (is_started and not rest.strip(DIGITS + "eE+-"))
 
 
 @final
@@ -116,7 +116,7 @@ class ConstantReader:
             raise self._no_constant(type) from None
 
     def _hexadecimal(self, digits: str, type: Type, bits: int) -> int:
-        if not digits or digits.strip(_DIGITS + "abcdefABCDEF") or int(digits, 16) >> bits:
+        if not digits or digits.strip(DIGITS + "abcdefABCDEF") or int(digits, 16) >> bits:
             raise self._no_constant(type)
         return int(digits, 16)
 

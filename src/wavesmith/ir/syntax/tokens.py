@@ -7,7 +7,7 @@ worked out when an error needs one.
 
 from wavesmith.errors import Error, require_unicode
 from wavesmith.ir.annotations import refusal
-from wavesmith.ir.quoting import VERBATIM, is_plain_name, unescaped
+from wavesmith.ir.quoting import VERBATIM, digits_end, is_plain_name, unescaped
 from wavesmith.lazy import re
 from wavesmith.ordered import bisect_right
 from wavesmith.ticks import tick
@@ -53,12 +53,6 @@ def _word(text: str, start: int, end: int, recent: list[str]) -> str:
     return word
 
 
-def _digits_end(text: str, at: int) -> int:
-    while ord("0") <= ord(text[at]) <= ord("9"):
-        at += 1
-    return at
-
-
 def _attachment_end(text: str, comma: int) -> int:
     """The last digit of a `!dbg` or `!tbaa` that the comma brings, or else the comma."""
     if ord(text[comma + 1]) != ord(" ") or ord(text[comma + 2]) != ord("!"):
@@ -67,7 +61,7 @@ def _attachment_end(text: str, comma: int) -> int:
     digits = comma + 8 if name == "dbg !" else comma + 9
     if name != "dbg !" and (name != "tbaa " or text[comma + 8] != "!"):
         return comma
-    end = _digits_end(text, digits)
+    end = digits_end(text, digits)
     return end - 1 if end > digits and text[end] in ", \t\r\n" else comma
 
 
@@ -75,7 +69,7 @@ def _debug_node_end(text: str, start: int) -> int:
     """The end of a line that is just a node of debug information, or else its start."""
     if start == len(text) or ord(text[start]) != ord("!"):
         return start
-    at = _digits_end(text, start + 1)
+    at = digits_end(text, start + 1)
     if at == start + 1 or not text[at : at + 15].startswith((" = !DI", " = distinct !DI")):
         return start
     end = text.find("\n", at)

@@ -154,7 +154,7 @@ def _match_operands(
 ) -> None:
     """Look for an earlier operation like this one, on the neighbour of one of its operands."""
     sources = [element_source(_unsigned(arg), value.type) for arg in value.args[:2]]
-    for (source, place), (other, _) in zip(sources, sources[::-1]):
+    for (source, place), (other, _) in zip(sources, sources[::-1], strict=True):
         if value.type is FLOAT and source.type.bits <= 32:
             continue
         # A sum's other operand is often an accumulator of its own.
@@ -193,7 +193,7 @@ class _Writer:
                 self._visit(value, position, value is body[-1])
         for (low, high), packed in self.packed_phis.items():
             assert packed.block is not None
-            for pred, first, second in zip(packed.block.preds, low.args, high.args):
+            for pred, first, second in zip(packed.block.preds, low.args, high.args, strict=True):
                 build.block, terminator = pred, pred.body.pop()
                 packed.args.append(self._pack(resolve(first), resolve(second)))
                 pred.body.append(terminator)
@@ -254,7 +254,7 @@ class _Writer:
         build, is_half = self.build, low.type is HALF
         build.line = low.line
         args: list[Value] = []
-        for first, second in zip(low.args, high.args):
+        for first, second in zip(low.args, high.args, strict=True):
             first, second = resolve(first), resolve(second)
             args.append(self._pack(first, second) if is_half else build.pair(first, second))
         made = build.pure(low.op, HALF_PAIR if is_half else FLOAT_PAIR, args)

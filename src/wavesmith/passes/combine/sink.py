@@ -59,7 +59,7 @@ class _Sinker:
         for block in function.blocks:
             for phi in block.phis:
                 self._note_uses(phi, block)
-                for arg, pred in zip(phi.args, block.preds):
+                for arg, pred in zip(phi.args, block.preds, strict=True):
                     self.edges.setdefault(arg, []).append(pred)
                     if arg.op == op.LOAD and arg.block is pred and uniformity.has_waiters(block):
                         self.awaits[phi.id] = pred.index < block.index

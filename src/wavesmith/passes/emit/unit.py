@@ -49,7 +49,8 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
         if function.is_kernel:
             assume_stack(made.resources, options)
         unit.functions.append(made)
-        missing = each.missing | missing
+        for name, error in each.missing.items():
+            missing.setdefault(name, error)
     for function in module.functions.values():
         if not function.blocks:
             unit.externals.append(_linkage(function.name, function.linkage, function.visibility))

@@ -13,6 +13,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Locations
 from wavesmith.ir.syntax.upgrades import LIFETIME_END, LIFETIME_START
 from wavesmith.ir.values import (
+    DISCARDABLE,
     NO_SCOPES,
     REPLACEABLE,
     Attributes,
@@ -25,7 +26,7 @@ from wavesmith.ir.values import (
 )
 from wavesmith.options import Options
 from wavesmith.passes.optimise.allocas import emit_marker, is_marker, underlying
-from wavesmith.passes.optimise.inline_cost import DISCARDABLE, Costs
+from wavesmith.passes.optimise.inline_cost import Costs
 from wavesmith.rewrite.edit import Emitter, copy_blocks, finish, new_alloca, take_over_edges, word
 from wavesmith.target.features import Feature
 from wavesmith.typed import Final, Iterator, final

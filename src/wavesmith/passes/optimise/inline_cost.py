@@ -13,12 +13,10 @@ from wavesmith.analysis.call_graph import symbols_named
 from wavesmith.interrupts import poll
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
-from wavesmith.ir.values import Block, Function, Module, Value
+from wavesmith.ir.values import DISCARDABLE, Block, Function, Module, Value
 from wavesmith.lazy import re
 from wavesmith.passes.optimise.allocas import underlying
 from wavesmith.typed import Final, final
-
-DISCARDABLE: Final = ("internal", "private", "linkonce", "linkonce_odr", "available_externally")
 
 _CALL_SIZE: Final = 12  # operations for the address, the jump, the waits and the kernel's inputs
 _LONG: Final = 50 * _CALL_SIZE  # beside a callee of this size, a call costs a few percent

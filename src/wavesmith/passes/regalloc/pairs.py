@@ -71,7 +71,7 @@ class Pairs:
         made = [-1] * len(banks)  # by register: the positions of its definition and its last use
         read = [-1] * len(banks)
         position = 0
-        for block, operations in zip(ranges.blocks, ranges.operations):
+        for block, operations in zip(ranges.blocks, ranges.operations, strict=True):
             singles: list[_Half] = []
             for operation in operations:
                 position += 1

@@ -158,7 +158,7 @@ class Plan:
                 self._merge_operands(result, source)
             for site in by_depth[depth]:
                 if site.operation.kind == code.COPY:
-                    for result, source in zip(site.operation.results, site.operation.sources):
+                    for result, source in zip(site.operation.results, site.operation.sources):  # noqa: B905
                         self._merge_operands(result, source)
         for depth in depths:
             for site in by_depth[depth]:
@@ -285,7 +285,7 @@ class Plan:
     def _merge_operands(self, first: Operand, second: Operand) -> None:
         if first.bank != self.bank or second.bank != self.bank:
             return
-        for one, other in zip(first.registers, second.registers):
+        for one, other in zip(first.registers, second.registers):  # noqa: B905
             large, small = self.groups[one], self.groups[other]
             shift = self.offsets[one] - self.offsets[other]
             if large is small:
@@ -325,7 +325,7 @@ class Plan:
     def _give_out_vcc(self) -> None:
         """Only vcc allows the short forms. It goes first to those that save most for their time."""
         savings: dict[Group, int] = {}
-        for block, operations in zip(self.ranges.blocks, self.ranges.operations):
+        for block, operations in zip(self.ranges.blocks, self.ranges.operations, strict=True):
             for operation in operations:
                 if operation.flags & Flag.VALU:
                     for mask in _short_form_masks(operation):
@@ -389,7 +389,7 @@ class Plan:
     def _banks(self) -> list[int]:
         return [
             bank_of(offset) if group is self.whole else unknown((group.members or [0])[0] + offset)
-            for group, offset in zip(self.groups, self.offsets)
+            for group, offset in zip(self.groups, self.offsets)  # noqa: B905
         ]
 
     def _place_apart(self, registers: list[int]) -> None:

@@ -73,7 +73,7 @@ class Ranges:
         self.registers: list[int] = []  # those of the bank, in order of first definition
         point = 0
         live: set[int] = set()  # after the last block; their ranges are not yet closed
-        for block, operations in zip(self.blocks, self.operations):
+        for block, operations in zip(self.blocks, self.operations, strict=True):
             tick()
             self.starts.append(point)
             self._cross(live, liveness.live_in[bank][block.index], point)

@@ -54,7 +54,7 @@ def _spans(function: MachineFunction) -> tuple[list[int], list[int]]:
 
     for block in function.blocks:
         for phi in block.phis:
-            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):  # noqa: B905
                 loops.note_use(source, pred, starts, ends)
         for operation in block.operations:
             for source in operation.sources:
@@ -139,7 +139,7 @@ def _remake_constants(function: MachineFunction, homes: dict[int, Block]) -> boo
             block.operations.append(operation)
     for block in function.blocks:
         for phi in block.phis:
-            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources, strict=True):
                 remake([source], pred.operations)
     remove_dead_code(function)
     return True
@@ -186,7 +186,7 @@ def spill_everywhere(function: MachineFunction) -> bool:
         block.operations = operations
     for block in function.blocks:
         for phi in block.phis:
-            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources):
+            for pred, source in zip(block.preds_for(phi.results[0].bank), phi.sources, strict=True):
                 for register in source.registers:
                     if homes.get(register, pred) is not pred:
                         pred.operations.append(access(code.RELOAD, register))

@@ -243,7 +243,7 @@ class Emitter:
                 copies = self.to_bank([dwords[missing[0]]], bank)
             else:
                 copies = self._copy_in(scope.block, [dwords[index] for index in missing], bank)
-            for index, copy in zip(missing, copies):
+            for index, copy in zip(missing, copies, strict=True):
                 found[index] = copy
             scope.copies[key] = found
         return found
@@ -288,7 +288,7 @@ class Emitter:
     def _copy_in(self, block: Block, dwords: list[int], bank: int) -> list[int]:
         made = self.function.new_registers(bank, len(dwords))
         copy = Operation(code.COPY, [], [])
-        for register, dword in zip(made, dwords):
+        for register, dword in zip(made, dwords, strict=True):
             result = code.virtual([register], bank)
             if dword == dw.ANYTHING:
                 block.operations.append(Operation(code.UNDEFINED, [result], []))

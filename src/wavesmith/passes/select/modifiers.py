@@ -41,7 +41,7 @@ def fold_sources(
             _packed_source(values, form, slot, arg, modifiers)
             if slot.type.packed
             else values.of(arg)
-            for slot, arg in zip(slots, args)
+            for slot, arg in zip(slots, args)  # noqa: B905
         ]
     is_plain = not modifiers and len(args) == len(slots)
     may_fold = False
@@ -166,7 +166,7 @@ def _sub_dword(
     if narrow is None or not _is_simple(narrow) or not target.has(Feature.SDWA_SCALAR):
         return None
     slots = narrow.slots[narrow.result_count :]
-    for slot, arg in zip(slots, args):
+    for slot, arg in zip(slots, args):  # noqa: B905
         if arg.op == op.CONST and target.inline_code(arg.imm, slot.type) == NO_CODE:
             return None
     found = False
@@ -227,7 +227,7 @@ def _packed_source(
     elif value.op == (op.PACK if element is HALF else op.CONCAT):
         parts = list(value.args)
         flips = [may_negate and part.op == op.FNEG and part.type is element for part in parts]
-        parts = [part.args[0] if flip else part for part, flip in zip(parts, flips)]
+        parts = [part.args[0] if flip else part for part, flip in zip(parts, flips, strict=True)]
         operands = [_packed_operand(values, part, element) for part in parts]
         if (
             operands[0][1]

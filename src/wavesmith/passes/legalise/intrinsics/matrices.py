@@ -20,8 +20,9 @@ def _instruction(context: Context, source: Value, without: str = ".tied") -> Ins
     parted = (
         joined.replace(shape, f"{shape.removesuffix(letters)}_{letters}") if letters else joined
     )
-    found = context.target.instruction(f"v_{parted}")  # which needs no index of every spelling
-    if found is not None and found.mnemonic in (f"v_{joined}", f"v_{parted}"):
+    # The likeliest row needs no index of every spelling.
+    found = context.target.instruction(f"v_{parted.removesuffix('_1k')}")
+    if found is not None and {found.mnemonic, *found.aliases} & {f"v_{joined}", f"v_{parted}"}:
         return found
     for name in (joined, parted):
         found = context.target.instructions.spelled(f"v_{name}")
