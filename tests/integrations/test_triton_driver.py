@@ -1,4 +1,5 @@
 import gc
+import sys
 from importlib import import_module
 
 import numpy as np
@@ -245,3 +246,12 @@ def test_an_array_that_many_hold_is_looked_at_once():
     buffers = import_module("wavesmith.integrations.triton.buffers")
     found = buffers.reachable_from([], [array.ctypes.data])
     assert [each.owner is holders[0][0][0] for each in found] == [True]
+
+
+def test_a_search_for_arrays_keeps_nothing_alive():
+    array = np.zeros(4)
+    buffers = import_module("wavesmith.integrations.triton.buffers")
+    buffers.reachable_from([], [array.ctypes.data])
+    before = sys.getrefcount(array)
+    buffers.reachable_from([], [array.ctypes.data])
+    assert sys.getrefcount(array) == before

@@ -7,8 +7,8 @@ argument or a buffer holds the address of, as a conservative garbage collector w
 """
 
 import gc
-import inspect
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import SimpleNamespace
@@ -135,7 +135,8 @@ def _live_extents() -> Iterator[Extent]:
     holders = gc.get_objects()
     held = gc.get_referents(*holders)
     # Running frames show the collector nothing, and it drops tuples and dicts of mere arrays.
-    held += [value for frame in inspect.stack(0) for value in frame[0].f_locals.values()]
+    frames = traceback.walk_stack(sys._getframe(1))  # with this one, `held` would hold itself
+    held += [value for frame, _ in frames for value in frame.f_locals.values()]
     # What many hold is in the list as often, so each kind is gathered by identity.
     dropped = {id(x): x for x in held if type(x) in (tuple, dict) and not gc.is_tracked(x)}
     held += gc.get_referents(*dropped.values())
