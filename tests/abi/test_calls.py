@@ -321,6 +321,31 @@ def test_the_stack_is_dynamic_only_when_unbounded(name, dynamic):
     assert described[".private_segment_fixed_size"] >= (16 if dynamic else 4800)
 
 
+def test_a_recursion_counts_for_one_frame_of_each_function_whichever_is_called():
+    def function(name, size, callee):
+        return f"""define void @{name}() noinline {{
+          %slot = alloca [{size} x i8], addrspace(5)
+          store volatile i8 0, ptr addrspace(5) %slot
+          {f"call void @{callee}()" if callee else ""}
+          store volatile i8 1, ptr addrspace(5) %slot
+          ret void
+        }}
+        define amdgpu_kernel void @to_{name}() {{
+          call void @{name}()
+          ret void
+        }}
+        """
+
+    ir = function("f", 1000, "g") + function("g", 2000, "f") + function("h", 4000, "")
+    kernels = linked(ours(ir, "gfx942")).kernels
+    assert [kernels[f"to_{name}"].scratch_bytes // 1000 for name in "fgh"] == [3, 3, 4]
+    assert [kernels[f"to_{n}"].metadata[".uses_dynamic_stack"] for n in "fgh"] == [
+        True,
+        True,
+        False,
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -321,3 +321,12 @@ def test_a_script_that_exits_at_once_loses_no_output_and_no_status(module, good)
     assert (fine.returncode, failed.returncode) == (0, 1)
     assert "s_waitcnt" in fine.stdout
     assert "error" in failed.stderr
+
+
+@pytest.mark.parametrize("limit", ["unlimited", "200000"])  # KiB, less than the heap would reserve
+def test_the_script_gives_the_librarys_bytes_with_any_address_space(limit):
+    code = "from wavesmith.cli.llc import script; script()"
+    command = [sys.executable, "-c", code, "-mcpu=gfx942", "-filetype=obj", "-o", "-", SAXPY]
+    limited = ["sh", "-c", f'ulimit -v {limit} && exec "$@"', "sh", *command]
+    made = subprocess.run(limited, capture_output=True, check=True).stdout
+    assert wavesmith.link([made]).elf == wavesmith.compile(Path(SAXPY).read_text(), "gfx942").elf

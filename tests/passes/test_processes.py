@@ -100,6 +100,14 @@ def test_the_bytes_are_those_of_one_process(name, forks):
     assert shared.elf == alone.elf
 
 
+def test_taking_one_function_at_a_time_changes_nothing(tmp_path, capsys):
+    (tmp_path / "k.ll").write_text(many_functions(200) + long_block(100, "long"))
+    for name, flags in (("apart", []), ("together", ["-print-after=sink"])):
+        llc.run(["-mcpu=gfx942", *flags, f"{tmp_path}/k.ll", "-o", f"{tmp_path}/{name}.s"])
+    assert capsys.readouterr().err.count("@long(") == 1
+    assert (tmp_path / "apart.s").read_text() == (tmp_path / "together.s").read_text()
+
+
 def test_so_is_the_assembly(forks, tmp_path):
     (tmp_path / "k.ll").write_text(MODULES["calls"]())
     for jobs in (1, 2):

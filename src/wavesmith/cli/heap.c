@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { ROOM = 1 << 30, HUGE_PAGE = 2 << 20, MAPPINGS = 1 << 16, LEAST_MAPPING = 32 << 20 };
+enum { ROOM = 1 << 28, HUGE_PAGE = 2 << 20, MAPPINGS = 1 << 16, LEAST_MAPPING = 32 << 20 };
 static uintptr_t room; // addresses only: a page takes memory when it is first touched
 static PyObjectArenaAllocator usual;
 
