@@ -3,9 +3,9 @@
 Each generic pass goes over the whole module before the next, because a caller must know which of
 the hardware's inputs its callees read. From the first retry on, each function is finished before
 the next is begun, so that its machine code can be freed; callees first, so that a caller knows
-which registers they touch. If inlining leaves the functions unrelated, each goes as far as it can
-before the next, while it is in the processor's cache. Then, or else after the last pass over the
-whole module, `parallel.py` may share them out.
+which registers they touch. If the functions are unrelated, as read or once inlined, each goes as
+far as it can before the next, while it is in the processor's cache. Then, or else after the last
+pass over the whole module, `parallel.py` may share them out.
 """
 
 import gc
@@ -47,6 +47,7 @@ _PASSES = PIPELINE.passes
 _ONE_BY_ONE = next(position for position, step in enumerate(_PASSES) if step.retry)
 # From here on no pass is over the whole module.
 _APART = 1 + max(position for position, step in enumerate(_PASSES) if isinstance(step, ModulePass))
+_SETTLED = 1 + PIPELINE.positions["fold-target-queries"]
 _INLINED = 1 + PIPELINE.positions["inline"]
 _LEAST_SHARE = 2500  # operations; a process costs as much as compiling some hundreds
 
@@ -116,20 +117,11 @@ def _is_only_thread() -> bool:
 def _compile(text: str, run: "Run") -> Unit | None:
     """None if one of several processes has failed."""
     run.read(text)
-    run.over_module(_PASSES[:_INLINED])
-    options, left = run.options, _PASSES[_INLINED:_APART]
-    run.unrelated = len(run.jobs()) > 1 and not options.print_after and are_unrelated(run.module)
-    count = _process_count(run) if run.unrelated else 1
-    shares = _shares(run, count, True)
-    if not shares:
-        run.over_module(left)
-        count, left = _process_count(run), left[:0]
-        shares = _shares(run, count, False)
-    finished = _finish_in_processes(run, shares, count, left) if shares else run.finish(run.jobs())
+    finished, options = _finish_all(run), run.options
     if finished is None:
         return None
     unit = build_unit(run.module, sorted(finished, key=lambda each: each.number), options)
-    unit.has_text = options.needs_text or not shares
+    unit.has_text = options.needs_text or not run.is_shared
     check_unit(unit, run.module)
     if options.has_budgets:
         check_budgets(unit, run.pressures, run.module, options)
@@ -141,6 +133,22 @@ def _compile(text: str, run: "Run") -> Unit | None:
     return unit
 
 
+def _finish_all(run: "Run") -> list[Finished] | None:
+    """In several processes, from the first point at which they can be told their shares."""
+    start = 0
+    for end in (_SETTLED, _INLINED, _APART):
+        run.over_module(_PASSES[start:end])
+        start = end
+        if end < _APART and not run.unrelated and not run.options.print_after:
+            run.unrelated = len(run.jobs()) > 1 and are_unrelated(run.module)
+        count = _process_count(run) if run.unrelated or end == _APART else 1
+        shares = _shares(run, count)
+        if shares:
+            run.is_shared = True
+            return _finish_in_processes(run, shares, count, _PASSES[end:_APART])
+    return run.finish(run.jobs())
+
+
 def _process_count(run: "Run") -> int:
     options, sizes = run.options, [job.function.value_count for job in run.jobs()]
     is_watched = run.observer or options.print_after or options.time_passes or options.has_budgets
@@ -149,14 +157,14 @@ def _process_count(run: "Run") -> int:
     return min(options.jobs or available_cores(), min(len(sizes), sum(sizes) // _LEAST_SHARE))
 
 
-def _shares(run: "Run", count: int, is_early: bool) -> list[set[Function]]:
+def _shares(run: "Run", count: int) -> list[set[Function]]:
     """What processes take at a time; nothing if this one is to do it all."""
     if count < 2:
         return []
     with IMPORTING:
         from wavesmith.parallel import share_out, share_unrelated
 
-    return share_unrelated(run.module, count) if is_early else share_out(run.module, count)
+    return share_unrelated(run.module, count) if run.unrelated else share_out(run.module, count)
 
 
 def _finish_in_processes(
@@ -202,7 +210,7 @@ def read_settled(text: str, file: str, options: Options) -> Module:
     """Linked, and with its questions about the target answered, but otherwise as it was written."""
     run = Run(file, options)
     run.read(text)
-    run.over_module(_PASSES[: PIPELINE.positions["fold-target-queries"] + 1])
+    run.over_module(_PASSES[:_SETTLED])
     return run.module
 
 
@@ -229,6 +237,7 @@ class Run:
         self.footprints = Footprints(self.graph)
         self._has_footprints = False
         self.unrelated = False  # whether no function depends on how far another has got
+        self.is_shared = False  # among processes
         self.times: dict[str, float] = {}
         self._jobs: dict[Function, Job] = {}
         self._clock = perf_counter()

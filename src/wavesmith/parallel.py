@@ -5,23 +5,21 @@ functions that it names. So each process compiles its share together with all th
 nothing passes between processes until the finished records come back.
 """
 
+import _pickle as pickle  # the wrapper imports `re`, which takes longer than a fork
 import io
 import os
-import pickle
-import signal
 import warnings
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import BinaryIO
 
 from wavesmith.analysis.call_graph import callees, callees_first, closure, symbols_named
 from wavesmith.errors import Error
-from wavesmith.interrupts import Immediate, forget_handlers
+from wavesmith.interrupts import Immediate, forget_handlers, signal
 from wavesmith.ir.values import Function, Module
 from wavesmith.passes.emit.function import Finished
 from wavesmith.target.instructions import Form
 from wavesmith.target.processors import Target
+from wavesmith.typed import Callable
 
 _OVERHEAD = 20  # operations that cost as much as a function that has none
 _TURNS = 16  # shares for each process, where no work is repeated
@@ -101,7 +99,7 @@ def finish_shares(
     return list({each.number: each for each in finished}.values())
 
 
-def _start(stack: ExitStack, work: Callable[[], list[Finished]]) -> BinaryIO:
+def _start(stack: ExitStack, work: Callable[[], list[Finished]]) -> io.BufferedReader:
     ours, theirs = os.pipe()
     answer = stack.enter_context(open(ours, "rb"))  # noqa: SIM115
     # Python warns of a library's own threads, such as NumPy's, which the child has no use for.

@@ -106,7 +106,8 @@ class Cursor:
         recent = [""] * _RECENT
         at = start = 0  # the word so far is from `start` up to `at`
         self.line_starts.append(0)
-        while at < len(text):
+        length = len(text)
+        while at < length:
             code = ord(text[at])
             kind = kinds[code] if code < 128 else _BLANK if text[at].isspace() else _LETTER
             if kind == _LETTER:
