@@ -44,6 +44,7 @@ PLAIN = (
 # These take most of a compile. -O2 saves a fourteenth of their time, and is half as slow again.
 HOT = ("ir___syntax", "ir___values", "analysis", "rewrite", "machine", "mc", "ordered")
 HOT += ("passes___schedule", "passes___regalloc", "passes___select", "passes___finish___protect")
+HOT += ("assembler___macros", "assembler___assemble", "assembler___control", "assembler___source")
 IN_C = ("sim/semantics/loops", "cli/heap")
 MODULE_PREFIX = "__native_wavesmith___"  # of the C files that mypyc writes
 # The build environment has no third-party types, and only the compiled modules' errors matter.

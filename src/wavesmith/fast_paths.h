@@ -167,6 +167,10 @@ APART PyObject *fast_extend(PyObject *list, PyObject *more) {
     Py_RETURN_NONE;
 }
 
+INLINE Py_ssize_t fast_length(PyObject *text) {
+    return likely(PyUnicode_IS_COMPACT(text)) ? PyUnicode_GET_LENGTH(text) : CPyStr_Size_size_t(text);
+}
+
 /* Most strings that are compared differ in length. */
 INLINE char fast_is_literal(PyObject *text, PyObject *literal, Py_ssize_t length) {
     return PyUnicode_GET_LENGTH(text) == length && CPyStr_EqualLiteral(text, literal, length);
@@ -198,6 +202,7 @@ APART int is_only_thread(void) {
 #define CPyList_GetSlice fast_slice
 #define CPyList_Extend fast_extend
 #define CPySequence_Concat fast_concatenate
+#define CPyStr_Size_size_t fast_length
 #define CPyStr_EqualLiteral fast_is_literal
 
 #endif

@@ -106,8 +106,7 @@ class Cursor:
         recent = [""] * _RECENT
         at = start = 0  # the word so far is from `start` up to `at`
         self.line_starts.append(0)
-        length = len(text)
-        while at < length:
+        while at < len(text):
             code = ord(text[at])
             kind = kinds[code] if code < 128 else _BLANK if text[at].isspace() else _LETTER
             if kind == _LETTER:
