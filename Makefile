@@ -29,8 +29,8 @@ lint: $(PLAIN)/.linting ## check style, types and the layers of imports
 
 fast: $(FAST)/.$(EXTRAS) ## install the build that mypyc compiles, in .venv/fast
 
-test-fast: fast ## run the tests on that build
-	$(FAST)/pytest -q -n auto
+test-fast: fast ## run the tests on that build, with guard bytes around each object
+	PYTHONMALLOC=debug $(FAST)/pytest -q -n auto
 
 # It needs the folder ../shared, which has a program and stored files for each release.
 released: fast ## check that what worked with each release still does

@@ -8,6 +8,12 @@
 #include "__native_wavesmith.h"
 #include "__native_internal_wavesmith.h"
 
+/* Python puts off a deeply nested deallocation by writing to the collector's header. An instance of
+ * an `acyclic` class has none, and mypyc would let it overwrite the object before it. */
+#undef CPy_TRASHCAN_BEGIN
+#define CPy_TRASHCAN_BEGIN(object, dealloc) \
+    Py_TRASHCAN_BEGIN(object, (PyType_IS_GC(Py_TYPE(object)) ? (destructor)dealloc : NULL))
+
 #if defined(__GNUC__) && !defined(Py_GIL_DISABLED)
 
 #define INLINE static inline __attribute__((always_inline))

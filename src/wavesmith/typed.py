@@ -35,5 +35,6 @@ else:
         return definition
 
     def mypyc_attr(**traits):
-        """`acyclic` keeps instances from the cycle collector; `serializable` lets them pickle."""
+        """`serializable` lets instances pickle. `acyclic` keeps them from the cycle collector, and
+        has them freed recursively, so they must not form long chains either."""
         return final

@@ -199,3 +199,10 @@ def test_collecting_what_a_compile_left_does_not_disturb_the_next():
     for _ in range(3):
         gc.collect()
         assert compiled((SAXPY, "gfx942")) == first
+
+
+def test_freeing_a_deep_nest_writes_to_no_neighbour():
+    """An `Access` is hidden from the collector. `-X dev` guards the bytes around each object."""
+    code = "from wavesmith.ir.values import Access\nnest = []\n"
+    code += "for _ in range(200): nest = [Access(1, 32, 4), nest]\ndel nest"
+    assert subprocess.run([sys.executable, "-X", "dev", "-c", code], check=False).returncode == 0

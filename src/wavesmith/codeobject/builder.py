@@ -18,7 +18,7 @@ from wavesmith.mc.expressions import SYMBOL, Expression, reference
 from wavesmith.mc.inst import Inst
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
-from wavesmith.typed import Callable, Final, Mapping, final, mypyc_attr
+from wavesmith.typed import Callable, Final, Mapping, final
 
 NOP: Final = 0xBF800000
 MAX_SECTION_BYTES: Final = 1 << 30
@@ -34,7 +34,6 @@ _PLAIN_TYPES: Final = {
 
 
 @final
-@mypyc_attr(acyclic=True)
 class Origin:
     """A statement of assembly, with what a message about it needs."""
 
