@@ -3,7 +3,7 @@
 The lines come from ../shared/encodings/lines.txt.xz: the distinct instructions of LLVM 19's AMDGPU
 assembler tests (Apache-2.0 with LLVM exception), without image, export and interpolation ones.
 llvm-mc-22 decides what each means on each processor, or that it is an error. Lines that name a
-symbol are left out.
+symbol are left out. With `--draw`, the lines come from `mc_drawing.py` instead.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks.corpus.build import SHARED
+from benchmarks.mc_drawing import drawn_lines
 
 GOAL = {"assembled": 0.999, "refused": 0.99, "disassembled": 0.995}
 Listing = dict[int, tuple[str, str]]  # input line -> printed text, bytes
@@ -77,8 +78,13 @@ def main() -> int:
     parser.add_argument("--mc", default="wavesmith-mc")
     parser.add_argument("--every", type=int, default=1, help="take every Nth line")
     parser.add_argument("--lines", type=Path, default=SHARED / "encodings/lines.txt.xz")
+    parser.add_argument("--draw", metavar="PATTERN", help="draw lines for the mnemonics that match")
+    parser.add_argument("--each", type=int, default=40, help="how many for each mnemonic")
     options = parser.parse_args()
-    lines = lzma.decompress(options.lines.read_bytes()).decode().splitlines()[:: options.every]
+    if options.draw:
+        lines = drawn_lines(options.target, options.draw, options.each)
+    else:
+        lines = lzma.decompress(options.lines.read_bytes()).decode().splitlines()[:: options.every]
     figures = compare(options.mc, options.target, lines)
     print(options.target, *(f"{key}={value:.6g}" for key, value in figures.items()))
     return 0 if all(figures[key] >= least for key, least in GOAL.items()) else 1

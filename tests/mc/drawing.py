@@ -3,6 +3,8 @@
 from wavesmith.mc import rules
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
+from wavesmith.target.images import ADDRESS_DWORDS
+from wavesmith.target.names import names_of
 from wavesmith.target.instructions import Addressing
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates, Kind
@@ -17,6 +19,7 @@ for _operand, _bank in enumerate(BANK_OF):
     BY_BANK.setdefault(_bank, []).append(_operand)
 INLINE_CONSTANTS = [*range(128, 209), *range(240, 249)]
 ATTEMPTS = 500
+HIGHEST = {Kind.GPR_INDEX: 15, Kind.ATTRIBUTE: 131, Kind.PARAMETER: 2}
 
 
 def every_form(target):
@@ -49,13 +52,20 @@ def _draw_modifiers(inst, target, random):
             continue
         if modifier.needs_halves and not target.real_true16:
             continue
+        if name == ADDRESS_DWORDS:
+            continue
         highest = modifier.maximum
+        if name == "th" and inst.form.addressing == Addressing.IMAGE:
+            highest = 2  # the other formats draw them all
         if name in ("cbsz", "blgp") and inst.form.slots[1].variable:
             highest = 4
         value = random.randint(modifier.minimum, highest)
         while not _is_usable(modifier, value, target):
             value = random.randint(modifier.minimum, highest)
         inst.modifiers[name] = value
+    image = inst.form.instruction.image
+    if image is not None and (image.gathers or image.action == "atomic"):
+        inst.modifiers["dmask"] = random.choice([1, 2, 3, 15])
 
 
 def _is_usable(modifier, value, target):
@@ -73,7 +83,9 @@ def _draw_operand(inst, index, target, random):
     if not allowed.is_register:
         if allowed.kind in (Kind.PC_RELATIVE, Kind.SIGNED_HEX):
             return random.randint(~(slot.field.mask >> 1), slot.field.mask >> 1)
-        return random.randint(0, 15 if allowed.kind == Kind.GPR_INDEX else slot.field.mask)
+        if allowed.kind == Kind.TARGET:
+            return random.choice(list(names_of("export", target.processor).names))
+        return random.randint(0, HIGHEST.get(allowed.kind, slot.field.mask))
     if slot.fixed != NO_CODE:
         return slot.fixed
     banks = allowed.banks
@@ -98,6 +110,8 @@ def _settle(inst, target):
             inst.modifiers["offset"] = inst.modifiers.get("offset") or 4
         elif target.processor.generation <= 8 or not inst.modifiers.get("offset"):
             inst.modifiers.pop("offset", None)
+    if inst.modifier("compr"):
+        inst.operands[2], inst.operands[4] = inst.operands[1], inst.operands[3]
     for slot, operand in zip(inst.form.slots, inst.operands, strict=True):
         if slot.is_half and operand < VGPR0 and "op_sel" in inst.modifiers:
             inst.modifiers["op_sel"] &= ~(1 << slot.source)

@@ -124,6 +124,7 @@ def print_operation(operation: Operation, shows_dead: bool = False) -> str:
             name = "::".join([half.instruction.name for half in form.halves])
         else:
             name += syntax.VARIANT_SUFFIXES[form.variant]
+            name += f"{syntax.NSA_SUFFIX}{form.address_count}" if form.address_count > 1 else ""
         if len(operation.results) + len(operation.sources) >= len(form.slots):
             pairs = zip(form.slots, slot_operands(operation), strict=False)
             fields = [operand for slot, operand in pairs if not slot.type.is_register]

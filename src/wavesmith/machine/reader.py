@@ -259,10 +259,12 @@ class _Reader:
             first, second = [self.target.instruction(name) for name in text.split("::", 1)]
             form = self.target.dual(first, second) if first and second else None
         else:
-            name, dot, suffix = text.partition(".")
+            plain, _, count = text.partition(syntax.NSA_SUFFIX)
+            name, dot, suffix = plain.partition(".")
             instruction = self.target.instruction(name)
             if instruction is not None and dot + suffix in syntax.VARIANT_SUFFIXES:
-                form = instruction.form(syntax.VARIANT_SUFFIXES.index(dot + suffix))
+                variant = syntax.VARIANT_SUFFIXES.index(dot + suffix)
+                form = instruction.form(variant, _number(count or "0"))
         if form is None:
             raise Error(f"{self.target.name} has no `{text}`")
         return form

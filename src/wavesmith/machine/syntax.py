@@ -12,6 +12,7 @@ BANK_LETTERS: Final = "svawc"
 VARIANT_SUFFIXES: Final = (
     "", ".e32", ".sdwa", ".dpp", ".dpp8", ".e64_dpp", ".e64_dpp8", ".returning", ".lds",
 )  # fmt: skip
+NSA_SUFFIX: Final = ".nsa"  # and how many operands an image's address has
 FLOAT_CONSTANTS: Final = ("0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "inv2pi")
 
 # The flags that an operation may have beyond those of its instruction.

@@ -10,9 +10,10 @@ from wavesmith.mc.characters import (
     end_of,
 )
 from wavesmith.mc.immediates import parse_immediate
-from wavesmith.mc.modifier_text import SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
+from wavesmith.mc.modifier_text import GRAPHICS_FLAGS, SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
 from wavesmith.mc.operand_text import WrittenOperand, parse_operand
 from wavesmith.mc.scanner import Scanner
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Form, Slot
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Kind
@@ -32,6 +33,7 @@ class Arguments:
         self.start = scanner.start()  # of the statement
         self.operands: list[WrittenOperand] = []
         self.operand_positions: list[int] = []
+        self.address_count = 1  # of an image: how many of those are its address
         self.modifiers: list[WrittenModifier] = []
         self.modifier_positions: list[int] = []
 
@@ -44,6 +46,8 @@ class Arguments:
             if index < len(form.slots) and not form.slots[index].type.is_register:
                 argument: Argument = self._read_immediate(form.slots[index])
                 scanner.accept(",")
+            elif index == 1 and form.address_count and self._read_address_list():
+                continue
             else:
                 argument = self._recall_or_read(form, start)
             if isinstance(argument, WrittenModifier):
@@ -54,6 +58,19 @@ class Arguments:
             else:
                 self.operands.append(argument)
                 self.operand_positions.append(start)
+
+    def _read_address_list(self) -> bool:
+        """An image's address as `[v4, v1]`. Before NSA that is a tuple like any other."""
+        scanner = self.scanner
+        if not (self.target.has(Feature.NSA) and scanner.accept("[")):
+            return False
+        while len(self.operands) == 1 or scanner.accept(","):
+            self.operand_positions.append(scanner.start())
+            self.operands.append(parse_operand(scanner))
+        scanner.expect("]")
+        scanner.accept(",")
+        self.address_count = len(self.operands) - 1
+        return True
 
     def _recall_or_read(self, form: Form, start: int) -> Argument:
         scanner = self.scanner
@@ -73,6 +90,7 @@ class Arguments:
             argument = parse_operand(scanner)
         scanner.accept(",")
         is_constant = stands_anywhere and not scanner.saw_expression and not token.startswith("scc")
+        is_constant = is_constant and token.removeprefix("no").rstrip(",") not in GRAPHICS_FLAGS
         if is_constant and token == scanner.text[start : scanner.position].rstrip():
             if len(self.known) >= _MOST_TOKENS_KEPT:
                 self.known.clear()
@@ -89,10 +107,17 @@ class Arguments:
         after = end_of(text, scanner.position + len(word), BLANK)
         has_value = code_at(text, after) == ord(":") and code_at(text, after + 1) != ord(":")
         if word in SYNTAX_OF_WORD:
-            return has_value or stands_alone(word)
+            return has_value or (stands_alone(word) and self._may_be_flag(word, form))
         if word and has_value:
             raise scanner.error(f"unknown modifier {word}")
         return False
+
+    def _may_be_flag(self, word: str, form: Form) -> bool:
+        """Elsewhere `done` may be a symbol, and `a16` an AGPR."""
+        if word.removeprefix("no") not in GRAPHICS_FLAGS:
+            return True
+        is_graphics = form.instruction.name.startswith(("image", "exp", "v_interp"))
+        return is_graphics and len(self.operands) > 2
 
     def _read_immediate(self, slot: Slot) -> WrittenOperand:
         scanner = self.scanner

@@ -8,7 +8,7 @@ import struct
 
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
-from wavesmith.mc.rules import operand_problem
+from wavesmith.mc.rules import image_problem, operand_problem
 from wavesmith.target.features import Feature
 from wavesmith.target.fields import Field
 from wavesmith.target.forms.vector import promoted_opcode
@@ -23,12 +23,16 @@ _LAYOUTS: Final = [
     *("vop1", "vopc", "vop2", "sopp", "sopc", "sop1", "sopk", "sop2", "smem"),
     *("vop3p mfma scaled", "vop3p", "vop3", "ds", "buffer mtbuf", "buffer mubuf"),
     *("address global", "address scratch", "address flat"),
+    *("image mimg", "image sample", "exp", "vintrp", "vop3 vinterp", "ldsdir"),
 ]
-_ENCODING_OF_FORMAT: Final = {"prefetch": "smem", "mix": "vop3p", "mfma": "vop3p", "wmma": "vop3p"}
+_ENCODING_OF_FORMAT: Final = {
+    "prefetch": "smem", "mix": "vop3p", "mfma": "vop3p", "wmma": "vop3p", "vintrp16": "vop3",
+}  # fmt: skip
+_SHORT_ENCODINGS: Final = ("vop1", "vop2", "vopc")
 _VECTOR_BIT: Final = 256
 _ACCUMULATOR_BIT: Final = 512
 _HIGH_HALF_BIT: Final = 128
-_MOST_WORDS: Final = 4
+_MOST_WORDS: Final = 5
 _UNPACK: Final = struct.Struct(f"<{_MOST_WORDS}I").unpack
 
 
@@ -80,7 +84,7 @@ class _Decoder:
             name = _ENCODING_OF_FORMAT.get(row.format, row.format)
             name = "scaled" if row.format == "mfma" and len(row.sources) == 5 else name
             self.formats[name].names.setdefault(row.opcode, []).append(row.name)
-            if name in ("vop1", "vop2", "vopc") and "short_only" not in row.notes:
+            if name in ("vop1", "vop2", "vopc", "vintrp") and "short_only" not in row.notes:
                 opcode = promoted_opcode(name, row.opcode, self.target.processor)
                 self.formats["vop3"].names.setdefault(opcode, []).append(row.name)
 
@@ -155,6 +159,10 @@ class _Decoder:
             self._resolve_scalar_offset(inst, words)
         elif form.addressing == Addressing.BUFFER and vaddr >= 0 and inst.dwords(vaddr) == 0:
             operands[vaddr] = OFF
+        elif form.addressing == Addressing.EXPORT:
+            for channel in range(4):
+                register = words[1] >> 8 * (channel >> inst.modifier("compr")) & 0xFF
+                operands[channel + 1] = VGPR0 + register if words[0] >> channel & 1 else OFF
         elif form.addressing == Addressing.SCRATCH:
             if self.target.has(Feature.SCRATCH_BOTH_ADDRESSES) or operands[-1] == OFF:
                 return
@@ -219,7 +227,7 @@ def _modifiers(form: Form, words: list[int]) -> dict[str, int]:
 def _resolve_halves(inst: Inst, target: Target) -> None:
     """In the short forms, move the bit that picks a half from each register to op_sel."""
     inst.names_halves = target.real_true16
-    if "op_sel" not in inst.form.modifiers or inst.form.encoding in ("vop3", "vop3p"):
+    if "op_sel" not in inst.form.modifiers or inst.form.encoding not in _SHORT_ENCODINGS:
         return
     high_halves = 0
     for index, slot in enumerate(inst.form.slots):
@@ -241,4 +249,4 @@ def _is_legal(inst: Inst, target: Target) -> bool:
         slot = inst.form.slots[index]
         if slot.type.is_register and operand_problem(slot, operand, inst.dwords(index), target):
             return False
-    return True
+    return inst.form.addressing != Addressing.IMAGE or not image_problem(inst, target)

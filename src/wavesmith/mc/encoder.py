@@ -43,6 +43,10 @@ def encode(inst: Inst, target: Target) -> bytes:
         _place_scalar_offset(inst, target, words)
     elif form.addressing == Addressing.SCRATCH:
         _mark_scratch_without_address(inst, target, words)
+    elif form.addressing == Addressing.EXPORT and inst.modifier("compr"):
+        # The two registers go in the first two fields. OFF is the highest operand.
+        low, high = min(operands[1], operands[2]), min(operands[3], operands[4])
+        words[1] = low & 0xFF | (high & 0xFF) << 8
     if has_literal:
         words.append(inst.literal & 0xFFFFFFFF)
     return _PACKERS[len(words)](*words)

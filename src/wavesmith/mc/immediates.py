@@ -18,6 +18,9 @@ _DEPENDENCIES: Final = [
     *("TRANS32_DEP_1", "TRANS32_DEP_2", "TRANS32_DEP_3", "FMA_ACCUM_CYCLE_1"),
     *("SALU_CYCLE_1", "SALU_CYCLE_2", "SALU_CYCLE_3"),
 ]
+_CHANNELS: Final = ["x", "y", "z", "w"]
+_PARAMETERS: Final = ["p10", "p20", "p0"]
+LAST_ATTRIBUTE: Final = 32
 _SKIPS: Final = ["SAME", "NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "SKIP_4"]
 # The parts of s_delay_alu: shift, mask and the names of the values.
 _DELAY_PARTS: Final = {
@@ -45,6 +48,12 @@ def format_immediate(kind: int, value: int, target: Target) -> str:
         return _format_hwreg(value, target)
     if kind == Kind.SENDMSG:
         return _format_message(value, target)
+    if kind == Kind.TARGET:
+        return names_of("export", target.processor).names.get(value, f"invalid_target_{value}")
+    if kind == Kind.ATTRIBUTE:
+        return f"attr{value >> 2}.{_CHANNELS[value & 3]}"
+    if kind == Kind.PARAMETER:
+        return _PARAMETERS[value] if value < len(_PARAMETERS) else f"invalid_param_{value}"
     if kind == Kind.GPR_INDEX and value < 16:
         names = [name for bit, name in enumerate(_INDEXED_OPERANDS) if value >> bit & 1]
         return f"gpr_idx({','.join(names)})"
@@ -66,6 +75,12 @@ def parse_immediate(scanner: Scanner, slot: Slot, target: Target) -> int:
         return _parse_message(scanner, target)
     if kind == Kind.GPR_INDEX:
         return _parse_gpr_index(scanner)
+    if kind == Kind.TARGET:
+        return _parse_export_target(scanner, target)
+    if kind == Kind.ATTRIBUTE:
+        return _parse_attribute(scanner)
+    if kind == Kind.PARAMETER:
+        return scanner.choice("the parameter", _PARAMETERS)
     if kind == Kind.VERSION:
         for name, value in names_of("version", target.processor).values.items():
             scanner.scope.constants.setdefault(name, value)
@@ -229,6 +244,25 @@ def _parse_message(scanner: Scanner, target: Target) -> int:
     if by_name and stream >= 0 and not _takes_stream(message, operation):
         raise scanner.error(f"this operation of {message} takes no stream", start)
     return number | max(operation, 0) << 4 | max(stream, 0) << 8
+
+
+def _parse_export_target(scanner: Scanner, target: Target) -> int:
+    names, word = names_of("export", target.processor), scanner.peek_word()
+    if word not in names.values:
+        problem = f"{target.name} has no export target {word}"
+        raise scanner.error(problem if word else "expected an export target, such as mrt0")
+    return names.values[scanner.word()]
+
+
+def _parse_attribute(scanner: Scanner) -> int:
+    start = scanner.start()
+    name, _, channel = scanner.word().partition(".")
+    digits = name[4:]
+    if not (name[:4] == "attr" and digits.isdecimal() and channel in _CHANNELS):
+        raise scanner.error("expected an attribute and its channel, such as attr0.x", start)
+    if len(digits) > 8 or int(digits) > LAST_ATTRIBUTE:
+        raise scanner.error(f"the last attribute is attr{LAST_ATTRIBUTE}", start)
+    return int(digits) << 2 | _CHANNELS.index(channel)
 
 
 def _parse_gpr_index(scanner: Scanner) -> int:

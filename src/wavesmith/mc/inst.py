@@ -1,6 +1,7 @@
 """One instruction with its operands: the value that encoder, decoder, printer and parser share."""
 
 from wavesmith.mc.expressions import Expression
+from wavesmith.target.images import ADDRESS_DWORDS
 from wavesmith.target.instructions import Addressing, Form
 from wavesmith.target.registers import LITERAL, OFF
 from wavesmith.typed import Final, final, mypyc_attr
@@ -61,8 +62,20 @@ class Inst:
             return slot.type.dwords
         if self.form.addressing == Addressing.GLOBAL:
             return 2 if self.operands[self.form.slot_index("saddr")] == OFF else 1
+        if self.form.addressing == Addressing.IMAGE:
+            return self._image_dwords(index)
         if self.form.addressing == Addressing.NONE:
             return MATRIX_FORMAT_DWORDS[self.modifier("cbsz" if slot.name == "src0" else "blgp")]
         if slot.name == "vaddr":
             return self.modifier("offen") + self.modifier("idxen") + 2 * self.modifier("addr64")
         return slot.type.dwords + self.modifier("tfe")
+
+    def _image_dwords(self, index: int) -> int:
+        image, get = self.form.instruction.image, self.modifier
+        assert image is not None
+        if index == 0:
+            return image.data_dwords(get("dmask"), get("d16") != 0, get("tfe") != 0)
+        if get(ADDRESS_DWORDS) or not (image.ray or "dim" in self.form.modifiers):
+            return get(ADDRESS_DWORDS) or image.address_range()[0]
+        widths = image.address_widths(get("dim"), get("a16") != 0, self.form.address_count)
+        return max(widths[index - 1], 1) if index <= len(widths) else 1

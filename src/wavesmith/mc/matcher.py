@@ -8,6 +8,7 @@ from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.modifier_text import BYPASS_HINT, SYSTEM_SCOPE, WrittenModifier
 from wavesmith.mc.operand_text import ANY_WIDTH, HIGH_HALF, WHOLE, WrittenOperand
+from wavesmith.target.images import ADDRESS_DWORDS
 from wavesmith.target.instructions import Addressing, Flag, Form, Slot, Variant
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.operands import Immediates
@@ -148,6 +149,9 @@ class _Match:
             return self._fit_scalar_offset(slot, written)
         if written.number == NO_CODE and not self._fit_constant(index, slot, written):
             return False
+        if slot.name == "vaddr" and ADDRESS_DWORDS in self.form.modifiers:
+            if written.dwords != inst.dwords(index):
+                inst.modifiers[ADDRESS_DWORDS] = min(written.dwords, 15)
         dwords = inst.dwords(index)
         if dwords and written.dwords not in (dwords, ANY_WIDTH):
             return self._fail(f"{slot.name} must be {dwords} register{'s' * (dwords != 1)} wide")

@@ -1,9 +1,11 @@
 """Modifiers in text, both ways. Parsing one does not yet know which form it will belong to."""
 
 from wavesmith.mc import buffer_formats, lane_patterns
+from wavesmith.mc.characters import NAME, end_of
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.features import Feature
+from wavesmith.target.images import DIMENSIONS
 from wavesmith.target.instructions import Flag
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.processors import Target
@@ -16,6 +18,7 @@ _OUTPUT_MODIFIERS: Final = ["mul:1", "mul:2", "mul:4", "div:2"]
 _SELECTS: Final = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"]
 _UNUSED: Final = ["UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"]
 _SCOPES: Final = ["SCOPE_CU", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]
+_DIMENSION_PREFIX: Final = "SQ_RSRC_IMG_"
 _CHOICES: Final = {Syntax.SELECT: _SELECTS, Syntax.UNUSED: _UNUSED, Syntax.SCOPE: _SCOPES}
 _HINTS: Final = {
     "TH_LOAD_": ["RT", "NT", "HT", "LU", "NT_RT", "RT_NT", "NT_HT", ""],
@@ -23,8 +26,16 @@ _HINTS: Final = {
     "TH_ATOMIC_": ["RT", "RETURN", "NT", "NT_RETURN", "CASCADE_RT", "", "CASCADE_NT", ""],
 }
 
-_FLAGS: Final = "clamp gds idxen offen addr64 glc slc dlc scc sc0 sc1 nt lds tfe"
-_NUMBERS: Final = "offset0 offset1 row_mask bank_mask fi cbsz abid blgp byte_sel index_key bitop3"
+GRAPHICS_FLAGS: Final = frozenset(
+    ["unorm", "da", "r128", "a16", "lwe", "d16", "done", "compr", "vm", "row_en", "high"]
+)
+_FLAGS: Final = " ".join(
+    ["clamp gds idxen offen addr64 glc slc dlc scc sc0 sc1 nt lds tfe", *GRAPHICS_FLAGS]
+)
+_NUMBERS: Final = (
+    "offset0 offset1 row_mask bank_mask fi cbsz abid blgp byte_sel index_key bitop3 "
+    "dmask wait_exp wait_vdst wait_va_vdst wait_vm_vsrc"
+)
 # The words that start a modifier.
 SYNTAX_OF_WORD: Final = {
     word: syntax
@@ -43,6 +54,7 @@ SYNTAX_OF_WORD: Final = {
         (Syntax.FORMAT, "format dfmt nfmt"),
         (Syntax.TEMPORAL_HINT, "th"),
         (Syntax.SCOPE, "scope"),
+        (Syntax.DIMENSION, "dim"),
     )
     for word in words.split()
 }
@@ -84,6 +96,8 @@ def _format_value(modifier: Modifier, value: int, inst: Inst, target: Target) ->
         return f"[{','.join([str(value >> position & 1) for position in modifier.positions])}]"
     if syntax in _CHOICES:
         return _CHOICES[syntax][value]
+    if syntax == Syntax.DIMENSION:
+        return _DIMENSION_PREFIX + DIMENSIONS[value].name
     if syntax == Syntax.DPP8:
         return f"[{lane_patterns.format_lanes(value, 8, 3)}]"
     if syntax == Syntax.SWIZZLE:
@@ -134,6 +148,8 @@ def _parse_value(scanner: Scanner, written: WrittenModifier, flags: int, target:
     if syntax == Syntax.DPP_CONTROL:
         written.name = "dpp_ctrl"
         return lane_patterns.parse_dpp_control(scanner, word, target)
+    if syntax == Syntax.DIMENSION:
+        return _parse_dimension(scanner)
     if syntax == Syntax.DPP8:
         return lane_patterns.parse_lanes(scanner, 8, 3)
     if syntax == Syntax.BITS:
@@ -156,6 +172,16 @@ def _parse_value(scanner: Scanner, written: WrittenModifier, flags: int, target:
         return lane_patterns.parse_swizzle(scanner, target)
     written.name, written.syntax = word.removeprefix("inst_"), Syntax.NUMBER
     return scanner.integer(word, -(1 << 32), 1 << 32)
+
+
+def _parse_dimension(scanner: Scanner) -> int:
+    """Without its prefix, the name starts with a digit."""
+    names, start = [each.name for each in DIMENSIONS], scanner.start()
+    scanner.position = end_of(scanner.text, start, NAME)
+    name = scanner.text[start : scanner.position].removeprefix(_DIMENSION_PREFIX)
+    if name not in names:
+        raise scanner.error(f"dim must be one of {', '.join(names)}", start)
+    return names.index(name)
 
 
 def _parse_bits(scanner: Scanner, word: str) -> int:

@@ -24,11 +24,6 @@ _SUFFIXES: Final = {
     "": [Variant.E32, Variant.GENERAL, *range(Variant.SDWA, Variant.DUAL)],
 }
 _DUAL_PREFIX: Final = "v_dual_"
-_UNSUPPORTED: Final = {
-    "image": ["image_", "tensor_"],
-    "export": ["exp ", "export "],
-    "interpolation": ["v_interp_", "lds_param_", "lds_direct_", "ds_param_", "ds_direct_"],
-}
 
 
 def parse_instruction(
@@ -67,6 +62,10 @@ class _Parser:
         arguments.read(forms[0])
         if scanner.peek() != END:
             raise scanner.error("only v_dual_ instructions are joined by `::`")
+        if forms[0].address_count:
+            forms = [form for form in forms if form.address_count == arguments.address_count]
+            if not forms:
+                raise scanner.error("the address cannot have so many operands", arguments.start)
         return match_any(forms, arguments)
 
     def _forms(self, mnemonic: str, column: int) -> list[Form]:
@@ -79,18 +78,13 @@ class _Parser:
             raise Error(self._absence(name, mnemonic), column=column)
         is_vector = instruction.flags & Flag.VALU != 0
         variants = _SUFFIXES[suffix if is_vector or suffix != "_e32" else ""]
-        found = [instruction.form(variant) for variant in variants]
-        forms = [form for form in found if form is not None]
+        forms = [form for each in variants for form in instruction.forms if form.variant == each]
         if not forms or (suffix == "_e64" and not is_vector):
             wanted = f"{suffix[1:]} form" if suffix else "form outside a dual-issue pair"
             raise Error(f"{name} has no {wanted} on {self.target.name}", column=column)
         return forms
 
     def _absence(self, name: str, mnemonic: str) -> str:
-        for kind, prefixes in _UNSUPPORTED.items():
-            for prefix in prefixes:
-                if (name + " ").startswith(prefix):
-                    return f"{kind} instructions are not supported: {mnemonic}"
         if name in every_spelling():
             return f"{self.target.name} has no instruction {mnemonic}"
         return f"unknown instruction {mnemonic}" if mnemonic else "expected an instruction"

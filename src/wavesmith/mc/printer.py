@@ -38,6 +38,13 @@ def format_instruction(inst: Inst, target: Target, symbolic: str = "") -> str:
         return _format_dual(inst, operands)
     if form.addressing == Addressing.SCALAR:
         operands[-1] = _format_scalar_offset(inst, operands[-1], target)
+    elif form.addressing == Addressing.EXPORT:
+        operands[:2] = [" ".join(operands[:2])]
+    elif form.address_count > 1:
+        end = form.address_count + 1
+        operands[1:end] = [f"[{', '.join(operands[1:end])}]"]
+        if form.slots[-1].name == "ssamp" and form.layout.has("nsa"):
+            operands[0] = " " + operands[0]  # as LLVM prints it
     text = form.mnemonic
     if operands and operands[0]:
         text += " " + ", ".join(operands)

@@ -7,6 +7,7 @@ from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import DPP_CONTROLS, format_dpp_control
 from wavesmith.target import registers
 from wavesmith.target.features import Feature
+from wavesmith.target.images import ADDRESS_DWORDS, DIMENSIONS, ImageOperation
 from wavesmith.target.instructions import Addressing, Flag, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
@@ -99,6 +100,11 @@ def check_combination(inst: Inst, target: Target) -> Violation | None:
     flags = inst.form.instruction.flags
     if flags & Flag.VALU:
         return _check_vector(inst, target, flags)
+    if flags & Flag.IMAGE:
+        problem = image_problem(inst, target)
+        return Violation(problem) if problem else None
+    if flags & Flag.EXPORT:
+        return _check_export(inst)
     if flags & (Flag.VMEM | Flag.LDS):
         return _check_data_banks(inst) or _check_address(inst, target)
     if inst.form.addressing == Addressing.SCALAR:
@@ -113,7 +119,7 @@ def _check_vector(inst: Inst, target: Target, flags: int) -> Violation | None:
     found = _check_constant_bus(inst, target)
     if found is None and registers.LDS_DIRECT in inst.operands and _is_reversed(inst):
         found = Violation("a reversed instruction cannot read lds_direct")
-    if found is None and target.has(Feature.TRUE16) and inst.form.encoding != "vop3":
+    if found is None and target.has(Feature.TRUE16) and inst.form.encoding not in ("vop3", "vinterp"):
         found = _check_halves(inst)
     if found is None and variant in (Variant.DPP, Variant.E64_DPP):
         found = _check_dpp_control(inst, target)
@@ -140,6 +146,8 @@ def _check_constant_bus(inst: Inst, target: Target) -> Violation | None:
     for index, slot in enumerate(inst.form.slots):
         operand = inst.operands[index]
         if slot.is_result or not (operand == LITERAL or BANK_OF[operand] & Bank.SCALAR):
+            continue
+        if not slot.type.is_register:
             continue
         # The lane number of v_writelane has its own way in from m0.
         is_lane_number = slot.source == 1 and instruction.flags & Flag.CROSS_LANE != 0
@@ -208,6 +216,42 @@ def _check_accumulator(inst: Inst) -> Violation | None:
         return Violation("the result and src2 must both be VGPRs or both be AGPRs", 3)
     if result != addend and inst.dwords(0) > 4 and _overlap(inst, 0, 3):
         return Violation("src2 must be the result's own registers, or none of them", 3)
+    return None
+
+
+def image_problem(inst: Inst, target: Target) -> str:
+    """Why the modifiers do not suit the instruction or its operands, or nothing."""
+    image, dmask = inst.form.instruction.image, inst.modifier("dmask")
+    assert image is not None
+    if image.gathers and dmask.bit_count() != 1:
+        return "the dmask of a gather must have one bit set"
+    if image.action == "atomic":
+        narrow, wide = (3, 15) if "cmpswap" in inst.form.mnemonic else (1, 3)
+        if dmask != narrow and dmask != wide:
+            return f"the dmask of this atomic must be {narrow:#x} or {wide:#x}"
+    if image.action == "msaa" and not DIMENSIONS[inst.modifier("dim")].has_samples:
+        return "dim must be one of the two with MSAA"
+    return _address_problem(inst, image, target)
+
+
+def _address_problem(inst: Inst, image: ImageOperation, target: Target) -> str:
+    form, given = inst.form, inst.modifier(ADDRESS_DWORDS)
+    count, dim, a16 = form.address_count, inst.modifier("dim"), inst.modifier("a16") != 0
+    fewest = most = image.address_widths(dim, a16, 1)[0]
+    if not target.has(Feature.IMAGE_DIMENSION):
+        fewest, most = image.address_range()
+    if given and not fewest <= given <= most and not (given == 8 and 4 < most < 8):
+        return f"the address must be {fewest}{f' to {most}' * (most > fewest)} registers"
+    if count == image.operand_count(dim, a16) or (count == 1 and not target.has(Feature.ONLY_NSA)):
+        return ""
+    return f"the address has {most} registers, which cannot be given in {count} operands"
+
+
+def _check_export(inst: Inst) -> Violation | None:
+    for index in (2, 4) if inst.modifier("compr") else ():
+        pair = inst.operands[index - 1 : index + 1]
+        if OFF not in pair and pair[0] != pair[1]:
+            return Violation("with compr, each pair of channels is in one register", index)
     return None
 
 

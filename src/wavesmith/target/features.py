@@ -174,6 +174,17 @@ class Feature:
     LAST_VGPR_SHIFT_BUG: Final = on("gfx90a")
     BACK_OFF_BARRIER: Final = on("gfx90a+")  # a wave may be at a barrier with loads outstanding
 
+    # Images and graphics.
+    IMAGES: Final = on("gfx6..gfx90a gfx10+")
+    GRAPHICS: Final = on("gfx6..gfx908 gfx10+")  # exports and interpolation
+    A16: Final = on("gfx9+")  # addresses of 16-bit parts
+    G16: Final = on("gfx10+")  # opcodes for 16-bit gradients; before, those go with the address
+    IMAGE_DIMENSION: Final = on("gfx10+")  # the instruction says it, and so the address's size
+    NSA: Final = on("gfx10+")  # an address may be in registers that are not side by side
+    PARTIAL_NSA: Final = on("gfx11+")  # the last of those may be a tuple
+    ONLY_NSA: Final = on("gfx12+")  # and no other may
+    MSAA_LOAD_GATHERS: Final = on("gfx11+")  # it gives one channel of four samples
+
     # The hazards that `lint` looks for. The compiler has its own list, in `hazards.py`.
     INTERLOCKS: Final = on("gfx10+")  # before, software counts the wait states of most hazards
     SCALAR_LOAD_SGPR_HAZARD: Final = on("gfx6")

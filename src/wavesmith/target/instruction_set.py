@@ -3,7 +3,7 @@
 from wavesmith.lazy import re
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
-from wavesmith.target.forms import dual, memory, packed, scalar, vector
+from wavesmith.target.forms import dual, graphics, memory, packed, scalar, vector
 from wavesmith.target.forms.builder import Chip
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction, Variant
 from wavesmith.target.table import Row, all_rows, by_name, row_named
@@ -36,6 +36,13 @@ _FORMATS: Final[dict[str, tuple[int, Callable[[Chip, Instruction, Row], None]]]]
     "flat": (Flag.FLAT | Flag.READS_EXEC, memory.add_flat_forms),
     "global": (Flag.GLOBAL | Flag.READS_EXEC, memory.add_flat_forms),
     "scratch": (Flag.SCRATCH | Flag.READS_EXEC, memory.add_flat_forms),
+    "mimg": (Flag.IMAGE | Flag.READS_EXEC, graphics.add_image_forms),
+    "sample": (Flag.IMAGE | Flag.SAMPLES | Flag.READS_EXEC, graphics.add_image_forms),
+    "exp": (Flag.EXPORT | Flag.READS_EXEC, graphics.add_export_form),
+    "vintrp": (_VECTOR | Flag.READS_M0, graphics.add_interpolation_forms),
+    "vintrp16": (_VECTOR | Flag.READS_M0, graphics.add_interpolation_forms),
+    "vinterp": (_VECTOR, graphics.add_register_interpolation_form),
+    "ldsdir": (Flag.LDS_DIRECT | Flag.READS_EXEC | Flag.READS_M0, graphics.add_parameter_load_form),
 }
 
 # The notes that set flags. A unit's flag comes from the format, and `lds` is another note.

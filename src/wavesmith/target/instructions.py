@@ -5,6 +5,7 @@ under `forms/` derive each row's forms.
 """
 
 from wavesmith.target.fields import Field
+from wavesmith.target.images import ImageOperation
 from wavesmith.target.layouts import Layout
 from wavesmith.target.modifiers import Modifier
 from wavesmith.target.operands import OperandType
@@ -27,32 +28,36 @@ class Flag:
     FLAT: Final = 1 << 5  # flat_* alone, which may reach LDS or memory
     GLOBAL: Final = 1 << 6
     SCRATCH: Final = 1 << 7
-    VMEM: Final = BUFFER | FLAT | GLOBAL | SCRATCH
+    IMAGE: Final = 1 << 8
+    VMEM: Final = BUFFER | FLAT | GLOBAL | SCRATCH | IMAGE
+    EXPORT: Final = 1 << 9
+    LDS_DIRECT: Final = 1 << 10  # a parameter load, which is counted with the exports
+    SAMPLES: Final = 1 << 11  # an image instruction that goes through the sampler
 
-    LOADS: Final = 1 << 8
-    STORES: Final = 1 << 9
-    ATOMIC: Final = 1 << 10  # also has LOADS and STORES
-    BRANCH: Final = 1 << 11  # may not go on to the next instruction
-    SIDE_EFFECTS: Final = 1 << 12  # beyond its results and the memory that it stores to
-    COMMUTATIVE: Final = 1 << 13  # in its first two sources
-    TRANSCENDENTAL: Final = 1 << 14
-    MATRIX: Final = 1 << 15
-    COMPARE: Final = 1 << 16  # v_cmp and v_cmpx
-    PACKED: Final = 1 << 17  # in the VOP3P format
-    DOT: Final = 1 << 18
-    CROSS_LANE: Final = 1 << 19
-    DOUBLE: Final = 1 << 20  # a vector instruction with an f64 operand
-    EARLY_CLOBBER: Final = 1 << 21  # the result may not overlap a source
-    ONE_CONSTANT: Final = 1 << 22  # one constant-bus read, whatever the processor allows
+    LOADS: Final = 1 << 12
+    STORES: Final = 1 << 13
+    ATOMIC: Final = 1 << 14  # also has LOADS and STORES
+    BRANCH: Final = 1 << 15  # may not go on to the next instruction
+    SIDE_EFFECTS: Final = 1 << 16  # beyond its results and the memory that it stores to
+    COMMUTATIVE: Final = 1 << 17  # in its first two sources
+    TRANSCENDENTAL: Final = 1 << 18
+    MATRIX: Final = 1 << 19
+    COMPARE: Final = 1 << 20  # v_cmp and v_cmpx
+    PACKED: Final = 1 << 21  # in the VOP3P format
+    DOT: Final = 1 << 22
+    CROSS_LANE: Final = 1 << 23
+    DOUBLE: Final = 1 << 24  # a vector instruction with an f64 operand
+    EARLY_CLOBBER: Final = 1 << 25  # the result may not overlap a source
+    ONE_CONSTANT: Final = 1 << 26  # one constant-bus read, whatever the processor allows
 
     # Operands that have no slot.
-    READS_SCC: Final = 1 << 23
-    WRITES_SCC: Final = 1 << 24
-    READS_VCC: Final = 1 << 25
-    READS_EXEC: Final = 1 << 26
-    WRITES_EXEC: Final = 1 << 27
-    READS_M0: Final = 1 << 28
-    WRITES_M0: Final = 1 << 29
+    READS_SCC: Final = 1 << 27
+    WRITES_SCC: Final = 1 << 28
+    READS_VCC: Final = 1 << 29
+    READS_EXEC: Final = 1 << 30
+    WRITES_EXEC: Final = 1 << 31
+    READS_M0: Final = 1 << 32
+    WRITES_M0: Final = 1 << 33
 
 
 @final
@@ -110,8 +115,9 @@ class Form:
         self.result_count = 0
         self.modifiers: dict[str, Modifier] = {}  # in the order in which they are printed
         self.required_modifiers: list[str] = []  # those that assembly must write
-        self.words = [0, 0, 0, 0]  # the encoding with no operands and default modifiers
+        self.words = [0, 0, 0, 0, 0]  # the encoding with no operands and default modifiers
         self.addressing = 0  # an `Addressing` constant
+        self.address_count = 0  # of an image form: the slots of its address, from the second on
         self.halves: list[Form] = []  # of a dual form: X and Y, whose slots it has in turn
 
     def slot_index(self, name: str) -> int:
@@ -141,6 +147,8 @@ class Addressing:
     BUFFER: Final = 2
     GLOBAL: Final = 3
     SCRATCH: Final = 4
+    IMAGE: Final = 5
+    EXPORT: Final = 6
 
 
 @final
@@ -155,6 +163,7 @@ class Instruction:
         self.twin = ""  # the name of the instruction with its first two sources exchanged
         self.passes = 0  # of a matrix instruction: how many four-cycle passes it takes
         self.hazard_kinds: list[str] = []  # as its row declares them, for `hazards.py`
+        self.image: ImageOperation | None = None
         self.forms: list[Form] = []  # the general one first
         self.dual_opcode = NO_CODE  # in a dual-issue pair
 
@@ -167,9 +176,9 @@ class Instruction:
         is_narrow = self.name.endswith("_f8f6f4") and factor_dwords < 8
         return self.passes // 2 if is_narrow else self.passes
 
-    def form(self, variant: int) -> Form | None:
+    def form(self, variant: int, address_count: int = 0) -> Form | None:
         for form in self.forms:
-            if form.variant == variant:
+            if form.variant == variant and address_count in (0, form.address_count):
                 return form
         return None
 

@@ -25,6 +25,7 @@ class Syntax:
     SCOPE: Final = 14  # scope:SCOPE_SYS
     TRUTH_TABLE: Final = 15  # bitop3:0x96
     SCALAR_OFFSET: Final = 16  # with the last operand, or in its place
+    DIMENSION: Final = 17  # dim:SQ_RSRC_IMG_2D
 
 
 _HIGHEST_NAMED: Final = {Syntax.SELECT: 6, Syntax.UNUSED: 2}

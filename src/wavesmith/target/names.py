@@ -1,4 +1,4 @@
-"""The symbolic names that one processor has for hardware registers, messages and counters."""
+"""The symbolic names that one processor has for hardware registers, messages and the like."""
 
 from wavesmith.lazy import cache
 from wavesmith.target.catalog import Processor, on
@@ -23,6 +23,11 @@ def names_of(kind: str, processor: Processor) -> Names:
     return _read(processor).get(kind, _NONE)
 
 
+def _members(name: str) -> list[str]:
+    stem, _, count = name.rstrip("}").partition("{")
+    return [f"{stem}{number}" for number in range(int(count))] if count else [name]
+
+
 @cache
 def _read(processor: Processor) -> dict[str, Names]:
     kinds: dict[str, Names] = {}
@@ -30,8 +35,9 @@ def _read(processor: Processor) -> dict[str, Names]:
         kind, name, value, processors = line.split()
         names = kinds.setdefault(kind, Names())
         if processor.has(on(processors)):
-            names.values[name] = int(value, 0)
-            names.names.setdefault(int(value, 0), name)
+            for number, each in enumerate(_members(name), int(value, 0)):
+                names.values[each] = number
+                names.names.setdefault(number, each)
         else:
-            names.elsewhere.add(name)
+            names.elsewhere.update(_members(name))
     return kinds

@@ -28,6 +28,9 @@ class Kind:
     GPR_INDEX: Final = 11
     ENDPGM: Final = 12
     VERSION: Final = 13
+    TARGET: Final = 14  # of an export
+    ATTRIBUTE: Final = 15  # four times its number, plus the channel
+    PARAMETER: Final = 16  # of an attribute: p10, p20 or p0
 
 
 @final

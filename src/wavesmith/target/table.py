@@ -11,10 +11,16 @@ from wavesmith.target.catalog import Processor, on
 from wavesmith.target.features import Feature
 from wavesmith.typed import Final, final
 
-_TABLES: Final = ("vector", "scalar", "memory", "lds", "compare", "matrix")
+_TABLES: Final = ("vector", "scalar", "memory", "lds", "compare", "matrix", "graphics")
 _FIRST_GENERATION: Final = 6
 _OPCODE_COLUMN: Final = 3
 _NOTES_COLUMN: Final = 10
+
+# The formats that some processors of a generation lack altogether.
+_NEEDS: Final = {
+    **dict.fromkeys(["mimg", "sample"], Feature.IMAGES),
+    **dict.fromkeys(["exp", "vintrp", "vintrp16", "vinterp", "ldsdir"], Feature.GRAPHICS),
+}
 
 # A row whose name has `{family}` stands for a run of opcodes, one for each of these conditions.
 _FAMILIES: Final = {
@@ -72,7 +78,7 @@ def _lines_by_name() -> dict[str, list[str]]:
 def _read_row(cells: list[str], processor: Processor, condition: str = "") -> Row | None:
     """The row in `cells` if `processor` has it; of a family, the member for `condition`."""
     opcode = cells[_OPCODE_COLUMN + processor.generation - _FIRST_GENERATION]
-    if opcode == "-":
+    if opcode == "-" or not processor.has(_NEEDS.get(cells[1], -1)):
         return None
     row = Row(cells[0], cells[1], cells[2], int(opcode, 16))
     if condition:

@@ -36,6 +36,8 @@ def promoted_opcode(short_format: str, opcode: int, processor: Processor) -> int
     """The VOP3 opcode of a short instruction's _e64 form."""
     if short_format == "vop1":
         return opcode + processor.since(gfx6=0x180, gfx8=0x140, gfx10=0x180)
+    if short_format == "vintrp":
+        return opcode + processor.since(gfx8=0x270, gfx10=0x200)
     return opcode + 0x100 if short_format == "vop2" else opcode
 
 
