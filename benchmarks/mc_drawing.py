@@ -16,7 +16,9 @@ _BITS = 160
 
 def _disassemble(target: str, codes: list[int]) -> list[str]:
     """The first instruction in each, or "". Bytes that crash the disassembler are left out."""
-    rows = [f"[0x{code.to_bytes(_BITS // 8, 'little').hex(',').replace(',', ',0x')}]" for code in codes]
+    rows = [
+        f"[0x{code.to_bytes(_BITS // 8, 'little').hex(',').replace(',', ',0x')}]" for code in codes
+    ]
     text = "".join(f"{row}\n{_SEPARATOR}\n" for row in rows)
     command = ["llvm-mc-22", "-triple=amdgcn", f"-mcpu={target}", "-disassemble"]
     done = subprocess.run(command, input=text, capture_output=True, text=True)
@@ -38,9 +40,13 @@ def _sparse(random: Random, bits: int, thinning: int) -> int:
 
 def _seed(random: Random) -> int:
     """A first dword with any opcode, and then few bits, or those that make sources VGPRs."""
-    code = random.getrandbits(18) << 14 | 3 << 30 if random.random() < 0.8 else random.getrandbits(32)
+    code = (
+        random.getrandbits(18) << 14 | 3 << 30 if random.random() < 0.8 else random.getrandbits(32)
+    )
     code |= _sparse(random, _BITS, random.randint(2, 6))
-    return code | random.choice([0, 0, 1 << 8, 1 << 22, 1 << 40 | 1 << 49, 1 << 40 | 1 << 49 | 1 << 58])
+    return code | random.choice(
+        [0, 0, 1 << 8, 1 << 22, 1 << 40 | 1 << 49, 1 << 40 | 1 << 49 | 1 << 58]
+    )
 
 
 def _changed(line: str, words: list[str], random: Random) -> str:
@@ -66,7 +72,9 @@ def drawn_lines(target: str, pattern: str, each: int) -> list[str]:
                 if re.match(pattern, line) and not re.search(faulty, line):
                     found.setdefault(line.split()[0], {})[" ".join(line.split())] = code
         kept = [random.choices(list(lines.values()), k=each) for lines in found.values()]
-        codes = [code ^ _sparse(random, _BITS, random.randint(3, 5)) for some in kept for code in some]
+        codes = [
+            code ^ _sparse(random, _BITS, random.randint(3, 5)) for some in kept for code in some
+        ]
     lines = [
         line for some in found.values() for line in random.sample(list(some), min(each, len(some)))
     ]

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from wavesmith.codeobject import linker
 from wavesmith.codeobject.code import CodeObject, load, object_bytes
-from wavesmith.codeobject.identity import TRIPLE
+from wavesmith.codeobject.elf_writer import write_elf
+from wavesmith.codeobject.identity import HSA, TRIPLE, file_system
 from wavesmith.errors import Error, require_unicode
 from wavesmith.interrupts import Postponed, interruptible
 from wavesmith.lazy import IMPORTING
@@ -49,6 +50,7 @@ def compile(
     verify: bool = False,
     jobs: int = 0,
     code_object_version: int = 0,
+    triple: str = TRIPLE,
     libraries: Sequence[str | bytes | os.PathLike[str]] = (),
     file: str = "<string>",
     cache: "Cache | None" = None,
@@ -63,7 +65,8 @@ def compile(
     each pass. `jobs` is the most processes that a large module's functions are shared among; 0
     means one for each core. `code_object_version` is 4, 5 or 6; 0 takes the module's own, or else
     6. What the module leaves undefined is taken from the `libraries`: text, bitcode or paths.
-    `file` is for messages.
+    A `triple` of "amdgcn-amd-amdpal" or "amdgcn-amd-mesa3d" gives an object for that graphics
+    driver, which may hold shaders. `file` is for messages.
     """
     with IMPORTING:
         from wavesmith.codeobject.emit import to_assembly, to_code_object
@@ -84,6 +87,8 @@ def compile(
         code_object_version=code_object_version,
         libraries=libraries,
     )
+    _require(isinstance(triple, str), f"triple must be a str, such as '{TRIPLE}'")
+    options = options.replace(triple=triple)
 
     @functools.cache
     def unit(needs_text: bool) -> "Unit":
@@ -175,7 +180,7 @@ def assemble(
     include_dirs: Sequence[str] = (),
     file: str = "<string>",
 ) -> CodeObject:
-    """Assemble and link. Without `mcpu`, the text's `.amdgcn_target` names the processor."""
+    """Assemble and, for HSA, link. Without `mcpu`, the text names the processor."""
     with IMPORTING:
         from wavesmith.assembler.assemble import assemble_object, declared_target
 
@@ -185,7 +190,9 @@ def assemble(
     _require_target(mcpu or "", mattr)
     target = declared_target(text, mcpu, mattr)
     relocatable = assemble_object(text, file, target, include_dirs)
-    return CodeObject(linker.link([relocatable]), text=lambda: text)
+    is_linked = file_system(relocatable) == HSA
+    elf = linker.link([relocatable]) if is_linked else write_elf(relocatable)
+    return CodeObject(elf, text=lambda: text)
 
 
 def link(objects: Iterable[str | bytes], mcpu: str = "", **options: "Any") -> CodeObject:

@@ -279,7 +279,7 @@ class Run:
     def _find_footprints(self, start: Pass) -> None:
         """Where all functions go through one pass at a time: finish a copy of the callees first."""
         self._has_footprints = True
-        if all(job.function.is_kernel for job in self.jobs()):
+        if all(job.function.is_entry for job in self.jobs()):
             return
         options = self.options.replace(stop_after="", run_pass="", print_after="")
         options = options.replace(modules=(), libraries=())
@@ -287,7 +287,7 @@ class Run:
         try:
             twin.read(self.printed(READ, []))
             self.footprints = twin.footprints
-            for function in [each for each in callees_first(twin.module) if not each.is_kernel]:
+            for function in [each for each in callees_first(twin.module) if not each.is_entry]:
                 job = twin._jobs[function]
                 for step in _PASSES[PIPELINE.positions[start.name] :]:
                     twin.advance(step, job)

@@ -35,7 +35,7 @@ def share_out(module: Module, count: int) -> list[set[Function]]:
     functions = callees_first(module)[::-1]
     defined = {function.name: function for function in functions}
     # Only a pointer to a function that is no kernel may be folded into a call.
-    may_point = not all(function.is_kernel for function in functions)
+    may_point = not all(function.is_entry for function in functions)
 
     def named_by(function: Function) -> list[Function]:
         names = symbols_named(function.operations()) & defined.keys() if may_point else set()

@@ -10,6 +10,7 @@ from wavesmith.options import Options
 from wavesmith.passes.cfg.lcssa import form_lcssa
 from wavesmith.passes.cfg.shape import shape_cfg
 from wavesmith.passes.cfg.waterfall import add_waterfalls
+from wavesmith.passes.cfg.whole_quads import form_whole_quads
 from wavesmith.passes.combine.buffer_offsets import fold_buffer_offsets
 from wavesmith.passes.combine.delay_scalars import delay_scalars
 from wavesmith.passes.combine.merge_accesses import merge_accesses
@@ -122,6 +123,7 @@ PIPELINE = Pipeline(
     Pass("pair", pair_operations, LEGAL, needs=[Target], optional=True),
     # Shape the CFG for divergence.
     Pass("shape", shape_cfg, LEGAL, SHAPED),
+    Pass("whole-quads", form_whole_quads, SHAPED, needs=[Target]),
     Pass("lcssa", form_lcssa, SHAPED, needs=[Uniformity]),
     Pass("waterfall", add_waterfalls, SHAPED, needs=[Module, Uniformity, Target], then=["lcssa"]),
     Pass("scalar-bases", use_scalar_bases, SHAPED, needs=[Uniformity, Target], optional=True),
@@ -190,6 +192,7 @@ before("merge-accesses", "pack-conversions", "merged stores pack what they store
 before("split-pairs", "pair", "the parts may find better partners")
 before("reduce-strength", "buffer-offsets", "it shows offsets to be a constant apart")
 before("merge-accesses", "pair", "operands that are side by side make pairing pay")
+before("whole-quads", "lcssa", "a kill is another way out of a loop")
 before("lcssa", "waterfall", "a value that leaves a loop is divergent only as its copy")
 before("sink", "delay-scalars", "a scalar can go no further down than its vector users")
 before("spill-everywhere", "expand-prefetches", "live sets cost blocks times values until then")

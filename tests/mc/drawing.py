@@ -4,9 +4,9 @@ from wavesmith.mc import rules
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
 from wavesmith.target.images import ADDRESS_DWORDS
-from wavesmith.target.names import names_of
 from wavesmith.target.instructions import Addressing
 from wavesmith.target.modifiers import Syntax
+from wavesmith.target.names import names_of
 from wavesmith.target.operands import Immediates, Kind
 from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, OFF, VGPR0, Bank
 

@@ -1,5 +1,6 @@
 """Where a kernel's arguments lie in their segment."""
 
+from wavesmith.codeobject.identity import BARE, HSA, TRIPLE, named_system
 from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
@@ -7,7 +8,6 @@ from wavesmith.typed import Final, final
 
 PRELOADED_DWORD: Final = "kernarg.dword."  # an input, followed by its number
 READS_HIDDEN: Final = "wavesmith-reads-hidden"  # the attribute of a legal kernel that does
-BARE_HEADER: Final = 36  # with no HSA, the launch's sizes come before the arguments
 
 
 @final
@@ -32,16 +32,20 @@ def kernel_argument_layout(function: Function) -> tuple[list[ArgumentPlace], int
     return places, end
 
 
-def is_hsa(module: Module, options: Options) -> bool:
+def system_of(module: Module, options: Options) -> str:
     """A module with no triple is taken to be for HSA."""
-    triple = options.triple or module.triple
-    return not triple or "-amdhsa" in triple
+    return named_system(options.triple or module.triple or TRIPLE)
 
 
-def hidden_offset(function: Function, for_hsa: bool) -> int:
+def explicit_offset(system: str) -> int:
+    """With no operating system, the launch's sizes come before the arguments."""
+    return 36 if system == BARE else 0
+
+
+def hidden_offset(function: Function, system: str) -> int:
     """Where a kernel's hidden arguments start in the segment."""
     end = kernel_argument_layout(function)[1]
-    return align_up(end, 8) if for_hsa else BARE_HEADER + align_up(end, 4)
+    return explicit_offset(system) + align_up(end, 8 if system == HSA else 4)
 
 
 # Where older processors find these among the hidden arguments: the offset and the dwords.

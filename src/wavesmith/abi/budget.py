@@ -25,14 +25,21 @@ def numbers_of(function: Function, attribute: str) -> list[int]:
     if text is None:
         return []
     parts = [part.strip() for part in text.split(",")]
-    if not all(part.isascii() and part.isdigit() and len(part) <= 10 for part in parts):
+    if not all(_is_number(part) for part in parts):
         raise function.error(f'"{attribute}" takes whole numbers, not "{text}"')
-    return [int(part) for part in parts]
+    return [int(part, 10 if part.isdigit() else 16) for part in parts]
+
+
+def _is_number(text: str) -> bool:
+    is_hexadecimal = (
+        text[:2] == "0x" and text[2:] != "" and not text[2:].lower().strip("0123456789abcdef")
+    )
+    return text.isascii() and len(text) <= 10 and (text.isdigit() or is_hexadecimal)
 
 
 def lds_bytes(function: Function) -> int:
     """A kernel's static LDS, with its callees', once it is laid out. Before, what is reserved."""
-    return sum(numbers_of(function, LDS_SIZE)[:1]) if function.is_kernel else 0
+    return sum(numbers_of(function, LDS_SIZE)[:1]) if function.is_entry else 0
 
 
 def workgroup_size(function: Function) -> int:
@@ -87,7 +94,7 @@ class Budget:
             fewest = max(fewest, room if is_in_range else min(asked[0], self.waves))
             if len(asked) > 1 and asked[1] >= fewest:
                 self.waves = min(self.waves, asked[1])
-        if function.is_kernel:
+        if function.is_entry:
             min_waves = occupancy.room_for(target, min_waves, size)
         fewest = max(fewest, min_waves)
         self.waves = max(self.waves, min_waves)
@@ -109,8 +116,8 @@ def options_for(function: Function, module: Module, options: Options) -> Options
     if not options.has_budgets:
         return options
     most, fewest, no_spill = options.max_vgprs, options.min_occupancy, options.no_spill
-    for kernel in [function] if function.is_kernel else module.definitions():
-        if kernel is function or (kernel.is_kernel and function in reached(module, kernel)):
+    for kernel in [function] if function.is_entry else module.definitions():
+        if kernel is function or (kernel.is_entry and function in reached(module, kernel)):
             own = options.of_kernel(kernel.name)
             most = min(most or own.max_vgprs, own.max_vgprs or most)
             room = occupancy.room_for(options.target, own.min_occupancy, launched_size(kernel))

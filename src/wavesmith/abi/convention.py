@@ -1,5 +1,6 @@
-"""LLVM's calling convention for AMDGPU functions: which register holds what, and who saves it.
+"""LLVM's calling conventions for AMDGPU functions: which register holds what, and who saves it.
 
+There is C's, and one for the functions that shaders call, which get no inputs from the hardware.
 Sets of registers are those of `machine.places`.
 """
 
@@ -19,7 +20,8 @@ WORKITEM_IDS: Final = VGPR0 + 31  # x, y and z, ten bits each
 STACK_ALIGNMENT: Final = 16
 RESULT_REGISTERS: Final = 32
 MAX_BYVAL_BYTES: Final = 1 << 16
-CONVENTIONS: Final = ("", "ccc", "fastcc", "coldcc", "spir_func")  # all are this one
+GRAPHICS: Final = "amdgpu_gfx"
+CONVENTIONS: Final = ("", "ccc", "fastcc", "coldcc", "spir_func", GRAPHICS)  # the others are C's
 
 # What a function gets from its kernel in SGPRs: the input, its place, its dwords, and the attribute
 # that gives the place up to `inreg` arguments.
@@ -47,6 +49,8 @@ ALL_SGPRS: Final = span(0, SGPR_COUNT)
 ALL_VGPRS: Final = span(VGPR0, VGPR_COUNT)
 ALL_AGPRS: Final = span(AGPR0, VGPR_COUNT)
 _SAVED_SGPRS: Final = _stripes(32, 96) | span(96, SGPR_COUNT - 96)
+_GRAPHICS_SGPRS: Final = span(4, 26)  # for arguments, and yet saved
+_SAVED_FOR_GRAPHICS: Final = _GRAPHICS_SGPRS | span(STACK_POINTER, 2) | span(64, SGPR_COUNT - 64)
 _SAVED_VGPRS: Final = _stripes(VGPR0 + 40, VGPR0 + VGPR_COUNT)
 _SAVED_AGPRS: Final = span(AGPR0 + 32, VGPR_COUNT - 32)
 
@@ -60,21 +64,21 @@ def stack_scale(target: Target) -> int:
     return target.wave_size if uses_scratch_buffer(target) else 1
 
 
-def callee_saved(target: Target) -> int:
+def callee_saved(target: Target, is_graphics: bool) -> int:
     """What a call leaves as it was. The inactive lanes of every VGPR are kept too."""
-    saved = _SAVED_SGPRS | _SAVED_VGPRS
+    saved = (_SAVED_FOR_GRAPHICS if is_graphics else _SAVED_SGPRS) | _SAVED_VGPRS
     if target.has(Feature.UNIFIED_VGPR_FILE):
         saved |= _SAVED_AGPRS
     return saved
 
 
-def call_clobbers(target: Target) -> int:
+def call_clobbers(target: Target, is_graphics: bool) -> int:
     places = ALL_SGPRS | span(VCC, 2) | ALL_VGPRS
     if target.has(Feature.AGPRS):
         places |= ALL_AGPRS
     if uses_scratch_buffer(target):
         places &= ~span(SCRATCH_RESOURCE, 4)
-    return places & ~callee_saved(target)
+    return places & ~callee_saved(target, is_graphics)
 
 
 @final
@@ -92,12 +96,14 @@ class Location:
 class Signature:
     """The locations of flattened arguments. `words` are the callee's attributes."""
 
-    def __init__(self, target: Target, parameters: list[Attributes], words: dict[str, str]):
+    def __init__(
+        self, target: Target, parameters: list[Attributes], words: dict[str, str], is_graphics: bool
+    ) -> None:
         self.locations: list[Location] = []
         self.stack_bytes = 0
         self.places = 0  # the registers that hold arguments
-        sgprs = _argument_sgprs(target, words)
-        vgprs = list(range(WORKITEM_IDS - 1, VGPR0 - 1, -1))
+        sgprs = places_in(_GRAPHICS_SGPRS)[::-1] if is_graphics else _argument_sgprs(target, words)
+        vgprs = list(range(WORKITEM_IDS - (not is_graphics), VGPR0 - 1, -1))
         for parameter in parameters:
             words = parameter.words
             if "byval" in words:
@@ -106,7 +112,7 @@ class Signature:
                 self._push(max(parameter.pointee.size, 4), max(align, 4), True)
             elif "inreg" in words and sgprs:
                 self._pass_in(sgprs.pop())
-            elif vgprs:
+            elif vgprs and not (is_graphics and "inreg" in words):
                 self._pass_in(vgprs.pop())
             else:
                 self._push(4, 4, False)

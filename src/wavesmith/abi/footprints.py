@@ -24,7 +24,7 @@ class Footprints:
         self._cycles: dict[str, int] = {}  # the same for functions that call each other
 
     def record(self, function: Function, machine: MachineFunction) -> None:
-        if function.is_kernel or function.linkage not in _FINAL_LINKAGES:
+        if function.is_entry or function.linkage not in _FINAL_LINKAGES:
             return
         places = machine.overwritten
         for operation in machine.operations():

@@ -7,6 +7,7 @@ first the "user" ones, which are the same for the whole launch, then each wave's
 from wavesmith.abi.convention import WORKITEM_INPUTS, uses_scratch_buffer
 from wavesmith.abi.needs import FLAT_SCRATCH
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
+from wavesmith.codeobject.identity import HSA, MESA
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final, final
@@ -28,16 +29,17 @@ USER_INPUTS: Final = (
 )
 
 
-def choose_inputs(target: Target, needs: set[str], is_hsa: bool) -> list[str]:
+def choose_inputs(target: Target, needs: set[str], system: str) -> list[str]:
     """The inputs that a kernel with these needs switches on, in the hardware's order."""
+    has_buffer = uses_scratch_buffer(target) and system in (HSA, MESA)
     wanted = needs | {"workgroup.id.x", "workitem.id.x"}
     if "implicitarg.ptr" in needs:
         wanted.add("kernarg.ptr")
     if "workitem.id.z" in needs:
         wanted.add("workitem.id.y")
-    if uses_scratch_buffer(target) and is_hsa:
+    if has_buffer:
         wanted.add(SCRATCH_BUFFER)
-    if not (uses_scratch_buffer(target) and target.has(Feature.FLAT) and is_hsa):
+    if not (has_buffer and target.has(Feature.FLAT)):
         wanted.discard(FLAT_SCRATCH)
     order = [name for name, _, _ in USER_INPUTS] + [*WORKGROUP_INPUTS, *WORKITEM_INPUTS]
     return [name for name in order if name in wanted]

@@ -9,6 +9,8 @@ from wavesmith.abi.budget import numbers_of, workgroup_size
 from wavesmith.abi.convention import WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS, KernelStart
 from wavesmith.abi.needs import UNKNOWN_READS, CallGraph
+from wavesmith.abi.shaders import INPUTS_ENABLED, INPUTS_PLACED, would_hang
+from wavesmith.codeobject.identity import MESA
 from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS
 from wavesmith.codeobject.unit import Argument, Launch, Resources
 from wavesmith.ir.types import LOCAL, POINTER
@@ -17,6 +19,7 @@ from wavesmith.machine.code import MachineFunction
 from wavesmith.machine.places import span
 from wavesmith.options import Options
 from wavesmith.target.features import Feature
+from wavesmith.target.processors import Target
 from wavesmith.typed import Any, Final
 
 _SPACES: Final = ("generic", "global", "region", "local", "constant", "private")
@@ -33,6 +36,7 @@ _SERVICES: Final = {
     "completion_action": "amdgpu-no-completion-action",
     "queue_ptr": "amdgpu-no-queue-ptr",
 }
+NO_HIDDEN: Final = "amdgpu-no-implicitarg-ptr"
 _ASSUMED_STACK: Final = 16384
 _NO_LIMIT: Final = 0xFFFFFFFF
 
@@ -49,6 +53,24 @@ def describe_launch(function: Function, machine: MachineFunction, graph: CallGra
     launch.max_group_size = workgroup_size(function)
     launch.settings = _settings(function, machine)
     launch.metadata = _kernel_metadata(function, graph.module)
+    return launch
+
+
+def describe_shader(function: Function, target: Target, system: str) -> Launch:
+    """Or a function that shaders call, which counts towards the compute stage."""
+    launch = Launch()
+    launch.is_kernel, launch.is_called = False, not function.is_shader
+    launch.stage = function.convention.removeprefix("amdgpu_") if function.is_shader else "cs"
+    launch.max_group_size = workgroup_size(function)
+    launch.settings = _float_modes(function)
+    has_ids = function.is_shader and target.has(Feature.ARCHITECTED_SGPRS)
+    for name in WORKGROUP_INPUTS:
+        is_on = has_ids and f"amdgpu-no-workgroup-id-{name[-1]}" not in function.attributes.words
+        launch.settings[f"system_sgpr_workgroup_id_{name[-1]}"] = int(is_on)
+    launch.settings["user_sgpr_count"] = 2 if system == MESA and function.is_shader else 0
+    placed = sum(numbers_of(function, INPUTS_PLACED))
+    launch.inputs_placed = placed | would_hang(placed)
+    launch.inputs_enabled = sum(numbers_of(function, INPUTS_ENABLED))
     return launch
 
 
@@ -139,21 +161,27 @@ def _denormal_mode(text: str) -> int:
 
 
 def _settings(function: Function, machine: MachineFunction) -> dict[str, int]:
-    inputs, words = machine.inputs, function.attributes.words
+    inputs = machine.inputs
     settings = {field: int(name in inputs) for name, _, field in USER_INPUTS}
     for name in WORKGROUP_INPUTS:
         settings[f"system_sgpr_workgroup_id_{name[-1]}"] = int(name in inputs)
-    denormals = words.get("denormal-fp-math", "ieee")
     settings |= {
         "user_sgpr_count": KernelStart(machine.target, inputs, machine.preloaded_dwords).user_sgprs,
         "user_sgpr_kernarg_preload_length": machine.preloaded_dwords,
         "system_vgpr_workitem_id": len([name for name in WORKITEM_INPUTS if name in inputs]) - 1,
+    }
+    return settings | _float_modes(function)
+
+
+def _float_modes(function: Function) -> dict[str, int]:
+    words = function.attributes.words
+    denormals = words.get("denormal-fp-math", "ieee")
+    return {
         "float_denorm_mode_32": _denormal_mode(words.get("denormal-fp-math-f32", denormals)),
         "float_denorm_mode_16_64": _denormal_mode(denormals),
         "ieee_mode": int(words.get("amdgpu-ieee") != "false"),
         "dx10_clamp": int(words.get("amdgpu-dx10-clamp") != "false"),
     }
-    return settings
 
 
 def _whole_numbers(texts: list[str], count: int) -> list[int]:

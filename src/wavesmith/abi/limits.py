@@ -35,7 +35,7 @@ def check_limits(function: Function, target: Target) -> None:
     for value in function.blocks[0].body:
         if value.op == op.ALLOCA and not value.args:
             _check_stack(function, value.aux.size, target)
-    if not function.is_kernel:
+    if not function.is_entry:
         return
     _check_group_size(function)
     _check_arguments(function, kernel_argument_layout(function)[1])
@@ -57,7 +57,7 @@ def check_unit(unit: Unit, module: Module) -> None:
         if made.alignment > MAX_ALIGNMENT:
             raise function.error(_TOO_ALIGNED)
         _check_stack(function, made.resources.scratch_bytes, unit.target)
-        if made.launch is not None:
+        if made.launch is not None and not made.launch.is_called:
             _fit_launch(function, made.launch, made.resources, unit.target)
             _check_sgprs(function, made, made.launch, unit.target)
 

@@ -7,6 +7,7 @@ believed only of a declaration, where there is nothing else to go by.
 from wavesmith.abi.arguments import READS_HIDDEN, hidden_offset
 from wavesmith.abi.convention import SCALAR_INPUTS, WORKITEM_INPUTS
 from wavesmith.analysis.call_graph import Totals, closure
+from wavesmith.codeobject.identity import HSA
 from wavesmith.codeobject.metadata import HIDDEN_SIZE
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import REPLACEABLE, Function, Module, Value
@@ -88,7 +89,7 @@ class CallGraph:
         function = self.module.functions.get(name)
         if function is None or not function.blocks or not function.legal:
             return None
-        return function if function.is_kernel or not is_replaceable(function.linkage) else None
+        return function if function.is_entry or not is_replaceable(function.linkage) else None
 
     def uses(self, function: Function) -> Uses:
         if function.name not in self._uses:
@@ -124,8 +125,13 @@ class CallGraph:
 
     def _unseen_needs(self, name: str) -> set[str]:
         function = self.module.functions.get(name)
-        words = {} if function is None or function.blocks else function.attributes.words
-        return {need for need, opt_out in _OPT_OUTS.items() if opt_out not in words}
+        return undenied_needs(
+            {} if function is None or function.blocks else function.attributes.words
+        )
+
+
+def undenied_needs(attributes: dict[str, str]) -> set[str]:
+    return {need for need, opt_out in _OPT_OUTS.items() if opt_out not in attributes}
 
 
 def is_replaceable(linkage: str) -> bool:
@@ -137,7 +143,7 @@ def _hidden_reads(function: Function) -> int:
     """A bit for each byte of the hidden arguments that the function loads."""
     source, start = "implicitarg.ptr", 0
     if READS_HIDDEN in function.attributes.words:
-        source, start = "kernarg.ptr", hidden_offset(function, True)
+        source, start = "kernarg.ptr", hidden_offset(function, HSA)
     offsets: dict[Value, int] = {}
     reads = 0
     for value in function.operations():

@@ -38,7 +38,7 @@ def places_of(machine: MachineFunction) -> int:
     for place in range(OPERAND_COUNT):
         if ends[place]:
             places |= span(place, 1)
-    if machine.is_kernel:
+    if machine.is_kernel and not machine.is_graphics:
         start = KernelStart(machine.target, machine.inputs, machine.preloaded_dwords)
         ids = len([name for name in WORKITEM_INPUTS if name in machine.inputs])
         packed = machine.target.has(Feature.PACKED_WORKITEM_IDS)
@@ -52,7 +52,7 @@ class Usage:
     """What one function's own code uses."""
 
     def __init__(self, function: Function, machine: MachineFunction, graph: CallGraph) -> None:
-        self.is_kernel = function.is_kernel
+        self.is_entry = function.is_entry
         self.is_final = graph.definition(function.name) is not None
         self.callees = graph.uses(function).callees
         self.places = places_of(machine)
@@ -75,12 +75,13 @@ class ResourceCounter:
         self.totals = Totals(self._sure_callees, self._own_bits)
         self.callable_places = 0  # an indirect call may reach any function but a kernel
         for usage in usages.values():
-            self.callable_places |= 0 if usage.is_kernel else usage.places
+            self.callable_places |= 0 if usage.is_entry else usage.places
 
     def resources(self, function: Function) -> Resources:
         usage = self.usages[function.name]
         resources = Resources()
         resources.scratch_bytes = self.depths[function.name]
+        resources.frame_bytes = usage.frame_bytes
         places = usage.places | self.totals.of(usage.callees)
         if places & _UNSEEN:
             places |= self._places_of_unknown(function)

@@ -103,7 +103,7 @@ class Aliases:
         found = [
             unscoped(a.type.space, self._objects(a)) for a in args if a.type.kind == types.POINTER
         ]
-        by_descriptor = ".buffer." in name and ".ptr." not in name
+        by_descriptor = ("buffer." in name and ".ptr." not in name) or ".image." in name
         return [*found, unscoped(types.GLOBAL, ANYTHING)] if by_descriptor else found
 
     def may_alias(self, first: Value, second: Value) -> bool:

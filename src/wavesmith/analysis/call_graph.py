@@ -111,7 +111,7 @@ def are_unrelated(module: Module) -> bool:
     That takes no calls, no function that is kept only for its address, and only kernels' own LDS.
     """
     for function in module.definitions():
-        if calls_out(function) or not (function.is_kernel or _is_self_contained(function, module)):
+        if calls_out(function) or not (function.is_entry or _is_self_contained(function, module)):
             return False
     return True
 

@@ -21,3 +21,7 @@ def is_foldable_move(value: Value) -> bool:
     """Whether it is a DPP move that its only user could do for itself."""
     is_move = value.op == op.MACHINE and value.symbol == "v_mov_b32" and value.uses == 1
     return is_move and value.modifiers is not None and reads_every_lane(value.modifiers)
+
+
+def interpolates_in_quad(value: Value) -> bool:
+    return value.modifiers is not None and "wait_exp" in value.modifiers

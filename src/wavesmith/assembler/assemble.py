@@ -6,13 +6,13 @@ diagnostic and the next one is read. What depends on a later symbol is left to t
 
 from wavesmith.assembler import control, data, kernels, lines, symbols
 from wavesmith.assembler.source import Source, without_comments
-from wavesmith.assembler.state import State, expect_end
+from wavesmith.assembler.state import Directive, State, expect_end
 from wavesmith.codeobject.builder import ObjectBuilder, Origin
 from wavesmith.codeobject.elf import ObjectFile
-from wavesmith.codeobject.identity import DEFAULT_VERSION, processor_of
+from wavesmith.codeobject.identity import BARE, DEFAULT_VERSION, HSA, named_system, processor_of
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error, Errors
-from wavesmith.lazy import re
+from wavesmith.lazy import IMPORTING, re
 from wavesmith.mc.characters import (
     BLANK,
     DIGIT,
@@ -38,7 +38,7 @@ _DIRECTIVES: Final = (
     | lines.DIRECTIVES
     | symbols.DIRECTIVES
 )
-_DECLARED_TARGET: Final = re.compile(r'\.amdgcn_target[ \t]+"(amd[\w.:+-]+)"')
+_DECLARED_TARGET: Final = re.compile(r'\.(?:amdgcn_target|amd_amdgpu_isa)[ \t]+"(amd[\w.:+-]+)"')
 _DECLARED_WAVE64: Final = re.compile(r"\.amdhsa_wavefront_size32[ \t]+(?:0x)?0+\b")
 _NEXT_VGPR: Final = ".amdgcn.next_free_vgpr"
 _NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
@@ -46,7 +46,7 @@ _NEXT_SGPR: Final = ".amdgcn.next_free_sgpr"
 
 def declared_target(text: str, mcpu: str, mattr: str) -> Target:
     """What the caller leaves open of the processor and its modes is taken from the file."""
-    declared = _outside_comments(_DECLARED_TARGET, text) if ".amdgcn_target" in text else None
+    declared = _declaration(text)
     mcpu = processor_of(mcpu)
     if declared is not None and (not mcpu or f"-{mcpu}" in declared[1]):
         processor = processor_of(declared[1])
@@ -58,6 +58,18 @@ def declared_target(text: str, mcpu: str, mattr: str) -> Target:
     if may_declare and _outside_comments(_DECLARED_WAVE64, text) is not None:
         mattr += ",+wavefrontsize64"
     return get_target(mcpu, mattr)
+
+
+def declared_system(text: str, triple: str = "") -> str:
+    """Without a word of PAL or Mesa, in the triple or else in the file, it is for HSA."""
+    declared = None if triple else _declaration(text)
+    system = named_system(triple if declared is None else declared[1])
+    return HSA if system == BARE else system
+
+
+def _declaration(text: str) -> "re.Match[str] | None":
+    has_one = ".amdgcn_target" in text or ".amd_amdgpu_isa" in text
+    return _outside_comments(_DECLARED_TARGET, text) if has_one else None
 
 
 def _outside_comments(pattern: "re.Pattern[str]", text: str) -> "re.Match[str] | None":
@@ -72,6 +84,7 @@ def assemble_object(
     text: str, file: str, target: Target, include_dirs: Sequence[str]
 ) -> ObjectFile:
     assembler = Assembler(Source(text, file, include_dirs), target)
+    assembler.state.builder.system = declared_system(text)
     assembler.run()
     return assembler.finish()
 
@@ -157,6 +170,8 @@ class Assembler:
             directive(state, scanner, word)
         elif (directive := _DIRECTIVES.get(name := word.lower())) is not None:
             directive(state, scanner, name)
+        elif word.startswith(".amd") and (directive := _for_graphics(word)) is not None:
+            directive(state, scanner, word)
         elif word.startswith(".cfi_"):
             return
         else:
@@ -195,6 +210,13 @@ class Assembler:
             constants[_NEXT_VGPR] = vgprs
         if sgprs > constants.get(_NEXT_SGPR, 0):
             constants[_NEXT_SGPR] = sgprs
+
+
+def _for_graphics(name: str) -> Directive | None:
+    with IMPORTING:
+        from wavesmith.assembler.graphics import DIRECTIVES
+
+    return DIRECTIVES.get(name)
 
 
 def _is_space(text: str, at: int) -> bool:

@@ -3,7 +3,7 @@
 from wavesmith.assembler.state import Directive, State, expect_end, read_name, read_string
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.descriptor import check_range
-from wavesmith.codeobject.identity import check_version, full_id, processor_of
+from wavesmith.codeobject.identity import BARE, check_version, full_id, named_system, processor_of
 from wavesmith.codeobject.metadata_text import parse_metadata
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
@@ -19,8 +19,16 @@ def _target(state: State, scanner: Scanner, _: str) -> None:
     start = scanner.start()
     declared = read_string(scanner)
     processor = processor_of(declared)
-    if processor == declared or (processor and get_target(processor).id != state.target.id):
-        problem = f"the file is for {declared}, but is assembled for {full_id(state.target)}"
+    system = state.builder.system
+    is_other = named_system(declared) not in (BARE, system)
+    if (
+        is_other
+        or processor == declared
+        or (processor and get_target(processor).id != state.target.id)
+    ):
+        problem = (
+            f"the file is for {declared}, but is assembled for {full_id(state.target, system)}"
+        )
         raise scanner.error(problem, start)
 
 

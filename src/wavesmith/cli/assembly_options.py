@@ -2,7 +2,7 @@
 
 import argparse
 
-from wavesmith.assembler.assemble import Assembler, declared_target
+from wavesmith.assembler.assemble import Assembler, declared_system, declared_target
 from wavesmith.assembler.source import Source
 from wavesmith.cli import tool
 from wavesmith.cli.mc import BACKSLASH_HELP, define_constants
@@ -32,6 +32,7 @@ def assembler_for(text: str, path: str, options: argparse.Namespace) -> Assemble
     check_version(options.code_object_version, target)
     source = Source(text, tool.shown_name(path), options.I)
     assembler = Assembler(source, target, options.code_object_version)
+    assembler.state.builder.system = declared_system(text)
     assembler.state.needs_backslash = options.backslash_parameters
     define_constants(assembler, options.defsym)
     return assembler

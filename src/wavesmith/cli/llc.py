@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 PROGRAM = "wavesmith-llc"
 FLAGS: Table = {
     **codegen_flags.FLAGS,
-    "mtriple": ("TRIPLE", "amdgcn-amd-amdhsa"),
+    "mtriple": ("TRIPLE", "amdgcn-amd-amdhsa, -amdpal or -mesa3d"),
     "march": ("NAME", "amdgcn"),
     "filetype": ("asm|obj|null", "assembly (the default), a relocatable object, or nothing"),
     "o": ("FILE", "the output; - is standard output"),

@@ -18,7 +18,7 @@ BACKSLASH_HELP = "after .altmacro a parameter still needs its backslash, as in L
 FLAGS: Table = {
     "mcpu": ("NAME", "the processor; the default is that of .amdgcn_target"),
     "mattr": ("LIST", "modes, such as +wavefrontsize64,-xnack"),
-    "triple": ("TRIPLE", "amdgcn-amd-amdhsa"),
+    "triple": ("TRIPLE", "amdgcn-amd-amdhsa, -amdpal or -mesa3d"),
     "arch": ("NAME", "amdgcn"),
     "filetype": ("asm|obj|null", "assembly (the default), a relocatable object, or nothing"),
     "o": ("FILE", "the output; the default is standard output"),
@@ -41,7 +41,7 @@ def script() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    from wavesmith.assembler.assemble import declared_target
+    from wavesmith.assembler.assemble import declared_system, declared_target
     from wavesmith.codeobject.identity import (
         DEFAULT_VERSION,
         check_triple,
@@ -62,6 +62,7 @@ def run(arguments: list[str]) -> int:
     version = int(flags.get("amdhsa-code-object-version", str(DEFAULT_VERSION)))
     check_version(version, target)
     listing = TextOutput(target, version, flags.is_set("show-encoding"))
+    listing.system = declared_system(text, flags.get("triple"))
     return (_disassemble if flags.is_set("disassemble") else _assemble)(text, flags, listing)
 
 
@@ -74,6 +75,7 @@ def _assemble(text: str, flags: Flags, listing: TextOutput) -> int:
     source = Source(text, tool.shown_name(flags.input), flags.every("I"))
     shown = listing if filetype == "asm" else None
     assembler = Assembler(source, listing.target, listing.version, shown)
+    assembler.state.builder.system = listing.system
     assembler.state.needs_backslash = flags.is_set("backslash-parameters")
     define_constants(assembler, flags.every("defsym"))
     assembler.run()

@@ -6,13 +6,13 @@ fixup, which `finish` either fills in or turns into a relocation.
 
 from wavesmith.codeobject import descriptor, elf
 from wavesmith.codeobject.dwarf.line_table import LineTable, Loc, SourceFile
-from wavesmith.codeobject.elf import OS_ABI_HSA, Binding, ObjectFile, Section, SectionType, Symbol
+from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionType, Symbol
 from wavesmith.codeobject.evaluate import Evaluator, Value
-from wavesmith.codeobject.identity import elf_flags
-from wavesmith.codeobject.metadata import Document, pack_note
+from wavesmith.codeobject.identity import HSA, OS_ABIS, elf_flags
+from wavesmith.codeobject.metadata import ISA_NOTE, PAL_REGISTERS_NOTE, Document, note, pack_note
 from wavesmith.codeobject.output import Output
 from wavesmith.errors import Error
-from wavesmith.lazy import partial
+from wavesmith.lazy import IMPORTING, partial
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import SYMBOL, Expression, reference
 from wavesmith.mc.inst import Inst
@@ -96,7 +96,8 @@ class ObjectBuilder(Output):
 
     def declare(self, name: str, symbol_type: int, binding: int, visibility: int) -> None:
         symbol = self.symbol(name)
-        symbol.type = symbol_type or symbol.type
+        if symbol.type != elf.SymbolType.HSA_KERNEL:
+            symbol.type = symbol_type or symbol.type
         symbol.binding = binding or symbol.binding
         symbol.visibility = visibility or symbol.visibility
 
@@ -199,11 +200,31 @@ class ObjectBuilder(Output):
         self._deferred.append((partial(_encode_descriptor, symbol, settings), self.origin))
 
     def metadata(self, document: Document) -> None:
+        self._add_note(pack_note(document))
+
+    def isa_name(self, name: str) -> None:
+        self._add_note(note(ISA_NOTE, name.encode()))
+
+    def pal_metadata(self, document: Document) -> None:
+        self._add_note(pack_note(document))
+
+    def pal_registers(self, values: dict[int, int]) -> None:
+        pairs = [field_bytes(number, 4) + field_bytes(value, 4) for number, value in values.items()]
+        self._add_note(note(PAL_REGISTERS_NOTE, b"".join(pairs)))
+
+    def _add_note(self, data: bytes) -> None:
         resumed = self.section
-        self.switch(elf.standard_section(".note"))
+        self.switch(
+            Section(".note", SectionType.NOTE, elf.SectionFlag.ALLOC * (self.system == HSA))
+        )
         self.align(4)
-        self.data(pack_note(document))
+        self.data(data)
         self.section = resumed
+
+    def kernel_code(self, fields: Mapping[str, int | Expression]) -> None:
+        step = partial(_encode_header, self.section, self.section.size, fields)
+        self._deferred.append((step, self.origin))
+        self.data(bytes(descriptor.KERNEL_ALIGNMENT))
 
     def source_file(self, number: int, file: SourceFile) -> None:
         self.lines.files[number] = file
@@ -241,7 +262,8 @@ class ObjectBuilder(Output):
                 step(evaluator)
             except Error as error:
                 self.errors.append((error, origin))
-        file = ObjectFile(OS_ABI_HSA, self.version - elf.ABI_VERSION_BIAS, elf_flags(self.target))
+        version = self.version - elf.ABI_VERSION_BIAS if self.system == HSA else 0
+        file = ObjectFile(OS_ABIS[self.system], version, elf_flags(self.target))
         file.sections = list(self.sections.values())
         file.symbols = _refer_to_sections(file.sections) + self._kept_symbols()
         return file
@@ -343,6 +365,16 @@ def _encode_descriptor(
     data = descriptor.encode_descriptor(descriptor.complete(given, target), target)
     assert symbol.section is not None
     symbol.section.data[symbol.offset : symbol.offset + len(data)] = data
+
+
+def _encode_header(
+    section: Section, offset: int, fields: Mapping[str, int | Expression], evaluator: Evaluator
+) -> None:
+    with IMPORTING:
+        from wavesmith.codeobject.kernel_code import encode_header
+
+    data = encode_header({name: evaluator.constant(value) for name, value in fields.items()})
+    section.data[offset : offset + len(data)] = data
 
 
 def _relocate(

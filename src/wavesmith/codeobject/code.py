@@ -1,4 +1,4 @@
-"""A linked code object, as the loader sees it. All is read from its bytes, when asked for."""
+"""A code object, as the loader sees it. All is read from its bytes, when asked for."""
 
 from dataclasses import dataclass, field
 
@@ -15,9 +15,10 @@ from wavesmith.codeobject.elf import (
     Symbol,
     patch,
 )
-from wavesmith.codeobject.identity import file_target, kernel_target
+from wavesmith.codeobject.identity import HSA, file_system, file_target, kernel_target
 from wavesmith.codeobject.metadata import KERNELS, Document, read_metadata
 from wavesmith.codeobject.occupancy import largest_group, occupancy
+from wavesmith.codeobject.unlinked import fill_image, place_sections
 from wavesmith.errors import Error
 from wavesmith.interrupts import interruptible
 from wavesmith.lazy import IMPORTING, cached_property, partial
@@ -27,6 +28,7 @@ from wavesmith.typed import Callable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from wavesmith.codeobject.dwarf.source_map import Frame, SourceMap
+    from wavesmith.codeobject.shaders import Shader
 
 MAX_IMAGE_BYTES = 1 << 30
 
@@ -90,8 +92,10 @@ class CodeObject:
             from wavesmith.codeobject.elf_reader import read_elf
 
         file = read_elf(self.elf, self.name)
-        if not file.linked:
+        if not file.linked and file_system(file) == HSA:
             raise Error("this is a relocatable object; link it first", self.name)
+        if not file.linked:
+            place_sections(file)
         return file
 
     @cached_property
@@ -131,6 +135,15 @@ class CodeObject:
         kernels = [self._kernel(symbol, entries.get(symbol.name, {})) for symbol in symbols]
         return {kernel.name: kernel for kernel in kernels}
 
+    @cached_property
+    @interruptible
+    def shaders(self) -> "dict[str, Shader]":
+        """Of an object for PAL or Mesa. PAL's metadata has room for one in each stage."""
+        with IMPORTING:
+            from wavesmith.codeobject.shaders import read_shaders
+
+        return {} if file_system(self.file) == HSA else read_shaders(self.file)
+
     @interruptible
     def source(self, address: int) -> "list[Frame]":
         """The file, line, column and function of the code at an address, then of each call that it
@@ -165,6 +178,8 @@ class CodeObject:
         if size > MAX_IMAGE_BYTES:
             raise Error(f"the code object needs {size} bytes of memory, over 1 GiB", self.name)
         image = bytearray(size)
+        if not self.file.linked:
+            return fill_image(self.file, image, base)
         for segment in self.segments:
             content = self.elf[segment.file_offset :][: segment.file_size]
             image[segment.address : segment.address + segment.file_size] = content

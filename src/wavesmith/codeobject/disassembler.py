@@ -24,10 +24,10 @@ from wavesmith.codeobject.elf import (
     SymbolType,
     Visibility,
 )
-from wavesmith.codeobject.identity import file_target
+from wavesmith.codeobject.identity import HSA, file_system, file_target
 from wavesmith.codeobject.link_checks import is_mark
 from wavesmith.codeobject.linker import GOT
-from wavesmith.codeobject.metadata import read_metadata
+from wavesmith.codeobject.metadata import ISA_NOTE, PAL_REGISTERS, notes_in, read_metadata
 from wavesmith.codeobject.references import Names, taken_addresses
 from wavesmith.codeobject.text import TextOutput, instruction_text, with_comment
 from wavesmith.errors import Error
@@ -54,6 +54,7 @@ class _Disassembler:
         self.file = file
         self.target = file_target(file)
         self.output = TextOutput(self.target, file.abi_version + ABI_VERSION_BIAS, show_encoding)
+        self.output.system = file_system(file)
         self.names = Names(file)
         self.code: dict[Section, dict[int, Inst]] = {}
         self.references: dict[Section, dict[int, Relocation]] = {}
@@ -75,8 +76,15 @@ class _Disassembler:
         for symbol in self.file.symbols:
             if symbol.section is None and (symbol.binding != Binding.LOCAL or is_mark(symbol.name)):
                 self._show_homeless(symbol)
-        if document := read_metadata(self.file):
-            self.output.metadata(document)
+        for name in notes_in(self.file, ISA_NOTE) if self.output.system != HSA else []:
+            self.output.isa_name(name.decode(errors="replace"))
+        document = read_metadata(self.file)
+        if self.output.system != HSA and PAL_REGISTERS in document:
+            self.output.pal_registers(document[PAL_REGISTERS])
+        elif document:
+            (self.output.metadata if self.output.system == HSA else self.output.pal_metadata)(
+                document
+            )
         return self.output.text()
 
     def _survey(self, section: Section) -> None:
@@ -103,6 +111,8 @@ class _Disassembler:
         for offset, end in zip(starts, [*starts[1:], len(data)], strict=False):
             if any(symbol.type == SymbolType.OBJECT for symbol in symbols.get(offset, [])):
                 continue
+            if any(symbol.type == SymbolType.HSA_KERNEL for symbol in symbols.get(offset, [])):
+                offset += descriptor.KERNEL_ALIGNMENT  # its header is shown as data
             while offset + 4 <= end:
                 poll()
                 inst = decode(data, offset, self.target)

@@ -24,6 +24,7 @@ class SectionType:
     DYNAMIC: Final = 6
     NOTE: Final = 7
     NOBITS: Final = 8
+    REL: Final = 9
     DYNSYM: Final = 11
     INIT_ARRAY: Final = 14
     FINI_ARRAY: Final = 15
@@ -67,6 +68,7 @@ class SymbolType:
     FUNCTION: Final = 2
     SECTION: Final = 3
     FILE: Final = 4
+    HSA_KERNEL: Final = 10  # its code comes after an `amd_kernel_code_t`
 
 
 @final

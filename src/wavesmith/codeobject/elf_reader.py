@@ -9,6 +9,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_ST_INFO_BIND, ENUM_ST_INFO_TYPE, ENUM_ST_VISIBILITY
 
 from wavesmith.codeobject.elf import (
+    FORMULAS,
     MAX_ALIGNMENT,
     Home,
     ObjectFile,
@@ -20,7 +21,12 @@ from wavesmith.codeobject.elf import (
     SegmentType,
     Symbol,
 )
-from wavesmith.codeobject.elf_writer import MAGIC, RELOCATION_ENTRY, SYMBOL_ENTRY
+from wavesmith.codeobject.elf_writer import (
+    BARE_RELOCATION_SIZE,
+    MAGIC,
+    RELOCATION_ENTRY,
+    SYMBOL_ENTRY,
+)
 from wavesmith.errors import Error
 from wavesmith.typed import Any
 
@@ -37,6 +43,7 @@ _ENTRY_SIZES = {
     "SHT_SYMTAB": SYMBOL_ENTRY.size,
     "SHT_DYNSYM": SYMBOL_ENTRY.size,
     "SHT_RELA": RELOCATION_ENTRY.size,
+    "SHT_REL": BARE_RELOCATION_SIZE,
 }
 _HOMES = {"SHN_UNDEF": Home.UNDEFINED, "SHN_ABS": Home.ABSOLUTE, "SHN_COMMON": Home.COMMON}
 
@@ -139,9 +146,7 @@ class _Reader:
         return symbol
 
     def read_references(self, _: int, parsed: Any) -> None:
-        if parsed["sh_type"] == "SHT_REL":
-            raise Error("relocations without addends (SHT_REL) are not supported")
-        if parsed["sh_type"] == "SHT_RELA":
+        if parsed["sh_type"] in ("SHT_REL", "SHT_RELA"):
             for entry in parsed.iter_relocations():
                 self.add_relocation(parsed, entry)
         elif parsed["sh_type"] == "SHT_GROUP":
@@ -162,7 +167,13 @@ class _Reader:
         _require(bool(holders), "a relocation lies outside every section")
         symbol = self.symbol_tables[parsed["sh_link"]][number] if number else None
         offset = place - holders[0].address
-        relocation = Relocation(offset, entry["r_info_type"], symbol, entry["r_addend"])
+        relocation = Relocation(offset, entry["r_info_type"], symbol, 0)
+        if entry.is_RELA():
+            relocation.addend = entry["r_addend"]
+        elif relocation.type in FORMULAS:
+            field = memoryview(holders[0].data)[offset:][: FORMULAS[relocation.type].size]
+            relocation.addend = int.from_bytes(field, "little", signed=True)
+            field[:] = bytes(len(field))
         holders[0].relocations.append(relocation)
 
     def segment(self, parsed: Any) -> Segment:

@@ -3,7 +3,9 @@
 import struct
 
 from wavesmith.codeobject.elf import (
+    FORMULAS,
     MACHINE_AMDGPU,
+    OS_ABI_HSA,
     Binding,
     ObjectFile,
     Relocation,
@@ -13,6 +15,7 @@ from wavesmith.codeobject.elf import (
     Symbol,
     align_up,
     name_bytes,
+    patch,
 )
 from wavesmith.errors import Error
 from wavesmith.typed import Final, final
@@ -22,6 +25,7 @@ SEGMENT_HEADER: Final = struct.Struct("<IIQQQQQQ")
 SECTION_HEADER: Final = struct.Struct("<IIQQQQIIQQ")
 SYMBOL_ENTRY: Final = struct.Struct("<IBBHQQ")
 RELOCATION_ENTRY: Final = struct.Struct("<QIIQ")
+BARE_RELOCATION_SIZE: Final = 16
 MAGIC: Final = b"\x7fELF"
 _WORD64: Final = (1 << 64) - 1
 _COMDAT: Final = 1
@@ -116,11 +120,16 @@ def _relocation_sections(
     for section in file.sections:
         if section.relocations:
             flags = SectionFlag.INFO_LINK | section.flags & SectionFlag.GROUP
-            name = ".rela" + section.name
-            entries = table(name, SectionType.RELA, flags, RELOCATION_ENTRY.size, symbol_table)
+            name, kind, size = ".rela", SectionType.RELA, RELOCATION_ENTRY.size
+            if file.os_abi != OS_ABI_HSA:  # other drivers look for an addend in the field itself
+                name, kind, size = ".rel", SectionType.REL, BARE_RELOCATION_SIZE
+            entries = table(name + section.name, kind, flags, size, symbol_table)
             entries.group = section.group
             for relocation in section.relocations:
-                entries.data += pack_relocation(relocation, 0, numbers)
+                entries.data += pack_relocation(relocation, 0, numbers)[:size]
+                if kind == SectionType.REL and relocation.type in FORMULAS:
+                    width = FORMULAS[relocation.type].size
+                    patch(section.data, relocation.offset, width, relocation.addend)
             tables[section] = entries
     return tables
 

@@ -1,11 +1,10 @@
 """Lays a `Unit` out, as text or as an object: sections, symbols, descriptors and metadata."""
 
 from wavesmith.codeobject import descriptor
-from wavesmith.codeobject.bare import emit_registers
 from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.debug_info import DebugInfo
 from wavesmith.codeobject.elf import ObjectFile, Section, SymbolType, align_up, standard_section
-from wavesmith.codeobject.identity import check_version, full_id
+from wavesmith.codeobject.identity import HSA, PAL, check_version, full_id
 from wavesmith.codeobject.metadata import (
     FIRST_OPTIONAL_HIDDEN,
     HIDDEN_ARGUMENTS,
@@ -15,7 +14,7 @@ from wavesmith.codeobject.metadata import (
     OLD_HIDDEN_SIZE,
     Document,
 )
-from wavesmith.codeobject.occupancy import extra_sgprs, largest_group, occupancy, total_vgprs
+from wavesmith.codeobject.occupancy import largest_group, occupancy, total_vgprs
 from wavesmith.codeobject.output import Output
 from wavesmith.codeobject.unit import (
     POINTER_SIZE,
@@ -27,7 +26,6 @@ from wavesmith.codeobject.unit import (
     Label,
     Launch,
     Linkage,
-    Resources,
     Unit,
     Variable,
 )
@@ -39,6 +37,10 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.ticks import tick
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wavesmith.codeobject.graphics import Graphics
+
 
 def to_assembly(unit: Unit) -> str:
     with IMPORTING:
@@ -46,27 +48,32 @@ def to_assembly(unit: Unit) -> str:
 
     assert unit.has_text
     output = TextOutput(unit.target, unit.version)
+    output.system = unit.system
     if unit.assembly:
         output.lines += ["\t.text", unit.assembly]
     _emit_unit(unit, output)
-    return output.text(unit.is_hsa)
+    return output.text()
 
 
 def to_object(unit: Unit) -> ObjectFile:
     builder = ObjectBuilder(unit.target, unit.version)
+    builder.system = unit.system
     if unit.assemble is not None:
         unit.assemble(builder)
     _emit_unit(unit, builder)
     file = builder.finish()
     if builder.errors:
         raise builder.errors[0][0]
-    if not unit.is_hsa:
-        file.os_abi = file.abi_version = 0
     return file
 
 
 def to_code_object(unit: Unit) -> bytes:
-    """Linked by itself."""
+    """Linked by itself, if it is for HSA. Graphics drivers load relocatable objects."""
+    if unit.system != HSA:
+        with IMPORTING:
+            from wavesmith.codeobject.elf_writer import write_elf
+
+        return write_elf(to_object(unit))
     with IMPORTING:
         from wavesmith.codeobject.linker import link
 
@@ -84,13 +91,19 @@ def _emit_unit(unit: Unit, output: Output) -> None:
     check_version(unit.version, unit.target)
     kernels = []
     debug = DebugInfo(output)
+    graphics = None
+    if unit.system != HSA:
+        with IMPORTING:
+            from wavesmith.codeobject.graphics import Graphics
+
+        graphics = Graphics(unit, output)
     output.switch(standard_section(".text"))
     for number, function in enumerate(unit.functions):
-        output.switch(_section(unit, function.section, ".text"))
-        _emit_function(function, f".Lfunc_end{number}", unit, output, debug)
-        if function.launch is not None:
+        _emit_function(function, f".Lfunc_end{number}", unit, output, debug, graphics)
+        if function.launch is not None and graphics is None:
             kernels.append(kernel_metadata(function, function.launch, unit.target))
-    for name in dict.fromkeys([each.section for each in unit.functions] or [""]):
+    homes = dict.fromkeys([each.section for each in unit.functions] or [""])
+    for name in homes if unit.system in (HSA, PAL) else {}:  # other drivers append code
         output.switch(_section(unit, name, ".text"))
         _emit_code_end(unit.target, output)
     for variable in unit.variables:
@@ -105,8 +118,10 @@ def _emit_unit(unit: Unit, output: Output) -> None:
     debug.finish()
     version = [1, 1 if unit.version < 5 else 2]
     header = {"amdhsa.target": full_id(unit.target), "amdhsa.version": version}
-    if unit.is_hsa:
+    if graphics is None:
         output.metadata(unit.metadata | header | {KERNELS: kernels})
+    else:
+        graphics.finish()
 
 
 def _section(unit: Unit, name: str, usual: str) -> Section:
@@ -121,15 +136,24 @@ def _declare(linkage: Linkage, symbol_type: int, output: Output) -> None:
 
 
 def _emit_function(
-    function: Function, end: str, unit: Unit, output: Output, debug: DebugInfo
+    function: Function,
+    end: str,
+    unit: Unit,
+    output: Output,
+    debug: DebugInfo,
+    graphics: "Graphics | None",
 ) -> None:
     name, launch, target = function.linkage.name, function.launch, unit.target
-    if not unit.is_hsa:
-        settings = {} if launch is None else kernel_settings(function, launch, target)
-        emit_registers(settings, function.resources, output)
+    settings = {} if launch is None else kernel_settings(function, launch, target)
+    if graphics is not None:
+        graphics.describe(function, settings)
+    output.switch(_section(unit, function.section, ".text"))
     _declare(function.linkage, SymbolType.FUNCTION, output)
-    output.align(max(function.alignment, 4 if launch is None else descriptor.KERNEL_ALIGNMENT))
+    is_entry = launch is not None and not launch.is_called
+    output.align(max(function.alignment, descriptor.KERNEL_ALIGNMENT if is_entry else 4))
     output.label(name)
+    if graphics is not None:
+        graphics.begin(name)
     debug.begin(name, function.subprogram)
     for index, line in enumerate(function.body):
         tick()
@@ -145,10 +169,10 @@ def _emit_function(
             output.align(line.size)
         else:
             output.data(line.data if isinstance(line, Encoded) else line)
-    if launch is not None and unit.is_hsa:
+    if launch is not None and graphics is None:
         output.switch(standard_section(".rodata"))
         output.align(descriptor.DESCRIPTOR_SIZE)
-        output.descriptor(name, kernel_settings(function, launch, target))
+        output.descriptor(name, settings)
         output.switch(_section(unit, function.section, ".text"))
     output.label(end)
     debug.end(end)
@@ -158,7 +182,7 @@ def _emit_function(
 
 def _summary(function: Function, target: Target) -> str:
     used, launch = function.resources, function.launch
-    vgprs, sgprs = total_vgprs(target, used.vgprs, used.agprs), _total_sgprs(used, target)
+    vgprs, sgprs = total_vgprs(target, used.vgprs, used.agprs), used.total_sgprs(target)
     figures = {"TotalNumSgprs": sgprs, "NumVgprs": used.vgprs}
     if target.has(Feature.AGPRS):
         figures |= {"NumAgprs": used.agprs, "TotalNumVgprs": vgprs}
@@ -198,11 +222,6 @@ def _emit_variable(variable: Variable, unit: Unit, output: Output) -> None:
             output.value(variable.pointers[end], POINTER_SIZE)
         start = end + POINTER_SIZE
     output.set_size(variable.linkage.name, variable.size)
-
-
-def _total_sgprs(used: Resources, target: Target) -> int:
-    extra = extra_sgprs(target, used.uses_vcc, used.uses_flat_scratch, target.may_replay)
-    return used.sgprs + extra
 
 
 def _explicit_size(launch: Launch) -> int:
@@ -249,7 +268,7 @@ def kernel_metadata(function: Function, launch: Launch, target: Target) -> Docum
         ".kernarg_segment_align": max(launch.argument_alignment, POINTER_SIZE if hidden else 4),
         ".max_flat_workgroup_size": launch.max_group_size,
         ".wavefront_size": target.wave_size,
-        ".sgpr_count": _total_sgprs(used, target),
+        ".sgpr_count": used.total_sgprs(target),
         ".vgpr_count": total_vgprs(target, used.vgprs, used.agprs),
         ".sgpr_spill_count": used.sgpr_spills,
         ".vgpr_spill_count": used.vgpr_spills,

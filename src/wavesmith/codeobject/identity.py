@@ -10,12 +10,18 @@ from wavesmith.target.processors import ANY, ENABLED, Target, get_target
 from wavesmith.typed import Final
 
 TRIPLE: Final = "amdgcn-amd-amdhsa"
+# The operating systems, as a triple names them, and their numbers in an ELF header.
+HSA: Final = "amdhsa"
+PAL: Final = "amdpal"
+MESA: Final = "mesa3d"
+BARE: Final = "unknown"
+OS_ABIS: Final = {HSA: OS_ABI_HSA, PAL: 65, MESA: 66, BARE: 0}
 DEFAULT_VERSION: Final = 6
 OLDEST_VERSION: Final = 4
 MACHINE_MASK: Final = 0xFF
 SETTING_SHIFTS: Final = {"xnack": 8, "sramecc": 10}
 _GENERIC_VERSION: Final = 1 << 24
-_TRIPLE_PARTS: Final = ("", "unknown", "amd", "amdhsa", "opencl", "hip", "llvm", "amdgiz")
+_TRIPLE_PARTS: Final = ("", "amd", "mesa", *OS_ABIS, "opencl", "hip", "llvm", "amdgiz")
 
 
 def check_version(version: int, target: Target) -> None:
@@ -26,13 +32,23 @@ def check_version(version: int, target: Target) -> None:
 
 
 def check_triple(triple: str) -> None:
-    """The operating system must be amdhsa, or none."""
     architecture, *rest = triple.split("-")
     if architecture != "amdgcn" and not architecture.startswith("amdgpu"):
         raise Error(f"the architecture '{architecture}' is not supported; amdgcn is")
     for part in rest:
         if part.rstrip("0123456789.") not in _TRIPLE_PARTS:  # Zig adds a version
             raise Error(f"'{part}' in the triple '{triple}' is not supported; use {TRIPLE}")
+
+
+def named_system(triple: str) -> str:
+    return next((system for system in (HSA, PAL, MESA) if f"-{system}" in triple), BARE)
+
+
+def file_system(file: ObjectFile) -> str:
+    for system, number in OS_ABIS.items():
+        if number == file.os_abi:
+            return system
+    raise Error(f"the file is for an unknown operating system, number {file.os_abi}", file.name)
 
 
 def processor_of(spelling: str) -> str:
@@ -59,9 +75,9 @@ def processor_of(spelling: str) -> str:
     return processor
 
 
-def full_id(target: Target) -> str:
+def full_id(target: Target, system: str = HSA) -> str:
     """As in `.amdgcn_target` and in the metadata."""
-    return f"{TRIPLE}--{target.id}"
+    return f"amdgcn-amd-{system}--{target.id}"
 
 
 def elf_flags(target: Target) -> int:
@@ -85,9 +101,9 @@ def target_from_flags(flags: int, switches: list[str]) -> Target:
 
 def file_target(file: ObjectFile) -> Target:
     """The header does not say the wave size or the CU mode, so the first kernel's are taken."""
-    if file.os_abi != OS_ABI_HSA:
-        raise Error("only files for the amdhsa operating system are supported", file.name)
     target = target_from_flags(file.flags, [])
+    if file_system(file) != HSA:
+        return target
     check_version(file.abi_version + ABI_VERSION_BIAS, target)
     symbols = descriptor_symbols(file)
     if symbols and target.has(Feature.WAVE32 | Feature.TG_SPLIT):

@@ -2,7 +2,7 @@
 
 import struct
 
-from wavesmith.codeobject.elf import ObjectFile, SectionType, align_up
+from wavesmith.codeobject.elf import OS_ABI_HSA, ObjectFile, SectionType, align_up
 from wavesmith.errors import Error
 from wavesmith.lazy import IMPORTING
 from wavesmith.typed import Any, Final, Iterable
@@ -11,8 +11,11 @@ Document = dict[str, Any]
 
 KERNELS: Final = "amdhsa.kernels"
 _NOTE_HEADER: Final = struct.Struct("<III")
-_NOTE_OWNER: Final = b"AMDGPU\0"
-_NOTE_TYPE: Final = 32
+PAL_REGISTERS: Final = "registers"  # where PAL's oldest metadata, which is no document, is put
+# Kinds of note: the owner and the type.
+_DOCUMENT_NOTE: Final = (b"AMDGPU\0", 32)
+ISA_NOTE: Final = (b"AMD\0", 11)
+PAL_REGISTERS_NOTE: Final = (b"AMD\0", 12)
 _KEY_TYPES: Final[list[type]] = [int, bool, float, str, bytes]
 # In MessagePack: the tag that a small count is added to, and the first count that is too large for
 # that; then the tag of a count in bytes of its own, and how many. Each later tag has twice as many.
@@ -169,46 +172,57 @@ def _pack_count(count: int, kind: tuple[int, int, int, int], body: bytearray) ->
     body.extend(count.to_bytes(size, "big"))
 
 
+def note(kind: tuple[bytes, int], body: bytes) -> bytes:
+    owner, number = kind
+    header = _NOTE_HEADER.pack(len(owner), len(body), number)
+    return header + owner + bytes(-len(owner) % 4) + body + bytes(-len(body) % 4)
+
+
 def pack_note(document: Document) -> bytes:
     body = bytearray()
     _pack(document, body)
-    note = _NOTE_HEADER.pack(len(_NOTE_OWNER), len(body), _NOTE_TYPE) + _NOTE_OWNER + b"\0"
-    return note + bytes(body) + bytes(-len(body) % 4)
+    return note(_DOCUMENT_NOTE, bytes(body))
 
 
 def read_metadata(file: ObjectFile) -> Document:
     """A linked file has a note from each of its inputs; their kernels are put together."""
     merged: Document = {}
+    if file.os_abi != OS_ABI_HSA:
+        for body in notes_in(file, PAL_REGISTERS_NOTE):
+            merged[PAL_REGISTERS] = dict(struct.iter_unpack("<II", body[: len(body) & ~7]))
+        for body in notes_in(file, _DOCUMENT_NOTE):
+            merged |= _with_keys(unpack(body), {}, "the metadata")
+        return merged
     kernels: dict[str, Document] = {}
-    for section in file.sections:
-        if section.type == SectionType.NOTE:
-            for document in _documents(bytes(section.data)):
-                merged = document | merged
-                for kernel in document[KERNELS]:
-                    kernels.setdefault(kernel[".symbol"], kernel)
+    for body in notes_in(file, _DOCUMENT_NOTE):
+        document = check_document(unpack(body))
+        merged = document | merged
+        for kernel in document[KERNELS]:
+            kernels.setdefault(kernel[".symbol"], kernel)
     return merged | {KERNELS: list(kernels.values())} if merged else {}
 
 
-def _documents(data: bytes) -> list[Document]:
+def notes_in(file: ObjectFile, kind: tuple[bytes, int]) -> list[bytes]:
+    bodies = []
+    for data in [bytes(each.data) for each in file.sections if each.type == SectionType.NOTE]:
+        offset = 0
+        while offset + _NOTE_HEADER.size <= len(data):
+            owner_size, size, number = _NOTE_HEADER.unpack_from(data, offset)
+            owner = offset + _NOTE_HEADER.size
+            body = owner + align_up(owner_size, 4)
+            if (data[owner : owner + owner_size], number) == kind:
+                bodies.append(data[body : body + size])
+            offset = body + align_up(size, 4)
+    return bodies
+
+
+def unpack(data: bytes) -> object:
     with IMPORTING:
         import msgpack
 
-    documents = []
-    offset = 0
-    while offset + _NOTE_HEADER.size <= len(data):
-        owner_size, size, note_type = _NOTE_HEADER.unpack_from(data, offset)
-        owner = offset + _NOTE_HEADER.size
-        body = owner + align_up(owner_size, 4)
-        if note_type == _NOTE_TYPE and data[owner : owner + owner_size] == _NOTE_OWNER:
-            try:
-                value = msgpack.unpackb(
-                    data[body : body + size],
-                    unicode_errors="surrogateescape",
-                    strict_map_key=False,
-                    object_pairs_hook=make_map,
-                )
-            except (ValueError, msgpack.UnpackException) as error:
-                raise Error(f"the metadata note is corrupt ({error!r})") from None
-            documents.append(check_document(value))
-        offset = body + align_up(size, 4)
-    return documents
+    try:
+        return msgpack.unpackb(
+            data, unicode_errors="surrogateescape", strict_map_key=False, object_pairs_hook=make_map
+        )
+    except (ValueError, msgpack.UnpackException) as error:
+        raise Error(f"the metadata note is corrupt ({error!r})") from None

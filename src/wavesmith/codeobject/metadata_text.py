@@ -18,23 +18,31 @@ _TRUTH: Final = {"true": True, "false": False}
 _PLAIN: Final = re.compile(r"(?a)\.?[A-Za-z_](?:[\w .-]*[\w.])?")
 
 
-def format_metadata(document: Document) -> list[str]:
-    return ["---", *_block(document), "...", ""]
+def format_metadata(document: Document, in_hexadecimal: bool = False) -> list[str]:
+    return ["---", *_block(document, in_hexadecimal), "...", ""]
 
 
-def _block(value: Any) -> list[str]:
+def _block(value: Any, in_hexadecimal: bool) -> list[str]:
     """The lines of a list or a map that is not empty."""
+
+    def spell(item: object, is_key: bool = False) -> str:
+        is_count = in_hexadecimal and type(item) is int and item > 0
+        return f"{item:#x}" if is_count else _scalar(item, is_key)
+
     lines = []
     if isinstance(value, list):
         for item in value:
-            first, *rest = _block(item) if _is_block(item) else [_scalar(item)]
+            first, *rest = _block(item, in_hexadecimal) if _is_block(item) else [spell(item)]
             lines += [f"- {first}", *[f"  {line}" for line in rest]]
         return lines
     for key, item in sorted_entries(value):
         if _is_block(item):
-            lines += [f"{_scalar(key, True)}:", *[f"  {line}" for line in _block(item)]]
+            lines += [
+                f"{spell(key, True)}:",
+                *[f"  {line}" for line in _block(item, in_hexadecimal)],
+            ]
         else:
-            lines.append(f"{_scalar(key, True) + ':':{_KEY_WIDTH}} {_scalar(item)}")
+            lines.append(f"{spell(key, True) + ':':{_KEY_WIDTH}} {spell(item)}")
     return lines
 
 
@@ -83,6 +91,10 @@ def _value(text: str, tag: str | None, quote: str | None) -> object:
 
 
 def parse_metadata(text: str) -> Document:
+    return check_document(parse_yaml(text))
+
+
+def parse_yaml(text: str) -> object:
     """An `Error` has its line and column within `text`, where it has a place."""
     with IMPORTING:
         import yaml
@@ -105,7 +117,7 @@ def parse_metadata(text: str) -> Document:
         raise Error(f"the metadata is not valid YAML: {error.problem}", "", *place) from None
     except (yaml.YAMLError, UnicodeError):
         raise Error("the metadata holds a character that YAML does not allow") from None
-    return check_document(stack[0][0] if stack[0] else None)
+    return stack[0][0] if stack[0] else None
 
 
 def _map(items: list[Any]) -> Document:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
 from wavesmith.codeobject.elf import Section
+from wavesmith.codeobject.identity import HSA
 from wavesmith.codeobject.metadata import Document
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression, reference
@@ -19,6 +20,7 @@ class Output(ABC):
     def __init__(self, target: Target, version: int) -> None:
         self.target = target
         self.version = version  # of the code object
+        self.system = HSA
 
     @abstractmethod
     def switch(self, section: Section) -> None:
@@ -78,6 +80,21 @@ class Output(ABC):
 
     @abstractmethod
     def metadata(self, document: Document) -> None: ...
+
+    def isa_name(self, name: str) -> None:
+        """The target id, as a note for a graphics driver."""
+        raise Error(".amd_amdgpu_isa is not supported here")
+
+    def pal_metadata(self, document: Document) -> None:
+        raise Error("PAL's metadata is not supported here")
+
+    def pal_registers(self, values: dict[int, int]) -> None:
+        """The oldest form of PAL's metadata."""
+        raise Error("PAL's metadata is not supported here")
+
+    def kernel_code(self, fields: Mapping[str, int | Expression]) -> None:
+        """Put down an `amd_kernel_code_t`."""
+        raise Error(".amd_kernel_code_t is not supported here")
 
     @abstractmethod
     def source_file(self, number: int, file: SourceFile) -> None:

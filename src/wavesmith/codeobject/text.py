@@ -4,10 +4,11 @@ from wavesmith.codeobject import elf
 from wavesmith.codeobject.builder import is_branch
 from wavesmith.codeobject.dwarf.line_table import Loc, SourceFile
 from wavesmith.codeobject.elf import RelocationType, Section, SectionFlag, SectionType
-from wavesmith.codeobject.identity import full_id
+from wavesmith.codeobject.identity import HSA, PAL, full_id
 from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import format_metadata
 from wavesmith.codeobject.output import Output
+from wavesmith.codeobject.pal import with_register_names
 from wavesmith.lazy import re
 from wavesmith.mc.expressions import Expression, quote
 from wavesmith.mc.inst import Inst
@@ -92,12 +93,11 @@ class TextOutput(Output):
         self._section = ""
         self._is_stmt = True
 
-    def text(self, is_hsa: bool = True) -> str:
-        if not is_hsa:
-            return "\n".join([*self.lines, ""])
-        target = f'\t.amdgcn_target "{full_id(self.target)}"'
+    def text(self) -> str:
+        target = f'\t.amdgcn_target "{full_id(self.target, self.system)}"'
         version = f"\t.amdhsa_code_object_version {self.version}"
-        return "\n".join([target, version, *self.lines, ""])
+        heading = {HSA: [target, version], PAL: [target]}.get(self.system, [])
+        return "\n".join([*heading, *self.lines, ""])
 
     def switch(self, section: Section) -> None:
         directive = section.name
@@ -120,6 +120,8 @@ class TextOutput(Output):
                 self.lines.append(f"\t{directive}\t{quote(name)}")
         if symbol_type in SYMBOL_TYPES:
             self.lines.append(f"\t.type\t{quote(name)},@{SYMBOL_TYPES[symbol_type]}")
+        elif symbol_type == elf.SymbolType.HSA_KERNEL:
+            self.lines.append(f"\t.amdgpu_hsa_kernel {quote(name)}")
 
     def reserve(self, name: str, home: int, size: int, alignment: int) -> None:
         directive = ".comm" if home == elf.Home.COMMON else ".amdgpu_lds"
@@ -190,6 +192,21 @@ class TextOutput(Output):
 
     def metadata(self, document: Document) -> None:
         self.lines += ["\t.amdgpu_metadata", *format_metadata(document), "\t.end_amdgpu_metadata"]
+
+    def isa_name(self, name: str) -> None:
+        self.lines.append(f"\t.amd_amdgpu_isa {_string(name.encode())}")
+
+    def pal_metadata(self, document: Document) -> None:
+        lines = format_metadata(with_register_names(document), True)
+        self.lines += ["\t.amdgpu_pal_metadata", *lines, "\t.end_amdgpu_pal_metadata"]
+
+    def pal_registers(self, values: dict[int, int]) -> None:
+        pairs = [f"{number:#x},{value:#x}" for number, value in values.items()]
+        self.lines += [f"\t.amd_amdgpu_pal_metadata {','.join(pairs)}"] if pairs else []
+
+    def kernel_code(self, fields: Mapping[str, int | Expression]) -> None:
+        lines = [f"\t\t{name} = {value}" for name, value in fields.items()]
+        self.lines += ["\t.amd_kernel_code_t", *lines, "\t.end_amd_kernel_code_t"]
 
     def source_file(self, number: int, file: SourceFile) -> None:
         words = [_string(each) for each in (file.directory, file.name) if each]

@@ -2,7 +2,8 @@
 
 from wavesmith.codeobject.builder import ObjectBuilder
 from wavesmith.codeobject.elf import Binding, Section, Visibility
-from wavesmith.codeobject.identity import DEFAULT_VERSION
+from wavesmith.codeobject.identity import DEFAULT_VERSION, HSA
+from wavesmith.codeobject.occupancy import extra_sgprs
 from wavesmith.errors import Error
 from wavesmith.ir.locations import Location, Subprogram
 from wavesmith.mc.expressions import Expression
@@ -82,6 +83,11 @@ class Resources:
         self.lds_bytes = 0
         self.sgpr_spills = 0
         self.vgpr_spills = 0
+        self.frame_bytes = 0  # its own part of the scratch memory
+
+    def total_sgprs(self, target: Target) -> int:
+        extra = extra_sgprs(target, self.uses_vcc, self.uses_flat_scratch, target.may_replay)
+        return self.sgprs + extra
 
 
 @final
@@ -99,9 +105,14 @@ class Argument:
 @final
 @mypyc_attr(serializable=True)
 class Launch:
-    """How a kernel is started."""
+    """How a kernel or a shader is started, or what a function that shaders call needs of them."""
 
     def __init__(self) -> None:
+        self.stage = "cs"
+        self.is_kernel = True
+        self.is_called = False
+        self.inputs_placed = 0  # a pixel shader's, with a bit for each of the hardware's
+        self.inputs_enabled = 0
         self.arguments: list[Argument] = []
         self.argument_alignment = 4  # the largest that an argument asks for
         self.uses_hidden_arguments = False
@@ -120,7 +131,7 @@ class Function:
         self.linkage = linkage
         self.body = body
         self.resources = resources
-        self.launch = launch  # of a kernel
+        self.launch = launch
         self.alignment = 4
         self.section = ""
         self.subprogram: Subprogram | None = None  # if it has debug information
@@ -148,7 +159,10 @@ class Unit:
     def __init__(self, target: Target, version: int = DEFAULT_VERSION) -> None:
         self.target = target
         self.version = version  # of the code object
-        self.is_hsa = True  # or else for the bare `amdgcn--`, with no descriptors or metadata
+        self.system = HSA
+        # The front end's metadata for PAL: as MessagePack, or in the oldest form.
+        self.pal_document = b""
+        self.pal_registers: dict[int, int] | None = None
         self.has_text = True  # or else some of its lines are `Encoded`
         self.assembly = ""  # the module's own, which comes first
         self.assemble: Callable[[ObjectBuilder], object] | None = None  # puts that in an object

@@ -108,8 +108,9 @@ ROWS: Final = [
     Row(STRING, HINT, """amdgpu-calls amdgpu-dispatch-id amdgpu-dispatch-ptr amdgpu-elide-module-lds
         amdgpu-implicitarg-ptr amdgpu-kernarg-segment-ptr amdgpu-queue-ptr amdgpu-stack-objects
         amdgpu-work-group-id-* amdgpu-work-item-id-*""", "What older LLVM noted of a body"),
-    Row(STRING, HINT, """amdgpu-cluster-dims amdgpu-color-export amdgpu-depth-export
-        amdgpu-git-ptr-high amdgpu-ps-wqm-outputs""", "For shaders, or for later processors"),
+    Row(STRING, HONOURED, """InitialPSInputAddr amdgpu-color-export amdgpu-depth-export
+        amdgpu-git-ptr-high amdgpu-ps-wqm-outputs""", "How a shader starts and ends"),
+    Row(STRING, HINT, "amdgpu-cluster-dims", "For later processors"),
     Row(STRING, REFUSED, "amdgpu-hidden-argument",
         "a hidden argument cannot be among the explicit ones"),
     Row(STRING, REFUSED, """fentry-call function-instrument instrument-function-*
@@ -163,7 +164,9 @@ ROWS: Final = [
 
     Row(NAMED, HONOURED, "llvm.module.flags llvm.printf.fmts opencl.ocl.version",
         "The flags below, and the code object's metadata"),
-    Row(NAMED, HINT, "amdgpu.pal.*", "For another operating system"),
+    Row(NAMED, HONOURED, "amdgpu.pal.metadata amdgpu.pal.metadata.msgpack",
+        "For PAL, the metadata that ours is added to"),
+    Row(NAMED, HINT, "amdgpu.pal.*", "Front ends' notes"),
     Row(NAMED, REFUSED, "amdgpu.*", "it is unknown, and may change what the code must do"),
     Row(NAMED, HINT, "*", "Debug information, and front ends' notes"),
 

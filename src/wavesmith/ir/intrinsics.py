@@ -20,7 +20,7 @@ from wavesmith.ir import types, vector_moves
 from wavesmith.ir.quoting import DIGITS
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Value
-from wavesmith.lazy import cache, re
+from wavesmith.lazy import IMPORTING, cache, re
 from wavesmith.typed import Final, final
 
 PURE: Final = 0
@@ -190,6 +190,33 @@ _AMDGCN: Final = (
     (UNKNOWN, "v:H", "wait.asyncmark"),
     (op.READS | op.CONVERGENT, "?:p", "ds.read.tr4.b64 ds.read.tr8.b64 ds.read.tr16.b64"),
     (op.READS | op.CONVERGENT, "?:p", "ds.read.tr6.b96 global.load.tr.b64 global.load.tr.b128"),
+    # Graphics.
+    (op.READS, "n:ksxffq", "image.bvh.intersect.ray"),
+    (MEMORY, "v:WWaaaaBB", "exp"),
+    (MEMORY, "v:WWaaBB", "exp.compr"),
+    (MEMORY, "v:WWaaaaBw", "exp.row"),
+    (PURE, "s:WWWw", "interp.mov"),
+    (PURE, "s:sWWw", "interp.p1"),
+    (PURE, "s:ssWWw", "interp.p2"),
+    (PURE, "s:sWWBw", "interp.p1.f16"),
+    (PURE, "x:ssWWBw", "interp.p2.f16"),
+    (op.CONVERGENT, "s:WWw", "lds.param.load"),
+    (op.READS | op.CONVERGENT, "a:w", "lds.direct.load"),
+    (op.CONVERGENT, "s:sss", "interp.inreg.p10 interp.inreg.p2"),
+    (op.CONVERGENT, "s:sssB", "interp.inreg.p10.f16 interp.p10.rtz.f16"),
+    (op.CONVERGENT, "x:sssB", "interp.inreg.p2.f16 interp.p2.rtz.f16"),
+    (UNKNOWN, "v:b", "kill wqm.demote"),
+    (op.CONVERGENT, "b:b", "wqm.vote"),
+    (PURE, "b:", "ps.live"),
+    (op.READS | op.CONVERGENT, "b:", "live.mask"),
+    (UNKNOWN, "v:L", "init.exec"),
+    (UNKNOWN, "v:wW", "init.exec.from.input"),
+    (PURE, "p:", "implicit.buffer.ptr"),
+    (PURE, "w:m", "reloc.constant"),
+    (MEMORY, "w:", "pops.exiting.wave.id"),
+    (MEMORY, "v:", "s.wait.event.export.ready"),
+    (UNKNOWN, "w:pwWWBWBB", "ds.ordered.add ds.ordered.swap"),
+    (UNKNOWN, "k:wW", "ds.add.gs.reg.rtn ds.sub.gs.reg.rtn"),
 )
 
 # The ways to name a buffer and a place in it, and what can be done there.
@@ -217,7 +244,7 @@ _ONCE_EXPERIMENTAL: Final[tuple[str, ...]] = (
     "llvm.experimental.vector.partial.reduce",
     *[f"llvm.experimental.vector.{name}" for name in vector_moves.SIGNATURES],
 )
-_RARER_SUFFIX: Final = r"(v[0-9]+)?p[0-9]\w*|sl?_\w+|a[0-9]+[ifp]\w+"
+_RARER_SUFFIX: Final = r"(v[0-9]+)?p[0-9]\w*|sl?_\w+|a[0-9]+[ifp]\w+|(v[0-9]+)?[if][0-9]+i32"
 _EXACT_TYPES: Final = {
     "b": types.I1, "h": types.I16, "w": types.I32, "l": types.I64, "s": types.FLOAT,
     "d": types.DOUBLE, "v": types.VOID, "m": types.METADATA, "q": types.vector(types.I32, 4),
@@ -314,7 +341,9 @@ def _names_type(suffix: str) -> bool:
     if suffix in ("half", "bfloat", "float", "double"):
         return True
     may_be_rarer = "_" in suffix or not suffix.isalpha()
-    return may_be_rarer and suffix[:1] in "vpsa" and re.fullmatch(_RARER_SUFFIX, suffix) is not None
+    return (
+        may_be_rarer and suffix[:1] in "vpsaif" and re.fullmatch(_RARER_SUFFIX, suffix) is not None
+    )
 
 
 @cache
@@ -323,6 +352,13 @@ def find_intrinsic(name: str) -> Intrinsic:
     if name.startswith(_MATRIX):
         words = takewhile(lambda word: word[:1] != "v" or not _names_type(word), name.split("."))
         return Intrinsic(".".join(words), op.CONVERGENT, "")
+    if name.startswith("llvm.amdgcn.image."):
+        with IMPORTING:
+            from wavesmith.ir.image_intrinsics import find_image_intrinsic
+
+        image = find_image_intrinsic(name)
+        if image is not None:
+            return Intrinsic(image.name, image.effects, image.signature)
     if name.startswith(_ONCE_EXPERIMENTAL):
         name = name.replace("experimental.", "", 1)
     while name not in _rows():

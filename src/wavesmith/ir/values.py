@@ -44,6 +44,9 @@ ONLY_LDS: Final = "amdgpu-synchronize-as:local"  # the note of a fence that orde
 HANDLE: Final = "runtime-handle"  # the attribute that names an enqueued kernel's variable
 ALLOCATOR: Final = "__printf_alloc"  # what a call of OpenCL's `printf` comes to call
 VA_ARG: Final = "llvm.va_arg"  # the instruction `va_arg` is held as a call of this
+SHADER_STAGES: Final = (
+    "amdgpu_ls", "amdgpu_hs", "amdgpu_es", "amdgpu_gs", "amdgpu_vs", "amdgpu_ps", "amdgpu_cs",
+)  # fmt: skip
 HINT: Final = "hint"  # then the name of a request to the scheduler, and its operands
 
 Scopes = frozenset[tuple[str, str]]  # alias scopes, each as its domain's name and its own
@@ -261,6 +264,15 @@ class Function:
     @property
     def is_kernel(self) -> bool:
         return self.convention == "amdgpu_kernel" or self.convention == "spir_kernel"
+
+    @property
+    def is_shader(self) -> bool:
+        return self.convention in SHADER_STAGES
+
+    @property
+    def is_entry(self) -> bool:
+        """Whether the hardware starts it."""
+        return self.is_kernel or self.is_shader
 
     def operations(self) -> list[Value]:
         found: list[Value] = []

@@ -48,6 +48,11 @@ COMMENT: Final = 12  # `symbol` is a line of assembly that takes no bytes
 # to put there, the tuple, to which it is tied. It writes m0.
 INDEXED: Final = 13
 
+# The `number` of a shader's RETURN, if its sources are results for the code that follows it. With
+# the second, the last source is the mask that `exec` is narrowed to.
+RUNS_ON: Final = 1
+RUNS_ON_NARROWED: Final = 2
+
 KIND_NAMES: Final = (
     "", "COPY", "PHI", "UNDEFINED", "START", "SPILL", "RELOAD", "FENCE", "ADDRESS", "CALL",
     "RETURN", "ASSEMBLY", "COMMENT", "INDEXED",
@@ -209,7 +214,9 @@ class MachineFunction:
     def __init__(self, name: str, target: Target, is_kernel: bool) -> None:
         self.name = name
         self.target = target
-        self.is_kernel = is_kernel
+        self.is_kernel = is_kernel  # or a shader: the hardware starts it
+        self.is_graphics = False  # a shader, or a function with the convention `amdgpu_gfx`
+        self.scratch_resource = 0  # the first of the four SGPRs that describe its stack, if any do
         self.blocks: list[Block] = []
         self.banks: list[int] = []  # by virtual register
         self.frame_bytes = 0  # private memory for each lane: allocas, and later spills

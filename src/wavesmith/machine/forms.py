@@ -2,6 +2,7 @@
 
 from wavesmith.ir.types import VOID
 from wavesmith.ir.values import Value
+from wavesmith.target.images import ADDRESS_DWORDS
 from wavesmith.target.instructions import Flag, Form, Instruction, Variant
 from wavesmith.typed import Final
 
@@ -27,4 +28,10 @@ def form_of(instruction: Instruction, value: Value) -> Form:
     variant = shown_variant(value.modifiers)
     if instruction.flags & Flag.ATOMIC and value.type is not VOID:
         variant = Variant.RETURNING
+    if instruction.image is not None and value.modifiers is not None:
+        dim, a16 = value.modifiers.get("dim", 0), "a16" in value.modifiers
+        count = (
+            1 if ADDRESS_DWORDS in value.modifiers else instruction.image.operand_count(dim, a16)
+        )
+        return instruction.form(variant, count) or instruction.general
     return instruction.form(variant) or instruction.general

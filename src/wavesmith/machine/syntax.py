@@ -34,7 +34,7 @@ NUMBERS: Final = (
     "max_sgprs", "max_vgprs", "max_waves", "frame_bytes", "frame_align", "frame_start",
     "preloaded_dwords", "group_size", "doubtful_waves",
 )  # fmt: skip
-SWITCHES: Final = ("dynamic_frame", "noreturn", "tight", "assigned")
-PLACES: Final = ("spare_sgpr", "spare_vgpr")
+SWITCHES: Final = ("dynamic_frame", "noreturn", "tight", "assigned", "is_graphics")
+PLACES: Final = ("spare_sgpr", "spare_vgpr", "scratch_resource")
 PLACE_LISTS: Final = ("spill_lanes", "whole_places", "spare_agprs")
 PLACE_SETS: Final = ("reserved", "overwritten")

@@ -10,7 +10,13 @@ from wavesmith.mc.characters import (
     end_of,
 )
 from wavesmith.mc.immediates import parse_immediate
-from wavesmith.mc.modifier_text import GRAPHICS_FLAGS, SYNTAX_OF_WORD, WrittenModifier, parse_modifier, stands_alone
+from wavesmith.mc.modifier_text import (
+    GRAPHICS_FLAGS,
+    SYNTAX_OF_WORD,
+    WrittenModifier,
+    parse_modifier,
+    stands_alone,
+)
 from wavesmith.mc.operand_text import WrittenOperand, parse_operand
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.features import Feature

@@ -119,7 +119,11 @@ def _check_vector(inst: Inst, target: Target, flags: int) -> Violation | None:
     found = _check_constant_bus(inst, target)
     if found is None and registers.LDS_DIRECT in inst.operands and _is_reversed(inst):
         found = Violation("a reversed instruction cannot read lds_direct")
-    if found is None and target.has(Feature.TRUE16) and inst.form.encoding not in ("vop3", "vinterp"):
+    if (
+        found is None
+        and target.has(Feature.TRUE16)
+        and inst.form.encoding not in ("vop3", "vinterp")
+    ):
         found = _check_halves(inst)
     if found is None and variant in (Variant.DPP, Variant.E64_DPP):
         found = _check_dpp_control(inst, target)

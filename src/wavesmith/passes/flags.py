@@ -15,6 +15,7 @@ def apply_flags(module: Module, options: Options) -> None:
             function.section = function.section or f".text.{function.name}"
         if function.is_kernel:
             _preload(function, options.preloaded_arguments)
+        if function.is_entry:
             continue
         if options.inline_all and "noinline" not in words:
             words["alwaysinline"] = ""

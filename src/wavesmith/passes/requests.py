@@ -76,7 +76,7 @@ def settle_options(module: Module, options: Options) -> Options:
 def _drop_other_wave_size(module: Module, options: Options) -> Options:
     """Code that asks for the wave size may have a helper for each. The rest then decides it."""
     functions, given = module.definitions(), options.target
-    kept = [each for each in functions if each.is_kernel or each.linkage not in DISCARDABLE]
+    kept = [each for each in functions if each.is_entry or each.linkage not in DISCARDABLE]
     size = _wave_size(module, kept, given)
     if all(stated_wave_size(function) in (0, size) for function in functions):
         return options
@@ -91,7 +91,7 @@ def _drop_other_wave_size(module: Module, options: Options) -> Options:
 
 
 def _check_budgets(module: Module, options: Options) -> None:
-    kernels = [function.name for function in module.definitions() if function.is_kernel]
+    kernels = [function.name for function in module.definitions() if function.is_entry]
     waves = options.min_occupancy
     for name, budget, value in options.kernel_budgets:
         if name not in kernels:
@@ -152,7 +152,7 @@ def _merged_target(module: Module, functions: list[Function], given: Target) -> 
     for name in _OFF_UNLESS_STATED:
         if merged.get(name) and askers[name] != _OPTIONS:
             for function in functions:
-                if function.is_kernel and name not in stated[_request(function)]:
+                if function.is_entry and name not in stated[_request(function)]:
                     raise function.error(_conflict(name, False, f"'{function.name}'", askers[name]))
     if _wave_size(module, functions, given) != given.wave_size:
         merged["wavefrontsize64"] = True
@@ -201,7 +201,7 @@ def _wave_size(module: Module, functions: list[Function], given: Target) -> int:
         if not wide:
             return 32
         chosen, asker = 64, f"'{wide[0]}'"
-        sizes |= {each: 32 for each in functions if each.is_kernel and not sizes[each]}
+        sizes |= {each: 32 for each in functions if each.is_entry and not sizes[each]}
     for function, size in sizes.items():
         if size > chosen or (0 < size < chosen and _sees_lanes(module, function)):
             problem = f"the wave size is {size} for '{function.name}', but {chosen} for {asker}"
@@ -253,14 +253,14 @@ def _square_float_modes(module: Module, functions: list[Function]) -> None:
     if all(each == modes[functions[0]] for each in modes.values()):
         return
     checked: dict[str, set[Function]] = {}  # by the modes of a kernel that reaches them
-    for kernel in [each for each in functions if each.is_kernel]:
+    for kernel in [each for each in functions if each.is_entry]:
         for callee in reached(module, kernel, checked.setdefault(str(modes[kernel]), set()))[1:]:
             for name, wanted in modes[callee].items():
                 given = modes[kernel].get(name, "ieee" if "denormal" in name else "true")
                 if wanted != given and "dynamic" not in (wanted, given) and _computes(callee):
                     problem = f"{name}: '{callee.name}' needs {wanted}"
                     raise callee.error(f"{problem}, but the kernel '{kernel.name}' sets {given}")
-            if "preserve-sign" in modes[kernel].values() and not callee.is_kernel:
+            if "preserve-sign" in modes[kernel].values() and not callee.is_entry:
                 callee.attributes.words.setdefault("denormal-fp-math", "dynamic")
 
 

@@ -183,6 +183,17 @@ class Feature:
     NSA: Final = on("gfx10+")  # an address may be in registers that are not side by side
     PARTIAL_NSA: Final = on("gfx11+")  # the last of those may be a tuple
     ONLY_NSA: Final = on("gfx12+")  # and no other may
+    NSA_BUGS: Final = on("gfx10.1")  # in a clause, after v_writelane, and before a buffer access
+    D16_GATHER_BUG: Final = on("gfx810..gfx908")  # the wave must have registers for four dwords
+    D16_STORE_BUG: Final = on("gfx810")  # and for a dword for each channel
+    LDS_16_BANKS: Final = on("gfx702 gfx703 gfx705 gfx810")  # interpolation takes two passes
+    WIDE_EXTRA_LDS: Final = on("gfx11+")  # a pixel shader's is counted in units twice as large
+    EXITING_WAVE_ID: Final = on("gfx9..gfx10")  # for pixel shaders that run in primitive order
+    ORDERED_DWORDS: Final = on("gfx10+")  # `ds_ordered_count` takes several counters
+    EXPORT_PRIORITY_BUG: Final = on("gfx11-generic gfx11.5")  # see `workarounds.py`
+    NULL_EXPORT_TARGET: Final = on("gfx6..gfx10")  # and the bits `compr` and `vm`
+    OPTIONAL_EXPORTS: Final = on("gfx10+")  # before, every pixel shader must export
+    MERGED_STAGES: Final = on("gfx9+")  # LS runs in HS, and ES in GS, behind eight system SGPRs
     MSAA_LOAD_GATHERS: Final = on("gfx11+")  # it gives one channel of four samples
 
     # The hazards that `lint` looks for. The compiler has its own list, in `hazards.py`.

@@ -221,12 +221,19 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
                remedy="sa_sdst"),
         _across_branch("lds,to_lds", "vmem"),
         _across_branch("vmem", "lds,to_lds"),
+        Hazard("long_nsa", "buffer", 1),
     ]),
+    ("gfx10.1", "", MESA, [Hazard("lane_access", "nsa", 1)]),
     ("gfx10", "", LLVM, [Hazard("float_atomic", "denorm_mode", 3, until="valu")]),
     ("gfx10.1 gfx11+", "", LLVM, [
         Hazard("valu writes exec", "permlane", until="valu,-v_nop", remedy="v_mov_b32"),
     ]),
     ("gfx11+", "", WMMA, [Hazard("matrix writes", "matrix factors", until="valu", remedy="v_nop")]),
+    # A parameter load waits for vector instructions by a field of its own, which we leave at 0.
+    ("gfx11", "", LLVM, [
+        Hazard("vmem,lds touches vector", "lds_direct writes", until="valu,export,all_done",
+               remedy="vm_vsrc"),
+    ]),
     ("gfx11.0", "", LLVM, [
         Hazard("trans writes", "valu reads", limits=(("valu", 6), ("trans", 2)), until="vmem,lds",
                remedy="va_vdst"),
@@ -234,9 +241,9 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
     ("gfx11", "wave64", LLVM, [_partial_forwarding()]),
     ("gfx11", "wave64", MESA, _rewritten_sgpr("lane_mask", "valu,salu,vmem,smem", "")),
     ("gfx12", "", LLVM_SGPRS, [
-        *_rewritten_sgpr("read_pairs", "valu", "buffer,smem"),
-        Hazard("valu rewrites numbered", "valu reads", until="buffer,smem", remedy="va_sdst"),
-        Hazard("valu rewrites vcc", "valu reads", until="buffer,smem", remedy="va_vcc"),
+        *_rewritten_sgpr("read_pairs", "valu", "buffer,image,smem"),
+        Hazard("valu rewrites numbered", "valu reads", until="buffer,image,smem", remedy="va_sdst"),
+        Hazard("valu rewrites vcc", "valu reads", until="buffer,image,smem", remedy="va_vcc"),
     ]),
 ]  # fmt: skip
 

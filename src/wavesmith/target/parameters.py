@@ -55,6 +55,8 @@ class Parameters:
         self.max_nop_states = since(gfx6=8, gfx9=16)  # the wait states of one s_nop
         self.max_message = since(gfx6=0xF, gfx11=0xFF)  # the bits of s_sendmsg that number it
         self.max_buffer_offset = since(gfx6=0xFFF, gfx12=0x7FFFFF)
+        # The most operands of an image's address that are safe: GFX10.1 has faults with more.
+        self.max_nsa_operands = since(gfx6=1, gfx10=5, gfx10_3=12)
         self.permute_lanes = since(gfx6=64, gfx10=32, gfx12=64)  # how far ds_permute reaches
         # The format and range check in the last dword of a scratch buffer's descriptor.
         self.scratch_format = since(gfx6=0x8F000, gfx8=0x80000, gfx9=0, gfx10=0x31016000)

@@ -112,6 +112,11 @@ def _search(name: str, processor: Processor, condition: str) -> Row | None:
     return None
 
 
+def is_row_name(name: str) -> bool:
+    """Whether any processor has an instruction of this canonical name."""
+    return name in _lines_by_name()
+
+
 def row_named(name: str, processor: Processor) -> Row | None:
     """The row that `processor` has for a canonical name."""
     if not name.isidentifier():  # it could match a family

@@ -1,6 +1,7 @@
 """The words of IR text for bitcode's numbers. Source: LLVM's LLVMBitCodes.h."""
 
 from wavesmith.ir.bitcode.stream import unknown
+from wavesmith.ir.syntax.attribute_reader import NUMBERED_CONVENTIONS
 from wavesmith.typed import Final
 
 
@@ -52,12 +53,6 @@ PREDICATES: Final = Words(
     + " -" * 16
     + " eq ne ugt uge ult ule sgt sge slt sle",
 )
-CONVENTIONS: Final = {
-    0: "", 8: "fastcc", 9: "coldcc", 75: "spir_func", 76: "spir_kernel", 87: "amdgpu_vs",
-    88: "amdgpu_gs", 89: "amdgpu_ps", 90: "amdgpu_cs", 91: "amdgpu_kernel", 93: "amdgpu_hs",
-    95: "amdgpu_ls", 96: "amdgpu_es", 100: "amdgpu_gfx", 104: "amdgpu_cs_chain",
-    105: "amdgpu_cs_chain_preserve", 124: "amdgpu_gfx_whole_wave",
-}  # fmt: skip
 
 FAST_MATH: Final = Words("flag", "fast nnan ninf nsz arcp contract afn reassoc")
 ADDRESS_FLAGS: Final = Words("flag", "inbounds nusw nuw")
@@ -99,4 +94,4 @@ def with_flags(opcode: str, bits: int) -> str:
 
 
 def convention(number: int) -> str:
-    return CONVENTIONS.get(number, f"cc {number}")
+    return NUMBERED_CONVENTIONS.get(number, f"cc {number}")

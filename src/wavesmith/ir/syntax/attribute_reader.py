@@ -13,7 +13,12 @@ from wavesmith.typed import Final, final
 NO_ATTRIBUTES: Final = Attributes()
 
 _DENORMAL_MODES: Final = {"preservesign": "preserve-sign", "positivezero": "positive-zero"}
-_NUMBERED_CONVENTIONS: Final = {0: "", 8: "fastcc", 9: "coldcc", 91: "amdgpu_kernel"}
+NUMBERED_CONVENTIONS: Final = {
+    0: "", 8: "fastcc", 9: "coldcc", 75: "spir_func", 76: "spir_kernel", 87: "amdgpu_vs",
+    88: "amdgpu_gs", 89: "amdgpu_ps", 90: "amdgpu_cs", 91: "amdgpu_kernel", 93: "amdgpu_hs",
+    95: "amdgpu_ls", 96: "amdgpu_es", 100: "amdgpu_gfx", 104: "amdgpu_cs_chain",
+    105: "amdgpu_cs_chain_preserve", 124: "amdgpu_gfx_whole_wave",
+}  # fmt: skip
 
 
 @final
@@ -28,7 +33,7 @@ class AttributeReader:
         token = self.cursor.peek()
         if self.cursor.accept("cc"):
             number = self.cursor.read_integer()
-            return _NUMBERED_CONVENTIONS.get(number, f"cc {number}")
+            return NUMBERED_CONVENTIONS.get(number, f"cc {number}")
         if token.endswith("cc") or token.startswith(("amdgpu_", "spir_", "ptx_")):
             self.cursor.at += 1
             return "" if token == "ccc" else token

@@ -1,7 +1,7 @@
 """Loop over the distinct values of an operand that must be uniform and is not.
 
-A buffer resource, a callee's address or an `inreg` argument lives in scalar registers. Each round
-takes the first active lane's, and serves every lane that has the same:
+A resource, a sampler, a callee's address or an `inreg` argument lives in scalar registers. Each
+round takes the first active lane's, and serves every lane that has the same:
 
     round:  first = readfirstlane(operand);  same = operand == first;  if same: serve
     serve:  the operation, on `first`
@@ -74,7 +74,7 @@ def _scalar_positions(value: Value, target: Target) -> list[int]:
         inreg = [n for n, each in enumerate(value.site.parameters) if "inreg" in each.words]
         return inreg if value.symbol else [*inreg, len(value.args) - 1]
     instruction = target.instruction(value.symbol)
-    if instruction is None or not instruction.flags & (Flag.BUFFER | Flag.SMEM):
+    if instruction is None or not instruction.flags & (Flag.BUFFER | Flag.IMAGE | Flag.SMEM):
         return []
     form = form_of(instruction, value)
     return [

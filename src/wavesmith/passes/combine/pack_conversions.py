@@ -193,7 +193,7 @@ class _Readers:
 
 def _may_change_mode(function: Function) -> bool:
     """Whether it, a caller or a callee may leave the mode other than the attributes say."""
-    return not function.is_kernel or any(
+    return not function.is_entry or any(
         "s_setreg" in value.symbol or (value.op == op.CALL and not value.symbol.startswith("llvm."))
         for value in function.operations()
     )

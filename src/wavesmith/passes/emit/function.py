@@ -1,8 +1,10 @@
 """A finished function as a plain record: all that the unit needs, and none of either IR."""
 
-from wavesmith.abi.launch import describe_launch, use_old_layout
+from wavesmith.abi.arguments import system_of
+from wavesmith.abi.launch import NO_HIDDEN, describe_launch, describe_shader, use_old_layout
 from wavesmith.abi.needs import CallGraph
 from wavesmith.abi.resources import Usage
+from wavesmith.codeobject.identity import HSA
 from wavesmith.codeobject.link_checks import missing_library
 from wavesmith.codeobject.unit import Encoded, Launch, Line
 from wavesmith.errors import Error
@@ -45,10 +47,15 @@ class Finished:
             self.changes = find_changes(self.lines, operations, table, function.line)
         if function.linkage == "available_externally":
             return
+        system = system_of(graph.module, options)
         if function.is_kernel:
             self.launch = describe_launch(function, machine, graph)
-            if options.code_object_version < 5:
+            if system != HSA:
+                self.launch.uses_hidden_arguments |= NO_HIDDEN not in function.attributes.words
+            elif options.code_object_version < 5:
                 use_old_layout(function, graph, self.launch)
+        elif machine.is_graphics and system != HSA:
+            self.launch = describe_shader(function, options.target, system)
         if any(missing_library(name) for name in self.usage.callees):
             for call in function.operations():
                 if call.op == op.CALL and (problem := missing_library(call.symbol)):

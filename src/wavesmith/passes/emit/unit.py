@@ -1,12 +1,12 @@
 """Hand the finished functions, and the module's variables, over as a unit of a code object."""
 
-from wavesmith.abi.arguments import is_hsa
+from wavesmith.abi.arguments import system_of
 from wavesmith.abi.launch import assume_stack
 from wavesmith.abi.resources import ResourceCounter
 from wavesmith.abi.runtime import FORMATS, STRUCTORS, structors
 from wavesmith.codeobject import unit as out
 from wavesmith.codeobject.elf import Binding, Visibility
-from wavesmith.codeobject.identity import TRIPLE, check_triple, check_version
+from wavesmith.codeobject.identity import HSA, PAL, TRIPLE, check_triple, check_version
 from wavesmith.codeobject.link_checks import LDS_MARK, MODES_MARK, call_modes
 from wavesmith.codeobject.unit import Linkage, Unit
 from wavesmith.errors import Error
@@ -34,7 +34,9 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
     check_version(unit.version, unit.target)
     sections = SectionChooser(unit, module.file)
     check_triple(options.triple or module.triple or TRIPLE)
-    unit.is_hsa = is_hsa(module, options)
+    unit.system = system_of(module, options)
+    if unit.system == PAL:
+        _take_pal_metadata(unit, module)
     counter = ResourceCounter({each.name: each.usage for each in compiled}, options.target)
     missing: dict[str, Error] = {}
     for each in compiled:
@@ -46,7 +48,7 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
         made.alignment = max(function.align, made.alignment)
         locate(made, each.changes, module.locations, function.line)
         sections.place_function(made, function.section, function.line)
-        if function.is_kernel:
+        if function.is_entry:
             assume_stack(made.resources, options)
         unit.functions.append(made)
         for name, error in each.missing.items():
@@ -65,7 +67,8 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
     for alias in module.aliases.values():
         linkage = _linkage(alias.name, alias.linkage, alias.visibility)
         unit.aliases.append((linkage, reference(alias.symbol, "", alias.offset), alias.size))
-    _add_marks(unit, module)
+    if unit.system == HSA:
+        _add_marks(unit, module)
     formats = module.metadata.get(FORMATS)
     if formats is not None:
         unit.metadata["amdhsa.printf"] = [node[0] for node in formats if node]
@@ -75,6 +78,20 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
 
         add_assembly(unit, module, options)
     return unit
+
+
+def _take_pal_metadata(unit: Unit, module: Module) -> None:
+    for node in module.metadata.get("amdgpu.pal.metadata.msgpack", [])[:1]:
+        unit.pal_document = "".join(node[:1]).encode("utf-8", "surrogateescape")
+    for node in module.metadata.get("amdgpu.pal.metadata", [])[:1]:
+        if len(node) % 2 or not all(
+            len(text) < 12 and text.lstrip("-").isdecimal() for text in node
+        ):
+            raise Error("!amdgpu.pal.metadata takes pairs of a register and its value", module.file)
+        unit.pal_registers = {}
+        for position in range(0, len(node), 2):
+            number, value = [int(text) & 0xFFFFFFFF for text in node[position : position + 2]]
+            unit.pal_registers[number] = unit.pal_registers.get(number, 0) | value
 
 
 def _add_marks(unit: Unit, module: Module) -> None:

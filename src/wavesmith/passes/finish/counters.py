@@ -1,7 +1,8 @@
 """The counters of outstanding memory operations, and the instructions that wait for them.
 
 They are named as on GFX12, which has the most. Earlier generations count scalar loads together
-with LDS accesses in `lgkmcnt`, and before GFX10 `vmcnt` counts stores as well as loads.
+with LDS accesses in `lgkmcnt`, samples and rays with loads, and before GFX10 `vmcnt` counts stores
+as well as loads.
 """
 
 from wavesmith.machine import code
@@ -17,12 +18,15 @@ STORE: Final = 1
 LDS: Final = 2
 SCALAR: Final = 3
 EXPORT: Final = 4
-COUNT: Final = 5
+SAMPLE: Final = 5
+RAY: Final = 6
+COUNT: Final = 7
 
 NO_WAIT: Final = 255
 
 _SPLIT_WAITS: Final = (
     "s_wait_loadcnt", "s_wait_storecnt", "s_wait_dscnt", "s_wait_kmcnt", "s_wait_expcnt",
+    "s_wait_samplecnt", "s_wait_bvhcnt",
 )  # fmt: skip
 _PAIRED_WAITS: Final = ("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")  # by LOAD and STORE
 _SINGLE_WAITS: Final = {name: counter for counter, name in enumerate(_SPLIT_WAITS)} | {
@@ -44,8 +48,11 @@ class Counters:
             LDS,
             SCALAR if self.is_split else LDS,
             EXPORT,
+            SAMPLE if self.is_split else LOAD,
+            RAY if self.is_split else LOAD,
         ]
-        self.maximum = [target.waits.max_vm, 63, target.waits.max_lgkm, 31, target.waits.max_exp]
+        waits = target.waits
+        self.maximum = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63, 7]
 
     def instructions(self, wait: list[int]) -> list[Operation]:
         if self.is_split:

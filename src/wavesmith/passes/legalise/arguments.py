@@ -3,16 +3,16 @@
 from math import prod
 
 from wavesmith.abi.arguments import (
-    BARE_HEADER,
     PRELOADED_DWORD,
     READS_HIDDEN,
     ArgumentPlace,
+    explicit_offset,
     hidden_offset,
-    is_hsa,
     kernel_argument_layout,
 )
 from wavesmith.abi.budget import launched_size, required_shape
 from wavesmith.abi.runtime import lds_kernel_id
+from wavesmith.codeobject.identity import HSA
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import CONSTANT, Type, align_at
@@ -39,7 +39,7 @@ POINTERS: Final = {
 def _preloaded_bytes(context: Context, places: list[ArgumentPlace]) -> int:
     """The leading `inreg` arguments arrive in SGPRs, as far as there can be room."""
     target, end = context.target, 0
-    if target.preloads and is_hsa(context.module, context.options):
+    if target.preloads and context.system == HSA:
         room = 4 * (14 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 10)
         function = context.function
         for argument, attributes, place in zip(
@@ -65,7 +65,7 @@ def load_kernel_arguments(context: Context) -> None:
     function = context.function
     segment = context.input("kernarg.ptr", 64)
     places, end = kernel_argument_layout(function)
-    start = 0 if is_hsa(context.module, context.options) else BARE_HEADER
+    start = explicit_offset(context.system)
     if end <= _MOST_READ_EARLY:
         context.readable["kernarg.ptr"] = start + end
     preloaded = _preloaded_bytes(context, places)
@@ -138,9 +138,9 @@ def lower_pointer(context: Context, source: Value, args: list[Value]) -> Value:
         return context.build.const(0, 64)  # as the intrinsic is defined: only a kernel has one
     if symbol == "implicitarg.ptr" and context.function.is_kernel:
         context.function.attributes.words[READS_HIDDEN] = ""
-        offset = hidden_offset(context.function, is_hsa(context.module, context.options))
+        offset = hidden_offset(context.function, context.system)
         segment = context.input("kernarg.ptr", 64)
-        if is_hsa(context.module, context.options):
+        if context.system == HSA:
             context.readable["kernarg.ptr"] = offset + _FEWEST_HIDDEN_BYTES
         flags = op.NUW | op.INBOUNDS
         return context.at_entry(lambda: context.build.binary(op.ADD, segment, offset, flags))

@@ -8,14 +8,23 @@ through a hidden first argument.
 
 import sys
 
-from wavesmith.abi.convention import RESULT_REGISTERS
+from wavesmith.abi.budget import Budget, numbers_of
+from wavesmith.abi.convention import GRAPHICS, RESULT_REGISTERS
+from wavesmith.abi.shaders import (
+    INPUTS_PLACED,
+    MOST_VGPRS,
+    PIXEL,
+    PIXEL_INPUTS,
+    SCALAR_RESULTS,
+    would_hang,
+)
 from wavesmith.analysis.known_bits import declare
 from wavesmith.errors import printable
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import FLOATING, I1, I32, VECTOR, VOID, Type, integer, struct
-from wavesmith.ir.values import Access, Attributes, CallSite, Function, Value
+from wavesmith.ir.values import SHADER_STAGES, Access, Attributes, CallSite, Function, Value
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.float import floats
@@ -85,29 +94,71 @@ def _trust_extension(dword: Value, type: Type, attributes: Attributes) -> None:
             declare(dword, -1, 33 - type.bits)
 
 
-def receive_arguments(context: Context) -> None:
-    """Give a function that is no kernel one argument for each dword."""
+def _goes_in_memory(
+    context: Context, result: Type, convention: str, attributes: Attributes
+) -> bool:
+    count = _dword_count(context, result)
+    if convention != GRAPHICS or not count:
+        return count > RESULT_REGISTERS and convention not in SHADER_STAGES
+    budget = Budget(context.target, context.function, 0, 0).vgprs
+    return count > max(min(MOST_VGPRS, budget), RESULT_REGISTERS) or "inreg" in attributes.words
+
+
+def _returns_in_memory(context: Context) -> bool:
     function = context.function
-    flattened: list[Value] = []
-    if _dword_count(context, function.result) > RESULT_REGISTERS:
-        flattened.append(Value(op.ARGUMENT, I32, []))
-        function.legal_parameters.append(Attributes())
-    for argument, attributes in zip(function.arguments, function.parameters, strict=True):
-        start = len(flattened)
-        for position in range(start, start + _dword_count(context, argument.type)):
-            dword = Value(op.ARGUMENT, I32, [], position)
-            dword.flags = op.UNIFORM if "inreg" in attributes.words else 0
-            _trust_extension(dword, argument.type, attributes)
-            flattened.append(dword)
-            function.legal_parameters.append(attributes)
-        context.parts[argument.id] = _gather(context, argument.type, flattened[start:])
-    function.arguments = flattened
+    return _goes_in_memory(
+        context, function.result, function.convention, function.result_attributes
+    )
+
+
+def receive_arguments(context: Context) -> None:
+    """Give a function that is no kernel one argument for each dword that has a register."""
+    function = context.function
+    given, function.arguments = function.arguments, []
+    placed = -1  # a bit for each of the vector fields that are still to come
+    if function.convention == PIXEL:
+        placed = sum(numbers_of(function, INPUTS_PLACED)) | -1 << PIXEL_INPUTS
+    for _ in range(2 if would_hang(placed) else _returns_in_memory(context)):
+        _add_argument(function, Attributes())
+    for argument, attributes in zip(given, function.parameters, strict=True):
+        dwords: list[Value] = []
+        is_scalar = "inreg" in attributes.words
+        for field, _ in parts.fields(argument.type):
+            for _ in range(_field_dwords(context, field)):
+                if is_scalar or placed & 1:
+                    dwords.append(_add_argument(function, attributes))
+                    _trust_extension(dwords[-1], argument.type, attributes)
+                else:
+                    dwords.append(context.build.undef())
+            placed >>= not is_scalar
+        context.parts[argument.id] = _gather(context, argument.type, dwords)
+
+
+def _add_argument(function: Function, attributes: Attributes) -> Value:
+    dword = Value(op.ARGUMENT, I32, [], len(function.arguments))
+    dword.flags = op.UNIFORM if "inreg" in attributes.words else 0
+    function.arguments.append(dword)
+    function.legal_parameters.append(attributes)
+    return dword
+
+
+def _scalars_first(context: Context, dwords: list[Value]) -> list[Value]:
+    """A shader returns floats of up to 32 bits in VGPRs, and all else in SGPRs."""
+    scalars: list[Value] = []
+    vectors: list[Value] = []
+    for field, _ in parts.fields(context.function.result):
+        start = len(scalars) + len(vectors)
+        is_vector = field.scalar.kind == FLOATING and field.scalar.bits <= 32
+        (vectors if is_vector else scalars).extend(dwords[start:][: _field_dwords(context, field)])
+    context.function.attributes.words[SCALAR_RESULTS] = str(len(scalars))
+    return scalars + vectors
 
 
 def returned_dwords(context: Context, data: list[Value]) -> list[Value]:
     function = context.function
-    if _dword_count(context, function.result) <= RESULT_REGISTERS:
-        return _flatten(context, function.result, data, function.result_attributes)
+    if not _returns_in_memory(context):
+        dwords = _flatten(context, function.result, data, function.result_attributes)
+        return _scalars_first(context, dwords) if function.is_shader else dwords
     access = _result_access(function.result)
     memory.store(context, function.result, data, function.arguments[0], access, op.WRITES)
     return []
@@ -170,7 +221,9 @@ def lower_call(context: Context, source: Value, args: list[list[Value]]) -> list
             raise context.unsupported(f"call through {source.args[-1].type.text}")
         dwords.append(args[-1][0])
     count = _dword_count(context, source.type)
-    if count > RESULT_REGISTERS:
+    called_as = source.site.convention if callee is None else callee.convention
+    result = source.site.result if callee is None else callee.result_attributes
+    if _goes_in_memory(context, source.type, called_as, result):
         slot = memory.alloca(context, [], source.type.size, source.type.align)
         made = copy_call(context, source, VOID, [slot, *dwords], [Attributes(), *parameters])
         assert made.site is not None

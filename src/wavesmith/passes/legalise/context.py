@@ -1,5 +1,6 @@
 """What expansions need while one function is legalised: the builder, the target, the modes."""
 
+from wavesmith.abi.arguments import system_of
 from wavesmith.analysis import known_bits
 from wavesmith.errors import Error
 from wavesmith.ir import floats, values
@@ -26,6 +27,7 @@ class Context:
         self.module = module
         self.options = options
         self.target = options.target
+        self.system = system_of(module, options)
         self.build = Builder(function.blocks[0])
         # By the id of a source value: the legal values that stand for it, as parts.py describes.
         self.parts: list[list[Value]] = [[]] * function.value_count
@@ -37,6 +39,7 @@ class Context:
         self.readable = {"dispatch.ptr": _DISPATCH_PACKET_BYTES}
         self.has_frozen = False  # whether a computed integer has been frozen
         self.powers_of_two: dict[Value, Value] = {}  # that may be denormal, with their powers
+        self.image_loads: list[Value] = []  # whose channels may be dropped one by one
         self.survey = Survey(function)
         self.has_halves = self.target.has(Feature.INSTS_16_BIT)
         # The mode of `float`. With a mixed or a dynamic one, neither holds.

@@ -16,6 +16,7 @@ from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.type_rules import MAX_VALUE_BYTES, looks_into_quads, value_type_fault
 from wavesmith.ir.types import CONSTANT_32, I1, I16, I32, I64, OPAQUE, VOID
 from wavesmith.ir.values import Block, Function, Module, Value, resolve
+from wavesmith.lazy import IMPORTING
 from wavesmith.options import Options
 from wavesmith.passes.legalise import arguments, calls, demand, operations, parts, short_vectors
 from wavesmith.passes.legalise.context import Context
@@ -29,12 +30,18 @@ from wavesmith.typed import final
 
 def legalise(function: Function, module: Module, options: Options) -> None:
     """LDS must have been laid out, and `expand_loops` must have run."""
-    _Walk(Context(function, module, options)).run()
+    context = Context(function, module, options)
+    _Walk(context).run()
     function.legal = True
     if [block for block in function.blocks if fold_branch(block)]:
         cfg.analyse(function)
     _drop_trivial_phis(function)
     function.sweep()
+    if context.image_loads:
+        with IMPORTING:
+            from wavesmith.passes.legalise.intrinsics.images import drop_unused_channels
+
+        drop_unused_channels(context)
 
 
 @final

@@ -8,6 +8,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir import vector_moves
 from wavesmith.ir.types import BUFFER_FAT
 from wavesmith.ir.values import Value
+from wavesmith.lazy import IMPORTING
 from wavesmith.passes.legalise import arguments, calls, division, vectors
 from wavesmith.passes.legalise.context import Context, ElementHandler, Handler
 from wavesmith.passes.legalise.float import (
@@ -228,7 +229,7 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (cross_lane.lower_movement, "wqm strict.wqm permlane16.var permlanex16.var wave.shuffle"),
     (cross_lane.lower_permute, " ".join(cross_lane.PERMUTES)),
     (cross_lane.lower_swap, "permlane16.swap permlane32.swap"),
-    (cross_lane.lower_unchanged, "softwqm"),
+    (cross_lane.lower_soft_quads, "softwqm"),
     (buffers.lower_scalar_load, "s.buffer.load"),
     (buffers.lower_global_to_lds, "global.load.lds load.to.lds"),
     (buffers.lower_global_to_lds, "global.load.async.lds load.async.to.lds"),
@@ -239,10 +240,19 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (cross_lane.lower_append, "ds.append ds.consume"),
 ]
 
+
+def _image(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    with IMPORTING:
+        from wavesmith.passes.legalise.intrinsics.images import lower_image
+
+    return lower_image(context, source, args)
+
+
 # Intrinsics that come in families, by the first word after "llvm.amdgcn.".
 _FAMILIES: Final[dict[str, Handler]] = {
     "raw": buffers.lower_access,
     "struct": buffers.lower_access,
+    "image": _image,
     "mfma": matrices.lower_mfma,
     "smfmac": matrices.lower_mfma,
     "wmma": matrices.lower_wmma,
@@ -268,6 +278,11 @@ WHOLE: Final[dict[int | str, Handler]] = {
 
 def lower_by_family(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     lower = _FAMILIES.get(amdgpu.short_name(source).partition(".")[0])
+    if lower is None:
+        with IMPORTING:
+            from wavesmith.passes.legalise.intrinsics.graphics import GRAPHICS
+
+        lower = GRAPHICS.get(amdgpu.short_name(source))
     if lower is None:
         raise context.unsupported(f"intrinsic {source.symbol}")
     return lower(context, source, args)

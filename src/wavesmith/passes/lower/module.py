@@ -35,6 +35,11 @@ def lower_module(module: Module, options: Options) -> None:
             from wavesmith.passes.lower.structors import add_structor_kernels
 
         add_structor_kernels(module)
+    if any(function.is_shader for function in module.functions.values()):
+        with IMPORTING:
+            from wavesmith.passes.lower.shaders import settle_shaders
+
+        settle_shaders(module, options)
     if module.assembly:
         with IMPORTING:
             from wavesmith.passes.lower.macros import share_definitions

@@ -7,9 +7,10 @@ The buffer starts with two dwords: how many bytes after them are taken, and its 
 
 import re
 
-from wavesmith.abi.arguments import is_hsa
+from wavesmith.abi.arguments import system_of
 from wavesmith.abi.runtime import FORMATS
 from wavesmith.analysis.call_graph import symbols_named
+from wavesmith.codeobject.identity import HSA
 from wavesmith.codeobject.metadata import HIDDEN_ARGUMENTS, OLD_HIDDEN_ARGUMENTS
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
@@ -95,7 +96,7 @@ def lower_printf(module: Module, options: Options) -> None:
         if "printf" not in symbols_named(work):
             del module.functions["printf"]
     if allocator is not None and fits and not allocator.blocks and ALLOCATOR not in module.aliases:
-        if FORMATS in module.metadata and is_hsa(module, options):
+        if FORMATS in module.metadata and system_of(module, options) == HSA:
             offset = HIDDEN_ARGUMENTS["printf_buffer"][0]
             if options.code_object_version < 5:
                 offset = 8 * OLD_HIDDEN_ARGUMENTS.index("hostcall_buffer")

@@ -57,7 +57,7 @@ def inline_calls(module: Module, options: Options) -> Iterator[Function]:
     """
     inliner, functions = Inliner(module, options.opt_level == 0), callees_first(module)
     may_call = options.target.has(Feature.FLAT) and not options.has_budgets
-    if options.opt_level and may_call and not all(f.is_kernel for f in functions):
+    if options.opt_level and may_call and not all(f.is_entry for f in functions):
         inliner.costs = Costs(module, functions)
     for function in functions:
         if inliner.inline_into(function):
@@ -242,7 +242,7 @@ def _join_returns(blocks: list[Block], call: Value) -> Block:
 
 def drop_unused_functions(module: Module) -> None:
     functions = module.functions
-    roots = [name for name, f in functions.items() if f.linkage not in DISCARDABLE or f.is_kernel]
+    roots = [name for name, f in functions.items() if f.linkage not in DISCARDABLE or f.is_entry]
     if len(roots) < len(functions):
         data = [variable.initial for variable in module.globals.values() if variable.initial]
         roots += symbols_named(data + [alias.target for alias in module.aliases.values()])

@@ -147,7 +147,7 @@ class Costs:
             if (
                 function.linkage not in DISCARDABLE
                 or function.name in pointed_to
-                or function.is_kernel
+                or function.is_entry
             ):
                 facts.uses += 1
                 facts.warm_uses += 1

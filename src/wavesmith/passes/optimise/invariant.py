@@ -29,7 +29,7 @@ _SYNCHRONISED: Final = 1
 
 
 def mark_invariant_loads(function: Function) -> bool:
-    if not function.is_kernel:
+    if not function.is_entry:
         return False
     events = [
         [value for value in block.body if value.flags & op.WRITES or _is_candidate(value)]

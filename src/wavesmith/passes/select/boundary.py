@@ -1,14 +1,16 @@
 """All that the selector needs to know of the world outside one function."""
 
 from wavesmith.abi import convention
-from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, is_hsa
+from wavesmith.abi.arguments import PRELOADED_DWORD, hidden_offset, system_of
 from wavesmith.abi.budget import Budget, numbers_of, stated_size
-from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, Location, Signature
+from wavesmith.abi.convention import CONVENTIONS, GRAPHICS, IN_MEMORY, Location, Signature
 from wavesmith.abi.footprints import UNKNOWN, Footprints
-from wavesmith.abi.kernel_start import KernelStart, choose_inputs
-from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph, Uses
+from wavesmith.abi.kernel_start import DISPLACEMENT, KernelStart, choose_inputs
+from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph, Uses, undenied_needs
 from wavesmith.abi.runtime import lds_kernel_id
 from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
+from wavesmith.codeobject.identity import BARE, HSA, MESA, PAL
+from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import align_up
 from wavesmith.ir.values import Value
 from wavesmith.machine import code
@@ -21,6 +23,7 @@ from wavesmith.passes.select.inline_assembly import append_text
 from wavesmith.passes.select.inputs import Inputs
 from wavesmith.passes.select.lds_occupancy import waves_in_reach
 from wavesmith.passes.select.matcher import RuleSelector
+from wavesmith.passes.select.shaders import Shader, table_settings
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -60,25 +63,37 @@ class Boundary:
         self.module = module = graph.module
         self.options = options
         self.target = options.target
-        self.is_hsa = is_hsa(module, options)
+        self.system = system_of(module, options)
         self.stack = Stack(rules)
         self.graph = graph
         self.uses = Uses(function, self.target)  # afresh, since passes make and drop inputs
+        self.emitter.function.is_graphics = function.is_shader or function.convention == GRAPHICS
+        if function.is_entry:
+            self._check_flat_scratch()
         if function.is_kernel:
             self._choose_kernel_inputs()
-        elif function.convention not in CONVENTIONS:
+        elif function.convention not in CONVENTIONS and not function.is_shader:
             kind = function.convention
             raise function.error(f"unsupported: the {kind} function '{function.name}'")
-        hidden = hidden_offset(function, self.is_hsa) if function.is_kernel else 0
+        hidden = hidden_offset(function, self.system) if function.is_kernel else 0
         self.inputs = Inputs(rules, hidden, lds_kernel_id(function))
         self.addresses: dict[tuple[int, str, int], list[int]] = {}  # by block, symbol and offset
-        self.calls = Calls(function, self.graph, self.inputs, self.stack, footprints)
+        self.calls = Calls(function, self.graph, self.inputs, self.stack, footprints, self.system)
+        self.shader = None
+        if function.is_shader:
+            self.shader = Shader(function, self.inputs, self.uses, self.system)
+        elif function.convention == GRAPHICS:
+            self.inputs.only = {}
+        elif function.is_kernel and self.system == PAL:
+            self.inputs.start.modifiers = table_settings(function, DISPLACEMENT)
 
     def start(self) -> dict[Value, list[int]]:
         """Set the budget and begin the code. Returns the dwords of the arguments and inputs."""
         self._set_budget()
         self.emitter.function.dynamic_frame = self.uses.dynamic_frame
-        given = {} if self.function.is_kernel else self._receive_arguments()
+        given = {} if self.function.is_entry else self._receive_arguments()
+        if self.shader is not None:
+            given = self.shader.start()
         for value in self.uses.inputs:
             given[value] = self.inputs.of(value.symbol)
             if not given[value]:
@@ -98,7 +113,7 @@ class Boundary:
         if key not in self.addresses:
             operations, writer = emitter.block.operations, emitter.scc_writer
             end = len(operations)
-            self.addresses[key] = address_of(self.rules, self.module, symbol, offset)
+            self.addresses[key] = address_of(self.rules, self.module, self.system, symbol, offset)
             if writer is not None and writer.kind == code.REAL:
                 start = end - 1
                 while operations[start].flags & _USES_SCC != Flag.WRITES_SCC:
@@ -108,7 +123,14 @@ class Boundary:
         return self.addresses[key]
 
     def call(self, value: Value, args: list[list[int]]) -> list[int]:
+        """Or a return."""
         symbol = value.symbol
+        if self.shader is not None and self.shader.handles(value):
+            self.shader.select(value, args)
+            return []
+        if value.op == op.RET:
+            self.calls.ret(args)
+            return []
         if not symbol.startswith("llvm."):
             self.addresses.clear()  # cheaper to make again than to keep
             return self.calls.call(value, args)
@@ -126,19 +148,30 @@ class Boundary:
             raise self.function.error(f"unsupported intrinsic {symbol}", value)
         return []
 
+    def has_left(self) -> bool:
+        """Whether the wave has ended, in a block that leads on only for the sake of its lanes."""
+        return self.shader is not None and self.shader.has_left
+
+    def _check_flat_scratch(self) -> None:
+        uses, is_given = self.uses, self.function.is_kernel and self.system in (HSA, MESA)
+        if self.stack.buffered and not is_given and (uses.frame_align or uses.dynamic_frame):
+            if "private.base" in [value.symbol for value in uses.inputs]:
+                raise self.function.error("unsupported: flat addresses of allocas, except for HSA")
+
     def _choose_kernel_inputs(self) -> None:
+        """PAL and Mesa fill the registers that LLVM would ask for: all that are not denied."""
         machine, uses = self.emitter.function, self.uses
         needs = self.graph.needs_of(self.function)
         if not (uses.frame_align or uses.dynamic_frame or uses.callees):
             needs.discard(FLAT_SCRATCH)  # there is no private object to point at
-        elif FLAT_SCRATCH in needs and not self.is_hsa and self.stack.buffered:
-            if "private.base" in [value.symbol for value in uses.inputs]:
-                raise self.function.error("unsupported: flat addresses of allocas, except for HSA")
+        if self.system not in (HSA, BARE):
+            needs |= undenied_needs(self.function.attributes.words)
+            needs |= {"kernarg.ptr"} if self.function.arguments else set()
         wanted = [name for name in needs if name.startswith(PRELOADED_DWORD)]
         dwords = max([int(name[len(PRELOADED_DWORD) :]) + 1 for name in wanted], default=0)
         if dwords:
             needs.add("kernarg.ptr")
-        machine.inputs = choose_inputs(self.target, needs, self.is_hsa)
+        machine.inputs = choose_inputs(self.target, needs, self.system)
         if dwords:
             taken = KernelStart(self.target, machine.inputs, 0).user_sgprs
             machine.preloaded_dwords = min(dwords, MAX_USER_SGPRS - taken)
@@ -152,18 +185,29 @@ class Boundary:
         machine.max_waves = min(budget.waves, most)
         machine.doubtful_waves = max(machine.max_waves - fewest, 0)
         machine.group_size = stated_size(function)
-        if convention.uses_scratch_buffer(target):
+        if convention.uses_scratch_buffer(target) and not function.is_shader:
             machine.reserved |= span(convention.SCRATCH_RESOURCE, 4)
-        if self.uses.callees or self.uses.dynamic_frame or not function.is_kernel:
+        if self.uses.callees or self.uses.dynamic_frame or not function.is_entry:
             machine.reserved |= 1 << convention.STACK_POINTER
             machine.max_sgprs = max(machine.max_sgprs, _FEWEST_CALL_SGPRS)
-        if self.uses.callees or not function.is_kernel:
+        if self.uses.callees or not function.is_entry:
+            self._make_room_for_results()
             self._share_vector_files()
-        if not function.is_kernel:
+        if not function.is_entry:
             # The prologue keeps SGPRs in the lanes of two VGPRs at most, which calls must spare.
             usable = span(VGPR0, min(machine.max_vgprs, VGPR_COUNT)) & ~machine.reserved
-            spared = places_in(usable & convention.callee_saved(target))
+            spared = places_in(usable & convention.callee_saved(target, machine.is_graphics))
             machine.reserved |= 1 << convention.FRAME_POINTER | 1 << spared[-1] | 1 << spared[-2]
+
+    def _make_room_for_results(self) -> None:
+        """Those of `amdgpu_gfx` may fill the budget, and a stripe of saved VGPRs must be left."""
+        machine, most = self.emitter.function, 0
+        for block in self.function.blocks:
+            for value in block.body:
+                if value.op == op.CALL or value.op == op.RET:
+                    most = max(most, len(value.args) if value.op == op.RET else value.type.dwords)
+        if most > convention.RESULT_REGISTERS:
+            machine.max_vgprs = max(machine.max_vgprs, align_up(most, 16) + 16)
 
     def _share_vector_files(self) -> None:
         """A kernel has one boundary between VGPRs and AGPRs, which all its callees must keep to."""
@@ -171,7 +215,7 @@ class Boundary:
         machine.max_vgprs = max(machine.max_vgprs, _FEWEST_CALL_VGPRS)
         if not self.target.has(Feature.UNIFIED_VGPR_FILE):
             return
-        if self.function.is_kernel and self._fit_around_callees():
+        if self.function.is_entry and self._fit_around_callees():
             return
         vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
         if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
@@ -194,7 +238,9 @@ class Boundary:
     def _receive_arguments(self) -> dict[Value, list[int]]:
         function = self.function
         parameters = function.legal_parameters
-        signature = Signature(self.target, parameters, function.attributes.words)
+        signature = Signature(
+            self.target, parameters, function.attributes.words, self.emitter.function.is_graphics
+        )
         self.calls.owns_stack_arguments = signature.stack_bytes > 0
         self.calls.return_address = self.inputs.receive(convention.RETURN_ADDRESS, 2)
         self.stack.start_frame(signature.stack_bytes, self.uses.frame_align)
@@ -228,7 +274,7 @@ class Boundary:
 
     def _trap(self) -> None:
         emitter = self.emitter
-        if not self.is_hsa or not self.target.trap_handler:
+        if self.system != HSA or not self.target.trap_handler:
             append_text(emitter, ["s_endpgm"], [], [])  # there is no handler
         elif self.target.has(Feature.PRIVILEGED_TRAP_BUG):
             doorbell = code.virtual(emitter.function.new_registers(SCALAR, 1), SCALAR)

@@ -1,10 +1,19 @@
 """Calls and returns: put arguments, inputs and results where the convention has them."""
 
 from wavesmith.abi import convention
-from wavesmith.abi.convention import CONVENTIONS, IN_MEMORY, MAX_BYVAL_BYTES, Location, Signature
+from wavesmith.abi.convention import (
+    CONVENTIONS,
+    GRAPHICS,
+    IN_MEMORY,
+    MAX_BYVAL_BYTES,
+    Location,
+    Signature,
+)
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.kernel_start import WORKGROUP_INPUTS
 from wavesmith.abi.needs import CallGraph
+from wavesmith.abi.shaders import MOST_VGPRS
+from wavesmith.codeobject.identity import MESA, PAL
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Attributes, Function, Module, Value
 from wavesmith.machine import code
@@ -33,13 +42,19 @@ def binds_locally(module: Module, symbol: str) -> bool:
     return linkage in ("internal", "private") or visibility in ("hidden", "protected")
 
 
-def address_of(rules: RuleSelector, module: Module, symbol: str, offset: int) -> list[int]:
-    """From the program counter; through the global offset table if the loader decides."""
+def address_of(
+    rules: RuleSelector, module: Module, system: str, symbol: str, offset: int
+) -> list[int]:
+    """From the program counter; through the global offset table if the loader decides.
+
+    Graphics drivers write addresses into the code.
+    """
     emitter = rules.emitter
     registers = emitter.function.new_registers(SCALAR, 2)
     operation = emitter.append(Operation(code.ADDRESS, [code.virtual(registers, SCALAR)], []))
-    if binds_locally(module, symbol):
-        operation.symbol = f"{symbol}@rel32"
+    is_absolute = system in (PAL, MESA)
+    if is_absolute or binds_locally(module, symbol):
+        operation.symbol = f"{symbol}@{'abs32' if is_absolute else 'rel32'}"
         operation.number = offset
         return registers
     operation.symbol = f"{symbol}@gotpcrel32"
@@ -47,7 +62,7 @@ def address_of(rules: RuleSelector, module: Module, symbol: str, offset: int) ->
 
 
 @final
-class _Sources:
+class Sources:
     """The sources of a call or a return, in which no register may be twice."""
 
     def __init__(self, emitter: Emitter) -> None:
@@ -78,7 +93,9 @@ class Calls:
         inputs: Inputs,
         stack: Stack,
         footprints: Footprints,
+        system: str,
     ) -> None:
+        self.system = system
         self.footprints = footprints
         self.function = function
         self.graph = graph
@@ -107,45 +124,56 @@ class Calls:
         emitter, site = self.emitter, value.site
         assert site is not None
         parameters = site.parameters
-        signature = Signature(self.target, parameters, self._callee_attributes(value))
+        is_graphics = self._convention(value) == GRAPHICS
+        declared = self.graph.module.functions.get(value.symbol)
+        words = site.attributes.words if declared is None else declared.attributes.words
+        signature = Signature(self.target, parameters, words, is_graphics)
         for index, location in enumerate(signature.locations):
             if location.by_value:
                 self._copy_to_stack(value, args[index], location, parameters[index])
             elif location.place == IN_MEMORY and args[index] != [dw.ANYTHING]:
                 self._store_argument("store_dword", location.offset, args[index])
 
-        sources = _Sources(emitter)
+        sources = Sources(emitter)
         rules, module = self.inputs.rules, self.graph.module
-        callee = address_of(rules, module, value.symbol, 0) if value.symbol else args[-1]
+        callee = (
+            address_of(rules, module, self.system, value.symbol, 0) if value.symbol else args[-1]
+        )
         sources.add(callee, code.UNASSIGNED)
         for index, location in enumerate(signature.locations):
             if location.place != IN_MEMORY:
                 sources.add(args[index], location.place)
-        for name, place in self.forwarded(value.symbol):
+        for name, place in [] if is_graphics else self.forwarded(value.symbol):
             if self.inputs.of(name) and not signature.places & span(place, 1):
                 sources.add(self.inputs.of(name), place)
+        resource = emitter.function.scratch_resource
+        if resource != convention.SCRATCH_RESOURCE:
+            sources.add(dw.registers_at(resource, 4), convention.SCRATCH_RESOURCE)
 
-        registers = emitter.function.new_registers(
-            VECTOR, self._result_count(value, value.type.dwords)
-        )
+        count = self._result_count(value, value.type.dwords, is_graphics)
+        registers = emitter.function.new_registers(VECTOR, count)
         results = [code.virtual([r], VECTOR, VGPR0 + n) for n, r in enumerate(registers)]
         operation = emitter.append(Operation(code.CALL, results, sources.operands))
-        operation.clobbers = self._clobbers(value, operation)
+        operation.clobbers = self._clobbers(value, operation, is_graphics)
         emitter.forget_copies()  # making them again is cheaper than keeping them
         may_jump = site.tail in ("tail", "musttail") and not signature.stack_bytes
+        if is_graphics or emitter.function.is_graphics:  # the epilogue would undo scalar arguments
+            is_alike = is_graphics == emitter.function.is_graphics
+            may_jump = may_jump and is_alike and not signature.places & convention.ALL_SGPRS
         self._tail_call = operation if may_jump and self._ends_function(value) else None
         if site.tail == "musttail" and self._tail_call is None:
             raise self.function.error("unsupported: a musttail call that cannot be a jump", value)
         return registers
 
-    def _clobbers(self, call: Value, operation: Operation) -> int:
+    def _clobbers(self, call: Value, operation: Operation, is_graphics: bool) -> int:
         """Of what the convention lets a callee overwrite, the part that this one does."""
         touched = (
             0 if self._never_returns(call) else self.footprints.of([call.symbol], self.function)
         )
         fixed = [each for each in operation.results + operation.sources if each.place >= 0]
         touched |= register_set(fixed) | span(convention.RETURN_ADDRESS, 2) | span(VCC, 2)
-        return touched & convention.call_clobbers(self.target)
+        given = register_set(operation.results)
+        return touched & convention.call_clobbers(self.target, is_graphics) | given
 
     def _never_returns(self, call: Value) -> bool:
         assert call.site is not None
@@ -154,7 +182,7 @@ class Calls:
         return is_declared or "noreturn" in call.site.attributes.words
 
     def ret(self, args: list[list[int]]) -> None:
-        sources = _Sources(self.emitter)
+        sources = Sources(self.emitter)
         operations = self.emitter.block.operations
         dwords = [dword for arg in args for dword in arg]
         if operations and operations[-1] is self._tail_call and _gives(operations[-1], dwords):
@@ -162,28 +190,28 @@ class Calls:
             sources.operands[0].place = _TAIL_CALLEE
             sources.add(self.return_address, convention.RETURN_ADDRESS)
         elif not self.function.is_kernel and not self.emitter.function.noreturn:
-            self._result_count(None, len(dwords))
+            self._result_count(None, len(dwords), self.emitter.function.is_graphics)
             sources.add(self.return_address, convention.RETURN_ADDRESS)
             for index, dword in enumerate(dwords):
                 sources.add([dword], VGPR0 + index)
         self.emitter.append(Operation(code.RETURN, [], sources.operands))
 
-    def _callee_attributes(self, value: Value) -> dict[str, str]:
+    def _convention(self, value: Value) -> str:
         assert value.site is not None
         callee = self.graph.module.functions.get(value.symbol)
         called_as = value.site.convention if callee is None else callee.convention
         if called_as not in CONVENTIONS:
             raise self.function.error(f"unsupported: a call to an {called_as} function", value)
-        return value.site.attributes.words if callee is None else callee.attributes.words
+        return called_as
 
-    def _result_count(self, value: Value | None, count: int) -> int:
-        if count > convention.RESULT_REGISTERS:
+    def _result_count(self, value: Value | None, count: int, is_graphics: bool) -> int:
+        if count > (MOST_VGPRS if is_graphics else convention.RESULT_REGISTERS):
             raise self.function.error(f"unsupported: a result of {count} registers", value)
         return count
 
     def _ends_function(self, value: Value) -> bool:
         assert value.block is not None
-        if self.function.is_kernel or self.owns_stack_arguments:
+        if self.function.is_entry or self.owns_stack_arguments:
             return False
         return value.block.body[-1].op == op.RET
 

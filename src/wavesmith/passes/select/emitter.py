@@ -18,6 +18,7 @@ from wavesmith.machine.code import (
     Operand,
     Operation,
 )
+from wavesmith.mc.inst import Inst
 from wavesmith.passes.select import dwords as dw
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
@@ -31,7 +32,8 @@ _KEEP_OLD_LANES: Final = (Variant.DPP, Variant.DPP8)  # where the lane to be rea
 def _writes_part(form: Form, modifiers: dict[str, int]) -> bool:
     """Whether it may leave some lanes, or some bytes, of its result as they were."""
     is_upper = modifiers.get("op_sel", 0) & 8 != 0
-    return form.variant in _KEEP_OLD_LANES or "dst_sel" in modifiers or is_upper
+    is_partial = "dst_sel" in modifiers or "tfe" in modifiers
+    return form.variant in _KEEP_OLD_LANES or is_partial or is_upper
 
 
 def _ascend(dwords: list[int]) -> bool:
@@ -136,7 +138,9 @@ class Emitter:
     ) -> Operation:
         """`sources` fill the slots, with no dwords for an absent one. After them come the old
         value of a result that is also read, and then vcc or m0 if the instruction reads it."""
-        flags = form.instruction.flags | (Flag.READS_M0 if form.variant == Variant.TO_LDS else 0)
+        flags = form.instruction.flags
+        if form.variant == Variant.TO_LDS or (flags & Flag.EXPORT and "row_en" in modifiers):
+            flags |= Flag.READS_M0
         is_vector = flags & Flag.VALU != 0
         if is_vector and not (modifiers or flags & Flag.COMPARE or form.variant):
             form = self._form_for_literal(form, sources)
@@ -164,6 +168,10 @@ class Emitter:
                 return self._write_lane_by_m0(form, sources)
         operands = [self._fit(slots[first + index], sources[index]) for index in range(count)]
         results = [self._result(slots[index], flags) for index in range(first)]
+        if first and slots[0].variable:
+            more = Inst(form, [], modifiers).dwords(0) - results[0].size
+            registers = results[0].registers + self.function.new_registers(results[0].bank, more)
+            results[0] = code.virtual(registers, results[0].bank)
         operation = code.instruction(form, results, operands)
         operation.modifiers = modifiers
         operation.flags |= flags & Flag.READS_M0

@@ -47,6 +47,7 @@ class Inputs:
         self.hidden_offset = hidden_offset  # of a kernel's hidden arguments
         self.kernel_id = kernel_id  # for tables of LDS addresses, or -1
         self.start = emitter.append(Operation(code.START, [], []))
+        self.only: dict[str, tuple[int, int]] | None = None  # for graphics: all places and sizes
         self._made: dict[str, list[int]] = {}
         self._kernel = KernelStart(self.target, self.machine.inputs, self.machine.preloaded_dwords)
 
@@ -63,10 +64,6 @@ class Inputs:
         return self._made[name]
 
     def _make(self, name: str) -> list[int]:
-        if name == PACKED_IDS:
-            return self._packed_ids()
-        if name in WORKITEM_INPUTS:
-            return self._workitem_id(WORKITEM_INPUTS.index(name))
         if name in WORKGROUP_INPUTS and self.target.has(Feature.ARCHITECTED_SGPRS):
             return self._architected_group_id(WORKGROUP_INPUTS.index(name))
         if name == "wave.id":
@@ -76,6 +73,12 @@ class Inputs:
         if name in _APERTURES and self.target.has(Feature.APERTURE_REGISTERS):
             # Read as one dword, the register gives its low half, which is zero.
             return self.emitter.run("s_mov_b64", dw.registers_at(_APERTURES[name], 2))[1:]
+        if self.only is not None:
+            return self.receive(*self.only[name]) if name in self.only else []
+        if name == PACKED_IDS:
+            return self._packed_ids()
+        if name in WORKITEM_INPUTS:
+            return self._workitem_id(WORKITEM_INPUTS.index(name))
         if name in HIDDEN_INPUTS:
             offset, dwords = HIDDEN_INPUTS[name]
             return load_constant(self.emitter, self.of("implicitarg.ptr"), offset, dwords)

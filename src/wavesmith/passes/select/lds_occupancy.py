@@ -17,8 +17,8 @@ def waves_in_reach(function: Function, options: Options) -> tuple[int, int]:
     If we are not told what a launch adds, it is at least what the code is seen to address. It may
     be a third more: of two operands with two slots each, the last slot is found only at run time.
     """
-    least = most = lds_bytes(function) + options.dynamic_lds * function.is_kernel
-    if function.is_kernel and not options.dynamic_lds:
+    least = most = lds_bytes(function) + options.dynamic_lds * function.is_entry
+    if function.is_entry and not options.dynamic_lds:
         seen = 0
         for value in function.operations():
             if value.access is not None and value.args:

@@ -39,13 +39,14 @@ class Regions:
         return self._reconverges[block.index] or self.ends_kernel(block)
 
     def ends_kernel(self, block: Block) -> bool:
-        return self.function.is_kernel and not block.succs and len(block.body) == 1
+        is_last = not block.succs and len(block.body) == 1
+        return is_last and self.function.is_entry and not block.body[0].args
 
     def has_inactive_lanes(self, value: Value) -> bool:
         """Whether lanes that still have work to do may be switched off while `value` is made."""
         assert value.block is not None
         waiting = self.uniformity.waiting[value.block.index]
-        if not self.function.is_kernel:
+        if not self.function.is_entry:
             return True  # its caller's
         return any(not self.ends_kernel(self.function.blocks[index]) for index in waiting)
 

@@ -6,6 +6,7 @@ uses, and `remove_dead_code` takes them away.
 
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.needs import CallGraph
+from wavesmith.abi.shaders import LIVE_LANES, PIXEL
 from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
@@ -32,13 +33,15 @@ from wavesmith.passes.select.memory import Memory, access_of
 from wavesmith.passes.select.modifiers import fold_sources
 from wavesmith.passes.select.permutes import Permutation
 from wavesmith.passes.select.values import Values
-from wavesmith.passes.select.whole_wave import WholeWave, fetched_operand
+from wavesmith.passes.select.whole_wave import WholeWave, fetched_operands
 from wavesmith.rewrite.builder import is_upper_half
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Variant
 from wavesmith.target.registers import Bank
 from wavesmith.ticks import tick
-from wavesmith.typed import final
+from wavesmith.typed import Final, final
+
+_WRITE_OTHER_LANES: Final = ("v_writelane_b32", "lds_direct_load")
 
 
 def select_instructions(
@@ -56,7 +59,7 @@ def select_instructions(
         for value in block.body:
             tick()
             selector.select(value)
-        if block.succs:
+        if block.succs and not selector.boundary.has_left():
             selector.masks.leave(block)
     add_into_m0(selector.emitter.function)
     remove_dead_code(selector.emitter.function)
@@ -76,7 +79,7 @@ class _Selector:
     ) -> None:
         self.function = function
         self.uniformity = uniformity
-        self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_kernel))
+        self.emitter = Emitter(MachineFunction(function.name, options.target, function.is_entry))
         self.emitter.function.noreturn = "noreturn" in function.attributes.words
         self.banks = choose_banks(function, uniformity, options.target)
         if options.target.has(Feature.AGPRS) and not options.target.has(Feature.UNIFIED_VGPR_FILE):
@@ -89,7 +92,9 @@ class _Selector:
         self.memory = Memory(self.rules, self.boundary.stack)
         self.masks = Masks(function, uniformity, self.rules)
         self.whole_wave = WholeWave(function, uniformity, self.values)
-        self.values.has_whole_wave = bool(self.whole_wave.marked)
+        self.values.has_whole_wave = bool(self.whole_wave.marked) or any(
+            value.symbol == LIVE_LANES for value in self.boundary.uses.inputs
+        )
         self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
         self.fused_loads: set[Value] = set()  # they have done the work of their only user
         self.halves = Halves(self.values, uniformity)
@@ -149,7 +154,7 @@ class _Selector:
             args = [values.of(arg) for arg in value.args]
             return self._keep_results(value, Statement(emitter, self.function, value).select(args))
         elif opcode == op.RET:
-            self.boundary.calls.ret([values.of(arg) for arg in value.args])
+            self.boundary.call(value, [values.of(arg) for arg in value.args])
         elif opcode != op.BR and opcode != op.CONDBR:
             return self._compute(value)
         return []
@@ -204,10 +209,15 @@ class _Selector:
         if old:
             sources.append(old)
         if value in self.whole_wave.readers:
-            sources[fetched_operand(value)] = self.whole_wave.kept_for(value)
-        ignores_exec = form.instruction.flags & Flag.MATRIX or value.symbol == "v_writelane_b32"
+            for position in fetched_operands(value):
+                sources[position] = self.whole_wave.kept_for(value.args[position])
+        if name == "lds_param_load" and not self._has_whole_quads(value):
+            return [self._emit_whole(value, form, sources, modifiers)]
+        ignores_exec = form.instruction.flags & Flag.MATRIX or name in _WRITE_OTHER_LANES
         if ignores_exec and self.masks.regions.has_inactive_lanes(value):
-            return [self._emit_apart(value, form, sources, modifiers)]
+            made, emitter = self._emit_whole(value, form, sources, modifiers), self.emitter
+            is_matrix = form.instruction.flags & Flag.MATRIX
+            return [emitter.copy(made, emitter.matrix_bank if is_matrix else emitter.vector_bank)]
         operation = self.emitter.emit(form, sources, modifiers)
         operation.access = value.access
         if value.flags & op.WRITES:
@@ -216,7 +226,11 @@ class _Selector:
             operation.flags |= Flag.LOADS
         return [result.registers for result in operation.results]
 
-    def _emit_apart(
+    def _has_whole_quads(self, value: Value) -> bool:
+        assert value.block is not None
+        return self.function.convention == PIXEL and not self.uniformity.waiting[value.block.index]
+
+    def _emit_whole(
         self, value: Value, form: Form, sources: list[list[int]], modifiers: dict[str, int]
     ) -> list[int]:
         """It writes inactive lanes too, so its result must share no register with their values."""
@@ -228,9 +242,7 @@ class _Selector:
         emitter.matrix_bank = emitter.vector_bank = WHOLE
         result = emitter.emit(form, sources, modifiers).results[0]
         emitter.matrix_bank, emitter.vector_bank = banks
-        return emitter.copy(
-            result.registers, banks[0 if form.instruction.flags & Flag.MATRIX else 1]
-        )
+        return result.registers
 
     def _keep_results(self, value: Value, results: list[list[int]]) -> list[int]:
         if value.type.kind == STRUCT:

@@ -8,7 +8,6 @@ the frame pointer; its stack arguments come first. The stack grows upwards.
 from wavesmith.abi.convention import (
     FRAME_POINTER,
     NO_BASE,
-    SCRATCH_RESOURCE,
     STACK_ALIGNMENT,
     STACK_POINTER,
     stack_scale,
@@ -167,6 +166,6 @@ class Stack:
             return self.emitter.emit(form, [vector, *stored, scalar], modifiers)
         if vector:
             modifiers["offen"] = 1
-        resource = dw.registers_at(SCRATCH_RESOURCE, 4)
+        resource = dw.registers_at(self.emitter.function.scratch_resource, 4)
         sources = [*stored, vector, resource, scalar or dw.constant(0)]
         return self.emitter.emit(form, sources, modifiers)

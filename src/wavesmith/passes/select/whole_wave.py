@@ -8,6 +8,7 @@ register is only kept, and only moved, for the lanes that are still to use it. T
 uniform value too, whose copy in a VGPR would otherwise be made after those lanes have left.
 """
 
+from wavesmith.analysis.dpp import interpolates_in_quad
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.values import Block, Function, Value
@@ -33,7 +34,11 @@ class WholeWave:
         self.values = values
         self.emitter = values.emitter
         self.readers = _readers_of_inactive_lanes(function, uniformity)
-        self.kept: dict[Value, list[int]] = {_origin(reader): [] for reader in self.readers}
+        self.kept: dict[Value, list[int]] = {
+            _origin(reader.args[position]): []
+            for reader in self.readers
+            for position in fetched_operands(reader)
+        }
         self.marked: set[Value] = set()
         self.saved: list[int] = []  # exec, while all lanes are on
         calls = [v for block in function.blocks for v in block.body if v.op == op.CALL]
@@ -65,10 +70,12 @@ class WholeWave:
 
     def keep(self, value: Value) -> None:
         if value in self.kept:
-            self.kept[value] = self.emitter.copy(self.values.of(value), WHOLE)
+            dwords = self.values.of(value)
+            is_whole = value.symbol == "lds_param_load" and self.emitter.bank_of(dwords[0]) == WHOLE
+            self.kept[value] = dwords if is_whole else self.emitter.copy(dwords, WHOLE)
 
-    def kept_for(self, reader: Value) -> list[int]:
-        source, dwords = reader.args[fetched_operand(reader)], self.kept[_origin(reader)]
+    def kept_for(self, source: Value) -> list[int]:
+        dwords = self.kept[_origin(source)]
         return [dwords[source.imm]] if source.op == op.EXTRACT else dwords
 
     def handles(self, call: Value) -> bool:
@@ -97,20 +104,21 @@ def _readers_of_inactive_lanes(function: Function, uniformity: Uniformity) -> se
         waiting = uniformity.waiting[block.index]
         for value in block.body if waiting else []:
             if value.op == op.MACHINE and _reads_any_lane(value):
-                source = _origin(value)
-                made_in = source.block.index if source.block is not None else 0
-                if source.op != op.PER_LANE and uniformity.waiting[made_in] != waiting:
-                    readers.add(value)
+                for source in [_origin(value.args[n]) for n in fetched_operands(value)]:
+                    made_in = source.block.index if source.block is not None else 0
+                    if source.op != op.PER_LANE and uniformity.waiting[made_in] != waiting:
+                        readers.add(value)
     return readers
 
 
-def fetched_operand(reader: Value) -> int:
-    return int(reader.symbol == _FETCHING_PERMUTE)
+def fetched_operands(reader: Value) -> list[int]:
+    if reader.symbol.startswith("v_interp_p10"):
+        return [0, 2]
+    return [int(reader.symbol == _FETCHING_PERMUTE)]
 
 
-def _origin(reader: Value) -> Value:
-    """The value whose register it reads. Taking a dword out of that is no instruction."""
-    source = reader.args[fetched_operand(reader)]
+def _origin(source: Value) -> Value:
+    """The value whose register is read. Taking a dword out of that is no instruction."""
     return source.args[0] if source.op == op.EXTRACT else source
 
 
@@ -118,6 +126,7 @@ def _reads_any_lane(value: Value) -> bool:
     """Others read nothing from a lane that is off."""
     is_permute = value.symbol.startswith("v_permlane") and not value.symbol.endswith("swap_b32")
     fetches = value.modifiers is not None and value.modifiers.get("fi", 0) != 0
+    fetches = fetches or interpolates_in_quad(value)
     return is_permute or fetches or value.symbol in ("v_readlane_b32", _FETCHING_PERMUTE)
 
 

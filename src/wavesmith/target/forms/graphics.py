@@ -49,6 +49,9 @@ def _add_image_form(
     if count > 1 and builder.layout.has("nsa"):
         builder.fix("nsa", (count + 2) // 4)
         form.size += (count + 2) // 4 * 4
+    if count == 1:
+        size = form.modifiers[ADDRESS_DWORDS] = Modifier(ADDRESS_DWORDS, Syntax.HIDDEN, NO_FIELD)
+        size.maximum = 15
     if image.ray:
         _add_ray_modifiers(builder, image)
     else:
@@ -77,9 +80,6 @@ def _add_image_modifiers(builder: FormBuilder, image: ImageOperation) -> None:
         builder.optional(name)
     if image.has_d16:
         builder.optional("d16")
-    if form.address_count == 1:
-        size = form.modifiers[ADDRESS_DWORDS] = Modifier(ADDRESS_DWORDS, Syntax.HIDDEN, NO_FIELD)
-        size.maximum = 15
 
 
 def add_export_form(chip: Chip, instruction: Instruction, row: Row) -> None:

@@ -7,20 +7,23 @@ phis, and the size of the whole frame in `frame_bytes`.
 from wavesmith.abi.convention import (
     FRAME_POINTER,
     RETURN_ADDRESS,
-    SCRATCH_RESOURCE,
     STACK_POINTER,
     uses_scratch_buffer,
 )
 from wavesmith.errors import Error
 from wavesmith.lazy import IMPORTING
 from wavesmith.machine import code
-from wavesmith.machine.code import MachineFunction, Operation, physical
+from wavesmith.machine.code import Block, MachineFunction, Operation, physical
 from wavesmith.machine.places import register_set, set_of, span
+from wavesmith.passes.finish import counters
 from wavesmith.passes.finish.build import make, shortest_form
-from wavesmith.passes.finish.expand.prologue import Saves, kernel_prologue
+from wavesmith.passes.finish.expand.entry import entry_prologue
+from wavesmith.passes.finish.expand.prologue import Saves
 from wavesmith.passes.finish.expand.spills import lower_spills
 from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
+from wavesmith.target.registers import EXEC, register_name
 
 
 def lower_frame(function: MachineFunction) -> None:
@@ -30,7 +33,7 @@ def lower_frame(function: MachineFunction) -> None:
     if function.is_kernel:
         if uses_scratch_buffer(function.target) and (function.frame_bytes or moves_stack):
             _guard_scratch_buffer(function)
-        prologue = kernel_prologue(function, moves_stack)
+        prologue = entry_prologue(function, moves_stack)
     else:
         if not moves_stack:
             _address_from_stack_pointer(function)
@@ -38,6 +41,7 @@ def lower_frame(function: MachineFunction) -> None:
         saves = Saves(function, written, touched, moves_stack)
         prologue = saves.prologue()
 
+    end = Block(len(function.blocks), 0)  # of a shader that runs on
     for block in function.blocks:
         lowered = prologue if block is function.blocks[0] else []
         for operation in block.operations:
@@ -46,6 +50,10 @@ def lower_frame(function: MachineFunction) -> None:
                 lowered += _address(function.target, operation)
             elif kind == code.CALL:
                 lowered.append(_call(function.target, operation))
+            elif kind == code.RETURN and operation.number:
+                lowered += _run_on(function.target, operation)
+                block.succs.append(end)
+                end.preds.append(block)
             elif kind == code.RETURN:
                 lowered += [] if saves is None or not operation.sources else saves.epilogue()
                 lowered.append(_return(function, operation))
@@ -54,6 +62,7 @@ def lower_frame(function: MachineFunction) -> None:
         block.operations = lowered
         block.phis = []
         block.memory_phis = []
+    function.blocks += [end] if end.preds else []
     if function.has_kind(code.ASSEMBLY):
         with IMPORTING:  # it brings the assembler with it
             from wavesmith.passes.finish.expand.inline_assembly import expand_assembly
@@ -66,8 +75,9 @@ def _guard_scratch_buffer(kernel: MachineFunction) -> None:
     for operation in kernel.operations():
         if operation.kind == code.ASSEMBLY:
             written = operation.clobbers | register_set(operation.results)
-            if written & span(SCRATCH_RESOURCE, 4):
-                message = "unsupported: inline assembly that overwrites s[0:3], through which"
+            if written & span(kernel.scratch_resource, 4):
+                name = register_name(kernel.scratch_resource, 4)
+                message = f"unsupported: inline assembly that overwrites {name}, through which"
                 raise Error(f"{message} this kernel reaches its stack", "", operation.line, 1)
 
 
@@ -91,6 +101,11 @@ def _used_places(function: MachineFunction) -> tuple[int, int]:
 
 def _address(target: Target, operation: Operation) -> list[Operation]:
     low, high = operation.results[0].place, operation.results[0].place + 1
+    if operation.symbol.endswith("@abs32"):
+        moves = [make(target, "s_mov_b32", [physical(at), code.literal(0)]) for at in (low, high)]
+        for move, half in zip(moves, ("lo", "hi"), strict=True):
+            move.symbol, move.number = f"{operation.symbol}@{half}", operation.number
+        return moves
     operations = [make(target, "s_getpc_b64", [physical(low, 2)])]
     if target.has(Feature.GETPC_ZERO_EXTENDS):
         operations.append(make(target, "s_sext_i32_i16", [physical(high), physical(high)]))
@@ -108,6 +123,18 @@ def _call(target: Target, operation: Operation) -> Operation:
     call.clobbers = operation.clobbers
     call.line = operation.line
     return call
+
+
+def _run_on(target: Target, operation: Operation) -> list[Operation]:
+    """The code that follows knows of nothing that is outstanding."""
+    fence = Operation(code.FENCE, [], [])
+    fence.number = (1 << counters.COUNT) - 1
+    if operation.number != code.RUNS_ON_NARROWED:
+        return [fence]
+    lanes = physical(EXEC, target.lane_mask_dwords)
+    narrow = make(target, f"s_and_b{target.wave_size}", [lanes, lanes, operation.sources[-1]])
+    narrow.flags |= Flag.WRITES_EXEC
+    return [narrow, fence]
 
 
 def _return(function: MachineFunction, operation: Operation) -> Operation:

@@ -9,13 +9,10 @@ from wavesmith.abi.convention import (
     ALL_SGPRS,
     ALL_VGPRS,
     FRAME_POINTER,
-    SCRATCH_RESOURCE,
     STACK_ALIGNMENT,
     STACK_POINTER,
     stack_scale,
 )
-from wavesmith.abi.kernel_start import DISPLACEMENT, SCRATCH_BUFFER, WAVE_OFFSET, KernelStart
-from wavesmith.abi.needs import FLAT_SCRATCH as FLAT_SCRATCH_INPUT
 from wavesmith.errors import Error
 from wavesmith.ir.types import align_up
 from wavesmith.machine.code import (
@@ -23,81 +20,16 @@ from wavesmith.machine.code import (
     SCALAR,
     MachineFunction,
     Operation,
-    immediate,
-    literal,
     physical,
 )
-from wavesmith.machine.places import places_in, set_of
+from wavesmith.machine.places import places_in, register_set, set_of
 from wavesmith.passes.finish.build import make
 from wavesmith.passes.finish.expand.spills import FrameMemory, constant, move_lane
-from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.processors import Target
-from wavesmith.target.registers import EXEC, FLAT_SCRATCH, VCC, ZERO
+from wavesmith.target.registers import EXEC, VCC
 from wavesmith.typed import Final, final
 
 _TEMPORARY: Final = 42  # an SGPR that holds nothing at a call or a return
-_FLAT_SCRATCH_LOW: Final = 20 | 31 << 11  # all 32 bits of that hardware register; the high is next
-
-
-def kernel_prologue(function: MachineFunction, moves_stack: bool) -> list[Operation]:
-    target = function.target
-    start = KernelStart(target, function.inputs, function.preloaded_dwords)
-    has_scratch = function.frame_bytes > 0 or moves_stack
-    operations: list[Operation] = []
-    for name in start.displaced:
-        if name != WAVE_OFFSET or has_scratch:
-            place, size = start.places[name], start.sizes.get(name, 1)
-            operands = [physical(place, size), physical(place - DISPLACEMENT, size)]
-            operations.append(make(target, f"s_mov_b{32 * size}", operands))
-    if convention.uses_scratch_buffer(target) and has_scratch:
-        # The buffer is the whole queue's, and the hardware says where this wave's part starts.
-        places = start.places
-        if SCRATCH_BUFFER not in places:
-            operations += _make_scratch_buffer(target)
-        if FLAT_SCRATCH_INPUT in places:
-            operations += _set_flat_scratch(target, places[FLAT_SCRATCH_INPUT], places[WAVE_OFFSET])
-        operations += _add_wide(target, SCRATCH_RESOURCE, SCRATCH_RESOURCE, places[WAVE_OFFSET])
-    if moves_stack:
-        function.frame_bytes = align_up(function.frame_bytes, STACK_ALIGNMENT)
-        top = constant(function.frame_bytes * stack_scale(target))
-        operations.append(make(target, "s_mov_b32", [physical(STACK_POINTER), top]))
-    return operations
-
-
-def _make_scratch_buffer(target: Target) -> list[Operation]:
-    """With no HSA the driver writes the address into the code. The rest says that the buffer has
-    no end, and that it interleaves the lanes' dwords."""
-    layout = (0xE00000 if target.wave_size == 64 else 0xC00000) | target.scratch_format
-    words = [literal(0), literal(0), constant(-1), literal(layout)]
-    moves = [make(target, "s_mov_b32", [physical(n), word]) for n, word in enumerate(words)]
-    for index in range(2):
-        moves[index].symbol = f"SCRATCH_RSRC_DWORD{index}@abs32@lo"
-    return moves
-
-
-def _add_wide(target: Target, result: int, pair: int, addend: int) -> list[Operation]:
-    return [
-        make(target, "s_add_u32", [physical(result), physical(pair), physical(addend)]),
-        make(target, "s_addc_u32", [physical(result + 1), physical(pair + 1), immediate(ZERO)]),
-    ]
-
-
-def _set_flat_scratch(target: Target, given: int, wave_offset: int) -> list[Operation]:
-    if target.has(Feature.FLAT_SCRATCH_HWREG):
-        return _add_wide(target, given, given, wave_offset) + [
-            make(target, "s_setreg_b32", [immediate(_FLAT_SCRATCH_LOW + n), physical(given + n)])
-            for n in range(2)
-        ]
-    if target.has(Feature.FLAT_SCRATCH_POINTER):
-        return _add_wide(target, FLAT_SCRATCH, given, wave_offset)
-    # The pair holds a lane's size, and then the wave's offset in units of 256 bytes.
-    offset = physical(given)
-    return [
-        make(target, "s_mov_b32", [physical(FLAT_SCRATCH), physical(given + 1)]),
-        make(target, "s_add_i32", [offset, offset, physical(wave_offset)]),
-        make(target, "s_lshr_b32", [physical(FLAT_SCRATCH + 1), offset, immediate(ZERO + 8)]),
-    ]
 
 
 @final
@@ -112,7 +44,10 @@ class Saves:
         self.target = function.target
         self.moves_stack = moves_stack
         self.memory = FrameMemory(function, STACK_POINTER, _TEMPORARY)
-        kept = convention.callee_saved(self.target)
+        kept = convention.callee_saved(self.target, function.is_graphics)
+        for operation in function.operations():
+            if operation.kind == RETURN:  # results may be in registers that are otherwise saved
+                kept &= ~(register_set(operation.sources) & ALL_VGPRS)
         if moves_stack:
             written |= 1 << FRAME_POINTER
         returns = any(each.kind == RETURN and each.sources for each in function.operations())

@@ -80,7 +80,7 @@ class FrameMemory:
         if scalar.place == NO_BASE:
             scalar = immediate(ZERO if self.buffered else OFF)
         if self.buffered:
-            operands = [data, immediate(OFF), physical(convention.SCRATCH_RESOURCE, 4), scalar]
+            operands = [data, immediate(OFF), physical(self.function.scratch_resource, 4), scalar]
         else:
             operands = [immediate(OFF), data, scalar] if stores else [data, immediate(OFF), scalar]
         access = make(self.target, name, operands)

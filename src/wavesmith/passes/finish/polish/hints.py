@@ -7,7 +7,7 @@ And a kernel can give its VGPRs to the next wave while its last stores are still
 
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.machine.code import MachineFunction, Operation
-from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr
+from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr, size_of
 from wavesmith.target.features import Feature
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag, Instruction
@@ -16,7 +16,7 @@ from wavesmith.target.registers import VGPR0
 from wavesmith.target.timings import timings_of
 from wavesmith.typed import Final, final
 
-_CLAUSE_KIND: Final = Flag.SMEM | Flag.VMEM | Flag.LOADS | Flag.STORES
+_CLAUSE_KIND: Final = Flag.SMEM | Flag.VMEM | Flag.SAMPLES | Flag.LOADS | Flag.STORES
 _LONGEST_CLAUSE: Final = 32
 
 # The codes of s_delay_alu, each for the nearest producer of its kind, and how far back they reach.
@@ -45,6 +45,8 @@ def add_hints(function: MachineFunction) -> None:
 def _clause_kind(target: Target, operation: Operation) -> int:
     flags = operation.flags
     if not flags & (Flag.SMEM | Flag.VMEM) or operation.verbatim or not operation.sources:
+        return 0
+    if flags & Flag.IMAGE and target.has(Feature.NSA_BUGS) and size_of(operation) > 8:
         return 0
     if flags & Flag.STORES and (flags & Flag.LOADS or not target.has(Feature.STORE_CLAUSES)):
         return 0
@@ -177,7 +179,7 @@ def _deallocate_early(function: MachineFunction) -> None:
             stores |= operation.flags
         elif operation.flags & Flag.BRANCH and operation.results:  # a call
             return
-    if not stores & (Flag.GLOBAL | Flag.BUFFER) or stores & (Flag.SCRATCH | Flag.FLAT):
+    if not stores & (Flag.GLOBAL | Flag.BUFFER | Flag.IMAGE) or stores & (Flag.SCRATCH | Flag.FLAT):
         return
     if occupancy(target, highest_vgpr(function) - VGPR0 + 1) >= function.max_waves:
         return

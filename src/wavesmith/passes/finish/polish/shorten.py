@@ -38,6 +38,8 @@ def shorten(function: MachineFunction) -> None:
     kept = _long_dots(operations) if target.has(Feature.UNIFIED_VGPR_FILE) else set()
     for operation in operations:
         form = operation.form
+        if form is not None and form.address_count > 1 and not operation.verbatim:
+            _join_address(target, operation, form)
         if form is None or form.variant != Variant.GENERAL or operation.verbatim:
             continue
         if operation.flags & Flag.DOT and operation in kept:
@@ -46,6 +48,23 @@ def shorten(function: MachineFunction) -> None:
             _shorten_vector(target, operation, form.instruction)
         elif operation.flags & Flag.SALU and _has_literal(operation):
             _shorten_scalar(target, operation, form.instruction.name)
+
+
+def _join_address(target: Target, operation: Operation, form: Form) -> None:
+    """An image's address whose registers turn out to be side by side needs no extra dwords."""
+    first = 1 - form.result_count
+    address = operation.sources[first : first + form.address_count]
+    joined, end = form.instruction.form(form.variant, 1), address[0].place
+    if joined is None or target.has(Feature.ONLY_NSA):
+        return
+    for operand in address:
+        if operand.place != end:
+            return
+        end += operand.size
+    whole = code.physical(address[0].place, end - address[0].place)
+    operation.sources[first : first + len(address)] = [whole]
+    operation.ties = [tie + 1 - len(address) for tie in operation.ties]
+    change_form(operation, joined)
 
 
 def _long_dots(operations: list[Operation]) -> set[Operation]:

@@ -21,7 +21,10 @@ _BY_FLAG: Final = {
     "lds": Flag.LDS,
     "vmem": Flag.VMEM,
     "buffer": Flag.BUFFER,
-    "segment": Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH,
+    "segment": Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH | Flag.IMAGE,
+    "image": Flag.IMAGE,
+    "export": Flag.EXPORT,
+    "lds_direct": Flag.LDS_DIRECT,
     "branch": Flag.BRANCH,
     "trans": Flag.TRANSCENDENTAL,
     "matrix": Flag.MATRIX,
@@ -35,7 +38,8 @@ DECLARED: Final = (
 )
 _DERIVED: Final = (
     "any dpp scalar_buffer scalar_work no_store no_result keeps_sources wide_store sgpr_offset "
-    "to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done stores_done"
+    "to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done stores_done "
+    "nsa long_nsa"
 )
 _NAMES: Final = [*_BY_FLAG, *DECLARED.split(), *_DERIVED.split(), *DEPENDENCE_FIELDS]
 KINDS: Final = {name: 1 << index for index, name in enumerate(_NAMES)}
@@ -82,6 +86,8 @@ def _form_kinds(form: Form) -> int:
         "late_m0": form.loads_to_lds or (flags & Flag.VMEM and flags & Flag.READS_M0),
         "scalar_buffer": any(each.name == "sbase" and each.type.dwords == 4 for each in form.slots),
         "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in names,
+        "nsa": form.address_count > 1,
+        "long_nsa": form.address_count > 5,
         "no_store": not flags & Flag.STORES,
         "no_result": form.result_count == 0,
         "packed_high": "op_sel_hi" in form.modifiers and form.modifiers["op_sel_hi"].default & 1,
@@ -118,7 +124,7 @@ def _memory_kinds(operation: Operation, form: Form) -> int:
     if operation.flags & Flag.VMEM and form.instruction.flags & Flag.STORES:
         data = operand_named(operation, "vdata")
         offset = operand_named(operation, "soffset") if operation.flags & Flag.BUFFER else None
-        if data is not None and data.size > 2:
+        if data is not None and data.size > 2 and not operation.flags & Flag.IMAGE:
             kinds |= KINDS["wide_store"]
         if offset is not None and offset.size:
             kinds |= KINDS["sgpr_offset"]

@@ -15,12 +15,12 @@ from wavesmith.ir.values import ASYNC, ASYNC_MARK, ASYNC_WAIT, LDS_VARIABLE
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import control, is_declared, may_reach_lds
+from wavesmith.passes.finish.build import is_declared, may_reach_lds
 from wavesmith.passes.finish.counters import NO_WAIT, Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import OPERAND_COUNT, VGPR0
+from wavesmith.target.registers import EXEC, OPERAND_COUNT, VGPR0
 from wavesmith.target.timings import timings_of
 from wavesmith.typed import Final, final
 
@@ -39,6 +39,8 @@ _VARIABLES: Final = 8  # further variables share these, which only adds waits
 _KEY_BITS: Final = 10  # a state maps (queue << _KEY_BITS | register) to n
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
+_GRAPHICS: Final = Flag.EXPORT | Flag.LDS_DIRECT
+_EXEC: Final = [code.physical(EXEC, 2)]
 _EVERY_COUNTER: Final = (1 << counters.COUNT) - 1
 # Joining waits delays the instructions between them: so many for each wait saved, and in all.
 _JOIN_STEP: Final = 4
@@ -139,6 +141,23 @@ class _Tracker:
         self.stores_read_late = self.target.has(Feature.LATE_STORE_DATA)
         if self.stores_read_late:
             self.queues.append(self.store_data)
+        units = 0
+        for operation in function.operations():
+            units |= operation.flags
+        # Loads, samples and rays are counted in order, but may write their registers in any.
+        self.writes_in_order = not (
+            units & Flag.IMAGE or self.target.has(Feature.UNORDERED_LOAD_WRITES)
+        )
+        self.samples = self.rays = self.loads
+        if units & Flag.IMAGE and self.counters.is_split:
+            self.samples = _Queue(counters.SAMPLE, True, far)
+            self.rays = _Queue(counters.RAY, True, far)
+            self.queues += [self.samples, self.rays]
+        # An export reads its data and `exec` once it has room. Kinds of export pass each other.
+        self.exports = _Queue(counters.EXPORT, False, near, False)
+        self.parameters = _Queue(counters.EXPORT, True, near)
+        if units & _GRAPHICS:
+            self.queues += [self.exports, self.parameters]
         self.wait = [NO_WAIT] * counters.COUNT  # what the next instruction needs
         self.needs: list[tuple[_Queue, int]] = []  # and for which operations
         self.output: list[Operation] = []
@@ -178,10 +197,7 @@ class _Tracker:
         return {self.queues.index(self.stores) << _KEY_BITS | _ANYTHING: 0}
 
     def entry_waits(self) -> list[Operation]:
-        made = self.counters.instructions([0, NO_WAIT, 0, 0, 0])
-        if self.counters.is_split:  # a caller from another compiler may have used images
-            made += [control(self.target, f"s_wait_{name}cnt", 0) for name in ("sample", "bvh")]
-        return made
+        return self.counters.instructions([0, NO_WAIT, 0, 0, 0, 0, 0])
 
     def rewrite(
         self, block: Block, state: dict[int, int]
@@ -206,6 +222,12 @@ class _Tracker:
                 if self.target.precise_memory:
                     self._need_drained(_EVERY_COUNTER)
                     self._flush()
+            elif flags & _GRAPHICS:
+                self._emit(operation)
+                if flags & Flag.EXPORT:
+                    self.exports.issue(operation.sources + _EXEC, self.clock)
+                else:
+                    self.parameters.issue(operation.results, self.clock)
             elif flags & Flag.SALU and flags & (Flag.SIDE_EFFECTS | Flag.BRANCH):
                 self._control(operation)
             else:
@@ -244,6 +266,8 @@ class _Tracker:
                 self._need(queue, queue.newest(operation.sources))
             if not (queue is self.loads and self._overwrites_in_order(operation)):
                 self._need(queue, queue.newest(operation.results))
+            if queue is self.exports and operation.flags & Flag.WRITES_EXEC:
+                self._need(queue, queue.newest(_EXEC))
 
     def _keeps_other_half(self, operation: Operation, queue: _Queue) -> bool:
         """Whether it loads half a register, and writes after all that is in this queue.
@@ -258,9 +282,11 @@ class _Tracker:
     def _overwrites_in_order(self, operation: Operation) -> bool:
         """Until GFX12, loads write their registers in the order in which they were issued."""
         is_load = operation.flags & Flag.VMEM != 0 and not may_reach_lds(operation)
-        return is_load and not self.target.has(Feature.UNORDERED_LOAD_WRITES)
+        return is_load and self.writes_in_order
 
     def _need_drained(self, counter_set: int) -> None:
+        if counter_set >> counters.LOAD & 1:
+            counter_set |= 1 << counters.SAMPLE | 1 << counters.RAY
         for counter in range(counters.COUNT):
             if counter_set >> counter & 1:
                 for queue in self.queues:
@@ -365,7 +391,9 @@ class _Tracker:
             places = [_ASYNC_LOAD] if is_async else [_LDS_MEMORY, _variable(operation)]
             self.loads.issue([code.physical(place) for place in places], self.clock)
         elif results:
-            self.loads.issue(results, self.clock, self.timings.memory_cycles(dwords))
+            queue = self.samples if flags & Flag.SAMPLES else self.loads
+            queue = self.rays if operation.name.endswith("_ray") else queue
+            queue.issue(results, self.clock, self.timings.memory_cycles(dwords))
         elif operation.sources:
             self.stores.issue(results, self.clock)
             if self.stores_read_late:

@@ -18,14 +18,14 @@ from wavesmith.passes.legalise.integer import integers
 from wavesmith.passes.legalise.intrinsics.amdgpu import whole_operands
 from wavesmith.passes.legalise.memory import atomics
 from wavesmith.target.features import Feature
-from wavesmith.target.instructions import Variant
+from wavesmith.target.instructions import Flag, Variant
 from wavesmith.typed import Final, final
 
 _CACHE_FIELDS: Final = {
     "glc": (0, 1), "slc": (1, 1), "dlc": (2, 1), "scc": (4, 1),
     "sc0": (0, 1), "nt": (1, 1), "sc1": (4, 1), "th": (0, 7), "scope": (3, 3),
 }  # fmt: skip
-_VOLATILE: Final = 1 << 31
+VOLATILE: Final = 1 << 31
 _UNIFORM_DEPTH: Final = 6
 _LOADS: Final = {1: "ubyte", 2: "ushort", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
 _ATOMIC_NAMES: Final = {
@@ -45,7 +45,7 @@ def lower_make_resource(context: Context, source: Value, args: list[Value]) -> V
     return build.concat([*offset, low, build.pack(high, args[1]), size, args[3]])
 
 
-def _cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
+def cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
     instruction = context.target.instruction(name)
     if instruction is None:
         raise context.error(context.target.lacks(name))
@@ -53,7 +53,10 @@ def _cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
     for field, (shift, mask) in _CACHE_FIELDS.items():
         if bits >> shift & mask and field in instruction.general.modifiers:
             modifiers[field] = bits >> shift & mask
-    return modifiers
+    if instruction.flags & Flag.ATOMIC:  # the first bit belongs to the form that returns
+        for field in [each for each in ("glc", "sc0", "th") if each in modifiers]:
+            modifiers[field] &= ~1
+    return {field: value for field, value in modifiers.items() if value}
 
 
 def _split_offset(context: Context, offset: Value) -> tuple[Value, int]:
@@ -87,26 +90,26 @@ class _Place:
         self.cache = operands[-1].imm
         self.extra = operands[at + 2].imm  # a typed access's format, or the offset of a load to LDS
         self.is_typed = ".tbuffer." in source.symbol
+        self.has_status = source.op == op.CALL and source.type.kind == types.STRUCT  # tfe
         self.access = source.access or Access(types.GLOBAL, 0, 1)  # a fat pointer's has an ordering
 
     def emit(self, name: str, type: Type, data: list[Value], size: int, skip: int = 0) -> Value:
         """An access of `size` bytes, `skip` bytes on."""
         context, build = self.context, self.context.build
-        modifiers = _cache_modifiers(context, name, self.cache)
+        modifiers = cache_modifiers(context, name, self.cache)
         lane, modifiers["offset"] = _split_offset(context, self.offset)
         if skip:
             lane, modifiers["offset"] = _split_offset(context, build.add(self.offset, skip))
         if self.is_typed:
             modifiers["format"] = self.extra & 127
         sources = self.sources(lane, modifiers)
-        if "_atomic_" in name:
-            if modifiers.get("th", 0) & 1:
-                modifiers["th"] -= 1  # this bit, like glc, belongs to the form that returns
-            modifiers = {key: bits for key, bits in modifiers.items() if key not in ("glc", "sc0")}
+        if self.has_status:
+            modifiers["tfe"], data = 1, [build.concat([build.const(0)] * (type.dwords + 1))]
+            type = data[0].type
         args = [*data, *sources] if type is VOID else [*sources, *data]
         access = self.access.resized(8 * size, 1)
         access.space = types.GLOBAL
-        access.volatile |= self.cache & _VOLATILE != 0
+        access.volatile |= self.cache & VOLATILE != 0
         flags = self.flags | (op.WRITES if access.volatile else 0)
         flags |= op.DIVERGENT if "_atomic_" in name else 0
         return context.machine(name, args, type, modifiers, flags, access)
@@ -125,7 +128,10 @@ class _Place:
 
 
 def lower_access(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    if not find_intrinsic(source.symbol).signature or parts.is_aggregate(source.type):
+    is_plain = not parts.is_aggregate(source.type)
+    if not find_intrinsic(source.symbol).signature or not (
+        is_plain or _has_status(context, source)
+    ):
         raise context.unsupported(f"intrinsic {source.symbol} giving {source.type.text}")
     action = source.symbol.rpartition("buffer.")[2]
     operands = whole_operands(context, source, args)
@@ -142,7 +148,24 @@ def lower_access(context: Context, source: Value, args: list[list[Value]]) -> li
     if count:
         _store(context, place, source.args[0].type, args[0])
         return []
+    if place.has_status:
+        type = source.type.members[0]
+        name, size = f"buffer_load_{_LOADS[type.stored_bytes]}", type.stored_bytes
+        *dwords, status = context.build.dwords(
+            place.emit(name, integer(32 * type.dwords), [], size)
+        )
+        return [*parts.from_dwords(context.build, type, dwords), status]
     return _load(context, place, source.type)
+
+
+def _has_status(context: Context, source: Value) -> bool:
+    """Whether it is a load that one instruction can do with tfe: a dword of status follows."""
+    members, load = source.type.members, context.target.instruction("buffer_load_dword")
+    if source.type.kind != types.STRUCT or len(members) != 2 or members[1] is not types.I32:
+        return False
+    fits = not parts.is_aggregate(members[0]) and members[0].stored_bytes in _LOADS
+    is_load = ".buffer.load" in source.symbol
+    return fits and is_load and load is not None and "tfe" in load.general.modifiers
 
 
 def lower_pointer_access(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
@@ -221,19 +244,30 @@ def _store(context: Context, place: _Place, type: Type, data: list[Value]) -> No
 def _formatted(context: Context, source: Value, place: _Place, data: list[Value]) -> list[Value]:
     """The hardware converts up to four channels, to or from 32 or 16 bits."""
     build, type = context.build, source.args[0].type if data else source.type
+    type = type.members[0] if place.has_status else type
     if type.count > 4 or type.scalar.bits not in (16, 32) or parts.is_aggregate(type):
         raise context.unsupported(f"{source.symbol} of {type.text}")
     is_short = type.scalar.bits == 16
     name = "tbuffer" if place.is_typed else "buffer"
     name += f"_{'store' if data else 'load'}_format_{'d16_' * is_short}{'xyzw'[: type.count]}"
-    is_packed = is_short and not context.target.has(Feature.UNPACKED_D16)
     if data:
-        dwords = parts.to_dwords(build, type, data) if is_packed else data
+        dwords = channel_dwords(context, type, data)
         place.emit(name, VOID, [build.concat(dwords)], type.stored_bytes)
         return []
-    count = type.dwords if is_packed else type.count
+    count = type.count if context.target.has(Feature.UNPACKED_D16) else type.dwords
     dwords = build.dwords(place.emit(name, integer(32 * count), [], type.stored_bytes))
-    return parts.from_dwords(build, type, dwords) if is_packed else dwords
+    return from_channels(context, type, dwords) + dwords[count:]
+
+
+def channel_dwords(context: Context, type: Type, data: list[Value]) -> list[Value]:
+    """Channels of 16 bits go in pairs, except on the first processors that have them."""
+    is_packed = not context.target.has(Feature.UNPACKED_D16)
+    return parts.to_dwords(context.build, type, data) if is_packed else data
+
+
+def from_channels(context: Context, type: Type, dwords: list[Value]) -> list[Value]:
+    is_packed = not context.target.has(Feature.UNPACKED_D16)
+    return parts.from_dwords(context.build, type, dwords) if is_packed else dwords[: type.count]
 
 
 def _atomic(
@@ -269,7 +303,7 @@ def _load_to_lds(context: Context, source: Value, operands: list[Value]) -> list
     place = _Place(context, source, [operands[0], *operands[3:]])
     if instruction is None or instruction.form(Variant.TO_LDS) is None or place.extra > 4095:
         raise context.unsupported(f"intrinsic {source.symbol} on {context.target.name}")
-    modifiers = _cache_modifiers(context, name, place.cache) | {"offset": place.extra, "lds": 1}
+    modifiers = cache_modifiers(context, name, place.cache) | {"offset": place.extra, "lds": 1}
     args = [*place.sources(place.offset, modifiers), operands[1]]
     context.machine(name, args, VOID, modifiers, place.flags, _lds_fill(source, operands[2].imm))
     return []
@@ -280,7 +314,7 @@ def lower_global_to_lds(context: Context, source: Value, args: list[list[Value]]
     name = f"global_load_lds_{_lds_size(context, source, size.imm)}"
     if source.args[0].type.bits != 64 or offset.imm > 4095:
         raise context.unsupported(f"operands for {source.symbol}")
-    modifiers = _cache_modifiers(context, name, cache.imm) | {"offset": offset.imm}
+    modifiers = cache_modifiers(context, name, cache.imm) | {"offset": offset.imm}
     sources = [address, context.build.absent, destination]
     context.machine(name, sources, VOID, modifiers, source.flags, _lds_fill(source, size.imm))
     return []
@@ -314,7 +348,7 @@ def lower_scalar_load(context: Context, source: Value, args: list[list[Value]]) 
         place = _Place(context, source, [resource, offset, build.const(0), cache])
         return _load(context, place, type)
     name = "s_buffer_load_dword" + f"x{count}" * (count > 1)
-    modifiers = _cache_modifiers(context, name, cache.imm) | {"offset": 0}
+    modifiers = cache_modifiers(context, name, cache.imm) | {"offset": 0}
     if offset.op == op.CONST and offset.imm < 1024 and offset.imm % 4 == 0:
         unit = 1 if context.target.has(Feature.SCALAR_BYTE_OFFSETS) else 4
         offset, modifiers["offset"] = build.absent, offset.imm // unit

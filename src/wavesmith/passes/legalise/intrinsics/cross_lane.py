@@ -1,5 +1,6 @@
 """The AMDGPU intrinsics that see other lanes. Data of any type moves a dword at a time."""
 
+from wavesmith.abi.shaders import PIXEL
 from wavesmith.analysis.affine import split_constant
 from wavesmith.analysis.known_bits import declare, possible
 from wavesmith.ir import opcodes as op
@@ -202,8 +203,12 @@ def lower_ballot(context: Context, source: Value, args: list[Value]) -> Value:
 def lower_inverse_ballot(context: Context, source: Value, args: list[Value]) -> Value:
     bits = source.args[0].type.scalar.bits
     mask = integers.resize(context.build, args[0], bits, context.target.wave_size, False)
-    made = calls.copy_call(context, source, I1, [mask])
-    made.flags |= op.DIVERGENT
+    return lanes_of(context, mask)
+
+
+def lanes_of(context: Context, mask: Value) -> Value:
+    made = context.build.append(Value(op.CALL, I1, [mask]))
+    made.symbol, made.flags, made.site = "llvm.amdgcn.inverse.ballot", _MIXES, CallSite()
     return made
 
 
@@ -221,9 +226,10 @@ def lower_compared_ballot(context: Context, source: Value, args: list[Value]) ->
     return ballot(context, holds, bits)
 
 
-def lower_unchanged(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """softwqm asks for nothing unless something else wants whole quads."""
-    return args[0]
+def lower_soft_quads(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """softwqm asks for nothing unless something else in a pixel shader wants whole quads."""
+    is_pixel = context.function.convention == PIXEL
+    return lower_movement(context, source, args) if is_pixel else args[0]
 
 
 def lower_append(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:

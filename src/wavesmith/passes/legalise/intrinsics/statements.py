@@ -14,14 +14,20 @@ _REGISTER_BITS: Final = {
     "exec": 64, "exec_lo": 32, "exec_hi": 32, "m0": 32,
     "flat_scratch": 64, "flat_scratch_lo": 32, "flat_scratch_hi": 32,
 }  # fmt: skip
+_FOR_THE_WAVE: Final = op.EFFECTS | op.UNIFORM
 _MEMORY_VIOLATION: Final = "hwreg(HW_REG_TRAPSTS, 8, 1)"
 
 
-def _statement(
-    context: Context, lines: list[str], constraints: list[str], type: Type, args: list[Value]
+def statement(
+    context: Context,
+    lines: list[str],
+    constraints: list[str],
+    type: Type,
+    args: list[Value],
+    flags: int = _FOR_THE_WAVE,
 ) -> Value:
     made = Value(op.ASM, type, args)
-    made.symbol, made.flags = "\n".join(lines), op.EFFECTS | op.UNIFORM
+    made.symbol, made.flags = "\n".join(lines), flags
     site = made.site = CallSite()
     site.constraints = ",".join(constraints)
     site.parameters = [Attributes() for _ in args]
@@ -37,10 +43,10 @@ def lower_register(context: Context, source: Value, args: list[list[Value]]) -> 
     if name.startswith("flat_scratch") and not context.target.has(Feature.FLAT):
         raise context.unsupported(f"{source.symbol} of '{name}' on {context.target.name}")
     if source.type is VOID:
-        _statement(context, [], [f"{{{name}}}"], VOID, args[1])
+        statement(context, [], [f"{{{name}}}"], VOID, args[1])
         return []
     if name not in LANE_REGISTERS:
-        return [_statement(context, [], [f"={{{name}}}"], type, [])]
+        return [statement(context, [], [f"={{{name}}}"], type, [])]
     first = LANE_REGISTERS[name][0]
     active = ballot(context, build.const(1, 1), first + type.bits)
     return [build.extract(active, 1) if first else active]
@@ -62,9 +68,9 @@ def lower_wave_sync(context: Context, source: Value, args: list[list[Value]]) ->
         name, constraints, operands = f"{name} v0", [*constraints, "{v0}"], operands + args[0]
     lines = [f"{name} offset:{offset} gds", "s_waitcnt 0"]
     if context.target.has(Feature.GWS_REPLAY):
-        _statement(context, lines, constraints, VOID, operands)
+        statement(context, lines, constraints, VOID, operands)
         return []
     lines = ["1:", f"s_setreg_imm32_b32 {_MEMORY_VIOLATION}, 0", *lines]
     lines += [f"s_getreg_b32 $0, {_MEMORY_VIOLATION}", "s_cmp_lg_u32 $0, 0", "s_cbranch_scc1 1b"]
-    _statement(context, lines, ["=&s", *constraints], I32, operands)
+    statement(context, lines, ["=&s", *constraints], I32, operands)
     return []

@@ -78,21 +78,21 @@ def _order(variable: Global) -> tuple[bool, int]:
 
 def _reached(kernel: str, uses: dict[str, _Uses]) -> dict[str, Global]:
     """The variables of the functions that a kernel may call."""
-    anything = [name for name in uses if not uses[name].function.is_kernel]
+    anything = [name for name in uses if not uses[name].function.is_entry]
     names = closure([kernel], lambda name: uses[name].callees if name else anything)
-    functions = [uses[name] for name in names if name and not uses[name].function.is_kernel]
+    functions = [uses[name] for name in names if name and not uses[name].function.is_entry]
     return {name: each for function in functions for name, each in function.variables.items()}
 
 
 def lay_out_lds(module: Module) -> None:
     """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
     uses = {function.name: _Uses(function, module) for function in module.definitions()}
-    kernels = [name for name, use in uses.items() if use.function.is_kernel]
+    kernels = [name for name, use in uses.items() if use.function.is_entry]
     _adopt_link_time_layout(module, [uses[name] for name in kernels])
     shared: dict[str, Global] = {}
     for use in uses.values():
         _refuse_initial_values(module, use)
-        if not use.function.is_kernel:
+        if not use.function.is_entry:
             shared.update(use.variables)
     needs = {
         name: uses[name].variables | (_reached(name, uses) if shared else {}) for name in kernels

@@ -17,7 +17,7 @@ def withhold_lds_users(module: Module, users: list[str]) -> None:
     """`users` are the functions, other than kernels, that name a variable which was placed here."""
     leading_to: dict[str, list[str]] = {}
     for function in module.functions.values():
-        if not function.is_kernel:
+        if not function.is_entry:
             for name in symbols_named(function.operations()):
                 leading_to.setdefault(name, []).append(function.name)
     for variable in module.globals.values():
