@@ -45,15 +45,19 @@ def initial(arg: dict[str, Any], spare: int = 0) -> Any:
     """A buffer is an array, a value is bytes. Output buffers start as a pattern, not as zeros."""
     if arg["kind"] == "local":
         return wavesmith.Local(arg["bytes"])
+    if arg["kind"] == "sampler":
+        modes = arg["addressing_mode"].lower(), arg["filter_mode"].lower()
+        return wavesmith.Sampler(arg["normalized_coords"] == "1", *modes)
     data = bytes.fromhex(arg["input"]) if "input" in arg else b"\xa5" * arg["bytes"]
     if arg["kind"] == "value":
         return data
-    return np.frombuffer(data + bytes(spare), arg["dtype"]).copy()
+    array = np.frombuffer(data + bytes(spare), arg["dtype"]).copy()
+    return wavesmith.Image(array.reshape(arg["shape"])) if arg["kind"] == "image" else array
 
 
 def agrees(arg: dict[str, Any], actual: Any) -> bool:
     expected = np.frombuffer(bytes.fromhex(arg["expected"]), arg["dtype"])
-    actual = actual[: len(expected)]
+    actual = actual.array.ravel() if arg["kind"] == "image" else actual[: len(expected)]
     if arg["lanes"] == 3:
         expected, actual = expected.reshape(-1, 4)[:, :3], actual.reshape(-1, 4)[:, :3]
     if expected.dtype.kind != "f":
@@ -108,8 +112,9 @@ def main() -> int:
     parser.add_argument("--mattr", default="")
     add_selection(parser)
     parser.add_argument("--folder", type=Path, help="NAME.ll and NAME.json pairs to run instead")
+    parser.add_argument("--images", action="store_true", help="run the tests of images instead")
     options = parser.parse_args()
-    suite = f"{options.folder}/" if options.folder else "piglit"
+    suite = f"{options.folder}/" if options.folder else "images" if options.images else "piglit"
     files = suite_files(options.target, suite, options.only, options.every)
     results: dict[str, str] = {}
     with ProcessPoolExecutor() as pool:

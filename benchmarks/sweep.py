@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 COMPILED = "gfx942 gfx1100"
+WITH_IMAGES = "gfx900 gfx1030 gfx1100 gfx1201"
 ASSEMBLED = (
     "gfx600 gfx704 gfx803 gfx900 gfx906 gfx908 gfx90a gfx942 gfx950 "
     "gfx1010 gfx1030 gfx1100 gfx1151 gfx1200 gfx1201"
@@ -22,6 +23,11 @@ CHECKS = [
     ("conform {}", COMPILED, COMPILED, "--every 7"),
     ("conform {} --llc wavesmith-llc", COMPILED, COMPILED, "--every 31"),
     ("conform {} --llc llc-22", COMPILED, COMPILED, "--every 13"),
+    ("conform {} --images", WITH_IMAGES, "gfx1100", ""),
+    ("conform {} --images --llc llc-22", WITH_IMAGES, "gfx900", ""),
+    ("shaders {}", WITH_IMAGES, "gfx1100", "--every 17"),
+    ("shaders {} --system mesa3d", "gfx900 gfx1100", "", ""),
+    ("score {} darktable --repeats 1", WITH_IMAGES, "", ""),
     ("launches {}", COMPILED, COMPILED, "--only 'triton/*' --compiler wavesmith"),
     ("field {} --only 'loops/*'", "gfx942 gfx950", "gfx950", "--only 'loops/[sg]*'"),
     ("score {} clblast --repeats 1", COMPILED, COMPILED, "--every 5"),

@@ -1,7 +1,7 @@
 """Build the corpus for some processors, as CACHE/<target>/<suite>/<name>.ll.
 
-The suites `piglit` and `clblast` need only Debian's packages. The others are unpacked from archives
-in ../shared, where that folder exists.
+The suites `piglit`, `images`, `clblast` and `darktable` need only Debian's packages. The others are
+unpacked from archives in ../shared, where that folder exists.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.corpus import clblast, opencl, piglit
+from benchmarks.corpus import clblast, darktable, opencl, piglit
 from benchmarks.packages import CACHE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -52,9 +52,32 @@ def _fill(folder: Path, target: str) -> None:
     (folder / "complete").touch()
 
 
+def with_images(target: str, suite: str) -> Path:
+    """`darktable`, or piglit's `images`. These are made only when they are asked for."""
+    folder = CACHE / target / suite
+    if not (folder / "complete").exists():
+        if suite == "images":
+            tests = [each for each in piglit.sources() if "need_image_support" in each.read_text()]
+            failures = [piglit.convert(each, target, folder, True) for each in tests]
+        else:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                jobs = [
+                    pool.submit(opencl.to_ir, source, target, folder / f"{name}.ll", options, True)
+                    for name, source, options in darktable.programs()
+                ]
+            failures = [job.result() for job in jobs]
+        if any(failures):
+            sys.exit(f"{suite} cannot be built for {target}: {next(filter(None, failures))}")
+        (folder / "complete").touch()
+    return folder
+
+
 def suite_files(target: str, suite: str, only: str = "*", every: int = 1) -> list[Path]:
     """`suite` is a suite's name, or the path of a folder of .ll files."""
-    folder = Path(suite) if "/" in suite else build(target) / suite
+    if suite in ("darktable", "images"):
+        folder = with_images(target, suite)
+    else:
+        folder = Path(suite) if "/" in suite else build(target) / suite
     files = sorted(folder.glob(f"{only}.ll"))[::every]
     if not files:
         sys.exit(f"no such files in {folder}")

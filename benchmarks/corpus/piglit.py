@@ -26,7 +26,7 @@ def sources() -> list[Path]:
     return sorted(p for p in root.rglob("*") if p.suffix in (".cl", ".program_test"))
 
 
-def convert(path: Path, target: str, folder: Path) -> str | None:
+def convert(path: Path, target: str, folder: Path, has_images: bool = False) -> str | None:
     """Write NAME.ll and NAME.json for one test file. Return why not, on failure."""
     text = path.read_text()
     header = re.search(r"/\*!(.*?)!\*/", text, re.DOTALL)
@@ -34,7 +34,7 @@ def convert(path: Path, target: str, folder: Path) -> str | None:
         return "states no test"
     first, *tests = sections(header[1] if header else text)
     config = dict(first)
-    if "need_image_support" in config or not tests:
+    if ("need_image_support" in config and not has_images) or not tests:
         return "needs images" if tests else "states no test"
     if "program_source_file" in config:
         text = (path.parent / config["program_source_file"]).read_text()
@@ -43,7 +43,7 @@ def convert(path: Path, target: str, folder: Path) -> str | None:
     options += shlex.split(config.get("build_options", ""))
     if config.get("clc_version_min") == "20":
         options.append("-cl-std=CL2.0")
-    if failure := opencl.to_ir(text, target, out, options):
+    if failure := opencl.to_ir(text, target, out, options, has_images):
         return failure
     cases = [c for test in tests if (c := case(config, test))]
     ir = out.read_text()
@@ -101,6 +101,15 @@ def case(config: dict[str, str], test: Section) -> dict[str, Any] | None:
 
 
 def argument(text: str, role: str) -> tuple[int, dict[str, Any]]:
+    index, kind, *words = text.split()
+    if kind == "sampler":
+        return int(index), {"kind": kind, **dict(zip(words[::2], words[1::2], strict=True))}
+    if kind == "image":
+        start = words.index("image_type")
+        settings = dict(zip(words[start::2], words[start + 1 :: 2], strict=True))
+        shape = [int(settings["image_height"]), int(settings["image_width"]), -1]
+        texels = f"{index} buffer {words[0]}[{shape[0] * shape[1]}] {' '.join(words[1:start])}"
+        return int(index), argument(texels, role)[1] | {"kind": kind, "shape": shape}
     match = ARGUMENT.fullmatch(text)
     if not match:
         raise ValueError(f"unknown argument form: {text[:60]}")

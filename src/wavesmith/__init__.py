@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from wavesmith.codeobject.code import CodeObject, Kernel, load
     from wavesmith.errors import Error
     from wavesmith.reports.explanation import Explanation, explain
+    from wavesmith.sim.images import Image, Sampler
     from wavesmith.sim.launch import Fault, Local, Report, run
+    from wavesmith.sim.shaders import ShaderReport, run_shader
     from wavesmith.target.description import Description, describe
 
 __all__ = [
@@ -28,10 +30,13 @@ __all__ = [
     "Error",
     "Explanation",
     "Fault",
+    "Image",
     "Inputs",
     "Kernel",
     "Local",
     "Report",
+    "Sampler",
+    "ShaderReport",
     "assemble",
     "check",
     "compile",
@@ -41,6 +46,7 @@ __all__ = [
     "link",
     "load",
     "run",
+    "run_shader",
 ]
 
 _HOMES = {
@@ -52,6 +58,8 @@ _HOMES = {
     "codeobject.code": ("CodeObject", "Kernel", "load"),
     "errors": ("Error",),
     "reports.explanation": ("Explanation", "explain"),
+    "sim.images": ("Image", "Sampler"),
+    "sim.shaders": ("ShaderReport", "run_shader"),
     "sim.launch": ("Fault", "Local", "Report", "run"),
     "target.description": ("Description", "describe"),
 }

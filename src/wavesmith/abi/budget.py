@@ -39,7 +39,13 @@ def _is_number(text: str) -> bool:
 
 def lds_bytes(function: Function) -> int:
     """A kernel's static LDS, with its callees', once it is laid out. Before, what is reserved."""
-    return sum(numbers_of(function, LDS_SIZE)[:1]) if function.is_entry else 0
+    return sum(numbers_of(function, LDS_SIZE)[:1]) if owns_lds(function) else 0
+
+
+def owns_lds(function: Function) -> bool:
+    """Whether its driver is told how much it needs, as a graphics driver is of `amdgpu_gfx`."""
+    is_told = function.convention == "amdgpu_gfx" and LDS_SIZE in function.attributes.words
+    return function.is_entry or is_told
 
 
 def workgroup_size(function: Function) -> int:

@@ -23,6 +23,7 @@ from wavesmith.ir.reader import read_module
 from wavesmith.ir.switches import stated_wave_size
 from wavesmith.ir.values import Function, Module
 from wavesmith.sim.grid import Grid, Pointer
+from wavesmith.sim.images import Images
 from wavesmith.sim.interpreter.executor import execute
 from wavesmith.sim.interpreter.faults import OrderShows, TimedOut, TooLong, Undefined, Unsupported
 from wavesmith.sim.interpreter.lanes import OPEN, Array
@@ -278,10 +279,13 @@ class Checker:
     def _check(self, kernel: Function, inputs: Inputs, deadline: float) -> KernelCheck:
         if kernel.name not in self.code.kernels:
             raise Error(f"the code object has no kernel '{kernel.name}'")
+        images = Images(self.code.kernels[kernel.name].target)
+        arguments = images.resolved(inputs.arguments)
+        plain = replace(inputs, arguments=arguments, reachable=[*inputs.reachable, *images.storage])
         try:
-            launch = self._launch(kernel, inputs)
+            launch = self._launch(kernel, plain)
             cut_short = self._interpret(launch, deadline)
-            found = self._compare(launch, inputs)
+            found = self._compare(launch, plain)
         except TimedOut:
             why = f"no work-group was interpreted within {self.time_limit:g} s"
             return KernelCheck(kernel.name, Verdict.TIMED_OUT, why)
@@ -290,6 +294,7 @@ class Checker:
         except Unsupported as error:
             return self._no_verdict(kernel, Verdict.UNSUPPORTED, error)
         done, groups = len(launch.finished), launch.grid.groups
+        found = replace(found, inputs=found.inputs and inputs)
         return replace(found, groups=groups, groups_compared=done, cut_short=cut_short)
 
     def _interpret(self, launch: Launch, deadline: float) -> str:

@@ -5,6 +5,7 @@ are several recipes for the numbers, and several shapes for each; the interprete
 them the kernel is defined for.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,6 +19,7 @@ from wavesmith.ir import types
 from wavesmith.ir.types import Type
 from wavesmith.ir.values import Function, Module, Value
 from wavesmith.sim.grid import Local, Pointer
+from wavesmith.sim.images import Image, Sampler
 from wavesmith.sim.interpreter import formats
 from wavesmith.sim.interpreter.faults import Unsupported
 from wavesmith.sim.interpreter.lanes import Array
@@ -29,6 +31,14 @@ _DEFAULT_ITEMS = 256
 _LDS_BYTES = 65536
 _RING = 16381  # a prime, so that no wrong stride comes round to the same element
 _MAX_BUFFER_BYTES = 1 << 22
+_IMAGE_KINDS: dict[str, tuple[str, *tuple[int, ...]]] = {
+    "image1d_t": ("1d", 1024),
+    "image1d_buffer_t": ("buffer", 1024),
+    "image1d_array_t": ("1darray", 4, 512),
+    "image2d_t": ("2d", 64, 72),
+    "image2d_array_t": ("2darray", 3, 32, 40),
+    "image3d_t": ("3d", 6, 24, 32),
+}
 _SPECIAL_FLOATS = np.array([0.0, -0.0, 1.0, -1.0, 0.5, np.inf, -np.inf, np.nan, 1e-40, 3e38, 6e-8])
 
 
@@ -152,11 +162,21 @@ class Maker:
             return tuple(fields) if has_pointers else b"".join(fields)
         if type.space == types.LOCAL:
             return Local(self.lds_share)
+        names = self.kernel.metadata.get("kernel_arg_base_type", [])[formal.imm :][:1]
+        if names == ["sampler_t"]:
+            return Sampler(filter="linear" if self.recipe.wild_data else "nearest")
+        if names and names[0] in _IMAGE_KINDS:
+            return self._image(*_IMAGE_KINDS[names[0]])
         stated = _numbers([self.kernel.parameters[formal.imm].words.get("dereferenceable", "")])
         element = self.elements.get(formal, types.I32)
         if stated and stated[0] > 256:
             return self._buffer(type, element, min(stated[0], _MAX_BUFFER_BYTES), fresh=True)
         return self._buffer(type, element, buffer_bytes)
+
+    def _image(self, kind: str, *sizes: int) -> Image:
+        """Of floats: the code reads the same bits, whichever type it takes them for."""
+        texels = self._buffer(types.pointer(types.GLOBAL), types.FLOAT, 16 * math.prod(sizes))
+        return Image(texels.reshape(*sizes, 4), kind)
 
     def _buffer(self, pointer: Type, element: Type, size: int, fresh: bool = False) -> Array:
         """One of a made-up size is mostly unused, so it is cut from a ring that others share."""

@@ -112,7 +112,8 @@ def _counts(program: Program, target: Target) -> dict[str, int]:
 def _set_registers(registers: dict[int, int], program: Program, target: Target) -> None:
     stage = program.stage
     values = {stage.resources: program.first, stage.resources + 1: program.second}
-    if target.wave_size == 32 and stage.wave32[0] and not program.launch.is_called:
+    is_shader = not program.launch.is_called and not program.launch.is_kernel
+    if target.wave_size == 32 and stage.wave32[0] and is_shader:
         values[stage.wave32[0]] = stage.wave32[1]
     for number, value in (values | program.input_registers()).items():
         registers[number] = number_at(registers, number) | value

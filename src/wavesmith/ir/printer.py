@@ -9,7 +9,7 @@ import re
 from wavesmith.ir import floats, types
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.locations import Locations, Position
-from wavesmith.ir.quoting import is_plain_name
+from wavesmith.ir.quoting import is_plain_name, quoted_bytes
 from wavesmith.ir.spelling import (
     attributes_text,
     constant_text,
@@ -23,6 +23,7 @@ from wavesmith.ir.spelling import (
 from wavesmith.ir.values import (
     ACQUIRE,
     NOT_PRIVATE,
+    PAL_DOCUMENT,
     RELEASE,
     VA_ARG,
     Access,
@@ -136,6 +137,8 @@ def _node(items: list[str], kind: str = "") -> str:
     texts = [
         f"i32 {item}" if item.lstrip("-").isdecimal() else "!" + quoted(item) for item in items
     ]
+    if kind == PAL_DOCUMENT:
+        texts = ["!" + quoted_bytes(item.encode("latin-1")) for item in items]
     if kind == "vec_type_hint" and items:
         texts[0] = f"{items[0]} poison"  # its first item stands for a type
     return "!{" + ", ".join(texts) + "}"
@@ -146,8 +149,10 @@ def _named_metadata(module: Module, numbered: _Nodes) -> str:
     flags = [each for each in flags if each[1] != "Debug Info Version"]  # only locations are left
     lines: list[str] = []
     for name, nodes in (module.metadata | {"llvm.module.flags": flags}).items():
-        if nodes and name.startswith(("opencl.", "llvm.module.", "llvm.printf.")):
-            numbers = [numbered.name(_node(node)) for node in nodes]
+        if nodes and name.startswith(
+            ("opencl.", "llvm.module.", "llvm.printf.", "amdgpu.pal.meta")
+        ):
+            numbers = [numbered.name(_node(node, name)) for node in nodes]
             lines.append(f"!{name} = !{{{', '.join(numbers)}}}\n")
     return "".join(lines)
 

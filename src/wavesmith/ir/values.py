@@ -44,6 +44,7 @@ ONLY_LDS: Final = "amdgpu-synchronize-as:local"  # the note of a fence that orde
 HANDLE: Final = "runtime-handle"  # the attribute that names an enqueued kernel's variable
 ALLOCATOR: Final = "__printf_alloc"  # what a call of OpenCL's `printf` comes to call
 VA_ARG: Final = "llvm.va_arg"  # the instruction `va_arg` is held as a call of this
+PAL_DOCUMENT: Final = "amdgpu.pal.metadata.msgpack"  # held with a character for each byte
 SHADER_STAGES: Final = (
     "amdgpu_ls", "amdgpu_hs", "amdgpu_es", "amdgpu_gs", "amdgpu_vs", "amdgpu_ps", "amdgpu_cs",
 )  # fmt: skip

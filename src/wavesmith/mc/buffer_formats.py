@@ -1,60 +1,33 @@
-"""The `format` of a typed buffer access, in text, both ways.
-
-Up to GFX9 it is a data format and a number format side by side. From GFX10 it is an index into
-the list of the pairs that exist.
-"""
+"""The `format` of a typed buffer access, in text, both ways."""
 
 from wavesmith.lazy import cache
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
+from wavesmith.target.texels import BUFFER_DATA_FORMATS, NUMBER_FORMATS, buffer_formats
 from wavesmith.typed import Final
 
 _DATA_PREFIX: Final = "BUF_DATA_FORMAT_"
 _NUMBER_PREFIX: Final = "BUF_NUM_FORMAT_"
 _DEFAULT_DATA: Final = 1
-_NUMBERS: Final = ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"]
-# Each data format, with the indices of the number formats that it pairs with on GFX10 and GFX11.
-_DATA_FORMATS: Final = [
-    ("INVALID", "", ""),
-    ("8", "012345", "012345"),
-    ("16", "0123457", "0123457"),
-    ("8_8", "012345", "012345"),
-    ("32", "457", "457"),
-    ("16_16", "0123457", "0123457"),
-    ("10_11_11", "0123457", "7"),
-    ("11_11_10", "0123457", "7"),
-    ("10_10_10_2", "012345", "0145"),
-    ("2_10_10_10", "012345", "012345"),
-    ("8_8_8_8", "012345", "012345"),
-    ("32_32", "457", "457"),
-    ("16_16_16_16", "0123457", "0123457"),
-    ("32_32_32", "457", "457"),
-    ("32_32_32_32", "457", "457"),
-    ("RESERVED_15", "", ""),
-]
-_DATA_NAMES: Final = [_DATA_PREFIX + name for name, _, _ in _DATA_FORMATS]
+_DATA_NAMES: Final = [_DATA_PREFIX + name for name in BUFFER_DATA_FORMATS]
 
 
 def _number_names(target: Target) -> list[str]:
-    names = [_NUMBER_PREFIX + name for name in _NUMBERS]
+    names = [_NUMBER_PREFIX + name for name in NUMBER_FORMATS[:8]]
     if target.has(Feature.SNORM_OGL_FORMAT):
         names[6] = _NUMBER_PREFIX + "SNORM_OGL"
     return names
 
 
 def _unified_name(data: int, number: int) -> str:
-    suffix = f"_{_NUMBERS[number]}" if data or number else ""
-    return f"BUF_FMT_{_DATA_FORMATS[data][0]}{suffix}"
+    suffix = f"_{NUMBER_FORMATS[number]}" if data or number else ""
+    return f"BUF_FMT_{BUFFER_DATA_FORMATS[data]}{suffix}"
 
 
 @cache
 def _unified_names(target: Target) -> list[str]:
-    names = [_unified_name(0, 0)]
-    for data, (_, more, fewer) in enumerate(_DATA_FORMATS):
-        numbers = fewer if target.has(Feature.FEWER_PACKED_FORMATS) else more
-        names += [_unified_name(data, int(digit)) for digit in numbers]
-    return names
+    return [_unified_name(data, number) for data, number in buffer_formats(target)]
 
 
 def format_buffer_format(value: int, target: Target) -> str:

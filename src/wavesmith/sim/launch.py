@@ -24,6 +24,7 @@ from wavesmith.sim.emulator.residents import Finding
 from wavesmith.sim.emulator.scheduler import Observer
 from wavesmith.sim.emulator.trace import write_trace
 from wavesmith.sim.grid import Grid, Local, Pointer
+from wavesmith.sim.images import Images
 from wavesmith.sim.timing.launch import Timing
 from wavesmith.sim.timing.profile import Profile
 
@@ -138,7 +139,7 @@ def run(
     trace: TextIO | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Report:
-    """Run a kernel. Arrays among the arguments are its buffers, and are updated in place.
+    """Run a kernel. Arrays and images among the arguments are updated in place.
 
     Raises `Fault` if the kernel does what hardware does not forgive, or if `step_limit` wave
     instructions run and no wave ends. `trace` gets a line for each instruction. `reachable` has the
@@ -157,10 +158,14 @@ def run(
         raise Error(f"jobs must be a positive integer, not {jobs!r}")
     program = _program(code, kernel)
     grid = Grid(global_size, local_size, global_offset)
+    images = Images(program.kernel.target)
+    arguments = images.resolved(arguments)
+    reachable = [*reachable, *images.storage] if images.storage else reachable
     dispatch = Dispatch(program.kernel, arguments, grid, dynamic_lds, reachable)
     printed = _construct(dispatch, step_limit)
     spans = None if groups is None else _spans(groups, grid.groups)
     observer = partial(write_trace, trace) if trace else None
     how = Settings(find_races, timed, profile, steady, step_limit, jobs, observer)
     report = execute(program, dispatch, how, spans, progress)
+    images.copy_back()
     return replace(report, output=printed + report.output)

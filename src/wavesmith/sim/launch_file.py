@@ -7,6 +7,7 @@ docs/emulator.md describes the format. A change that an older reader would misre
 import io
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from wavesmith.errors import Error
 from wavesmith.sim.grid import Grid, Local
+from wavesmith.sim.images import Image, Sampler
 from wavesmith.sim.semantics.table import Array, kind
 
 VERSION = 1
@@ -27,7 +29,10 @@ _ARGUMENTS = {
     "bytes": ((), ()),
     "local": ((), ()),
     "fields": ((), ()),
+    "image": ((), ("save", "kind", "normalised", "order", "sampler")),
+    "sampler": ((), ()),
 }
+_IMAGE_SETTINGS = {"kind": str, "normalised": bool, "order": str}
 _TYPES = {
     dtype.name: dtype
     for name in ("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64")
@@ -78,6 +83,14 @@ def launch_files(
             return {"file": f"{stem}.npy"}
         if isinstance(argument, np.generic):
             return {"value": argument.item(), "type": argument.dtype.name}
+        if isinstance(argument, Sampler):
+            return {"sampler": asdict(argument)}
+        if isinstance(argument, Image):
+            if argument.mipmaps:
+                raise Error("a launch file cannot hold an image with mipmaps")
+            settings = {key: getattr(argument, key) for key in _IMAGE_SETTINGS}
+            sampler = entry(argument.sampler, stem) or {}
+            return {"image": entry(argument.array, stem)["file"], **settings, **sampler}
         if isinstance(argument, Local):
             return {"local": argument.size}
         return None if argument is None else {"bytes": argument.hex()}
@@ -157,6 +170,7 @@ class _Reader:
         if entry is None:
             return None
         forms = [key for key in _ARGUMENTS if isinstance(entry, dict) and key in entry]
+        forms = ["image"] if forms == ["image", "sampler"] else forms
         if len(forms) != 1:
             raise Error(f"{label} must be null, or an object with one of {', '.join(_ARGUMENTS)}")
         form = forms[0]
@@ -174,6 +188,9 @@ class _Reader:
     def value(self, label: str, entry: dict[str, Any], form: str) -> Any:
         if form == "local":
             return Local(_typed(label, entry, form, int))
+        if form == "sampler":
+            _check_keys(label, _typed(label, entry, form, dict), (), asdict(Sampler()))
+            return Sampler(**entry[form])
         if form == "bytes":
             return bytes.fromhex(_typed(label, entry, form, str))
         if form == "value":
@@ -192,4 +209,9 @@ class _Reader:
             array = stored.astype(stored.dtype.newbyteorder("<"), "C")
         save = self.folder / _typed(label, entry, "save", str) if "save" in entry else None
         self.buffers.append(Buffer(label, array, save))
+        if form == "image":
+            given = _IMAGE_SETTINGS.keys() & entry.keys()
+            settings = {key: _typed(label, entry, key, _IMAGE_SETTINGS[key]) for key in given}
+            sampler = self.value(label, entry, "sampler") if "sampler" in entry else None
+            return Image(array, **settings, sampler=sampler)
         return array

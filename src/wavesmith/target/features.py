@@ -188,6 +188,9 @@ class Feature:
     D16_STORE_BUG: Final = on("gfx810")  # and for a dword for each channel
     LDS_16_BANKS: Final = on("gfx702 gfx703 gfx705 gfx810")  # interpolation takes two passes
     WIDE_EXTRA_LDS: Final = on("gfx11+")  # a pixel shader's is counted in units twice as large
+    TILING_TABLE: Final = on("gfx6..gfx8")  # an image's descriptor names a row of the driver's
+    PITCH_IN_DEPTH: Final = on("gfx10.3+")  # where an image has no other use for that field
+    STORES_REPEAT_CHANNEL: Final = on("gfx12+")  # the first, for those that they lack; else 0
     EXITING_WAVE_ID: Final = on("gfx9..gfx10")  # for pixel shaders that run in primitive order
     ORDERED_DWORDS: Final = on("gfx10+")  # `ds_ordered_count` takes several counters
     EXPORT_PRIORITY_BUG: Final = on("gfx11-generic gfx11.5")  # see `workarounds.py`

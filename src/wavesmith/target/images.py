@@ -55,6 +55,7 @@ class ImageOperation:
             self.action == "msaa" and processor.has(Feature.MSAA_LOAD_GATHERS)
         )
         self.is_raw = "pck" in words  # the bits of a texel, whatever its format
+        self.extends_sign = "sgn" in words
         self.has_d16 = not (self.ray or self.is_raw or self.action in ("resinfo", "lod", "atomic"))
         self.leading = [part for word, part in _LEADING if word in words]
         self.trailing = [part for word, part in _TRAILING if word in words]

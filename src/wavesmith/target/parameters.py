@@ -55,6 +55,7 @@ class Parameters:
         self.max_nop_states = since(gfx6=8, gfx9=16)  # the wait states of one s_nop
         self.max_message = since(gfx6=0xF, gfx11=0xFF)  # the bits of s_sendmsg that number it
         self.max_buffer_offset = since(gfx6=0xFFF, gfx12=0x7FFFFF)
+        self.image_row_bytes = since(gfx6=64, gfx9=256, gfx12=128)  # a linear row is a multiple
         # The most operands of an image's address that are safe: GFX10.1 has faults with more.
         self.max_nsa_operands = since(gfx6=1, gfx10=5, gfx10_3=12)
         self.permute_lanes = since(gfx6=64, gfx10=32, gfx12=64)  # how far ds_permute reaches

@@ -78,6 +78,22 @@ def _trusts_the_trap(step: Step, routine: Routine) -> bool:
     return True
 
 
+def _is_scattered_in_clause(step: Step, routine: Routine) -> bool:
+    member = step
+    for _ in range((step.immediate & 63) + 1 if step.name == "s_clause" else 0):
+        member = member.succs[0] if member.succs else member
+        if member.inst.form.address_count > 1:
+            return True
+    return False
+
+
+def _keeps_priority(step: Step, routine: Routine) -> bool:
+    """Whether it ends a run of exports, and the wave goes on without giving way."""
+    followers = [each for each in step.succs if not each.has(Flag.EXPORT)]
+    lowers = all(each.name == "s_setprio" and not each.immediate for each in followers)
+    return step.has(Flag.EXPORT) and not lowers
+
+
 # By the feature that says which processors have it.
 ERRATA = {
     "DUAL_PARITY_BUG": Erratum(
@@ -127,6 +143,10 @@ ERRATA = {
         "this trap may do nothing, so the wave must then halt itself with s_sethalt",
         _trusts_the_trap,
     ),
+    "NSA_BUGS": Erratum(
+        "a clause may not hold an image access whose address is scattered", _is_scattered_in_clause
+    ),
+    "EXPORT_PRIORITY_BUG": Erratum("exports must be followed by s_setprio 0", _keeps_priority),
     "DEALLOCATION_BUG": Erratum(
         "the message that frees the VGPRs must follow an s_nop",
         _frees_vgprs_abruptly,

@@ -11,9 +11,17 @@ from wavesmith.checking.lint.rdna_rules import rdna_rules
 from wavesmith.checking.lint.steps import Problem, Routine, Step
 from wavesmith.checking.lint.waits import missing_waits
 from wavesmith.codeobject import descriptor
-from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX, descriptor_symbols
+from wavesmith.codeobject.descriptor import DESCRIPTOR_SUFFIX, KERNEL_ALIGNMENT, descriptor_symbols
 from wavesmith.codeobject.dwarf.source_map import SourceMap, describe_frames
-from wavesmith.codeobject.elf import Binding, ObjectFile, Section, SectionFlag, Symbol, SymbolType
+from wavesmith.codeobject.elf import (
+    OS_ABI_HSA,
+    Binding,
+    ObjectFile,
+    Section,
+    SectionFlag,
+    Symbol,
+    SymbolType,
+)
 from wavesmith.mc.printer import format_instruction
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -81,7 +89,11 @@ def routines(file: ObjectFile, target: Target) -> Iterator[tuple[Symbol, Routine
         for offset, symbol in sorted(entries.items()):
             is_kernel = symbol.name in kernels or symbol.type != SymbolType.FUNCTION
             end = offset + symbol.size if symbol.size else section.size
-            yield symbol, Routine(section, offset, end, target, is_kernel)
+            offset += KERNEL_ALIGNMENT * (symbol.type == SymbolType.HSA_KERNEL)  # past its header
+            routine = Routine(section, offset, end, target, is_kernel)
+            if file.os_abi != OS_ABI_HSA and all(s.name != "s_setpc_b64" for s in routine.steps):
+                routine.is_kernel = True  # a shader
+            yield symbol, routine
 
 
 def lint(file: ObjectFile, target: Target, positions: Positions | None = None) -> Result:

@@ -40,7 +40,7 @@ def _hardware_register(step: Step) -> int:
 def _wide_data(step: Step) -> int:
     """A store reads more than two dwords late."""
     data = step.slots.get("vdata", 0) if step.has(Flag.VMEM) and step.has(Flag.STORES) else 0
-    return data if data.bit_count() > 2 else 0
+    return data if data.bit_count() > 2 and not step.has(Flag.IMAGE) else 0
 
 
 def _sets_vskip(step: Step) -> int:
@@ -73,7 +73,10 @@ def _corrupt_vccz(target: Target) -> Rule:
 
 def _reads_m0_early(step: Step) -> int:
     to_lds = step.has(Flag.VMEM) and step.has(Flag.READS_M0)
-    by_name = step.name.startswith(("s_sendmsg", "s_movrel", "s_ttrace")) or "addtid" in step.name
+    by_name = (
+        step.name.startswith(("s_sendmsg", "s_movrel", "s_ttrace", "v_interp"))
+        or "addtid" in step.name
+    )
     return ANY if to_lds or by_name or step.inst.modifier("gds") else 0
 
 

@@ -26,11 +26,12 @@ Test = Callable[[Step], bool]
 
 _VALU = Flag.VALU
 _MEMORY = Flag.VMEM | Flag.LDS
-_SEGMENT = Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH
+_SEGMENT = Flag.BUFFER | Flag.GLOBAL | Flag.SCRATCH | Flag.IMAGE
 # Fields of `s_waitcnt_depctr`, each of which waits when it is zero.
 _SALU_RESULTS, _MEMORY_SOURCES, _VALU_RESULTS = 0x0001, 0x001C, 0xF000
 _VALU_VCC, _VALU_SGPRS = 0x0002, 0x0E00
 _PAIRED = span(0, SGPR_COUNT) | VCC_PAIR  # the numbered SGPRs and vcc
+_NO_ALLOWANCE = 15
 _TRANSCENDENTAL = 8  # what one adds to the count, beyond the 1 of any vector instruction
 _SETTLED = 2 * _TRANSCENDENTAL
 _TAKE_MASKS = ("v_cndmask", "v_addc_co", "v_subb_co", "v_subbrev_co")
@@ -43,6 +44,45 @@ def _drains(step: Step, field: int) -> bool:
     return step.name == "s_waitcnt_depctr" and not step.immediate & field
 
 
+def _valu_allowance(step: Step) -> int:
+    """How many vector instructions a parameter load lets be outstanding."""
+    return step.inst.modifier("wait_vdst") + step.inst.modifier("wait_va_vdst")
+
+
+def _waits_for_valu(step: Step) -> bool:
+    is_waiting_load = step.has(Flag.LDS_DIRECT) and not _valu_allowance(step)
+    return step.has(_MEMORY | Flag.EXPORT) or is_waiting_load or _drains(step, _VALU_RESULTS)
+
+
+def _parameter_rules(has_field: bool) -> list[Rule]:
+    """A parameter load writes its register out of turn. GFX12 has a field for each wait."""
+
+    def count_valu(count: int, step: Step) -> int:
+        return PASSED if _waits_for_valu(step) else count + step.has(_VALU)
+
+    def unguarded(step: Step) -> int:
+        is_guarded = has_field and not step.inst.modifier("wait_vm_vsrc")
+        return step.writes if step.has(Flag.LDS_DIRECT) and not is_guarded else 0
+
+    def sources_read(step: Step) -> bool:
+        is_guarded = step.has(Flag.LDS_DIRECT) and not unguarded(step)
+        waits = _drains(step, _MEMORY_SOURCES) or (step.name == "s_waitcnt" and not step.immediate)
+        return step.has(_VALU | Flag.EXPORT) or is_guarded or waits
+
+    early = "a parameter load writes a VGPR that is still in use; it needs "
+    return [
+        Rule(
+            early + "a lower va_vdst",
+            roles.touches(_VALU),
+            writes(Flag.LDS_DIRECT),
+            _NO_ALLOWANCE,
+            lambda first, load: _valu_allowance(load),
+            count_valu,
+        ),
+        _until(early + "vm_vsrc(0)", roles.touches(_MEMORY), unguarded, sources_read),
+    ]
+
+
 def _until(text: str, first: Registers, second: Registers, ends: Test) -> Rule:
     return Rule(text, first, second, 1, advance=lambda count, step: PASSED if ends(step) else 0)
 
@@ -53,7 +93,7 @@ def _is_vector_work(step: Step) -> bool:
 
 def _after_transcendental(count: int, step: Step) -> int:
     """The result is there after six vector instructions, or two more transcendental ones."""
-    if step.has(_MEMORY) or _drains(step, _VALU_RESULTS):
+    if _waits_for_valu(step):
         return PASSED
     count += step.has(_VALU) + _TRANSCENDENTAL * step.has(Flag.TRANSCENDENTAL)
     return PASSED if count % _TRANSCENDENTAL >= 6 else count
@@ -127,7 +167,9 @@ def _rewritten_sgpr_rules(exposed: dict[Step, int], can_stall: bool) -> list[Rul
         def ends(step: Step) -> bool:
             stalls = stalls_salu and step.has(Flag.SALU) and step.reads & _PAIRED != 0
             return (
-                stalls or (can_stall and step.has(Flag.SMEM | Flag.BUFFER)) or _drains(step, field)
+                stalls
+                or (can_stall and step.has(Flag.SMEM | Flag.BUFFER | Flag.IMAGE))
+                or _drains(step, field)
             )
 
         def rewrites(step: Step) -> int:
@@ -188,7 +230,7 @@ def _partly_forwarded() -> Rule:
     def follow(reader: Step) -> Callable[[int, Step], int]:
         def advance(count: int, step: Step) -> int:
             since_read, since_write = count % 16, count // _SINCE_WRITE % 16
-            if step.has(_MEMORY) or _drains(step, _VALU_RESULTS):
+            if _waits_for_valu(step):
                 return PASSED
             if not step.has(_VALU):
                 return count | _EXEC_SEEN if count >= _NEWER and step.writes & EXEC_PAIR else count
@@ -212,6 +254,14 @@ def _float_atomic(step: Step) -> int:
     return ANY if step.has(Flag.ATOMIC) and step.has(Flag.VMEM) and "_f" in step.name else 0
 
 
+def _long_address(step: Step) -> int:
+    return ANY if step.has(Flag.IMAGE) and step.inst.size() >= 16 else 0
+
+
+def _odd_buffer_offset(step: Step) -> int:
+    return ANY if step.has(Flag.BUFFER) and step.inst.modifier("offset") & 6 else 0
+
+
 def _until_wait(count: int, step: Step) -> int:
     ends = step.has(_VALU) or (step.name.startswith("s_wait") and "depctr" not in step.name)
     return PASSED if ends else wait_states(count, step)
@@ -226,6 +276,11 @@ def rdna_rules(routine: Routine) -> list[Rule]:
     if target.has(Feature.WMMA):
         text = "a matrix result is multiplied by the next vector instruction"
         rules.append(_until(text, writes(Flag.MATRIX), roles.factors, lambda step: step.has(_VALU)))
+    if target.instruction("lds_param_load"):
+        rules += _parameter_rules(target.has(Feature.SPLIT_COUNTERS))
+    if target.has(Feature.NSA_BUGS):
+        text = "a buffer access with an odd offset follows an image access with a long address"
+        rules.append(Rule(text, _long_address, _odd_buffer_offset, 1))
     if target.has(Feature.TRANS_USE_HAZARD):
         text = "a transcendental result is read too soon; it needs va_vdst(0)"
         made = writes(Flag.TRANSCENDENTAL, VECTORS)

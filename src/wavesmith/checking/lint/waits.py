@@ -11,6 +11,7 @@ path has issued since. It flows forwards until nothing changes.
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from wavesmith.checking.lint.roles import EXEC_PAIR, VGPRS
 from wavesmith.checking.lint.steps import Problem, Routine, Step, span
 from wavesmith.interrupts import poll
 from wavesmith.target.features import Feature
@@ -25,6 +26,7 @@ _BARRIERS = ("s_barrier", "s_barrier_signal")
 _SINGLE_WAITS = {
     **{f"s_waitcnt_{name}": name for name in ("vmcnt", "vscnt", "lgkmcnt", "expcnt")},
     **{f"s_wait_{name}": name for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt")},
+    **{f"s_wait_{name}": name for name in ("samplecnt", "bvhcnt")},
 }
 
 
@@ -36,6 +38,7 @@ class Event(NamedTuple):
     in_order: bool
     fills: int = 0  # the registers that it has yet to write
     drains: int = 0  # those that it has yet to read
+    line: str = ""  # where its counter has several, it keeps its order only within this one
 
 
 State = dict[Event, int]
@@ -50,6 +53,7 @@ class Counters:
         self.loads, self.lds, self.scalar = (
             ("loadcnt", "dscnt", "kmcnt") if split else ("vmcnt", "lgkmcnt", "lgkmcnt")
         )
+        self.paths = {"sample": "samplecnt", "ray": "bvhcnt"} if split else {}
         waits = target.waits
         self.largest = {self.loads: waits.max_vm, self.lds: waits.max_lgkm, "expcnt": waits.max_exp}
 
@@ -59,14 +63,20 @@ class Counters:
             return [Event(step, self.scalar, False, results)] if results else []
         if step.has(Flag.LDS):
             return [Event(step, self.lds, True, results)]
-        if not step.has(Flag.VMEM) or not step.has(Flag.LOADS | Flag.STORES):
+        if step.has(Flag.LDS_DIRECT):
+            return [Event(step, "expcnt", True, results, 0, "parameter")]
+        if step.has(Flag.EXPORT):
+            number, held = step.inst.operands[0], step.reads & VGPRS | EXEC_PAIR
+            line = "colour" if number < 12 else "position" if number <= 20 else "attribute"
+            return [Event(step, "expcnt", True, 0, held, line)]
+        if not step.has(Flag.VMEM) or not step.has(Flag.LOADS | Flag.STORES | Flag.IMAGE):
             return []
         # Where there is no global_*, flat_* nearly always stands in for it, and is taken as such.
         either = step.has(Flag.FLAT) and target.has(Feature.GLOBAL_INSTS)
         in_order = not either or target.has(Feature.ORDERED_FLAT)
         events = [Event(step, self.lds, in_order, results)] if either else []
         if results or not step.has(Flag.STORES) or not target.has(Feature.STORE_COUNTER):
-            events.append(Event(step, self.loads, in_order, results))
+            events.append(Event(step, self.paths.get(_path(step), self.loads), in_order, results))
         if step.has(Flag.STORES) and target.has(Feature.LATE_STORE_DATA):
             events.append(Event(step, "expcnt", True, 0, step.slots.get("vdata", 0)))
         return events
@@ -74,7 +84,9 @@ class Counters:
     def waits(self, step: Step) -> dict[str, int]:
         """The count that the instruction waits for, by counter."""
         if step.name == "s_wait_idle" or step.is_call:  # a callee waits for all as it starts
-            return dict.fromkeys((self.loads, self.lds, self.scalar, "expcnt"), 0)
+            return dict.fromkeys(
+                (self.loads, self.lds, self.scalar, "expcnt", *self.paths.values()), 0
+            )
         if step.name == "s_waitcnt":
             counts = self.target.waits.unpack(step.immediate)
             return dict(zip((self.loads, "expcnt", self.lds), counts, strict=True))
@@ -82,22 +94,31 @@ class Counters:
             return {step.name.split("_")[2]: step.immediate >> 8 & 63, "dscnt": step.immediate & 63}
         if step.name in _SINGLE_WAITS and not step.reads:  # a count in an SGPR proves nothing
             return {_SINGLE_WAITS[step.name]: step.immediate}
-        return {}
+        return {"expcnt": step.inst.modifier("wait_exp")} if _has_own_wait(step) else {}
 
     def after(self, step: Step, state: State) -> State:
-        if step.has(Flag.VALU):
+        if step.has(Flag.VALU) and not _has_own_wait(step):
             return state
         waits, events = self.waits(step), self.events(step)
         if not waits and not events:
             return state
-        raised = {event.counter for event in events if event.in_order}
+        raised = {(event.counter, event.line) for event in events if event.in_order}
         left = {}
         for event, later in state.items():
-            later += event.in_order and event.counter in raised
+            later += event.in_order and (event.counter, event.line) in raised
             # A counter cannot overflow: the wave stalls instead, which is as good as a wait.
             if later < min(waits.get(event.counter, 64), self.largest.get(event.counter, 64)):
                 left[event] = later
         return left | dict.fromkeys(events, 0)
+
+
+def _has_own_wait(step: Step) -> bool:
+    return "wait_exp" in step.inst.form.modifiers
+
+
+def _path(step: Step) -> str:
+    """Each way through the texture unit writes its registers in an order of its own."""
+    return "ray" if step.name.endswith("_ray") else "sample" if step.has(Flag.SAMPLES) else "load"
 
 
 def missing_waits(routine: Routine) -> list[Problem]:
@@ -135,7 +156,7 @@ def outstanding(routine: Routine, counters: Counters) -> dict[Step, State]:
 def _problem(step: Step, state: State, counters: Counters) -> Problem | None:
     is_memory = step.has(Flag.VMEM | Flag.LDS)
     reads = step.reads if is_memory else step.reads | step.kept
-    for event, later in state.items():
+    for event, later in (counters.after(step, state) if _has_own_wait(step) else state).items():
         what = ""
         if reads & event.fills:
             what = f"reads {_first(reads & event.fills)} before it is loaded"
@@ -166,6 +187,8 @@ def _is_lds_store(event: Event) -> bool:
 def _lands_after(step: Step, event: Event, counters: Counters) -> bool:
     """Whether this load's result is sure to be written after that of the outstanding one."""
     if step.has(Flag.VMEM) and counters.target.has(Feature.UNORDERED_LOAD_WRITES):
+        return False
+    if event.step is not None and _path(step) != _path(event.step):
         return False
     own = counters.events(step)
     return event.in_order and any(e.counter == event.counter and e.in_order for e in own)

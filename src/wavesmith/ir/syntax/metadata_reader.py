@@ -17,7 +17,7 @@ from wavesmith.ir.annotations import (
 )
 from wavesmith.ir.syntax.constant_reader import ConstantReader
 from wavesmith.ir.syntax.upgrades import SCOPE_DECLARATION
-from wavesmith.ir.values import Access, Block, Function, Global, Module, Scopes, Value
+from wavesmith.ir.values import PAL_DOCUMENT, Access, Block, Function, Global, Module, Scopes, Value
 from wavesmith.typed import Final, final
 
 _WANTED_METADATA: Final = frozenset(["!" + name for name in names_in(ON_INSTRUCTION, HONOURED)])
@@ -276,6 +276,10 @@ class MetadataReader:
             for item, node in zip(items, nodes, strict=True):
                 if len(node) == 3:
                     self._settle_flag(module, node[1], node[2], self.nodes[cursor.tokens[item]])
+        elif token == "!" + PAL_DOCUMENT:
+            tokens = [cursor.tokens[each] for item in items[:1] for each in self._node_items(item)]
+            blobs = [cursor.string_bytes(each).decode("latin-1") for each in tokens if '"' in each]
+            module.metadata[PAL_DOCUMENT] = [blobs]
         elif token != "!llvm.dbg.cu":
             module.metadata[cursor.name(token)] = nodes
 

@@ -9,6 +9,9 @@ need of them that every lane passes once. Before that, each store and export is 
 A kill is a branch to a last block, where lanes wait for good. The wave comes there only if it has
 no lane left: otherwise it ends at a `LEAVE`, which takes the place of the shader's own return.
 Demoting makes a lane a helper, and kills it once helpers are of no use.
+
+A geometry shader must still send its messages when all of its lanes are killed. So they become
+helpers too, until the next point that every lane passes, and the wave then runs on with none.
 """
 
 from wavesmith.abi.shaders import KILLED, LEAVE, LIVE_LANES, NARROW, NARROW_ON_LEAVING, PIXEL
@@ -24,6 +27,7 @@ from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final, final
 
+_GEOMETRY: Final = "amdgpu_gs"
 _KILL: Final = "llvm.amdgcn.kill"
 _DEMOTE: Final = "llvm.amdgcn.wqm.demote"
 _WAS_LIVE: Final = "llvm.amdgcn.ps.live"
@@ -38,6 +42,8 @@ def form_whole_quads(function: Function, target: Target) -> bool:
         return False
     operations = function.operations()
     needs = [each for each in operations if _needs_helpers(each, function, target)]
+    if function.convention == _GEOMETRY:
+        needs = [each for each in operations if each.symbol in (_KILL, _DEMOTE)]
     last = None
     if needs:
         last = [each for each in operations if each is needs[-1] or each.symbol in _SOFT_NEEDS][-1]
@@ -60,8 +66,8 @@ def _needs_helpers(value: Value, function: Function, target: Target) -> bool:
     return value.symbol in _NEEDS or interpolates_in_quad(value)
 
 
-def _leaves_trace(value: Value, target: Target) -> bool:
-    """Helpers have their own stack, and may need what a function returns."""
+def _leaves_trace(value: Value, target: Target, is_pixel: bool) -> bool:
+    """Helpers have their own stack. A pixel's may need LDS, and what a function returns."""
     if value.op == op.CALL:
         return not value.symbol.startswith("llvm.") and not value.uses
     if value.op == op.MACHINE:
@@ -69,7 +75,8 @@ def _leaves_trace(value: Value, target: Target) -> bool:
         flags = 0 if instruction is None else instruction.flags
         return flags & Flag.EXPORT != 0 or (flags & Flag.VMEM != 0 and flags & Flag.STORES != 0)
     is_store = value.op in (op.STORE, op.ATOMICRMW, op.CMPXCHG)
-    return is_store and value.access is not None and value.access.space not in (PRIVATE, LOCAL)
+    space = PRIVATE if value.access is None else value.access.space
+    return is_store and space != PRIVATE and not (is_pixel and space == LOCAL)
 
 
 def _end_of_quads(function: Function, last: Value) -> Value:
@@ -92,6 +99,7 @@ class _Rewriter:
         self.target = target
         self.mask = integer(target.wave_size)
         self.end = None if last is None else _end_of_quads(function, last)
+        self.is_pixel = function.convention == PIXEL
         self.has_late_end = last is not None and last.op == op.RET
         self.has_helpers = last is not None
         self.may_be_empty = False  # whether none of the lanes that are left may be live
@@ -122,7 +130,7 @@ class _Rewriter:
         shape_cfg(function)
 
     def _start(self) -> None:
-        if self.has_helpers:
+        if self.has_helpers and self.is_pixel:
             given = self._add(op.INPUT, self.mask, [])
             given.symbol = LIVE_LANES
             self.started_live = self._lanes_of(given)
@@ -130,7 +138,9 @@ class _Rewriter:
 
     def _rewrite(self, value: Value) -> None:
         symbol = value.symbol if value.op == op.CALL else ""
-        if symbol == _KILL or (symbol == _DEMOTE and not self.has_helpers):
+        if symbol in (_KILL, _DEMOTE) and self.function.convention == _GEOMETRY:
+            self._make_helper(value.args[0])
+        elif symbol == _KILL or (symbol == _DEMOTE and not self.has_helpers):
             self._kill(value.args[0])
         elif symbol == _DEMOTE:
             self._demote(value.args[0])
@@ -138,9 +148,9 @@ class _Rewriter:
             value.replacement = self.started_live
         elif symbol == _IS_LIVE:
             value.replacement = self._is_live() if self.has_helpers else constant(I1, 1)
-        elif symbol in _MARKS and self.function.convention == PIXEL:
+        elif symbol in _MARKS and self.is_pixel:
             value.replacement = value.args[0]
-        elif self.has_helpers and _leaves_trace(value, self.target):
+        elif self.has_helpers and _leaves_trace(value, self.target, self.is_pixel):
             self._if_live(value)
         elif value.op == op.RET and self.killed.preds:
             self._call(LEAVE, VOID, value.args, op.EFFECTS)
@@ -160,7 +170,7 @@ class _Rewriter:
         elif self.may_be_empty:
             self._kill(self._is_live())
         else:
-            self._call(NARROW, VOID, [self.started_live], op.EFFECTS)
+            self._call(NARROW, VOID, [self._is_live()], op.EFFECTS)
             self._go_on(op.BR, [], [self._new_block("exact")])
 
     def _kill(self, survives: Value) -> None:
@@ -168,11 +178,14 @@ class _Rewriter:
             self.may_be_empty = True
             self._go_on(op.CONDBR, [survives], [self._new_block("alive"), self.killed])
 
-    def _demote(self, stays: Value) -> None:
-        """A lane that is off may be live, so a quad goes only if all of it is here."""
+    def _make_helper(self, stays: Value) -> Value:
         live = self._add(op.AND, I1, [self._is_live(), stays])
         self._add(op.STORE, VOID, [self.live, live])
-        is_dead = self._add(op.XOR, I1, [live, constant(I1, 1)])
+        return live
+
+    def _demote(self, stays: Value) -> None:
+        """A lane that is off may be live, so a quad goes only if all of it is here."""
+        is_dead = self._add(op.XOR, I1, [self._make_helper(stays), constant(I1, 1)])
         dead = self._call("llvm.amdgcn.ballot", self.mask, [is_dead], op.CONVERGENT | op.UNIFORM)
         for name in ("s_not", "s_wqm"):
             dead = self._add(op.MACHINE, self.mask, [dead])

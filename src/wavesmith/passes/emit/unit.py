@@ -12,7 +12,7 @@ from wavesmith.codeobject.unit import Linkage, Unit
 from wavesmith.errors import Error
 from wavesmith.ir.quoting import VERBATIM
 from wavesmith.ir.types import LOCAL, REGION
-from wavesmith.ir.values import Global, Module
+from wavesmith.ir.values import PAL_DOCUMENT, Global, Module
 from wavesmith.lazy import IMPORTING
 from wavesmith.mc.expressions import reference
 from wavesmith.options import Options
@@ -81,8 +81,8 @@ def build_unit(module: Module, compiled: list[Finished], options: Options) -> Un
 
 
 def _take_pal_metadata(unit: Unit, module: Module) -> None:
-    for node in module.metadata.get("amdgpu.pal.metadata.msgpack", [])[:1]:
-        unit.pal_document = "".join(node[:1]).encode("utf-8", "surrogateescape")
+    for node in module.metadata.get(PAL_DOCUMENT, [])[:1]:
+        unit.pal_document = "".join(node[:1]).encode("latin-1")
     for node in module.metadata.get("amdgpu.pal.metadata", [])[:1]:
         if len(node) % 2 or not all(
             len(text) < 12 and text.lstrip("-").isdecimal() for text in node

@@ -1,5 +1,6 @@
 """Lowering the constructs that concern a whole module. Most have none, and load none of this."""
 
+from wavesmith.abi.convention import GRAPHICS
 from wavesmith.abi.runtime import OLD_BLOCK, STRUCTORS
 from wavesmith.ir.intrinsics import NO_INTRINSICS
 from wavesmith.ir.values import ALLOCATOR, HANDLE, Module
@@ -35,7 +36,7 @@ def lower_module(module: Module, options: Options) -> None:
             from wavesmith.passes.lower.structors import add_structor_kernels
 
         add_structor_kernels(module)
-    if any(function.is_shader for function in module.functions.values()):
+    if any(each.is_shader or each.convention == GRAPHICS for each in module.functions.values()):
         with IMPORTING:
             from wavesmith.passes.lower.shaders import settle_shaders
 

@@ -1,7 +1,8 @@
 """Settle what a shader's convention implies, before optimising changes which arguments it uses."""
 
 from wavesmith.abi.arguments import system_of
-from wavesmith.abi.budget import numbers_of
+from wavesmith.abi.budget import LDS_SIZE, numbers_of
+from wavesmith.abi.convention import GRAPHICS
 from wavesmith.abi.shaders import (
     COMPUTE,
     INPUTS_ENABLED,
@@ -18,6 +19,9 @@ from wavesmith.passes.legalise.parts import fields
 
 def settle_shaders(module: Module, options: Options) -> None:
     system = system_of(module, options)
+    for function in module.definitions() if system != HSA else []:
+        if function.convention == GRAPHICS:
+            function.attributes.words.setdefault(LDS_SIZE, "0")
     for function in [each for each in module.definitions() if each.is_shader]:
         if system == HSA:
             problem = f"'{function.name}' is an {function.convention} shader, which HSA cannot run"

@@ -6,7 +6,7 @@ uses, and `remove_dead_code` takes them away.
 
 from wavesmith.abi.footprints import Footprints
 from wavesmith.abi.needs import CallGraph
-from wavesmith.abi.shaders import LIVE_LANES, PIXEL
+from wavesmith.abi.shaders import NARROW, PIXEL
 from wavesmith.analysis.dpp import reads_every_lane
 from wavesmith.analysis.uniformity import Uniformity
 from wavesmith.ir import opcodes as op
@@ -92,8 +92,8 @@ class _Selector:
         self.memory = Memory(self.rules, self.boundary.stack)
         self.masks = Masks(function, uniformity, self.rules)
         self.whole_wave = WholeWave(function, uniformity, self.values)
-        self.values.has_whole_wave = bool(self.whole_wave.marked) or any(
-            value.symbol == LIVE_LANES for value in self.boundary.uses.inputs
+        self.values.has_whole_wave = bool(self.whole_wave.marked) or (
+            function.is_shader and any(value.symbol == NARROW for value in function.operations())
         )
         self.results: dict[Value, list[list[int]]] = {}  # of operations that have several
         self.fused_loads: set[Value] = set()  # they have done the work of their only user

@@ -8,10 +8,12 @@ import numpy as np
 from wavesmith.sim.emulator.loader import LoadedKernel, Parameter
 from wavesmith.sim.emulator.memory import garbage
 from wavesmith.sim.grid import BUFFER_ALIGNMENT, Local, Pointer, byte_count
+from wavesmith.sim.images import Record
 from wavesmith.sim.semantics.table import Array
 
 _KERNARG_GRANULE = 16
 _LOCAL_ALIGNMENT = 16
+_DESCRIBED = {"image": "an Image", "sampler": "a Sampler"}
 
 
 class Packed(bytes):
@@ -45,7 +47,7 @@ class Arguments:
         if not isinstance(reachable, list | tuple):
             raise kernel.error(f"takes a list of reachable buffers, not {_describe(reachable)}")
         for pointer in reachable:
-            self._buffer("a reachable buffer", pointer)
+            self.buffer("a reachable buffer", pointer)
 
     def store(self, parameter: Parameter, value: bytes | int) -> None:
         if not isinstance(value, bytes):
@@ -82,9 +84,12 @@ class Arguments:
             if argument is None:
                 return 0
             if isinstance(argument, np.ndarray | Pointer):
-                return self._buffer(name, argument)
+                return self.buffer(name, argument)
         else:
             wanted = f"{parameter.size} bytes (a NumPy scalar, bytes or a tuple of fields)"
+            wanted = _DESCRIBED.get(parameter.kind, wanted)
+            if isinstance(argument, Record):
+                argument = np.uint64(self.buffer(name, argument))
             data = argument.tobytes() if isinstance(argument, np.generic) else argument
             if isinstance(argument, tuple):
                 data = self._structure(name, argument)
@@ -97,7 +102,7 @@ class Arguments:
         data, widest = b"", 1
         for number, field in enumerate(fields):
             if isinstance(field, np.ndarray | Pointer):
-                field = np.uint64(self._buffer(f"field {number} of {name}", field))
+                field = np.uint64(self.buffer(f"field {number} of {name}", field))
             if not isinstance(field, np.generic | bytes):
                 raise self.kernel.error(
                     f"cannot take {_describe(field)} as field {number} of {name}"
@@ -108,7 +113,7 @@ class Arguments:
             widest = max(widest, alignment)
         return data + bytes(-len(data) % widest)
 
-    def _buffer(self, name: str, given: Any) -> int:
+    def buffer(self, name: str, given: Any) -> int:
         """An array that is passed twice has one address."""
         pointer = given if isinstance(given, Pointer) else Pointer(given)
         array, name = pointer.array, pointer.name or name

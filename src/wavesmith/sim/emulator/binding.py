@@ -9,9 +9,11 @@ from wavesmith.sim.emulator import (
     control,
     cross_lane,
     data_share,
+    graphics,
     matrix_unit,
     mode,
     scalar_memory,
+    texture_unit,
     vector_memory,
     wave_sync,
 )
@@ -28,6 +30,8 @@ from wavesmith.target.registers import BANK_OF, HALF, M0, OFF, ZERO, Bank
 _BINDERS = (
     control.BINDERS
     | scalar_memory.BINDERS
+    | texture_unit.BINDERS
+    | graphics.BINDERS
     | vector_memory.BINDERS
     | wave_sync.BINDERS
     | data_share.BINDERS

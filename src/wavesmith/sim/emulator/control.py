@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from wavesmith.sim.emulator import barriers, mode
-from wavesmith.sim.emulator.counters import EXPORTS, LDS, LOADS, SCALAR, STORES, UNORDERED
+from wavesmith.sim.emulator.counters import EXPORTS, LDS, LOADS, SAMPLES, SCALAR, STORES, UNORDERED
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from wavesmith.sim.emulator.site import Action, Binder, Site
@@ -32,6 +32,7 @@ _WAITED_COUNTERS = {
     "dscnt": LDS,
     "kmcnt": SCALAR,
     "expcnt": EXPORTS,
+    "samplecnt": SAMPLES,
 }
 _WORK_GROUP_BARRIER = 0xFFFFFFFF
 _DEBUG_TRAP = 3
@@ -106,7 +107,7 @@ def _counts(site: Site) -> list[tuple[int, int]]:
     """The counters that the instruction waits for, each with the count that it allows."""
     immediate = site.inst.operands[-1] if site.inst.operands else 0
     if site.name == "s_wait_idle":
-        return [(counter, 0) for counter in (LOADS, STORES, LDS, SCALAR, EXPORTS)]
+        return [(counter, 0) for counter in (LOADS, STORES, LDS, SCALAR, EXPORTS, SAMPLES)]
     if site.name == "s_waitcnt":
         return list(zip((LOADS, EXPORTS, LDS), site.target.waits.unpack(immediate), strict=True))
     counters = [_WAITED_COUNTERS[name] for name in site.name.split("_")[2:]]
@@ -141,17 +142,20 @@ def _barrier(site: Site) -> Action:
 
 
 def _message(site: Site) -> Action:
-    """A message takes its place on the counter. Only an interrupt is heard, by the host."""
-    issue = issuer(site, [(site.counter_names.scalar, UNORDERED)])
-    if site.name != "s_sendmsg" or site.inst.operands[0] != _INTERRUPT:
+    """A message takes its place on the counter. The host hears an interrupt."""
+    issue, number = issuer(site, [(site.counter_names.scalar, UNORDERED)]), site.inst.operands[-1]
+    if site.name != "s_sendmsg":
         return issue
 
-    def interrupt(waves: Waves) -> None:
+    def send(waves: Waves) -> None:
+        dispatch = waves.residents.dispatch
         issue(waves)
-        if hostcalls := waves.residents.dispatch.hostcalls:
-            hostcalls.serve()
+        if dispatch.kernel.end:
+            dispatch.messages.append((number, uniform(waves.scalars[M0])))
+        if dispatch.hostcalls and number == _INTERRUPT:
+            dispatch.hostcalls.serve()
 
-    return interrupt
+    return send
 
 
 def _time(waves: Waves) -> int:
@@ -244,7 +248,7 @@ def _set_index(site: Site) -> Action:
 
 _HINTS = (
     "s_nop v_nop ds_nop s_sleep s_sleep_var s_setprio s_clause s_delay_alu s_waitcnt_depctr "
-    "s_wait_alu s_wait_event s_wait_samplecnt s_wait_bvhcnt s_inst_prefetch s_version s_wakeup "
+    "s_wait_alu s_wait_event s_wait_bvhcnt s_inst_prefetch s_version s_wakeup "
     "s_set_inst_prefetch_distance s_(buffer_)?prefetch_.* s_(in|de)cperflevel s_ttracedata(_imm)? "
     "s_icache_inv s_dcache_.* s_gl1_inv s_atc_probe.* s_singleuse_vdst v_pipeflush v_clrexcp "
     "s_cbranch_cdbg.*"

@@ -14,9 +14,11 @@ from wavesmith.target.processors import Target
 from wavesmith.target.registers import LDS_DIRECT, OPERAND_COUNT
 
 # Counters. Where a processor has fewer, `CounterNames` maps several to one.
-LOADS, STORES, LDS, SCALAR, EXPORTS = range(5)
+LOADS, STORES, LDS, SCALAR, EXPORTS, SAMPLES = range(6)
 # Orders.
-UNORDERED, MEMORY_ORDER, LDS_ORDER = range(3)
+UNORDERED, MEMORY_ORDER, LDS_ORDER, PARAMETER_ORDER = range(4)
+EXPORT_ORDERS = {"mrt": 4, "pos": 5, "pri": 5, "par": 6}  # by the start of the target's name
+_ORDERS = 7
 # Among an operation's registers, this stands for the LDS that it fills.
 FILLS_LDS = 1 << LDS_DIRECT
 
@@ -37,6 +39,7 @@ class Outstanding(NamedTuple):
     order: int
     address: int  # of its instruction
     fill: int = 0  # of a load direct to LDS: its number in `Residents.lds_fills`
+    is_sample: bool = False  # it is counted in order with loads, but may write in any
 
 
 class CounterNames:
@@ -47,9 +50,10 @@ class CounterNames:
         self.stores = STORES if target.has(Feature.STORE_COUNTER) else LOADS
         self.scalar = SCALAR if split else LDS
         names = "loadcnt storecnt dscnt kmcnt expcnt" if split else "vmcnt vscnt lgkmcnt - expcnt"
-        self.names = names.split()
+        self.samples = SAMPLES if split else LOADS
+        self.names = [*names.split(), "samplecnt"]
         waits = target.waits
-        self.capacities = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp]
+        self.capacities = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63]
 
 
 counter_names = cache(CounterNames)
@@ -92,7 +96,7 @@ class Counters:
         queue = self.queues[counter]
         if len(queue) <= allowed:
             return
-        kept, later = [], [0, 0, 0]
+        kept, later = [], [0] * _ORDERS
         for operation in reversed(queue if allowed else ()):
             if later[operation.order] < allowed:
                 kept.append(operation)

@@ -16,6 +16,7 @@ from wavesmith.sim.emulator.loader import LoadedKernel, read_only_bytes
 from wavesmith.sim.emulator.memory import CODE_BASE, PRIVATE_APERTURE, SHARED_APERTURE, Region
 from wavesmith.sim.emulator.printf_buffer import PrintfBuffer
 from wavesmith.sim.grid import Grid, Pointer
+from wavesmith.sim.semantics.table import Array
 
 DYNAMIC_STACK_BYTES = 16384  # for each lane of a kernel whose stack has no known bound
 _PACKET = struct.Struct("<HH3HH3IIIQQQQ")
@@ -50,6 +51,18 @@ class SyncResource:
         self.visitors: set[tuple[int, int]] = set()  # those that have come, and not yet gone on
 
 
+class Export(NamedTuple):
+    """What one export sent. A channel has bits for each lane, or is None if it is off."""
+
+    target: str  # as assembly names it, such as mrt0, pos0 or param3
+    lanes: Array  # whether each was active
+    channels: list[Array | None]
+    done: bool
+    compressed: bool  # each channel that is on is then a pair of halves, and comes twice
+    valid_mask: bool
+    row: int | None
+
+
 class Platform(NamedTuple):
     """What a launch finds on a device that outlasts it. Its code object is among the regions."""
 
@@ -75,11 +88,14 @@ class Dispatch:
         dynamic_lds: int,
         reachable: Sequence[Pointer] = (),
         platform: Platform | None = None,
+        space: memory.AddressSpace | None = None,
     ) -> None:
         self.kernel = kernel
         self.grid = grid
         self.sync_resources: dict[int, SyncResource] = defaultdict(SyncResource)
-        self.memory = memory.AddressSpace(platform.regions if platform else [])
+        self.exports: list[Export] = []
+        self.messages: list[tuple[int, int]] = []  # of a shader
+        self.memory = space or memory.AddressSpace(platform.regions if platform else [])
         # Each is shown the waves, a piece, its width and its kind, at every global access.
         self.watchers = [*platform.watchers] if platform else []
         self.platform = platform

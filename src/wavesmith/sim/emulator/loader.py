@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from wavesmith.codeobject.code import MAX_IMAGE_BYTES, CodeObject
+from wavesmith.codeobject.code import MAX_IMAGE_BYTES, CodeObject, Kernel
 from wavesmith.codeobject.descriptor import SGPR_BLOCK, total_sgprs
 from wavesmith.codeobject.dwarf.source_map import describe_frames
 from wavesmith.codeobject.elf import SegmentFlag, align_up
@@ -51,11 +51,14 @@ def read_only_bytes(code: CodeObject) -> int:
 class LoadedKernel:
     """Registers and sizes come from the descriptor, as on hardware; arguments from the metadata."""
 
-    def __init__(self, code: CodeObject, name: str, base: int = CODE_BASE) -> None:
-        if name not in code.kernels:
+    def __init__(
+        self, code: CodeObject, name: str, base: int = CODE_BASE, described: Kernel | None = None
+    ) -> None:
+        """`described` is for a shader, which has no descriptor."""
+        if described is None and name not in code.kernels:
             known = ", ".join(code.kernels) or "none"
             raise Error(f"there is no kernel '{name}'; the code object has: {known}", code.name)
-        kernel = code.kernels[name]
+        kernel = described or code.kernels[name]
         self.code = code
         self.name = name
         self.target = kernel.target
@@ -72,6 +75,7 @@ class LoadedKernel:
         self.fields = fields = defaultdict(int, kernel.descriptor)  # 0 for what the processor lacks
         skipped = _PRELOAD_PROLOGUE if fields["user_sgpr_kernarg_preload_length"] else 0
         self.start = base + kernel.entry + skipped  # where its waves do
+        self.end = 0  # of a shader, which may run on from there
         self.mode = sum(fields[field] * unit for field, unit in _MODE_FIELDS.items())
         self.lds_bytes = fields["group_segment_fixed_size"]
         self.scratch_bytes = fields["private_segment_fixed_size"]
@@ -90,7 +94,7 @@ class LoadedKernel:
         self.most_items = min(metadata.get(".max_flat_workgroup_size", _MOST_ITEMS), _MOST_ITEMS)
         self.required_size: list[int] = metadata.get(".reqd_workgroup_size", [])
         self.uniform_groups = bool(metadata.get(".uniform_work_group_size"))
-        names = iter(code.parameter_names(name))
+        names = iter([] if described else code.parameter_names(name))
         self.parameters = [
             Parameter(
                 each[".value_kind"],

@@ -4,18 +4,20 @@ from collections import defaultdict
 from functools import lru_cache
 
 from wavesmith.mc.decoder import decode
+from wavesmith.mc.parser import parse_instruction
 from wavesmith.sim.emulator.binding import bind
 from wavesmith.sim.emulator.budget import Budget
-from wavesmith.sim.emulator.counters import writes_to
+from wavesmith.sim.emulator.counters import register_set, writes_to
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.loader import LoadedKernel
 from wavesmith.sim.emulator.site import Action, Site
 from wavesmith.sim.emulator.waves import Waves
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
+from wavesmith.target.registers import OFF
 
 ACCESSES = Flag.LDS | Flag.VMEM | Flag.SMEM
-_SIZES = (4, 8, 12, 16)
+_SIZES = (4, 8, 12, 16, 20)
 _MOST_SHARED_STEPS = 20_000
 _LONGEST_STRETCH = 64
 
@@ -84,10 +86,20 @@ class Program:
 
     def decode(self, waves: Waves) -> Step:
         """The step at the waves' program counter."""
+        if waves.pc == self.kernel.end:
+            return self._hand_over(waves)
         if not self._is_code(waves.pc):
             raise Violation(f"execution goes on at {waves.pc:#x}, where there is no code")
         waves.at = waves.pc
         return self.step_at(waves.pc, waves.mode)
+
+    def _hand_over(self, waves: Waves) -> Step:
+        """A shader that runs off its end must leave its registers ready for the next part."""
+        target = self.kernel.target
+        site = Site(target, parse_instruction("s_endpgm", target), waves.mode)
+        site.reads = site.writes = register_set(0, OFF)
+        site.check_waits(waves)
+        return Step(site)
 
     def step_at(self, address: int, mode: int) -> Step:
         kernel, offset = self.kernel, address - self.kernel.base

@@ -19,6 +19,7 @@ from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
 from wavesmith.sim.semantics.host import rows_of
 from wavesmith.sim.semantics.table import Array, interleave
 from wavesmith.target import registers as reg
+from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import inline_value, literal_value
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import BANK_OF, OFF, OPERAND_COUNT, VGPR0, Bank
@@ -73,6 +74,7 @@ class Site:
         self.inst = inst
         self.name = inst.form.instruction.name
         self.flags = inst.form.instruction.flags
+        self.is_sample = self.flags & Flag.SAMPLES != 0
         self.mode = mode
         self.reads = 0  # bit sets of operand numbers
         self.writes = 0
@@ -90,6 +92,7 @@ class Site:
         for counter, queue in zip(self.counter_names.names, waves.counters.queues, strict=True):
             for earlier in queue:
                 in_order = self.order == earlier.order != UNORDERED
+                in_order = in_order and self.is_sample == earlier.is_sample
                 overwritten = writes_to(self.writes) | (0 if in_order else self.writes)
                 clash = earlier.registers & (self.reads | overwritten)
                 if clash:

@@ -56,13 +56,15 @@ def issuer(site: Site, orders: list[tuple[int, int]]) -> Action:
 
     def issue(waves: Waves) -> None:
         for counter, order in orders:
-            waves.counters.issue(counter, Outstanding(results, order, waves.at))
+            waves.counters.issue(counter, Outstanding(results, order, waves.at, 0, site.is_sample))
 
     return issue
 
 
 def memory_counter(site: Site) -> int:
     """The counter of a vector memory instruction whose results are bound."""
+    if site.is_sample:
+        return site.counter_names.samples
     returns = site.writes or not site.flags & Flag.STORES or site.inst.modifier("lds")
     return LOADS if returns or "_lds_" in site.name else site.counter_names.stores
 

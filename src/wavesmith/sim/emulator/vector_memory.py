@@ -149,15 +149,21 @@ def _reader(site: Site, form: Format) -> Reader:
 
 
 def _load(site: Site) -> Action:
-    if site.inst.modifier("tfe"):
-        raise unsupported("tfe")
     form = Format.of(site.name)
     read = _reader(site, form)
     if site.inst.form.variant == Variant.TO_LDS or "_lds_" in site.name:
         write = _lds_writer(site, form)
     else:
         write = transfer.result_writer(site, site.inst.operands[0], form)
-    return _counted(site, lambda waves: write(waves, read(waves)))
+    if not site.inst.modifier("tfe"):
+        return _counted(site, lambda waves: write(waves, read(waves)))
+    write_status = site.vector_result(site.inst.operands[0] + form.dwords)
+
+    def run(waves: Waves) -> None:
+        write(waves, read(waves))
+        write_status(waves, waves.broadcast(0))
+
+    return _counted(site, run)
 
 
 def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:

@@ -118,7 +118,7 @@ def _mask_writer(site: Site, index: int) -> Writer:
     return write
 
 
-def _writer(site: Site, index: int, operation: Operation) -> Writer:
+def writer_for(site: Site, index: int, operation: Operation) -> Writer:
     kind = operation.results[index]
     if kind.family == "mask":
         return _mask_writer(site, index)
@@ -197,7 +197,7 @@ def _evaluator(site: Site, operation: Operation, dpp: DataParallel | None = None
 def bind_vector(site: Site, operation: Operation) -> Action:
     dpp, site.is_arithmetic = DataParallel.of(site), True
     evaluate = _evaluator(site, operation, dpp)
-    write, *others = [_writer(site, index, operation) for index in range(len(operation.results))]
+    write, *others = [writer_for(site, index, operation) for index in range(len(operation.results))]
 
     def run_one(waves: Waves) -> None:
         write(waves, evaluate(waves))
@@ -214,7 +214,7 @@ def bind_vector(site: Site, operation: Operation) -> Action:
 def bind_dual(halves: list[tuple[Site, Operation]]) -> Action:
     """Both halves read their sources before either writes."""
     evaluate_x, evaluate_y = (_evaluator(site, operation) for site, operation in halves)
-    write_x, write_y = (_writer(site, 0, operation) for site, operation in halves)
+    write_x, write_y = (writer_for(site, 0, operation) for site, operation in halves)
 
     def run(waves: Waves) -> None:
         x, y = evaluate_x(waves), evaluate_y(waves)

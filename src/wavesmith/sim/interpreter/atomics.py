@@ -66,7 +66,10 @@ _REORDERING_ULPS = 16  # an estimate: sums in another order may pass through lar
 
 def _operation(value: Value) -> str:
     if value.op == op.CALL and ".atomic." in value.symbol:
-        name = value.symbol.rpartition(".")[2]
+        name = value.symbol.partition(".atomic.")[2]
+        if ".image." in value.symbol:  # which ends in a dimension
+            name = name.rpartition(".")[0]
+            name = "fadd" if name.startswith(("add.flt", "pk.add")) else name
         return _IN_BUFFERS.get(name, name)
     return value.symbol if value.op == op.ATOMICRMW else op.NAMES[value.op]
 
@@ -110,7 +113,7 @@ def _check_order(step: Step, place: Place, repeated: Array) -> Array:
     return np.asarray(races & (names != {name}))
 
 
-def _update(step: Step, places: list[Place], given: list[Lanes]) -> Lanes:
+def update(step: Step, places: list[Place], given: list[Lanes]) -> Lanes:
     """Returns the old values."""
     memory, type = step.group.memory, given[0].type
     data = np.zeros((len(step.active), type.stored_bytes), np.uint8)
@@ -133,7 +136,7 @@ def _update(step: Step, places: list[Place], given: list[Lanes]) -> Lanes:
 @meaning(op.ATOMICRMW, op.CMPXCHG)
 def _atomic(step: Step) -> Lanes:
     pointer, *given = step.args
-    old = _update(step, locate(step, pointer, given[0].type.stored_bytes), given)
+    old = update(step, locate(step, pointer, given[0].type.stored_bytes), given)
     if step.value.op == op.ATOMICRMW:
         return old
     matched = step.result(old.bits == given[0].bits, None, types.I1).tainted(old.taint())
@@ -146,4 +149,4 @@ def _buffer_atomic(step: Step) -> Lanes:
     *given, resource, offset, scalar_offset, _ = step.args
     size = step.type.stored_bytes
     places = locate_in_buffer(step, resource, [offset, scalar_offset], size, unit=size)[0][1]
-    return _update(step, places, given[::-1])
+    return update(step, places, given[::-1])

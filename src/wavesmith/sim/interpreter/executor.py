@@ -26,6 +26,7 @@ from wavesmith.sim.interpreter import (
     atomics,
     buffers,
     floating,
+    images,
     integers,
     masked,
     small_floats,
@@ -172,7 +173,8 @@ def _perform(step: Step) -> Lanes | None:
     if looks_into_quads(step.value) and key not in (op.FNEG, "fabs", "copysign"):
         raise step.unsupported("computing with fp128")
     try:
-        made = _call(step) if key == op.CALL else MEANINGS.get(key, multiply_matrices)(step)
+        family = images.access_image if ".image." in step.value.symbol else multiply_matrices
+        made = _call(step) if key == op.CALL else MEANINGS.get(key, family)(step)
     except BadAccess as access:
         raise step.undefined(access.message, access.lane) from None
     if made is not None and made.in_doubt and key in NARROWED:

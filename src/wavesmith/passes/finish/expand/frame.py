@@ -126,9 +126,9 @@ def _call(target: Target, operation: Operation) -> Operation:
 
 
 def _run_on(target: Target, operation: Operation) -> list[Operation]:
-    """The code that follows knows of nothing that is outstanding."""
+    """The code that follows knows of nothing that is outstanding, and stores need not be."""
     fence = Operation(code.FENCE, [], [])
-    fence.number = (1 << counters.COUNT) - 1
+    fence.number = (1 << counters.COUNT) - 1 & ~(1 << counters.STORE)
     if operation.number != code.RUNS_ON_NARROWED:
         return [fence]
     lanes = physical(EXEC, target.lane_mask_dwords)

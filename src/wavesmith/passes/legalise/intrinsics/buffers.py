@@ -52,7 +52,7 @@ def cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:
     modifiers: dict[str, int] = {}
     for field, (shift, mask) in _CACHE_FIELDS.items():
         if bits >> shift & mask and field in instruction.general.modifiers:
-            modifiers[field] = bits >> shift & mask
+            modifiers[field] = bits >> shift & mask & instruction.general.modifiers[field].maximum
     if instruction.flags & Flag.ATOMIC:  # the first bit belongs to the form that returns
         for field in [each for each in ("glc", "sc0", "th") if each in modifiers]:
             modifiers[field] &= ~1

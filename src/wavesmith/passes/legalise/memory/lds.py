@@ -8,7 +8,7 @@ Link-time passes may have been here first. Then `!absolute_symbol` fixes a varia
 `"amdgpu-lds-size"` reserves the start of a kernel's LDS. The other variables come after both.
 """
 
-from wavesmith.abi.budget import LDS_SIZE, lds_bytes, numbers_of
+from wavesmith.abi.budget import LDS_SIZE, lds_bytes, numbers_of, owns_lds
 from wavesmith.analysis.call_graph import closure
 from wavesmith.errors import Error
 from wavesmith.ir import opcodes as op
@@ -87,7 +87,7 @@ def _reached(kernel: str, uses: dict[str, _Uses]) -> dict[str, Global]:
 def lay_out_lds(module: Module) -> None:
     """Also sets each kernel's `LDS_SIZE` and `dynamic_lds`."""
     uses = {function.name: _Uses(function, module) for function in module.definitions()}
-    kernels = [name for name, use in uses.items() if use.function.is_entry]
+    kernels = [name for name, use in uses.items() if owns_lds(use.function)]
     _adopt_link_time_layout(module, [uses[name] for name in kernels])
     shared: dict[str, Global] = {}
     for use in uses.values():
