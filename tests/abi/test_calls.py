@@ -349,7 +349,7 @@ def test_a_recursion_counts_for_one_frame_of_each_function_whichever_is_called()
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("define amdgpu_gfx void @f() { ret void }", "1:1: unsupported: the amdgpu_gfx function"),
+        ("define amdgpu_cs_chain void @f() { ret void }", "1:1: unsupported: the amdgpu_cs_chain"),
         (
             "declare void @g(<40 x i32>)\ndefine void @f(<40 x i32> %a) {\n"
             "musttail call void @g(<40 x i32> %a)\nret void }",

@@ -144,7 +144,7 @@ def test_only_the_hidden_services_that_are_read_are_asked_for():
             '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 300}',
             "version 3",
         ),
-        ('target triple = "amdgcn-amd-amdpal"', "amdpal"),
+        ('target triple = "amdgcn-amd-linux"', "linux"),
     ],
 )
 def test_bad_descriptions_are_refused(text, message):

@@ -60,7 +60,7 @@ FAULTS = {
     ".long 0|.reloc 0, R_AMDGPU_ABS32, a-b": "a symbol plus a number",
     ".byte occupancy(1, 2)": "7 or 9 arguments",
     ".amdgpu_metadata|[1]: 2|.end_amdgpu_metadata": "a key of the metadata must be",
-    '.amdgcn_target "amdgcn-amd-amdpal--gfx942"': "'amdpal' in the triple",
+    '.amdgcn_target "amdgcn-amd-linux--gfx942"': "'linux' in the triple",
     '.amdgcn_target "amdgpu11.00-amd-amdhsa--gfx942"': "is not for gfx942",
     '.amdgcn_target "amdgpu9.50-amd-amdhsa"': "but is assembled for",
 }

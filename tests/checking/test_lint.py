@@ -18,6 +18,40 @@ PRODUCT = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]"
 DOUBLES = "v_mfma_f64_4x4x4f64 a[0:1], v[2:3], v[2:3], a[0:1]"
 # A processor, the statements between bars, and a part of the message.
 SAMPLES = [
+    (  # a sample has a counter of its own
+        "gfx1201",
+        "image_sample v1, v0, s[0:7], s[8:11] dmask:1 dim:1D | s_wait_loadcnt 0 "
+        "| s_wait_samplecnt 0 ; needed | v_not_b32 v2, v1",
+        "samplecnt",
+    ),
+    (  # and before, it does not write in order with a load
+        "gfx1030",
+        "image_sample v1, v0, s[0:7], s[8:11] dmask:1 dim:1D | s_waitcnt vmcnt(0) ; needed "
+        f"| {LOAD}",
+        "writes v1 while",
+    ),
+    (
+        "gfx900",
+        "exp pos0 v1, off, off, off | s_waitcnt expcnt(0) ; needed | v_mov_b32 v1, 0",
+        "expcnt(0)",
+    ),
+    (
+        "gfx1100",
+        "lds_param_load v1, attr0.x | s_waitcnt expcnt(0) ; needed | v_not_b32 v2, v1",
+        "reads v1 before",
+    ),
+    (
+        "gfx1100",
+        "v_not_b32 v2, v1 | s_waitcnt_depctr 0xfff ; needed "
+        "| lds_param_load v1, attr0.x wait_vdst:15",
+        "va_vdst",
+    ),
+    (
+        "gfx1100",
+        "ds_write_b32 v1, v1 | s_waitcnt_depctr 0xffe3 ; needed | lds_param_load v1, attr0.x",
+        "vm_vsrc",
+    ),
+    ("gfx900", "s_mov_b32 m0, s0 | s_nop 0 ; needed | v_interp_mov_f32 v0, p0, attr0.x", "m0"),
     ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | v_not_b32 v2, v1", "reads v1 before"),
     ("gfx942", f"{LOAD} | s_waitcnt vmcnt(0) ; needed | v_mov_b32 v1, 0", "writes v1 while"),
     (
@@ -270,6 +304,16 @@ ERRATA_SAMPLES = {
         "gfx1010",
         "s_branch 1f | .skip 252 | 1:",
         "s_branch 1f | .skip 256 | 1:",
+    ),
+    "NSA_BUGS": (
+        "gfx1010",
+        "s_clause 0 | image_load v0, [v1, v3], s[0:7] dmask:1 dim:2D",
+        "s_clause 0 | image_load v0, v[1:2], s[0:7] dmask:1 dim:2D",
+    ),
+    "EXPORT_PRIORITY_BUG": (
+        "gfx1150",
+        "exp mrt0 v0, off, off, off done",
+        "exp mrt0 v0, off, off, off done | s_setprio 0",
     ),
     "PREFETCH_BUG": ("gfx1010", "s_inst_prefetch 1", "s_nop 0"),
     "PRIVILEGED_TRAP_BUG": ("gfx1100", "s_trap 2", "s_trap 2 | 1: s_sethalt 5 | s_branch 1b"),

@@ -144,7 +144,7 @@ def test_mc_disassembles_bytes(call):
         ("wavesmith-llc -O9", "wavesmith-llc: error: -O takes 0, 1, 2 or 3"),
         ("wavesmith-llc -frobnicate", "wavesmith-llc: error: unknown option"),
         ("wavesmith-llc -mtriple=x86_64-linux", "wavesmith-llc: error: the architecture 'x86_64'"),
-        ("wavesmith-llc -mtriple=amdgcn--amdpal", "wavesmith-llc: error: 'amdpal'"),
+        ("wavesmith-llc -mtriple=amdgcn--linux", "wavesmith-llc: error: 'linux'"),
         ("wavesmith-mc bad.ll -mcpu=gfx942", "bad.ll:1:1: error: "),
         ("wavesmith-mc bad.ll -mcpu=gfx942 -filetype=obj", "bad.ll:1:1: error: "),
     ],

@@ -98,9 +98,11 @@ def test_a_wrong_bit_that_only_the_emulator_can_judge(on_device):
     assert status == 1 and re.search(r"is 0x\w+ on the device, and 0x\w+ on the emulator", output)
 
 
-def test_each_erratum_has_a_case():
+def test_each_erratum_of_plain_kernels_has_a_case():
+    """The self-test gives a device buffers alone: no images, and no graphics pipeline."""
     named = {feature for each in errata() for feature in each.features}
-    assert named == {name for name in dir(Feature) if "_BUG" in name}
+    of_graphics = {"D16_GATHER_BUG", "D16_STORE_BUG", "EXPORT_PRIORITY_BUG", "NSA_BUGS"}
+    assert named == {name for name in dir(Feature) if "_BUG" in name} - of_graphics
 
 
 @pytest.mark.parametrize(

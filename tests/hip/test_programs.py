@@ -22,10 +22,10 @@ PARTS += " heap cooperation"
 OURS = [sys.executable, "-c", "from wavesmith.cli.hip.main import hipcc; raise SystemExit(hipcc())"]
 
 
-def build(compiler, folder, *flags):
+def build(compiler, folder, *flags, source=TOUR):
     command = [*compiler, "--offload-arch=gfx90a", "-std=c++17", "-g", "-w", "-pthread", *flags]
     environment = os.environ | {"HIP_PLATFORM": "amd"}
-    subprocess.run([*command, TOUR, "-o", folder / "tour"], env=environment, check=True)
+    subprocess.run([*command, source, "-o", folder / "tour"], env=environment, check=True)
     return str(folder / "tour")
 
 
@@ -52,6 +52,14 @@ def line_of(mistake):
 
 def test_a_sound_program_has_its_answers_and_no_findings(emulate):
     assert emulate(PARTS, "--races", "--memcheck") == (0, "before\nkernel 3 0.5 text\nafter\n", "")
+
+
+@pytest.mark.parametrize(("compiler", "mcpu"), [(["hipcc"], "gfx90a"), (OURS, "gfx1030")])
+def test_textures_and_surfaces(compiler, mcpu, tmp_path, capfd):
+    source = TOUR.with_name("textures.hip")
+    program = build(compiler, tmp_path, f"--offload-arch={mcpu}", source=source)
+    status = main.run(["emulate", "--mcpu", mcpu, "--memcheck", "--", program])
+    assert (status, *capfd.readouterr()) == (0, "as expected\n", "")
 
 
 def test_an_overrun_is_an_illegal_address_until_a_reset(emulate):
@@ -96,7 +104,7 @@ def test_a_kernel_that_waits_in_vain_faults(emulate):
 def test_a_call_that_is_lacking_stops_the_program(emulate):
     status, output, errors = emulate("lacking printing")
     assert (status, output) == (127, "")
-    assert re.search(f"{line_of('lacking')}: hipDestroyTextureObject: ", errors)
+    assert re.search(f"{line_of('lacking')}: hipIpcCloseMemHandle: ", errors)
 
 
 def test_code_for_another_processor(emulate):

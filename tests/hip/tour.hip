@@ -257,7 +257,7 @@ int main(int count, char **names) {
       {"wait", [] { hasty<<<1, 1>>>(zeros(2)), show_status(); }},
       {"forever", [] { answer<<<1, 1>>>(zeros(2)), show_status(); }},
       {"leak", [] { zeros(3), zeros(4); }},
-      {"lacking", [] { OK(hipDestroyTextureObject(0)); }},  // planted: lacking
+      {"lacking", [] { OK(hipIpcCloseMemHandle(0)); }},  // planted: lacking
       {"stale", [] {
          int *values = zeros(1);
          OK(hipFree(values));  // planted: freeing

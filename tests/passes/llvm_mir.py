@@ -24,7 +24,7 @@ BY_NAME = {
 }
 # Operands that LLVM gives an opcode although the hardware does not, or not always, use them.
 ONLY_IN_LLVM = {
-    r"ds_|s_barrier_init": "implicit $m0",
+    r"ds_|s_barrier_init|v_interp": "implicit $m0",
     r"s_sendmsg": "implicit $exec",
     r"s_setvskip": "implicit-def $scc",
     r"s_barrier_signal_isfirst": "implicit $scc",
@@ -73,6 +73,7 @@ def _line(inst, encoded):
         for kind, value in re.findall(r"<MCOperand (\w+):([^>]*)>", encoded)
     ]
     results = sum(slot.fixed == NO_CODE for slot in form.slots[: form.result_count])
+    results += flags & Flag.IMAGE and flags & Flag.ATOMIC and not results
     operands[:results] = [f"def {operand}" for operand in operands[:results]]
     if flags & Flag.BUFFER and flags & Flag.ATOMIC:
         operands.pop()  # the assembler adds one that the opcode does not have
@@ -81,7 +82,9 @@ def _line(inst, encoded):
     ]
     operands += [text for flag, text in IMPLICIT.items() if flags & flag]
     operands += [text for name, text in ONLY_IN_LLVM.items() if re.match(name, form.mnemonic)]
-    return f"{_opcode(encoded.split()[1].rstrip('>'))} {', '.join(operands)}"
+    kinds = ["load"] * bool(flags & Flag.LOADS) + ["store"] * bool(flags & Flag.STORES)
+    access = f" :: ({' '.join(kinds)} (s32))" if flags & Flag.IMAGE and kinds else ""
+    return f"{_opcode(encoded.split()[1].rstrip('>'))} {', '.join(operands)}{access}"
 
 
 def to_mir(insts, target):

@@ -6,6 +6,7 @@ over the names, from AMD's manuals; and llc, which is shown each instruction bes
 
 import re
 from functools import cache
+from itertools import product
 
 import llvm_mir
 import pytest
@@ -42,17 +43,19 @@ CLASSES = {
     Flag.READS_M0: (
         r"._(mov|swap)rel.*|s_set_gpr_idx_(on|idx|mode)|s_sendmsg(halt)?|s_ttracedata|.*_lds_.*"
         r"|ds_(gws_.*|append|consume|ordered_count|.*addtid.*)|.*_block"
+        r"|v_interp_(p1|p2|mov)_f32|v_interp_p(1l.|2|2_legacy)_f16|lds_.*_load"
     ),
 }
 # These end a block, or llvm-mc gives them operands that LLVM's machine IR does not take.
 NOT_SHOWN = (
     r"s_(subvector|waitcnt_|endpgm|c?branch|setpc|swappc|call|code_end|bitset|.*store)"
-    r"|.*_d16|._movreld|v_movrelsd|ds_gws|ds_bvh"
+    r"|.*_d16|._movreld|v_movrelsd|ds_gws|ds_bvh|image_bvh(8|_dual)"
 )
 # The pairs for which the manuals, Mesa or a later LLVM ask for more than llc 22 does.
 CAUTIOUS = [
     ("gfx6..gfx9", r"s_setreg.*; s_(set|rfe)|s_setvskip"),
-    ("gfx6..gfx8", r"s_mov_b32 m0|v_(cmpx|readfirstlane).*; t?(buffer|flat)_"),
+    ("gfx6..gfx8", r"s_mov_b32 m0|v_(cmpx|readfirstlane).*; t?(buffer|flat|image)_"),
+    ("gfx9", r"s_mov_b32 m0, 0; v_interp"),
     ("gfx9.4", r"v_fma_mixhi|v_cvt_scale|t?buffer_(store|atomic)"),
     ("gfx950", r"v_mfma_f64_16x16x4"),
 ]
@@ -90,9 +93,12 @@ def test_rows_follow_their_names(mcpu):
 
 def plain(form, target):
     """The instruction with registers of its own in each operand, and VGPRs wherever it can."""
-    for last in ([], [OFF, NULL, ZERO]):
+    for last, dim in product(([], [OFF, NULL, ZERO]), range(8 if "dim" in form.modifiers else 1)):
         inst = Inst(form, [0] * len(form.slots), {}, 0x1234)
         inst.names_halves = target.real_true16
+        if "dmask" in form.modifiers:
+            inst.modifiers["dmask"] = 3 if "cmpswap" in form.mnemonic else 1
+        inst.modifiers |= {"dim": dim} if dim else {}
         for index, slot in reversed(list(enumerate(form.slots))):
             choices = [VGPR0 + 32 * index, AGPR0 + 32 * index, 16 * index + 16, OFF, ZERO, LITERAL]
             choices = [slot.fixed] if slot.fixed != NO_CODE else choices
@@ -151,8 +157,10 @@ def their_remedies(lines):
 
 
 def probed_pairs(target):
-    forms = [each.general for each in instructions(target) if not re.match(NOT_SHOWN, each.name)]
-    insts = [plain(form, target) for form in forms if form.encoding != "vopd"]
+    shown = [each for each in instructions(target) if not re.match(NOT_SHOWN, each.name)]
+    choices = [each.forms if each.image else [each.general] for each in shown]
+    choices = [forms for forms in choices if forms[0].encoding != "vopd"]
+    insts = [next(filter(None, (plain(form, target) for form in forms))) for forms in choices]
     parse = cache(lambda text: parse_instruction(text, target))
     return [
         (parse(text), inst) if comes_first else (inst, parse(text))

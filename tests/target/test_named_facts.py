@@ -17,9 +17,10 @@ ASKS_FOR_GENERATION = re.compile(
     r"|(==|!=| in|with\() ?\(?\"gfx"
 )
 # These handle the number itself:
-# assembly has symbols for it, HIP reports it, and a triple spells it.
+# assembly has symbols for it, HIP and Mesa's kernels report it, and a triple spells it.
 ALLOWED = [
     "assembler/assemble.py",
+    "codeobject/kernel_code.py",
     "hip/stand_in/api/devices.py",
     "passes/requests.py",
     "passes/requests.py",

@@ -90,7 +90,8 @@ PROPERTIES_5 = _layout("""
     int major minor multiProcessorCount l2CacheSize maxThreadsPerMultiProcessor computeMode
         clockInstructionRate arch concurrentKernels pciDomainID pciBusID pciDeviceID;
     size maxSharedMemoryPerMultiProcessor; int isMultiGpuBoard canMapHostMemory gcnArch;
-    char gcnArchName[256]; int integrated cooperativeLaunch _[8];
+    char gcnArchName[256]; int integrated cooperativeLaunch _ maxTexture1DLinear maxTexture1D
+        maxTexture2D[2] maxTexture3D[3];
     size _[2] memPitch textureAlignment texturePitchAlignment;
     int _[9] managedMemory directManagedMemAccessFromHost concurrentManagedAccess _[2]
 """)
@@ -99,7 +100,8 @@ PROPERTIES_6 = _layout("""
     int regsPerBlock warpSize; size memPitch;
     int maxThreadsPerBlock maxThreadsDim[3] maxGridSize[3] clockRate; size totalConstMem;
     int major minor; size textureAlignment texturePitchAlignment;
-    int deviceOverlap multiProcessorCount _ integrated canMapHostMemory computeMode _[40]; size _;
+    int deviceOverlap multiProcessorCount _ integrated canMapHostMemory computeMode maxTexture1D _
+        maxTexture1DLinear maxTexture2D[2] _[7] maxTexture3D[3] _[25]; size _;
     int concurrentKernels _ pciBusID pciDeviceID pciDomainID _ asyncEngineCount unifiedAddressing
         memoryClockRate memoryBusWidth l2CacheSize _ maxThreadsPerMultiProcessor
         streamPrioritiesSupported globalL1CacheSupported localL1CacheSupported;
@@ -142,6 +144,10 @@ DEVICE_ATTRIBUTES = {
     25: "maxBlocksPerMultiProcessor",
     26: "maxThreadsDim",
     29: "maxGridSize",
+    39: "maxTexture1D",
+    41: "maxTexture1DLinear",
+    43: "maxTexture2D",
+    49: "maxTexture3D",
     55: "maxThreadsPerBlock",
     56: "maxThreadsPerBlock",
     57: "maxThreadsPerMultiProcessor",
@@ -168,6 +174,7 @@ DEVICE_ATTRIBUTES = {
     10000: "clockInstructionRate",
     10002: "maxSharedMemoryPerMultiProcessor",
     10013: "canUseStreamWaitValue",
+    10014: "imageSupport",
     10015: "multiProcessorCount",
     10016: "fineGrainSupport",
     10017: "wallClockRate",

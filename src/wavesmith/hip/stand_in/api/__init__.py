@@ -1,5 +1,14 @@
 """HIP's functions, by subject. Importing this fills the table in `calls`."""
 
-from wavesmith.hip.stand_in.api import copies, devices, graphs, launches, memory, modules, streams
+from wavesmith.hip.stand_in.api import (
+    copies,
+    devices,
+    graphs,
+    launches,
+    memory,
+    modules,
+    streams,
+    textures,
+)
 
-__all__ = ["copies", "devices", "graphs", "launches", "memory", "modules", "streams"]
+__all__ = ["copies", "devices", "graphs", "launches", "memory", "modules", "streams", "textures"]

@@ -1,13 +1,14 @@
 """Copying and filling memory. As in HIP, the pointers decide the direction."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from wavesmith.hip.abi import Status
 from wavesmith.hip.stand_in.allocations import DEVICE_BYTES, Allocation, Kind
+from wavesmith.hip.stand_in.api.arrays import TexelArray
 from wavesmith.hip.stand_in.api.modules import variable
 from wavesmith.hip.stand_in.calls import Extent, Int, Ordinal, Pitched, Unsigned, exported
 from wavesmith.hip.stand_in.client import require
@@ -164,17 +165,83 @@ def _copy_2d(
 
 
 def sides_3d(hip: Device, parameters: int) -> tuple[Pitched, Pitched, Extent, int]:
-    """From a `hipMemcpy3DParms`."""
+    """From a `hipMemcpy3DParms`. If it has an array, the width counts that one's texels."""
     words, sides = hip.client.get(parameters, "19Qi"), []
+    arrays = {n: hip.find(TexelArray, n, Status.INVALID_VALUE) for n in (words[0], words[8]) if n}
+    unit, *others = {each.view.format.size for each in arrays.values()} or {1}
+    extent = Extent(words[16] * unit, *words[17:19])
     for array, x, y, z, address, pitch, width, height in (words[8:16], words[:8]):
-        require(address and not array)
-        sides.append(Pitched(address + (z * height + y) * pitch + x, pitch, width, height))
-    return sides[0], sides[1], Extent(*words[16:19]), words[19]
+        require(bool(address) != bool(array) and not others)
+        start = Pitched(address + (z * height + y) * pitch + x, pitch, width, height)
+        sides.append(arrays[array].side(x * unit, y, z, extent) if array else start)
+    return sides[0], sides[1], extent, words[19]
 
 
 @exported("hipMemcpy3DAsync hipMemcpy3D/1")
 def _copy_3d(hip: Device, parameters: int, stream: Stream) -> None:
     _copy(hip, *sides_3d(hip, parameters), stream)
+
+
+@exported("hipMemcpy2DToArrayAsync hipMemcpy2DToArray/8")
+def _copy_to_array(
+    hip: Device,
+    to: TexelArray,
+    x: int,
+    y: int,
+    source: int,
+    pitch: int,
+    width: int,
+    height: int,
+    kind: Int,
+    stream: Stream,
+) -> None:
+    extent, rows = Extent(width, height, 1), Pitched(source, pitch, width, height)
+    _copy(hip, to.side(x, y, 0, extent), rows, extent, kind, stream)
+
+
+@exported("hipMemcpy2DFromArrayAsync hipMemcpy2DFromArray/8")
+def _copy_from_array(
+    hip: Device,
+    to: int,
+    pitch: int,
+    source: TexelArray,
+    x: int,
+    y: int,
+    width: int,
+    height: int,
+    kind: Int,
+    stream: Stream,
+) -> None:
+    extent, rows = Extent(width, height, 1), Pitched(to, pitch, width, height)
+    _copy(hip, rows, source.side(x, y, 0, extent), extent, kind, stream)
+
+
+def _runs(array: TexelArray, x: int, y: int, size: int) -> Iterator[tuple[Pitched, int, Extent]]:
+    """So many bytes from there on, as if rows had no padding: each with how many came before."""
+    first = y * array.row_bytes + x
+    require(first + size <= array.row_bytes * array.view.height)
+    done = 0
+    while done < size:
+        y, x = divmod(first + done, array.row_bytes)
+        extent = Extent(min(size - done, array.row_bytes - x), 1, 1)
+        yield array.side(x, y, 0, extent), done, extent
+        done += extent.width
+
+
+@exported("hipMemcpyToArray/6")
+def _copy_bytes_to_array(
+    hip: Device, to: TexelArray, x: int, y: int, source: int, size: int, kind: Int, stream: Stream
+) -> None:
+    for side, done, extent in _runs(to, x, y, size):
+        _copy(hip, side, flat(source + done, size), extent, kind, stream)
+
+
+@exported("hipMemcpyFromArray/6")
+def _copy_bytes_from_array(
+    hip: Device, to: int, source: TexelArray, x: int, y: int, size: int, kind: Int, stream: Stream
+) -> None:
+    for side, done, extent in _runs(source, x, y, size):
+        _copy(hip, flat(to + done, size), side, extent, kind, stream)
 
 
 def filling(hip: Device, to: Pitched, extent: Extent, value: int, unit: int) -> Callable[[], None]:

@@ -11,11 +11,13 @@ from wavesmith.hip.stand_in.allocations import DEVICE_BYTES
 from wavesmith.hip.stand_in.calls import Int, Ordinal, Unsigned, exported
 from wavesmith.hip.stand_in.client import require
 from wavesmith.hip.stand_in.device import KILOHERTZ, Device
+from wavesmith.target.features import Feature
 from wavesmith.target.processors import ANY, Target
 from wavesmith.target.timings import timings_of
 
 MOST_ITEMS = 1024
 PITCH_ALIGNMENT = 256
+MOST_TEXELS, MOST_LAYERS = 16384, 8192  # along an axis of an image, and along its third
 _INT_MAX = 2**31 - 1
 _RELEASES = {5: 50700000, 6: 60400000, 7: 70100000}
 _CONTEXT = 0x100
@@ -46,7 +48,7 @@ def _full_id(target: Target) -> str:
 def properties(target: Target) -> dict[str, Any]:
     """By HIP's names. Those that are not here are 0. Rates are those of the timing model."""
     major, minor, stepping = target.version
-    timings = timings_of(target)
+    timings, has_images = timings_of(target), int(target.has(Feature.IMAGES))
     waves = target.simds * target.compute_units // target.multiprocessors * target.max_waves
     return dict.fromkeys(_SUPPORTED.split(), 1) | {
         "name": f"Wavesmith emulator of {target.name}".encode(),
@@ -76,6 +78,11 @@ def properties(target: Target) -> dict[str, Any]:
         "totalGlobalMem": DEVICE_BYTES,
         "totalConstMem": _INT_MAX,
         "memPitch": _INT_MAX,
+        "imageSupport": has_images,
+        "maxTexture1D": MOST_TEXELS * has_images,
+        "maxTexture1DLinear": _INT_MAX * has_images,
+        "maxTexture2D": [MOST_TEXELS * has_images] * 2,
+        "maxTexture3D": [each * has_images for each in (MOST_TEXELS, MOST_TEXELS, MOST_LAYERS)],
         "textureAlignment": PITCH_ALIGNMENT,
         "texturePitchAlignment": PITCH_ALIGNMENT,
         "l2CacheSize": timings.l2_bytes,
