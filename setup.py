@@ -22,6 +22,7 @@ COMPILED += ("ordered.py", "ticks.py", "options.py", "folders.py", "pipeline.py"
 COMPILED += tuple(f"sim/timing/{name}.py" for name in ("work", "blocks", "memory", "unit"))
 # Compiling these would lengthen the build and gain nothing: they are tables, or are seldom run.
 PLAIN = (
+    "assembler/graphics.py",
     "assembler/kernels.py",
     "assembler/lines.py",
     "passes/select/float_rules.py",
@@ -36,6 +37,10 @@ PLAIN = (
     "codeobject/host_elf.py",
     "codeobject/metadata_text.py",
     "codeobject/references.py",
+    *(
+        f"codeobject/{name}.py"
+        for name in ("graphics", "kernel_code", "pal", "shaders", "unlinked")
+    ),
     "ir/printer.py",
     "machine/printer.py",
     "machine/reader.py",

@@ -190,7 +190,9 @@ def run_shader(code: wavesmith.CodeObject, function: Function, ir: str, seed: in
     report = wave.run(STEP_LIMIT)
     found = _results(function, report) | _stores(memory) | {"LDS": (report.lds, 32)}
     # With no lane left, a shader may run to its end, or export nothing and stop.
-    for number, each in enumerate([each for each in report.exports if each.lanes.any()]):
+    # Only exports to one target have an order.
+    exports = [each for each in report.exports if each.lanes.any()]
+    for number, each in enumerate(sorted(exports, key=lambda each: each.target)):
         on = [channel is not None for channel in each.channels]
         name = f"export {number} to {each.target} of {on} {each[3:]}"
         data = [each.lanes, *[channel for channel in each.channels if channel is not None]]
@@ -333,6 +335,7 @@ def main() -> int:
     parser.add_argument("--system", choices=("amdpal", "mesa3d"), default="amdpal")
     parser.add_argument("--mattr", default="")
     parser.add_argument("--folder", type=Path, help="of .ll files, in place of LLVM's")
+    parser.add_argument("--verbose", action="store_true", help="say why one cannot run")
     add_selection(parser)
     options = parser.parse_args()
     files = suite_files("", f"{options.folder or corpus()}/", options.only, options.every)
@@ -344,7 +347,7 @@ def main() -> int:
         for verdicts in pool.map(compare, files):
             for name, verdict in verdicts:
                 tally[verdict.partition(":")[0]] += 1
-                if ":" in verdict:
+                if ":" in verdict and (options.verbose or "cannot run" not in verdict):
                     print(f"{name}: {verdict[:400]}")
     print(f"{options.target}: " + ", ".join(f"{count} {name}" for name, count in tally.items()))
     return 1 if tally["differs"] or tally["other settings"] or not tally["same results"] else 0

@@ -162,6 +162,21 @@ def test_the_assembly_gives_the_same_object(mcpu, system, tmp_path):
     assert again.file.sections[0].data == code.file.sections[0].data != b""
 
 
+def test_a_message_that_frees_the_registers_follows_a_nop():
+    ir = (
+        "define amdgpu_gs void @main() { call void @llvm.amdgcn.s.sendmsg(i32 3, i32 0)\nret void }"
+    )
+    assert "s_nop 0\n\ts_sendmsg" in compiled(ir, "gfx1100").assembly
+
+
 def test_hsa_has_no_shaders():
     with pytest.raises(wavesmith.Error, match="amdgpu_vs shader, which HSA cannot run"):
         wavesmith.compile("define amdgpu_vs void @main() { ret void }", "gfx1100")
+
+
+def test_lds_that_mesa_would_place_is_refused():
+    ir = """@ring = external addrspace(3) global [0 x i32]
+    define amdgpu_gs void @main() { store i32 1, ptr addrspace(3) @ring
+    ret void }"""
+    with pytest.raises(wavesmith.Error, match="external LDS, as 'ring'"):
+        compiled(ir, "gfx1100", "mesa3d")

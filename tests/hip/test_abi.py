@@ -20,6 +20,7 @@ ATTRIBUTES = {
     "maxThreadsDim": "MaxBlockDimX",
     "maxGridSize": "MaxGridDimX",
     "maxThreadsPerBlock": "MaxThreadsDim MaxThreadsPerBlock",
+    **{f"maxTexture{n}D": f"MaxTexture{n}DWidth" for n in (1, 2, 3)},
     "memPitch": "MaxPitch",
     "multiProcessorCount": "MultiprocessorCount PhysicalMultiProcessorCount",
     "pciBusID": "PciBusId",

@@ -193,6 +193,7 @@ def guarded(function):
 def test_approximate_operations(type):
     cases = [
         ("T", "fdiv T %a, %b, !fpmath !0", divide),
+        ("T", "fdiv T %a, 100.0, !fpmath !0", lambda a, b, c: divide(a, 100.0, c)),
         ("T", "fdiv T -1.0, %b, !fpmath !1", lambda a, b, c: divide(-1.0, b, c)),
         ("T", call("sqrt") + ", !fpmath !1", root),
         ("T", call("exp2"), guarded(math.exp2)),

@@ -43,7 +43,7 @@ CLASSES = {
     Flag.READS_M0: (
         r"._(mov|swap)rel.*|s_set_gpr_idx_(on|idx|mode)|s_sendmsg(halt)?|s_ttracedata|.*_lds_.*"
         r"|ds_(gws_.*|append|consume|ordered_count|.*addtid.*)|.*_block"
-        r"|v_interp_(p1|p2|mov)_f32|v_interp_p(1l.|2|2_legacy)_f16|lds_.*_load"
+        r"|lds_.*_load"
     ),
 }
 # These end a block, or llvm-mc gives them operands that LLVM's machine IR does not take.
@@ -86,6 +86,8 @@ def test_rows_follow_their_names(mcpu):
         expected = sum(flag for flag, names in CLASSES.items() if re.fullmatch(names, each.name))
         if processor.generation < 9 and each.flags & Flag.LDS:  # m0 bounds the address
             expected |= 0 if re.fullmatch(USES_NO_LDS, each.name) else Flag.READS_M0
+        if processor.generation < 11 and each.name.startswith("v_interp"):  # from LDS
+            expected |= Flag.READS_M0
         assert each.flags & sum(CLASSES) == expected, each.name
         is_mfma = expected & Flag.MATRIX and "mfma" in each.name
         assert each.passes == (passes_by_shape(each.name, processor) if is_mfma else 0), each.name

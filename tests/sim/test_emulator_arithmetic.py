@@ -348,3 +348,14 @@ def test_each_wave_indexes_its_own_register(mcpu, move):
     body = f"v_readfirstlane_b32 s4, v44; s_lshr_b32 s4, s4, {shift}; {move}"
     result = execute(body, mcpu, waves=3, v1=[10], v2=[20], v3=[30])
     assert result[5, :: 1 << shift].tolist() == [10, 20, 30]
+
+
+def test_scalar_conversions_reach_the_upper_half():
+    after = execute(
+        """s_cvt_pk_rtz_f16_f32 s20, 1.0, 2.0
+        s_cvt_hi_f32_f16 s21, s20
+        v_mov_b32 v0, s20
+        v_mov_b32 v1, s21""",
+        "gfx1201",
+    )
+    assert after[:2, 0].tolist() == [0x40003C00, 0x40000000]

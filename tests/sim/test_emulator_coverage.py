@@ -8,7 +8,7 @@ from wavesmith.sim.emulator.binding import binder_for
 from wavesmith.target.processors import get_target
 
 UNSUPPORTED = re.compile(
-    r"tbuffer_|s_(buffer_)?atomic_|s_scratch_"
+    r"s_(buffer_)?atomic_|s_scratch_"
     r"|global_load_tr_|s_barrier_(init|join|leave|signal_isfirst)|s_get_barrier_state"
     r"|s_cbranch_(._fork|join)|s_subvector_|s_rfe_|s_endpgm_|s_set(kill|vskip)|s_alloc_vgpr"
     r"|s_get_waveid|v_screen_partition"

@@ -63,7 +63,7 @@ def describe_shader(function: Function, target: Target, system: str) -> Launch:
     launch.stage = function.convention.removeprefix("amdgpu_") if function.is_shader else "cs"
     launch.max_group_size = workgroup_size(function)
     launch.settings = _float_modes(function)
-    has_ids = function.is_shader and target.has(Feature.ARCHITECTED_SGPRS)
+    has_ids = target.has(Feature.ARCHITECTED_SGPRS)
     for name in WORKGROUP_INPUTS:
         is_on = has_ids and f"amdgpu-no-workgroup-id-{name[-1]}" not in function.attributes.words
         launch.settings[f"system_sgpr_workgroup_id_{name[-1]}"] = int(is_on)

@@ -8,8 +8,7 @@ from wavesmith.codeobject.identity import HSA, PAL, full_id
 from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import format_metadata
 from wavesmith.codeobject.output import Output
-from wavesmith.codeobject.pal import with_register_names
-from wavesmith.lazy import re
+from wavesmith.lazy import IMPORTING, re
 from wavesmith.mc.expressions import Expression, quote
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.printer import format_instruction
@@ -197,6 +196,9 @@ class TextOutput(Output):
         self.lines.append(f"\t.amd_amdgpu_isa {_string(name.encode())}")
 
     def pal_metadata(self, document: Document) -> None:
+        with IMPORTING:
+            from wavesmith.codeobject.pal import with_register_names
+
         lines = format_metadata(with_register_names(document), True)
         self.lines += ["\t.amdgpu_pal_metadata", *lines, "\t.end_amdgpu_pal_metadata"]
 

@@ -28,10 +28,9 @@ def form_of(instruction: Instruction, value: Value) -> Form:
     variant = shown_variant(value.modifiers)
     if instruction.flags & Flag.ATOMIC and value.type is not VOID:
         variant = Variant.RETURNING
-    if instruction.image is not None and value.modifiers is not None:
-        dim, a16 = value.modifiers.get("dim", 0), "a16" in value.modifiers
-        count = (
-            1 if ADDRESS_DWORDS in value.modifiers else instruction.image.operand_count(dim, a16)
-        )
+    if instruction.image is not None:
+        modifiers = value.modifiers or {}
+        dim, a16 = modifiers.get("dim", 0), "a16" in modifiers
+        count = 1 if ADDRESS_DWORDS in modifiers else instruction.image.operand_count(dim, a16)
         return instruction.form(variant, count) or instruction.general
     return instruction.form(variant) or instruction.general

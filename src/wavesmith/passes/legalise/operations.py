@@ -211,7 +211,8 @@ _WHOLE_INTRINSICS: Final[list[tuple[Handler, str]]] = [
 _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (amdgpu.lower_plain, " ".join(amdgpu.PLAIN)),
     (amdgpu.lower_dot, " ".join(amdgpu.DOTS)),
-    (amdgpu.lower_command, " ".join(amdgpu.COMMANDS)),
+    (amdgpu.lower_command, " ".join(amdgpu.COMMANDS.keys() - {"s.sendmsg"})),
+    (statements.lower_message, "s.sendmsg"),
     (amdgpu.lower_scalar, " ".join(amdgpu.SCALARS)),
     (statements.lower_wave_sync, "ds.gws.init ds.gws.barrier ds.gws.sema.br ds.gws.sema.v"),
     (statements.lower_wave_sync, "ds.gws.sema.p ds.gws.sema.release.all"),

@@ -11,7 +11,8 @@ from wavesmith.abi.shaders import (
     PIXEL_INPUTS,
     would_hang,
 )
-from wavesmith.codeobject.identity import HSA, PAL
+from wavesmith.codeobject.identity import HSA, MESA, PAL
+from wavesmith.ir.types import LOCAL
 from wavesmith.ir.values import Function, Module
 from wavesmith.options import Options
 from wavesmith.passes.legalise.parts import fields
@@ -26,6 +27,10 @@ def settle_shaders(module: Module, options: Options) -> None:
         if system == HSA:
             problem = f"'{function.name}' is an {function.convention} shader, which HSA cannot run"
             raise function.error(f"{problem}; use the triple amdgcn-amd-amdpal or -mesa3d")
+        if system == MESA and (shared := _external_lds(module)):
+            raise function.error(
+                f"unsupported: external LDS, as '{shared}', which Mesa would place"
+            )
         if function.variadic or any(each.pointee is not None for each in function.parameters):
             raise function.error("unsupported: a shader with arguments in memory")
         words = function.attributes.words
@@ -34,6 +39,11 @@ def settle_shaders(module: Module, options: Options) -> None:
             words.setdefault("amdgpu-flat-work-group-size", f"1,{options.target.wave_size}")
         if function.convention == PIXEL:
             _choose_pixel_inputs(function, system)
+
+
+def _external_lds(module: Module) -> str:
+    variables = [each for each in module.globals.values() if each.space == LOCAL]
+    return next((each.name for each in variables if each.initial is None), "")
 
 
 def _choose_pixel_inputs(function: Function, system: str) -> None:

@@ -54,8 +54,6 @@ def binder_for(name: str) -> Binder | None:
         return _packed_dwords
     if operation := vector_operation(name):
         return lambda site: bind_vector(site, operation)
-    if name == "s_cvt_hi_f32_f16":
-        return _convert_high_half
     return _relative_move if _RELATIVE_MOVE.fullmatch(name) else None
 
 
@@ -118,11 +116,6 @@ def _packed_dwords(site: Site) -> Action:
         modifiers = {"neg": inst.modifier(negate), "clamp": inst.modifier("clamp")}
         halves.append((Inst(inst.form, operands, modifiers, inst.literal), name))
     return _together(site, halves)
-
-
-def _convert_high_half(site: Site) -> Action:
-    site.inst = Inst(site.inst.form, site.inst.operands, {"op_sel": 1}, site.inst.literal)
-    return bind_vector(site, _known("v_cvt_f32_f16"))
 
 
 def _index_mode_distances(site: Site, m0: int) -> list[int]:

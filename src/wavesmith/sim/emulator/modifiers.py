@@ -97,7 +97,7 @@ def source_reader(
     if wanted.bits == 24:
         read = then(read, _extract(0, 24, wanted.family == "i"))
     elif wanted.bits == 16:
-        read = then(read, _half(site.bit("op_sel", source)))
+        read = then(read, _half(site.bit("op_sel", source) | ("_cvt_hi_" in site.name)))
     if wanted.count == 1:
         sign = 1 << wanted.bits - 1
         read = _with_sign(read, sign * site.bit("abs", source), sign * site.bit("neg", source))
@@ -159,9 +159,9 @@ def result_writer(site: Site, index: int, result: Kind) -> Writer:
     """Writes values of the result's kind to the register in a slot."""
     number = site.inst.operands[index]
     if number < VGPR0:  # scalar float arithmetic, which every lane has done alike
-        write_scalar = site.scalar_result(number)
+        write_scalar, bits = site.scalar_result(number), f"u{result.bits // 8}"
         return lambda waves, values: write_scalar(
-            waves, collapse(table.bits_of(values)[:: waves.wave_size].tolist())
+            waves, collapse(values.view(bits)[:: waves.wave_size].tolist())
         )
     write = site.vector_result(number, (result.bits + 31) // 32)
     first, width, rest = _placement(site, index, result)

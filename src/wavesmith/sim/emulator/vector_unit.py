@@ -35,6 +35,7 @@ _OPERATIONS = INTEGER | FLOATING | CONVERSION
 # Instructions that compute what another does, and differ in where their operands are.
 _RELATIVES = [
     (r"v_cmp(s?)x_", r"v_cmp\1_"),
+    (r"^s_cvt_hi", "v_cvt"),
     (r"^s_cvt_pk_rtz", "v_cvt_pkrtz"),
     (r"^(v_)?s_(?=.*_f(16|32))", "v_"),
 ]

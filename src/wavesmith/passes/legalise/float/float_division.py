@@ -52,7 +52,7 @@ def divide(
     is_shared: bool = False,
 ) -> Value:
     """`is_shared` says that other numbers are divided by the same one."""
-    inverse = _constant_inverse(context, type, bottom, flags)
+    inverse = _constant_inverse(context, type, bottom, flags & op.ARCP != 0 or ulps >= 1.5)
     if inverse is not None:
         return floats.arithmetic(context, op.FMUL, type, [top, inverse], flags & op.FAST)
     is_rough = flags & op.AFN != 0 or (type is HALF and flags & op.ARCP != 0)
@@ -160,13 +160,14 @@ def _quotient_for_half(context: Context, top: Value, bottom: Value) -> Value:
     return context.machine("v_div_fixup_f32", [quotient, bottom, top])
 
 
-def _constant_inverse(context: Context, type: Type, bottom: Value, flags: int) -> Value | None:
-    """One over a constant, if that is a normal number, and exact or allowed not to be."""
+def _constant_inverse(context: Context, type: Type, bottom: Value, may_round: bool) -> Value | None:
+    """One over a constant, if that is a normal number. If it is rounded, a product with it is
+    within 1.5 units of the quotient."""
     if bottom.op != op.CONST:
         return None
     number = formats.to_number(type, bottom.imm & ones(type.bits))
     fraction = ones(formats.fraction_bits(type))
-    if number == 0 or (bottom.imm & fraction and not flags & op.ARCP):
+    if number == 0 or (bottom.imm & fraction and not may_round):
         return None
     inverse = context.number(type, 1 / number)
     is_normal = fraction < inverse.imm & ones(type.bits - 1) < formats.infinity(type)

@@ -5,7 +5,7 @@ from wavesmith.ir.intrinsics import LANE_REGISTERS
 from wavesmith.ir.types import I32, VOID, Type, integer
 from wavesmith.ir.values import Attributes, CallSite, Value
 from wavesmith.passes.legalise.context import Context
-from wavesmith.passes.legalise.intrinsics.amdgpu import short_name
+from wavesmith.passes.legalise.intrinsics.amdgpu import lower_command, short_name
 from wavesmith.passes.legalise.intrinsics.cross_lane import ballot
 from wavesmith.target.features import Feature
 from wavesmith.typed import Final
@@ -14,6 +14,7 @@ _REGISTER_BITS: Final = {
     "exec": 64, "exec_lo": 32, "exec_hi": 32, "m0": 32,
     "flat_scratch": 64, "flat_scratch_lo": 32, "flat_scratch_hi": 32,
 }  # fmt: skip
+_FREES_VGPRS: Final = 3
 _FOR_THE_WAVE: Final = op.EFFECTS | op.UNIFORM
 _MEMORY_VIOLATION: Final = "hwreg(HW_REG_TRAPSTS, 8, 1)"
 
@@ -50,6 +51,14 @@ def lower_register(context: Context, source: Value, args: list[list[Value]]) -> 
     first = LANE_REGISTERS[name][0]
     active = ballot(context, build.const(1, 1), first + type.bits)
     return [build.extract(active, 1) if first else active]
+
+
+def lower_message(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """The one that frees the VGPRs must come straight after a nop."""
+    if args[0][0].imm != _FREES_VGPRS or not context.target.has(Feature.DEALLOCATION_BUG):
+        return lower_command(context, source, args)
+    statement(context, ["s_nop 0", f"s_sendmsg {_FREES_VGPRS}"], [], VOID, [])
+    return []
 
 
 def lower_wave_sync(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
