@@ -33,6 +33,7 @@ _DEMOTE: Final = "llvm.amdgcn.wqm.demote"
 _WAS_LIVE: Final = "llvm.amdgcn.ps.live"
 _IS_LIVE: Final = "llvm.amdgcn.live.mask"
 _MARKS: Final = ("llvm.amdgcn.wqm", "llvm.amdgcn.softwqm")
+_REWRITTEN: Final = (_KILL, _DEMOTE, _WAS_LIVE, _IS_LIVE, *_MARKS)
 _NEEDS: Final = ("llvm.amdgcn.wqm", "llvm.amdgcn.strict.wqm", "lds_param_load")
 _SOFT_NEEDS: Final = ("llvm.amdgcn.softwqm", "llvm.amdgcn.set.inactive")  # only beside others
 
@@ -47,9 +48,7 @@ def form_whole_quads(function: Function, target: Target) -> bool:
     last = None
     if needs:
         last = [each for each in operations if each is needs[-1] or each.symbol in _SOFT_NEEDS][-1]
-    elif all(
-        each.symbol not in (_KILL, _DEMOTE, _WAS_LIVE, _IS_LIVE, *_MARKS) for each in operations
-    ):
+    elif all(each.symbol not in _REWRITTEN for each in operations):
         return False
     _Rewriter(function, target, last).run()
     return True

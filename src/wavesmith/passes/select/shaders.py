@@ -119,7 +119,7 @@ class Shader:
         return {"lane_count": place, "lane_count_shift": shift[0].imm & 31}
 
     def handles(self, value: Value) -> bool:
-        return value.op == op.RET or value.symbol in (LEAVE, NARROW, NARROW_ON_LEAVING, *_SET_EXEC)
+        return value.op == op.RET or value.symbol in {LEAVE, NARROW, NARROW_ON_LEAVING, *_SET_EXEC}
 
     def select(self, value: Value, args: list[list[int]]) -> None:
         if value.symbol == NARROW:
