@@ -14,7 +14,7 @@ import tarfile
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,8 @@ def corpus() -> Path:
     return folder
 
 
+# Settings and runs are mostly of the same code.
+@lru_cache(1)
 def by_llvm(ir: str, target: str, system: str, mattr: str = "") -> wavesmith.CodeObject | None:
     flags = [f"-mtriple=amdgcn-amd-{system}", f"-mcpu={target}", f"-mattr={mattr}", "-filetype=obj"]
     flags.append("-amdgpu-atomic-optimizer-strategy=None")  # or floats are summed in another order
@@ -71,6 +73,7 @@ def by_llvm(ir: str, target: str, system: str, mattr: str = "") -> wavesmith.Cod
     return wavesmith.link([llc.stdout]) if system == "amdhsa" else wavesmith.load(llc.stdout)
 
 
+@lru_cache(1)
 def by_us(ir: str, target: str, system: str, mattr: str = "") -> wavesmith.CodeObject:
     return wavesmith.compile(ir, target, triple=f"amdgcn-amd-{system}", mattr=mattr, verify=True)
 
@@ -318,12 +321,13 @@ def compare_file(path: Path, target: str, system: str, mattr: str) -> list[tuple
     except wavesmith.Error as error:
         return [(path.name, f"refused: {error.message}")]
     functions, found = read_module(text, path.name).functions, [(path.name, "compiled")]
+    left_open = re.sub(":.*", "", OPEN.read_text()).split()
     for function in functions.values():
         if function.blocks and (function.is_entry or function.convention == "amdgpu_gfx"):
             ir = alone(text, function, functions)
             verdicts = compare_function(ir, function, target, system, mattr)
             name = f"{path.stem}/{function.name}"
-            if name in re.sub(":.*", "", OPEN.read_text()).split():
+            if name in left_open:
                 verdicts[-1] = "left open by the IR"
             found += [(name, verdict) for verdict in verdicts]
     return found

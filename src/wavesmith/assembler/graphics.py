@@ -1,10 +1,12 @@
 """Directives for PAL and for Mesa."""
 
+from wavesmith.assembler.kernels import read_document
 from wavesmith.assembler.state import Directive, State, expect_end, read_name, read_string
 from wavesmith.codeobject import kernel_code
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.elf import SymbolType
 from wavesmith.codeobject.identity import HSA, PAL, full_id, named_system, processor_of
+from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import parse_yaml
 from wavesmith.codeobject.pal import drop_register_names
 from wavesmith.errors import Error
@@ -33,19 +35,20 @@ def _isa(state: State, scanner: Scanner, _: str) -> None:
         output.isa_name(name)
 
 
+def _parse_for_pal(text: str) -> Document:
+    document = parse_yaml(text)
+    if not isinstance(document, dict):
+        raise Error("the metadata must be a map")
+    drop_register_names(document)
+    return document
+
+
 def _pal_metadata(state: State, _: Scanner, directive: str) -> None:
     body = state.source.block((), (".end_amdgpu_pal_metadata",))
     _require_pal(state, directive)
-    try:
-        document = parse_yaml("\n".join([statement.text.expandtabs() for statement in body]))
-        if not isinstance(document, dict):
-            raise Error("the metadata must be a map")
-        drop_register_names(document)
-    except Error as error:
-        state.report(error, body[min(error.line, len(body)) - 1] if error.line else state.statement)
-        return
-    for output in state.outputs:
-        output.pal_metadata(document)
+    if (document := read_document(state, body, _parse_for_pal)) is not None:
+        for output in state.outputs:
+            output.pal_metadata(document)
 
 
 def _pal_registers(state: State, scanner: Scanner, directive: str) -> None:

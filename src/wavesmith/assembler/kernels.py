@@ -4,13 +4,14 @@ from wavesmith.assembler.state import Directive, State, expect_end, read_name, r
 from wavesmith.codeobject.builder import Origin
 from wavesmith.codeobject.descriptor import check_range
 from wavesmith.codeobject.identity import BARE, check_version, full_id, named_system, processor_of
+from wavesmith.codeobject.metadata import Document
 from wavesmith.codeobject.metadata_text import parse_metadata
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
 from wavesmith.target.descriptor_fields import FIELDS, fields_of
 from wavesmith.target.processors import get_target
-from wavesmith.typed import Final
+from wavesmith.typed import Callable, Final, Sequence
 
 _KERNEL_END: Final = ".end_amdhsa_kernel"
 
@@ -74,15 +75,22 @@ def _read_setting(state: State, statement: Origin, settings: dict[str, int | Exp
             raise scanner.error(error.message, start) from None
 
 
-def _metadata(state: State, _: Scanner, __: str) -> None:
-    body = state.source.block((), (".end_amdgpu_metadata",))
+def read_document(
+    state: State, body: Sequence[Origin], parse: Callable[[str], Document]
+) -> Document | None:
+    """A fault in it is reported at its own line."""
     try:
-        document = parse_metadata("\n".join([statement.text.expandtabs() for statement in body]))
+        return parse("\n".join([statement.text.expandtabs() for statement in body]))
     except Error as error:
         state.report(error, body[min(error.line, len(body)) - 1] if error.line else state.statement)
-        return
-    for output in state.outputs:
-        output.metadata(document)
+        return None
+
+
+def _metadata(state: State, _: Scanner, __: str) -> None:
+    body = state.source.block((), (".end_amdgpu_metadata",))
+    if (document := read_document(state, body, parse_metadata)) is not None:
+        for output in state.outputs:
+            output.metadata(document)
 
 
 DIRECTIVES: Final[dict[str, Directive]] = {

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from wavesmith.codeobject.code import CodeObject, Kernel
+from wavesmith.codeobject.elf import align_up
 from wavesmith.codeobject.identity import MESA, PAL, file_system
 from wavesmith.codeobject.shaders import Shader
 from wavesmith.errors import Error
@@ -188,7 +189,7 @@ def _forget(waves: Waves, _: object) -> None:
 def _as_kernel(shader: Shader) -> Kernel:
     """A driver may give a shader LDS that its object says nothing of, so it gets all."""
     target, unit = shader.target, shader.target.vgpr_granule
-    vgprs = min(-(-max(shader.vgprs, 1) // unit) * unit, target.wave_vgprs)
+    vgprs = min(align_up(max(shader.vgprs, 1), unit), target.wave_vgprs)
     settings = shader.descriptor | {
         "next_free_vgpr": vgprs,
         "next_free_sgpr": target.addressable_sgprs,

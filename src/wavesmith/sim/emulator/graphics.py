@@ -38,7 +38,7 @@ def _export(site: Site) -> Action:
     done, paired, masks = [bool(inst.modifier(name)) for name in ("done", "compr", "vm")]
 
     def run(waves: Waves) -> None:
-        active = np.ones(waves.size, bool) if waves.active is None else waves.active
+        active = waves.active_flags()
         channels = [read and np.where(active, read(waves), 0) for read in readers]
         number = row and uniform(row(waves))
         export = Export(goal, active, channels, done, paired, masks, number)
@@ -49,9 +49,7 @@ def _export(site: Site) -> Action:
 
 
 def _whole_quads(waves: Waves) -> Array:
-    if waves.active is None:
-        return np.ones(waves.size, bool)
-    return waves.active.reshape(-1, 4).any(axis=1).repeat(4)
+    return waves.active_flags().reshape(-1, 4).any(axis=1).repeat(4)
 
 
 def _read_lds(waves: Waves, offsets: Array, width: int) -> Array:

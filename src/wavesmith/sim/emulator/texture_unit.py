@@ -79,10 +79,6 @@ def _as_elements(rows: Array) -> Array:
     return np.ascontiguousarray(rows).view(element_type(rows.shape[1]))[:, 0]
 
 
-def _active(waves: Waves) -> Array:
-    return np.ones(waves.size, bool) if waves.active is None else waves.active
-
-
 def _pieces(waves: Waves, addresses: Array, wanted: Array, size: int) -> list[Piece]:
     lanes = np.flatnonzero(wanted)
     return waves.residents.memory.resolve(addresses[lanes], lanes, size)
@@ -147,7 +143,9 @@ class _Image:
             state, (view, address) = sampler_of(sampler(waves), site.target), self.prepare(waves)
             write(
                 waves,
-                operations.read(image, view, state, address, modifiers, _active(waves), fetch),
+                operations.read(
+                    image, view, state, address, modifiers, waves.active_flags(), fetch
+                ),
             )
 
         return run
@@ -167,7 +165,7 @@ class _Image:
 
     def _located(self, waves: Waves, view: View, address: Address) -> list[Piece]:
         addresses, inside = operations.locate(view, address)
-        return _pieces(waves, addresses, inside & _active(waves), view.format.size)
+        return _pieces(waves, addresses, inside & waves.active_flags(), view.format.size)
 
     def bind_atomic(self) -> Action:
         site, first = self.site, self.site.inst.operands[0]

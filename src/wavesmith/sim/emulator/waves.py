@@ -156,6 +156,9 @@ class Waves:
         else:
             self.vectors[number] = np.where(self.active, values, self.vectors[number])
 
+    def active_flags(self) -> Array:
+        return np.ones(self.size, bool) if self.active is None else self.active
+
     def active_lanes(self) -> Array | None:
         return None if self.active is None else self.active.nonzero()[0]
 

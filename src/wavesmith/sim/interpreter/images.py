@@ -3,7 +3,7 @@
 Their operands are picked apart here. What a texture unit makes of them is shared with the emulator.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -40,17 +40,27 @@ def _target(step: Step) -> Target:
     return step.group.launch.target
 
 
-def _alike(step: Step, descriptors: list[Lanes]) -> Iterator[tuple[Step, list[int]]]:
-    """The lanes that have the same descriptors, with their bits."""
+def _by_descriptors(
+    step: Step, descriptors: list[Lanes], access: Callable[[Step, list[int]], Lanes | None]
+) -> Lanes | None:
+    """`access` is given the lanes that have the same descriptors, with their bits."""
     for each in descriptors:
         step.require_certain(each, "takes a descriptor from")
     rows = [to_bytes(each)[0] for each in descriptors]
-    whole, left = np.concatenate(rows, axis=1), step.active.copy()
+    whole, left, result = np.concatenate(rows, axis=1), step.active.copy(), None
     while left.any():
         first = left.argmax()
         same = (whole == whole[first]).all(axis=1)
         left &= ~same
-        yield step.only(same), [int.from_bytes(each[first].tobytes(), "little") for each in rows]
+        part = step.only(same)
+        try:
+            made = access(part, [int.from_bytes(each[first].tobytes(), "little") for each in rows])
+        except NotEmulated as error:
+            raise step.unsupported(str(error)) from None
+        result = (
+            made if result is None or made is None else choose(part.active[:, None], made, result)
+        )
+    return result
 
 
 def _places(step: Step, addresses: Array, wanted: Array, size: int) -> list[Place]:
@@ -104,18 +114,13 @@ def access_image(step: Step) -> Lanes | None:
     intrinsic = find_image_intrinsic(step.value.symbol)
     if intrinsic is None:
         raise step.unsupported(step.value.symbol)
-    target, result = _target(step), None
-    count = 2 if intrinsic.image.has_sampler else 1
-    for part, bits in _alike(step, step.args[intrinsic.resource :][:count]):
-        try:
-            sampler = sampler_of(bits[-1], target) if count > 1 else {}
-            made = _access(part, intrinsic, view_of(bits[0], target), sampler)
-        except NotEmulated as error:
-            raise step.unsupported(str(error)) from None
-        result = (
-            made if result is None or made is None else choose(part.active[:, None], made, result)
-        )
-    return result
+    target, count = _target(step), 2 if intrinsic.image.has_sampler else 1
+
+    def access(part: Step, bits: list[int]) -> Lanes | None:
+        sampler = sampler_of(bits[-1], target) if count > 1 else {}
+        return _access(part, intrinsic, view_of(bits[0], target), sampler)
+
+    return _by_descriptors(step, step.args[intrinsic.resource :][:count], access)
 
 
 def _access(
@@ -175,18 +180,9 @@ def _access(
     ]
 )
 def _access_formatted(step: Step) -> Lanes | None:
-    at, result = int(step.type is types.VOID), None
-    for part, (bits,) in _alike(step, [step.args[at]]):
-        try:
-            made = _formatted(
-                part, bits, step.args[at + 1 :][: 2 + (".struct." in step.value.symbol)]
-            )
-        except NotEmulated as error:
-            raise step.unsupported(str(error)) from None
-        result = (
-            made if result is None or made is None else choose(part.active[:, None], made, result)
-        )
-    return result
+    resource, *rest = step.args[step.type is types.VOID :]
+    operands = rest[: 2 + (".struct." in step.value.symbol)]
+    return _by_descriptors(step, [resource], lambda part, bits: _formatted(part, bits[0], operands))
 
 
 def _formatted(step: Step, bits: int, operands: list[Lanes]) -> Lanes | None:

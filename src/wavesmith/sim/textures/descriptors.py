@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from wavesmith.ir.types import align_up
 from wavesmith.sim.semantics.table import Array
 from wavesmith.sim.textures import formats
 from wavesmith.sim.textures.formats import Format, NotEmulated
@@ -31,10 +32,6 @@ def _packed(values: dict[str, int], fields: Fields) -> int:
         if values.get(name, 0) >> width:
             raise NotEmulated(f"{values[name]} in a descriptor's field `{name}` of {width} bits")
     return sum(values.get(name, 0) << first for name, (first, _) in fields.items())
-
-
-def _aligned(value: int, alignment: int) -> int:
-    return -(-value // alignment) * alignment
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ class View:
         unit = max(target.image_row_bytes // np.gcd(size, target.image_row_bytes), 8 * is_old)
         numbers = np.arange(self.levels)
         widths, heights, depths = self.extents(numbers)
-        rows = np.array([_aligned(width, unit) * size for width in widths.tolist()])
+        rows = np.array([align_up(width, unit) * size for width in widths.tolist()])
         rows[0] = self.pitch * size or rows[0]
         if not is_old and not target.has(Feature.UNIFIED_FORMATS):
             rows[1:] = rows[0]
