@@ -1,5 +1,6 @@
 """Descriptors of images and samplers, to and from their bits; and where texels lie."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -68,7 +69,7 @@ class View:
         """By level, in bytes: where it starts, and how far apart its rows and its slices are."""
         target, size = self.target, self.format.size
         is_old = target.has(Feature.TILING_TABLE)
-        unit = max(target.image_row_bytes // np.gcd(size, target.image_row_bytes), 8 * is_old)
+        unit = max(target.image_row_bytes // math.gcd(size, target.image_row_bytes), 8 * is_old)
         numbers = np.arange(self.levels)
         widths, heights, depths = self.extents(numbers)
         rows = np.array([align_up(width, unit) * size for width in widths.tolist()])
