@@ -58,18 +58,25 @@ def _changed(line: str, words: list[str], random: Random) -> str:
     return " ".join(parts)
 
 
+def _without_half_refusals(target: str, lines: list[str]) -> list[str]:
+    """For two modifiers, the assembler reports an error and prints the line as well."""
+    command = ["llvm-mc-22", "-triple=amdgcn", f"-mcpu={target}"]
+    done = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
+    found = re.findall(r":(\d+):\d+: error: (?:nv|scale_offset) is not supported", done.stderr)
+    left_out = set(map(int, found))
+    return [line for number, line in enumerate(lines, 1) if number not in left_out]
+
+
 def drawn_lines(target: str, pattern: str, each: int) -> list[str]:
     """About `each` lines for every mnemonic that matches `pattern`, and as many changed ones."""
     random = Random(target)
-    # Given `nv` where there is none, the assembler reports an error and prints the line as well.
-    faulty = "(?i)invalid" if target.startswith("gfx125") else r"(?i)invalid|\bnv\b"
     found: dict[str, dict[str, int]] = {}
     codes = [_seed(random) for _ in range(2000 * each)]
     for _ in range(_ROUNDS):
         for start in range(0, len(codes), _CHUNK):
             chunk = codes[start : start + _CHUNK]
             for code, line in zip(chunk, _disassemble(target, chunk), strict=True):
-                if re.match(pattern, line) and not re.search(faulty, line):
+                if re.match(pattern, line) and "invalid" not in line.lower():
                     found.setdefault(line.split()[0], {})[" ".join(line.split())] = code
         kept = [random.choices(list(lines.values()), k=each) for lines in found.values()]
         codes = [
@@ -80,4 +87,5 @@ def drawn_lines(target: str, pattern: str, each: int) -> list[str]:
     ]
     words = sorted({word.strip(",") for line in lines for word in line.split()[1:]})
     modifiers = [word for word in words if not re.match(r"[-|\[]*([vsa][\[\d]|\d|ttmp)", word)]
-    return lines + [_changed(line, random.choice([words, modifiers]), random) for line in lines]
+    lines += [_changed(line, random.choice([words, modifiers]), random) for line in lines]
+    return _without_half_refusals(target, lines)

@@ -12,7 +12,7 @@ from wavesmith.errors import Error, require_unicode
 from wavesmith.interrupts import Postponed, interruptible
 from wavesmith.lazy import IMPORTING
 from wavesmith.target.processors import get_target, stated_processor
-from wavesmith.target.registers import VECTOR_COUNT
+from wavesmith.target.registers import VGPR_COUNT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _CHOICES: dict[str, tuple[Sequence[object], str]] = {
     "opt_level": (range(4), "0, 1, 2 or 3"),
     "fp_contract": (("off", "on", "fast"), "'off', 'on' or 'fast'"),
-    "max_vgprs": (range(VECTOR_COUNT + 1), f"from 0 to {VECTOR_COUNT}"),
+    "max_vgprs": (range(VGPR_COUNT + 1), f"from 0 to {VGPR_COUNT}"),
     "min_occupancy": (range(65), "a number of waves per SIMD"),
     "no_spill": ((False, True), "True or False"),
     "dynamic_lds": (range(1 << 24), "a number of bytes"),

@@ -9,7 +9,15 @@ from wavesmith.ir.values import Attributes
 from wavesmith.machine.places import places_in, span
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import AGPR0, SGPR_COUNT, VCC, VGPR0, VGPR_COUNT
+from wavesmith.target.registers import (
+    AGPR0,
+    AGPR_COUNT,
+    LOW_VGPRS,
+    SGPR_COUNT,
+    VCC,
+    VGPR0,
+    VGPR_COUNT,
+)
 from wavesmith.typed import Final, final
 
 SCRATCH_RESOURCE: Final = 0  # s[0:3], where private memory is reached through a buffer
@@ -47,12 +55,12 @@ def _stripes(first: int, end: int) -> int:
 
 ALL_SGPRS: Final = span(0, SGPR_COUNT)
 ALL_VGPRS: Final = span(VGPR0, VGPR_COUNT)
-ALL_AGPRS: Final = span(AGPR0, VGPR_COUNT)
+ALL_AGPRS: Final = span(AGPR0, AGPR_COUNT)
 _SAVED_SGPRS: Final = _stripes(32, 96) | span(96, SGPR_COUNT - 96)
 _GRAPHICS_SGPRS: Final = span(4, 26)  # for arguments, and yet saved
 _SAVED_FOR_GRAPHICS: Final = _GRAPHICS_SGPRS | span(STACK_POINTER, 2) | span(64, SGPR_COUNT - 64)
-_SAVED_VGPRS: Final = _stripes(VGPR0 + 40, VGPR0 + VGPR_COUNT)
-_SAVED_AGPRS: Final = span(AGPR0 + 32, VGPR_COUNT - 32)
+_SAVED_VGPRS: Final = _stripes(VGPR0 + 40, VGPR0 + LOW_VGPRS)
+_SAVED_AGPRS: Final = span(AGPR0 + 32, AGPR_COUNT - 32)
 
 
 def uses_scratch_buffer(target: Target) -> bool:
@@ -73,7 +81,7 @@ def callee_saved(target: Target, is_graphics: bool) -> int:
 
 
 def call_clobbers(target: Target, is_graphics: bool) -> int:
-    places = ALL_SGPRS | span(VCC, 2) | ALL_VGPRS
+    places = ALL_SGPRS | span(VCC, 2) | span(VGPR0, target.addressable_vgprs)
     if target.has(Feature.AGPRS):
         places |= ALL_AGPRS
     if uses_scratch_buffer(target):

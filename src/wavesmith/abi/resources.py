@@ -24,20 +24,19 @@ _UNBOUNDED: Final = 2 << OPERAND_COUNT
 
 def places_of(machine: MachineFunction) -> int:
     """The last register of every operand, which is all that a count depends on."""
-    ends = [False] * OPERAND_COUNT
+    ends: set[int] = set()
     flags = 0
     for operation in machine.operations():
         flags |= operation.flags
         for operand in operation.results:
             if operand.size:
-                ends[operand.place + operand.size - 1] = True
+                ends.add(operand.place + operand.size - 1)
         for operand in operation.sources:
             if operand.size:
-                ends[operand.place + operand.size - 1] = True
+                ends.add(operand.place + operand.size - 1)
     places = machine.overwritten | (span(VCC, 1) if flags & Flag.READS_VCC else 0)
-    for place in range(OPERAND_COUNT):
-        if ends[place]:
-            places |= span(place, 1)
+    for place in ends:
+        places |= 1 << place
     if machine.is_kernel and not machine.is_graphics:
         start = KernelStart(machine.target, machine.inputs, machine.preloaded_dwords)
         ids = len([name for name in WORKITEM_INPUTS if name in machine.inputs])

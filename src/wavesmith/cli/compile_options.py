@@ -7,7 +7,7 @@ from typing import Any
 from wavesmith.cli.front_ends import is_for_clang, read_libraries, read_source
 from wavesmith.options import Source
 from wavesmith.target.processors import get_target
-from wavesmith.target.registers import VECTOR_COUNT
+from wavesmith.target.registers import VGPR_COUNT
 
 CHOICES = (
     "opt_level",
@@ -34,7 +34,7 @@ def add_compile_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("budgets", "A kernel that misses one is an error.").add_argument
     add(
         "--max-vgprs",
-        type=up_to(VECTOR_COUNT),
+        type=up_to(VGPR_COUNT),
         default=0,
         metavar="N",
         help="the most vector registers",

@@ -19,7 +19,7 @@ from wavesmith.machine.code import Block, MachineFunction, Operand, Operation, i
 from wavesmith.machine.faults import fault
 from wavesmith.machine.places import set_of, span
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import OFF, OPERAND_COUNT, VCC, VGPR0, VGPR_COUNT, register_name
+from wavesmith.target.registers import OFF, OPERAND_COUNT, VCC, VGPR0, index_in_file, register_name
 from wavesmith.typed import Final, final
 
 _EVERYWHERE: Final = -1
@@ -62,7 +62,8 @@ def _check_places(function: MachineFunction) -> None:
 
 def _is_over_budget(function: MachineFunction, operand: Operand) -> bool:
     if operand.place >= VGPR0:
-        return operand.place % VGPR_COUNT + operand.size > min(function.max_vgprs, VGPR_COUNT)
+        limit = min(function.max_vgprs, function.target.addressable_vgprs)
+        return index_in_file(operand.place) + operand.size > limit
     return operand.place < VCC and operand.place + operand.size > function.max_sgprs
 
 

@@ -12,7 +12,7 @@ from wavesmith.machine.printer import implied_preds
 from wavesmith.target import registers
 from wavesmith.target.instructions import Flag, Form
 from wavesmith.target.processors import Target, get_target
-from wavesmith.target.registers import BANK_OF, EXEC, HALF, M0, VECTOR_COUNT, ZERO, Bank
+from wavesmith.target.registers import BANK_OF, EXEC, HALF, M0, VGPR_COUNT, ZERO, Bank
 from wavesmith.typed import Final, final
 
 _STRING: Final = r'"(?:[^"\\]|\\.)*"'
@@ -25,7 +25,7 @@ _MAX_REGISTERS: Final = 1 << 22
 # The least and the most of the numbers that passes count to, or index tables with.
 _RANGES: Final = {
     "max_sgprs": (1, 128),
-    "max_vgprs": (1, VECTOR_COUNT),
+    "max_vgprs": (1, VGPR_COUNT),
     "max_waves": (1, 64),
     "frame_bytes": (0, 1 << 32),
     "frame_align": (1, 1 << 32),

@@ -19,7 +19,7 @@ def integer_bits(value: int, operand: OperandType) -> int:
     if not -(1 << width - 1) <= value < 1 << width:
         raise Error(f"the constant does not fit in {width} bits")
     is_whole_dword = _is_short_integer(operand) or operand.immediates == Immediates.ONLY_LITERAL
-    return value & (1 << (32 if is_whole_dword else width)) - 1
+    return value & (1 << max(32 * is_whole_dword, width)) - 1
 
 
 def _is_short_integer(operand: OperandType) -> bool:

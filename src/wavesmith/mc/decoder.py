@@ -8,26 +8,48 @@ import struct
 
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
-from wavesmith.mc.rules import image_problem, operand_problem
+from wavesmith.mc.rules import has_wide_constant, image_problem, operand_problem
 from wavesmith.target.features import Feature
 from wavesmith.target.fields import Field
+from wavesmith.target.forms import dual
 from wavesmith.target.forms.vector import promoted_opcode
-from wavesmith.target.instructions import Addressing, Flag, Form, Instruction, Slot
+from wavesmith.target.instructions import Addressing, Flag, Form, Instruction, Slot, Variant
+from wavesmith.target.layouts import Layout
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import EXEC_HI, LITERAL, NO_CODE, OFF, VGPR0, ZERO, Bank
+from wavesmith.target.registers import (
+    EXEC_HI,
+    LITERAL,
+    NO_CODE,
+    OFF,
+    VGPR0,
+    WIDE_LITERAL_CODE,
+    ZERO,
+    Bank,
+)
 from wavesmith.typed import Final, final
 
 # A format whose tag extends another's comes before it.
 _LAYOUTS: Final = [
     *("vop1", "vopc", "vop2", "sopp", "sopc", "sop1", "sopk", "sop2", "smem"),
-    *("vop3p mfma scaled", "vop3p", "vop3", "ds", "buffer mtbuf", "buffer mubuf"),
+    *(
+        "vop3p mfma scaled",
+        "vop3p wmma_scaled",
+        "vop3p",
+        "vop3",
+        "ds",
+        "buffer mtbuf",
+        "buffer mubuf",
+    ),
     *("address global", "address scratch", "address flat"),
-    *("image mimg", "image sample", "exp", "vintrp", "vop3 vinterp", "ldsdir"),
+    *("tensor", "image mimg", "image sample", "exp", "vintrp", "vop3 vinterp", "ldsdir"),
 ]
 _ENCODING_OF_FORMAT: Final = {
     "prefetch": "smem", "mix": "vop3p", "mfma": "vop3p", "wmma": "vop3p", "vintrp16": "vop3",
+    "scales": "vop3p",
 }  # fmt: skip
+_SCALED_LAYOUTS: Final = {"mfma": "scaled", "wmma": "wmma_scaled"}
+_WIDE_LITERAL: Final = 1 << 24  # stands for that code, until the instruction is marked
 _SHORT_ENCODINGS: Final = ("vop1", "vop2", "vopc")
 _VECTOR_BIT: Final = 256
 _ACCUMULATOR_BIT: Final = 512
@@ -63,8 +85,10 @@ class _Decoder:
         self.fixed_bits: dict[Form, list[int]] = {}
         self.operands = [NO_CODE] * 1024  # by code
         for operand, code in enumerate(target.codes):
-            if code != NO_CODE:
+            if code != NO_CODE and self.operands[code] == NO_CODE:
                 self.operands[code] = operand
+        if target.has(Feature.WIDE_LITERALS):
+            self.operands[WIDE_LITERAL_CODE] = _WIDE_LITERAL
         # An accumulator bit means nothing for a constant.
         self.operands[_ACCUMULATOR_BIT : _ACCUMULATOR_BIT + VGPR0] = self.operands[:VGPR0]
         self._index_rows()
@@ -77,12 +101,13 @@ class _Decoder:
                 layout = layouts.get(names)
                 self.formats[name] = _Format(layout.field("tag"), layout.field("op"))
         for row in self.target.instructions.rows():
-            if "dual" in row.notes:
-                self.dual_halves[int(row.notes["dual"])] = row.name
+            number = row.notes.get("dual") or row.notes.get("long_dual")
+            if number:
+                self.dual_halves[int(number)] = row.name
             if row.format == "vopd":
                 continue
             name = _ENCODING_OF_FORMAT.get(row.format, row.format)
-            name = "scaled" if row.format == "mfma" and len(row.sources) == 5 else name
+            name = _SCALED_LAYOUTS[row.format] if len(row.sources) == 5 else name
             self.formats[name].names.setdefault(row.opcode, []).append(row.name)
             if name in ("vop1", "vop2", "vopc", "vintrp") and "short_only" not in row.notes:
                 opcode = promoted_opcode(name, row.opcode, self.target.processor)
@@ -97,22 +122,25 @@ class _Decoder:
                     inst = self._decode_as(form, words)
                     if inst is not None:
                         return inst
-        return self._decode_dual(words) if self.target.has(Feature.DUAL_ISSUE) else None
+        layouts = self.target.instructions.chip.layouts
+        for variant, name in dual.LAYOUTS.items():
+            if layouts.has(name) and not layouts.get(name).field("tag").extract(words):
+                return self._decode_dual(words, layouts.get(name), variant)
+        return None
 
     def _instruction(self, name: str) -> Instruction:
-        instruction = self.target.instruction(name)
+        instruction = self.target.instructions.listed(name)
         assert instruction is not None
         return instruction
 
-    def _decode_dual(self, words: list[int]) -> Inst | None:
-        layout = self.target.instructions.chip.layouts.get("vopd")
+    def _decode_dual(self, words: list[int], layout: Layout, variant: int) -> Inst | None:
         first = self.dual_halves.get(layout.field("op_x").extract(words))
         second = self.dual_halves.get(layout.field("op_y").extract(words))
-        if layout.field("tag").extract(words) or first is None or second is None:
+        if first is None or second is None:
             return None
-        form = self.target.dual(self._instruction(first), self._instruction(second))
+        form = self.target.dual(self._instruction(first), self._instruction(second), variant)
         inst = None if form is None else self._decode_as(form, words)
-        if inst is not None:
+        if inst is not None and variant == Variant.DUAL:
             # The results are in different banks, so the second's lowest bit is not stored.
             inst.operands[len(inst.form.halves[0].slots)] |= ~inst.operands[0] & 1
         return inst
@@ -126,13 +154,15 @@ class _Decoder:
                 return None
         operands = [self._operand(slot, words) for slot in form.slots]
         inst = Inst(form, operands, _modifiers(form, words))
+        if self.target.has(Feature.WIDE_LITERALS) and not _resolve_wide_literal(inst, words):
+            return None
         if form.addressing != Addressing.NONE:
             self._resolve_address(inst, words)
         if self.target.has(Feature.TRUE16):
             _resolve_halves(inst, self.target)
         if not _is_legal(inst, self.target):
             return None
-        if inst.has_literal():
+        if inst.has_literal() and not inst.has_wide_literal:
             inst.literal = words[form.size >> 2]
         return inst
 
@@ -222,6 +252,17 @@ def _modifiers(form: Form, words: list[int]) -> dict[str, int]:
         if value != modifier.default or modifier.required:
             values[name] = value
     return values
+
+
+def _resolve_wide_literal(inst: Inst, words: list[int]) -> bool:
+    """Whether the instruction has none, or one that it may have."""
+    form, operands = inst.form, inst.operands
+    if _WIDE_LITERAL not in operands and not has_wide_constant(form):
+        return True
+    inst.operands = [LITERAL if operand == _WIDE_LITERAL else operand for operand in operands]
+    inst.has_wide_literal, inst.literal = True, words[1] | words[2] << 32
+    inst.says_literal = words[2] == 0
+    return form.size == 4 and (LITERAL not in operands or has_wide_constant(form))
 
 
 def _resolve_halves(inst: Inst, target: Target) -> None:

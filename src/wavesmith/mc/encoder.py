@@ -11,7 +11,7 @@ from wavesmith.mc.inst import Inst
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Addressing
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import EXEC_HI, LITERAL, OFF
+from wavesmith.target.registers import EXEC_HI, LITERAL, OFF, WIDE_LITERAL_CODE
 from wavesmith.typed import Final
 
 _PACKERS: Final = [struct.Struct(f"<{count}I").pack for count in range(6)]
@@ -33,7 +33,7 @@ def encode(inst: Inst, target: Target) -> bytes:
             code = slot.off_code
         elif slot.type.is_register:
             has_literal = has_literal or code == LITERAL
-            code = codes[code]
+            code = WIDE_LITERAL_CODE if code == LITERAL and inst.has_wide_literal else codes[code]
             if code < 0:
                 raise Error(f"{form.mnemonic}: {target.name} has no such {slot.name} operand")
         code ^= slot.field.flip
@@ -49,6 +49,8 @@ def encode(inst: Inst, target: Target) -> bytes:
         words[1] = low & 0xFF | (high & 0xFF) << 8
     if has_literal:
         words.append(inst.literal & 0xFFFFFFFF)
+        if inst.has_wide_literal:
+            words.append(inst.literal >> 32)
     return _PACKERS[len(words)](*words)
 
 

@@ -8,11 +8,12 @@ from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.modifier_text import BYPASS_HINT, SYSTEM_SCOPE, WrittenModifier
 from wavesmith.mc.operand_text import ANY_WIDTH, HIGH_HALF, WHOLE, WrittenOperand
+from wavesmith.target.features import Feature
 from wavesmith.target.images import ADDRESS_DWORDS
 from wavesmith.target.instructions import Addressing, Flag, Form, Slot, Variant
 from wavesmith.target.modifiers import Modifier, Syntax
 from wavesmith.target.operands import Immediates
-from wavesmith.target.registers import LITERAL, NO_CODE, OFF, SCC, SHARED_BASE, VGPR0
+from wavesmith.target.registers import LITERAL, NO_CODE, OFF, SCC, SCRATCH_BASE, VGPR0
 from wavesmith.typed import Final, final
 
 # How far a match got. Of several forms that fail, the one that got furthest is reported.
@@ -72,6 +73,8 @@ class _Match:
         self.progress = _AT_RULES
         violation = rules.check_combination(self.inst, self.target)
         if violation is None:
+            if form.is_withdrawn:
+                self.inst.warning = f"the manual of {self.target.name} has no such instruction"
             return True
         is_whole = violation.operand == rules.WHOLE_INSTRUCTION
         self.position = self.arguments.start if is_whole else self.positions[violation.operand]
@@ -158,7 +161,7 @@ class _Match:
         self.problem = rules.operand_problem(slot, inst.operands[index], dwords, self.target)
         if written.half != WHOLE:
             inst.names_halves = True
-        if SHARED_BASE <= written.number <= SCC and slot.field.mask < written.number:
+        if SCRATCH_BASE <= written.number <= SCC and slot.field.mask < written.number:
             inst.warning = f"{slot.name} has no room for this register's code, so it names another"
         if self.problem or not (written.neg or written.abs or written.sext):
             return not self.problem
@@ -214,7 +217,7 @@ class _Match:
             except Error as error:
                 return self._fail(error.message)
         inst.operands[index] = code
-        inst.says_literal = inst.says_literal or written.forces_literal
+        inst.says_literal = inst.says_literal or written.literal_bits != 0
         if code != LITERAL or slot.type.immediates == Immediates.INLINE:
             return True
         expression = value if isinstance(value, Expression) else None
@@ -238,19 +241,36 @@ class _Match:
                 raise Error("neg and abs cannot be applied to an integer that stands for a double")
             sign = 1 << operand.bits - 1
             bits = (bits & ~sign if written.abs else bits) ^ (sign if written.neg else 0)
-        if operand.immediates & Immediates.INLINE and not written.forces_literal:
+        if operand.immediates & Immediates.INLINE and not written.literal_bits:
             code = written_inline_code(bits, operand, self.target)
             if code != NO_CODE:
                 return code, 0
         if operand.constant_bits < 64:
             return LITERAL, bits
-        if is_float and operand.is_float:
+        if self._is_wide(bits, is_float, slot, written):
+            self.inst.has_wide_literal = True
+            is_high_half = operand.is_float and not (is_float or written.literal_bits == 64)
+            return LITERAL, (bits & 0xFFFFFFFF) << 32 if is_high_half and _is_dword(bits) else bits
+        is_high_half = not _is_dword(bits) and bits & 0xFFFFFFFF == 0
+        if operand.is_float and (
+            is_float or (is_high_half and self.target.has(Feature.WIDE_LITERALS))
+        ):
             if bits & 0xFFFFFFFF:
                 self.inst.warning = "a literal holds only a double's high half; the rest is lost"
             return LITERAL, bits >> 32
-        if is_float or 1 << 32 <= bits < (1 << 64) - (1 << 31):
+        if is_float or not _is_dword(bits):
             raise Error("the constant is not inline, and a literal has only 32 bits")
         return LITERAL, bits & 0xFFFFFFFF
+
+    def _is_wide(self, bits: int, is_float: bool, slot: Slot, written: WrittenOperand) -> bool:
+        """Whether this 64-bit constant gets a literal of 64 bits."""
+        if not self.target.has(Feature.WIDE_LITERALS) or self.form.size > 4:
+            return False
+        if written.literal_bits == 64 or rules.has_wide_constant(self.form):
+            return True
+        if written.literal_bits or not slot.type.is_float:
+            return bits >= 1 << 31 and not (is_float or written.literal_bits)
+        return bits & 0xFFFFFFFF != 0 and (is_float or not _is_dword(bits))
 
     def _fit_halves(self) -> bool:
         """If one operand is written as a half, each 16-bit VGPR must be; they then give op_sel."""
@@ -273,6 +293,11 @@ class _Match:
         if op_sel:
             inst.modifiers["op_sel"] = op_sel
         return True
+
+
+def _is_dword(bits: int) -> bool:
+    """Whether these 64 bits are a number of 32, signed or not."""
+    return not 1 << 32 <= bits < (1 << 64) - (1 << 31)
 
 
 def _is_spelled(modifier: Modifier, written: WrittenModifier) -> bool:

@@ -19,7 +19,14 @@ _SELECTS: Final = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "
 _UNUSED: Final = ["UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"]
 _SCOPES: Final = ["SCOPE_CU", "SCOPE_SE", "SCOPE_DEV", "SCOPE_SYS"]
 _DIMENSION_PREFIX: Final = "SQ_RSRC_IMG_"
-_CHOICES: Final = {Syntax.SELECT: _SELECTS, Syntax.UNUSED: _UNUSED, Syntax.SCOPE: _SCOPES}
+_CHOICES: Final = {
+    Syntax.SELECT: _SELECTS,
+    Syntax.UNUSED: _UNUSED,
+    Syntax.SCOPE: _SCOPES,
+    Syntax.MATRIX_FORMAT: ["MATRIX_FMT_" + each for each in ("FP8", "BF8", "FP6", "BF6", "FP4")],
+    Syntax.SCALE_ROW: ["MATRIX_SCALE_ROW0", "MATRIX_SCALE_ROW1"],
+    Syntax.SCALE_FORMAT: ["MATRIX_SCALE_FMT_" + each for each in ("E8", "E5M3", "E4M3")],
+}
 _HINTS: Final = {
     "TH_LOAD_": ["RT", "NT", "HT", "LU", "NT_RT", "RT_NT", "NT_HT", ""],
     "TH_STORE_": ["RT", "NT", "HT", "WB", "NT_RT", "RT_NT", "NT_HT", "NT_WB"],
@@ -30,11 +37,15 @@ GRAPHICS_FLAGS: Final = frozenset(
     ["unorm", "da", "r128", "a16", "lwe", "d16", "done", "compr", "vm", "row_en", "high"]
 )
 _FLAGS: Final = " ".join(
-    ["clamp gds idxen offen addr64 glc slc dlc scc sc0 sc1 nt lds tfe", *GRAPHICS_FLAGS]
+    [
+        "clamp gds idxen offen addr64 glc slc dlc scc sc0 sc1 nt lds tfe nv scale_offset",
+        "matrix_a_reuse matrix_b_reuse",
+        *GRAPHICS_FLAGS,
+    ]
 )
 _NUMBERS: Final = (
     "offset0 offset1 row_mask bank_mask fi cbsz abid blgp byte_sel index_key bitop3 "
-    "dmask wait_exp wait_vdst wait_va_vdst wait_vm_vsrc"
+    "dmask wait_exp wait_vdst wait_va_vdst wait_vm_vsrc scale_sel"
 )
 # The words that start a modifier.
 SYNTAX_OF_WORD: Final = {
@@ -55,6 +66,9 @@ SYNTAX_OF_WORD: Final = {
         (Syntax.TEMPORAL_HINT, "th"),
         (Syntax.SCOPE, "scope"),
         (Syntax.DIMENSION, "dim"),
+        (Syntax.MATRIX_FORMAT, "matrix_a_fmt matrix_b_fmt"),
+        (Syntax.SCALE_ROW, "matrix_a_scale matrix_b_scale"),
+        (Syntax.SCALE_FORMAT, "matrix_a_scale_fmt matrix_b_scale_fmt"),
     )
     for word in words.split()
 }

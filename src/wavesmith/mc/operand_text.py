@@ -14,7 +14,15 @@ from wavesmith.mc.characters import (
 )
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.scanner import Scanner
-from wavesmith.target.registers import BANK_OF, FILES, NO_CODE, PAIR_NAMES, SINGLE_NAMES, Bank
+from wavesmith.target.registers import (
+    BANK_OF,
+    FILES,
+    LOW_VGPRS,
+    NO_CODE,
+    PAIR_NAMES,
+    SINGLE_NAMES,
+    Bank,
+)
 from wavesmith.typed import Final, final, mypyc_attr
 
 WHOLE: Final = 0
@@ -67,7 +75,7 @@ class WrittenOperand:
         self.neg = False
         self.abs = False
         self.sext = False
-        self.forces_literal = False
+        self.literal_bits = 0  # 32 after `lit`, and 64 after `lit64`
 
 
 def parse_operand(scanner: Scanner) -> WrittenOperand:
@@ -85,10 +93,10 @@ def parse_operand(scanner: Scanner) -> WrittenOperand:
     if not operand.abs and scanner.accept("|"):
         closers.append("|")
         operand.abs = True
-    if scanner.accept_call("lit"):
+    operand.literal_bits = 32 if scanner.accept_call("lit") else 64 * scanner.accept_call("lit64")
+    if operand.literal_bits:
         closers.append(")")
-        operand.forces_literal = True
-    if operand.forces_literal or not _accept_register(scanner, operand):
+    if operand.literal_bits or not _accept_register(scanner, operand):
         operand.value = _parse_constant(scanner, stop_at_bar=closers[-1:] == ["|"])
     for closer in reversed(closers):
         scanner.expect(closer)
@@ -165,8 +173,9 @@ def _numbered_register(scanner: Scanner, word: str, start: int) -> Register | No
     else:
         return None
     first, count = file
-    if high >= count:
-        raise scanner.error(f"the last register of its kind is {prefix}{count - 1}", start)
+    if low >= LOW_VGPRS or high >= count:
+        last = min(count, LOW_VGPRS) - 1
+        raise scanner.error(f"the last register of its kind is {prefix}{last}", start)
     return Register(first + low, high - low + 1, half)
 
 

@@ -57,7 +57,7 @@ class _Parser:
         if forms is None:
             if mnemonic.lower().startswith(_DUAL_PREFIX):
                 scanner.position = arguments.start
-                return match_any([self._read_dual(arguments)], arguments)
+                return match_any(self._read_dual(arguments), arguments)
             forms = self.forms[mnemonic] = self._forms(mnemonic.lower(), arguments.start + 1)
         arguments.read(forms[0])
         if scanner.peek() != END:
@@ -89,7 +89,7 @@ class _Parser:
             return f"{self.target.name} has no instruction {mnemonic}"
         return f"unknown instruction {mnemonic}" if mnemonic else "expected an instruction"
 
-    def _read_dual(self, arguments: Arguments) -> Form:
+    def _read_dual(self, arguments: Arguments) -> list[Form]:
         scanner = arguments.scanner
         first = self._read_half(arguments)
         if not (scanner.accept(":") and scanner.accept(":")):
@@ -97,12 +97,18 @@ class _Parser:
         second = self._read_half(arguments)
         if scanner.peek() != END:
             raise scanner.error("only two instructions can be issued together")
-        form = self.target.dual(first, second)
-        if form is not None:
-            return form
+        pairs = [
+            self.target.dual(first, second, each) for each in (Variant.DUAL, Variant.LONG_DUAL)
+        ]
+        forms = [form for form in pairs if form is not None]
+        if forms:
+            return forms
         if self.target.wave_size != 32:
             raise scanner.error("dual issue needs wave32", arguments.start)
-        raise scanner.error(f"{first.mnemonic} can only be the second of a pair", arguments.start)
+        raise scanner.error(
+            f"{first.mnemonic} cannot be the first of a pair with {second.mnemonic}",
+            arguments.start,
+        )
 
     def _read_half(self, arguments: Arguments) -> Instruction:
         scanner = arguments.scanner

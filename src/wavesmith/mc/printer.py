@@ -4,16 +4,19 @@ from wavesmith.mc.constants import written_inline_code
 from wavesmith.mc.immediates import format_immediate
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.modifier_text import format_modifier
+from wavesmith.mc.rules import has_wide_constant
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Addressing
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates, Kind, OperandType
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import (
+    AGPR0,
     BANK_OF,
     HALF,
     INV_2PI,
     LITERAL,
+    LOW_VGPRS,
     NO_CODE,
     OFF,
     VGPR0,
@@ -35,7 +38,7 @@ def format_instruction(inst: Inst, target: Target, symbolic: str = "") -> str:
         for index in range(len(form.slots))
     ]
     if form.halves:
-        return _format_dual(inst, operands)
+        return _format_dual(inst, operands) + _format_modifiers(inst, target)
     if form.addressing == Addressing.SCALAR:
         operands[-1] = _format_scalar_offset(inst, operands[-1], target)
     elif form.addressing == Addressing.EXPORT:
@@ -48,7 +51,12 @@ def format_instruction(inst: Inst, target: Target, symbolic: str = "") -> str:
     text = form.mnemonic
     if operands and operands[0]:
         text += " " + ", ".join(operands)
-    for name, modifier in form.modifiers.items():
+    return text + _format_modifiers(inst, target)
+
+
+def _format_modifiers(inst: Inst, target: Target) -> str:
+    text = ""
+    for name, modifier in inst.form.modifiers.items():
         value = inst.modifiers.get(name, modifier.default)
         if modifier.syntax == Syntax.BITS:
             value &= modifier.maximum
@@ -100,6 +108,9 @@ def _format_operand(
         text = _register(operand, inst.dwords(index))
         if names_halves and slot.is_half and operand >= VGPR0:
             text += ".h" if inst.modifiers.get("op_sel", 0) >> slot.source & 1 else ".l"
+        if VGPR0 + LOW_VGPRS <= operand < AGPR0:  # assembly names it by its low bits
+            low = _register(VGPR0 + (operand - VGPR0) % LOW_VGPRS, inst.dwords(index))
+            text = f"{low}{''.join(text.partition('.')[1:])} /*{text}*/"
     elif operand == LITERAL:
         text = symbolic or _format_literal(inst, slot.type, target)
     else:
@@ -125,6 +136,8 @@ def _format_inline_constant(code: int, operand_type: OperandType) -> str:
 
 def _format_literal(inst: Inst, operand_type: OperandType, target: Target) -> str:
     literal = inst.literal
+    if inst.has_wide_literal:
+        return _format_wide_literal(inst, operand_type, target)
     is_constant_k = operand_type.immediates == Immediates.ONLY_LITERAL
     is_short = operand_type.constant_bits == 16 and not is_constant_k
     text = hex(literal & 0xFFFF if is_short else literal)
@@ -132,6 +145,19 @@ def _format_literal(inst: Inst, operand_type: OperandType, target: Target) -> st
     # Written plainly, such a literal would be assembled as an inline constant.
     is_inline = not is_constant_k and (written_inline_code(bits, operand_type, target) != NO_CODE)
     return f"lit({text})" if is_inline or inst.says_literal else text
+
+
+def _format_wide_literal(inst: Inst, operand_type: OperandType, target: Target) -> str:
+    """Written plainly, a double of 32 bits would be a high half, and others might be narrow."""
+    literal = inst.literal
+    high, low = literal >> 32, literal & 0xFFFFFFFF
+    is_plain = written_inline_code(literal, operand_type, target) == NO_CODE
+    if operand_type.is_float and has_wide_constant(inst.form) and high and not low:
+        return hex(high)
+    if operand_type.is_float:
+        is_plain = is_plain and low != 0 and 0 < high < 0xFFFFFFFF
+    is_plain = is_plain and literal >> 31 != 0 and not inst.says_literal
+    return hex(literal) if is_plain else f"lit64({literal:#x})"
 
 
 def _add_source_modifiers(text: str, inst: Inst, index: int) -> str:

@@ -8,10 +8,22 @@ from wavesmith.mc.lane_patterns import DPP_CONTROLS, format_dpp_control
 from wavesmith.target import registers
 from wavesmith.target.features import Feature
 from wavesmith.target.images import ADDRESS_DWORDS, DIMENSIONS, ImageOperation
-from wavesmith.target.instructions import Addressing, Flag, Slot, Variant
+from wavesmith.target.instructions import Addressing, Flag, Form, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import AGPR0, BANK_OF, LITERAL, M0, NO_CODE, NULL, OFF, VGPR0, Bank
+from wavesmith.target.registers import (
+    AGPR0,
+    BANK_OF,
+    LITERAL,
+    LOW_VGPRS,
+    M0,
+    NO_CODE,
+    NULL,
+    OFF,
+    SHORT_HALF_COUNT,
+    VGPR0,
+    Bank,
+)
 from wavesmith.typed import Final, final
 
 WHOLE_INSTRUCTION: Final = -1
@@ -61,6 +73,12 @@ def operand_problem(slot: Slot, operand: int, dwords: int, target: Target) -> st
     return "" if dwords == 1 or bank & _ANY_WIDTH else _tuple_problem(slot, operand, dwords, target)
 
 
+def has_wide_constant(form: Form) -> bool:
+    """Whether it has a K of 64 bits, which makes its literal wide whatever the value."""
+    index = form.slot_index("literal")
+    return index >= 0 and form.slots[index].type.bits == 64
+
+
 def _expectation(slot: Slot) -> str:
     if slot.fixed != NO_CODE:
         return f"this form's {slot.name} must be {'vcc' if slot.type.dwords == 2 else 'vcc_lo'}"
@@ -87,7 +105,8 @@ def _tuple_problem(slot: Slot, operand: int, dwords: int, target: Target) -> str
     if last >= OFF or BANK_OF[last] != bank or target.codes[last] == NO_CODE:
         return "the tuple goes past the last register"
     if bank & Bank.VECTOR:
-        is_misaligned = operand & 1 and target.has(Feature.ALIGNED_VGPRS)
+        is_aligned = target.has(Feature.ALIGNED_VGPRS) if slot.variable else slot.type.alignment > 1
+        is_misaligned = is_aligned and operand & 1
         return "misaligned tuple: it must start at an even register" if is_misaligned else ""
     alignment = registers.scalar_alignment(dwords)
     if (operand - registers.FILES[bank][1]) % alignment:
@@ -127,7 +146,9 @@ def _check_vector(inst: Inst, target: Target, flags: int) -> Violation | None:
         found = _check_halves(inst)
     if found is None and variant in (Variant.DPP, Variant.E64_DPP):
         found = _check_dpp_control(inst, target)
-    if found is None and variant == Variant.DUAL:
+    if found is None and flags & Flag.PACKED and target.has(Feature.PACKED_SCALAR_REPEATS):
+        found = _check_packed_scalars(inst)
+    if found is None and variant >= Variant.DUAL:
         found = _check_dual(inst, target)
     if found is None and flags & Flag.MATRIX and target.has(Feature.MFMA):
         found = _check_accumulator(inst)
@@ -165,9 +186,23 @@ def _check_constant_bus(inst: Inst, target: Target) -> Violation | None:
     return None
 
 
+def has_short_halves(operand: int) -> bool:
+    """Whether a short form, which spends a register's top bit on the half, can name it."""
+    return operand < VGPR0 or (operand - VGPR0) % LOW_VGPRS < SHORT_HALF_COUNT
+
+
+def _check_packed_scalars(inst: Inst) -> Violation | None:
+    high = inst.modifier("op_sel") | inst.modifier("op_sel_hi")
+    for index, slot in enumerate(inst.form.slots):
+        is_scalar_pair = slot.type.dwords == 2 and BANK_OF[inst.operands[index]] & Bank.SCALAR
+        if is_scalar_pair and slot.source >= 0 and high >> slot.source & 1:
+            return Violation("only the low SGPR is read, so op_sel and op_sel_hi must be 0", index)
+    return None
+
+
 def _check_halves(inst: Inst) -> Violation | None:
     for index, slot in enumerate(inst.form.slots):
-        if slot.is_half and inst.operands[index] >= VGPR0 + registers.SHORT_HALF_COUNT:
+        if slot.is_half and not has_short_halves(inst.operands[index]):
             return Violation("in this form a 16-bit operand must be below v128", index)
     return None
 
@@ -186,16 +221,21 @@ def _check_dual(inst: Inst, target: Target) -> Violation | None:
     """The halves run at once, so their VGPRs must be in different banks of the register file."""
     first, second = inst.form.halves
     split = len(first.slots)
-    if (inst.operands[0] ^ inst.operands[split]) & 1 == 0:
+    is_long = inst.form.variant == Variant.LONG_DUAL
+    if is_long and _overlap(inst, 0, split):
+        return Violation("the two results must be in different VGPRs", split)
+    if not is_long and (inst.operands[0] ^ inst.operands[split]) & 1 == 0:
         return Violation("one result must be an even VGPR and the other an odd one", split)
     both_move = first.instruction.name == second.instruction.name == "v_mov_b32"
     if both_move and target.has(Feature.DUAL_MOVES_SHARE_BANKS):
         return None
     # A VGPR after the K of v_fmamk is the addend, which comes in as a third source does.
-    for port, banks in ((1, 4), (2, 4), (3, 2)):
+    for port, banks in ((1, 4), (2, 4), (3, 4 if is_long else 2)):
         x = _dual_source(first.slots, inst.operands[:split], port)
         y = _dual_source(second.slots, inst.operands[split:], port)
-        if min(x, y) >= VGPR0 and (x - y) % banks == 0:
+        dwords = first.slots[1].type.dwords
+        is_shared = x == y and dwords == 1 and target.has(Feature.LONG_DUAL_ISSUE)
+        if min(x, y) >= VGPR0 and (y - x) % banks < dwords and not is_shared:
             message = f"the src{port - 1} operands must be in different VGPR banks"
             return Violation(message, split + min(port, len(second.slots) - 1))
     return None
@@ -279,6 +319,10 @@ def _check_address(inst: Inst, target: Target) -> Violation | None:
             return Violation(f"on {target.name} either vaddr or saddr must be off", vaddr)
         if present == 0 and not target.has(Feature.SCRATCH_OFFSET_ONLY):
             return Violation(f"on {target.name} vaddr and saddr cannot both be off", vaddr)
+    if inst.modifier("scale_offset") and OFF in inst.operands:
+        scaled = "vaddr" if form.addressing == Addressing.SCRATCH else "saddr"
+        if inst.operands[form.slot_index(scaled)] == OFF:
+            return Violation(f"scale_offset needs {scaled}")
     is_odd_value = form.slot_index("value") == 0 and inst.operands[0] & 1
     if is_odd_value and target.has(Feature.ALIGNED_VGPRS):
         return Violation("a global wave sync's value must be in an even register", 0)

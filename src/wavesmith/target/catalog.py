@@ -57,9 +57,10 @@ gfx1150         gfx11.5  0x43   16
 gfx1151         gfx11.5  0x4a   40
 gfx1152         gfx11.5  0x55    8
 gfx1153         gfx11.5  0x58    4
-gfx12-generic   gfx12    0x59   64
-gfx1200         gfx12    0x48   32
-gfx1201         gfx12    0x4e   64
+gfx12-generic   gfx12.0  0x59   64
+gfx1200         gfx12.0  0x48   32
+gfx1201         gfx12.0  0x4e   64
+gfx1250         gfx12.5  0x49  256
 """
 
 
@@ -93,7 +94,7 @@ class Processor:
         """What generic code for it may be called: after its group, or its generation."""
         if self.name in ("gfx908", "gfx90a"):
             return []
-        whole = [] if self.group == "gfx9.4" else [f"gfx{self.generation}-generic"]
+        whole = [] if self.group in ("gfx9.4", "gfx12.5") else [f"gfx{self.generation}-generic"]
         return [self.group.replace(".", "-") + "-generic", *whole]
 
     def since(self, **values: int) -> int:

@@ -21,21 +21,25 @@ class Feature:
     GFX10_3_INSTS: Final = on("gfx10.3+")
     GFX11_INSTS: Final = on("gfx11+")
     GFX12_INSTS: Final = on("gfx12+")
+    GFX1250_INSTS: Final = on("gfx12.5")
 
     # Modes that a target id or `-mattr` may switch.
     WAVE32: Final = on("gfx10+")
-    XNACK: Final = on("gfx801 gfx810 gfx9 gfx10.1")
-    SRAMECC: Final = on("gfx906..gfx950")
+    WAVE64: Final = on("gfx6..gfx12.0")
+    XNACK: Final = on("gfx801 gfx810 gfx9 gfx10.1 gfx12.5")
+    SRAMECC: Final = on("gfx906..gfx950 gfx12.5")
     TRUE16: Final = on("gfx11+")  # the halves of a VGPR are operands: v1.l, v1.h
     TRUE16_BY_DEFAULT: Final = on("gfx11")
     TG_SPLIT: Final = on("gfx90a..gfx950")
-    WGP_MODE: Final = on("gfx10+")  # a work-group may spread over two compute units
+    WGP_MODE: Final = on("gfx10..gfx12.0")  # a work-group may spread over two compute units
 
     # Registers.
     AGPRS: Final = on("gfx908..gfx950")
     UNIFIED_VGPR_FILE: Final = on("gfx90a..gfx950")  # AGPRs follow the VGPRs; memory takes both
-    ALIGNED_VGPRS: Final = on("gfx90a..gfx950")  # tuples start at an even register
-    LARGE_VGPR_FILE: Final = on("gfx1100 gfx1101 gfx1151 gfx12 -gfx12-generic")
+    ALIGNED_VGPRS: Final = on("gfx90a..gfx950 gfx12.5")  # tuples start at an even register
+    HIGH_VGPRS: Final = on("gfx12.5")  # 1,024, whose top bits `s_set_vgpr_msb` gives
+    MODE_WRITE_BUG: Final = on("gfx12.5")  # any write to MODE also sets those bits
+    LARGE_VGPR_FILE: Final = on("gfx1100 gfx1101 gfx1151 gfx1200 gfx1201")
     NULL_REGISTER: Final = on("gfx10+")
     APERTURE_REGISTERS: Final = on("gfx9+")
     LDS_DIRECT: Final = on("gfx6..gfx908 gfx10")
@@ -44,13 +48,14 @@ class Feature:
     FLAT_SCRATCH_POINTER: Final = on("gfx9+")  # before, the pair holds a size and an offset
     FLAT_SCRATCH_HWREG: Final = on("gfx10+")  # it is set with s_setreg
     TRAP_STATUS_REGISTER: Final = on("gfx6..gfx11")
-    GETPC_ZERO_EXTENDS: Final = on("gfx12+")  # before, s_getpc extends the address's sign
+    GETPC_ZERO_EXTENDS: Final = on("gfx12.0")  # elsewhere, s_getpc extends the address's sign
 
     # The state in which a wave starts.
     PACKED_WORKITEM_IDS: Final = on("gfx90a..gfx950 gfx11+")
     ARCHITECTED_FLAT_SCRATCH: Final = on("gfx9.4 gfx11+")
     ARCHITECTED_SGPRS: Final = on("gfx12+")  # work-group ids arrive in trap temporaries
-    KERNARG_PRELOAD: Final = on("gfx90a..gfx950")
+    KERNARG_PRELOAD: Final = on("gfx90a..gfx950 gfx12.5")
+    CLUSTERS: Final = on("gfx12.5")  # of work-groups; the trap temporaries then number clusters
     WAVE_ID_IN_GROUP_INFO: Final = on("gfx10.3+")
     TRAP_NEEDS_QUEUE: Final = on("gfx6..gfx8")  # the handler looks for it in s[0:1]
     USER_SGPR_INIT16_BUG: Final = on("gfx11-generic gfx1100 gfx1102")
@@ -60,6 +65,7 @@ class Feature:
     # Vector encodings.
     INV_2PI: Final = on("gfx8+")  # 1/(2 pi) is an inline constant
     VOP3_LITERAL: Final = on("gfx10+")
+    WIDE_LITERALS: Final = on("gfx12.5")  # of 64 bits, after an instruction of one dword
     TWO_CONSTANT_BUS_READS: Final = on("gfx10+")
     INTEGER_CLAMP: Final = on("gfx8+")
     SDWA: Final = on("gfx8..gfx10")
@@ -74,6 +80,7 @@ class Feature:
     DUAL_ISSUE: Final = on("gfx11+")
     DUAL_PARITY_BUG: Final = on("gfx11")  # like sources of a pair must be one odd and one even
     DUAL_MOVES_SHARE_BANKS: Final = on("gfx12+")  # two v_mov_b32 may read the same bank
+    LONG_DUAL_ISSUE: Final = on("gfx12.5")  # VOPD3; and any pair may read one VGPR twice
     CMPX_WRITES_ONLY_EXEC: Final = on("gfx10+")
     FAST_CMPX: Final = on("gfx10.3+")  # before, it costs more in waits than it saves
     OPTIONAL_CARRY: Final = on("gfx9+")  # assembly may leave out a short form's vcc
@@ -90,7 +97,8 @@ class Feature:
     FREXP_BUG: Final = on("gfx6")  # infinities do not pass through
     FAST_MAD_U64: Final = on("gfx9+")  # v_mad_u64_u32 beats a 32-bit multiply and an add
     PACKED_MATH: Final = on("gfx9+")
-    PACKED_FP32: Final = on("gfx90a..gfx950")
+    PACKED_FP32: Final = on("gfx90a..gfx950 gfx12.5")
+    PACKED_SCALAR_REPEATS: Final = on("gfx12.5")  # they read one SGPR of a pair, for both halves
     PACKED_SELECT_BUG: Final = on("gfx950 gfx9-4-generic")  # a low f32 half may not read a high one
     ADD_NO_CARRY: Final = on("gfx9+")
     FAST_FMA_F32: Final = on("gfx600 gfx701 gfx702 gfx801 gfx9+")
@@ -112,6 +120,7 @@ class Feature:
     BYTE_SELECT: Final = on("gfx12+")  # `byte_sel`, where CDNA picks a byte with op_sel
     WMMA: Final = on("gfx11+")
     WMMA_REPEATS_FACTORS: Final = on("gfx11")  # each group of 16 lanes holds all of them
+    DEEP_WMMA: Final = on("gfx12.5")  # of 32 to 128 terms, which run beside vector instructions
     MOVREL: Final = on("gfx6..gfx8 gfx10+")
     VGPR_INDEX_MODE: Final = on("gfx8..gfx9")
 
@@ -119,6 +128,8 @@ class Feature:
     FLAT: Final = on("gfx7+")
     FLAT_OFFSETS: Final = on("gfx9+")
     SIGNED_FLAT_OFFSETS: Final = on("gfx12+")  # of flat_*, and the registers of scratch_*
+    FLAT_SCALAR_BASE: Final = on("gfx12.5")  # flat_* may take saddr, as global_* does
+    GLOBAL_SCRATCH: Final = on("gfx12.5")  # a flat address in scratch names its wave and its lane
     GLOBAL_INSTS: Final = on("gfx9+")  # and scratch_*
     SCRATCH_OFFSET_ONLY: Final = on("gfx9.4 gfx10.3+")  # scratch_* with neither address
     SCRATCH_BOTH_ADDRESSES: Final = on("gfx9.4 gfx11+")
@@ -152,6 +163,7 @@ class Feature:
     BUFFER_OFFSET_WRAPS: Final = on("gfx9+")  # at 32 bits
     BUFFER_CONSTANT_SOFFSET: Final = on("gfx6..gfx11")
     BUFFER_CHECK_MODES: Final = on("gfx10+")  # the descriptor says how the range is checked
+    WIDE_BUFFER_RANGE: Final = on("gfx12.5")  # a base of 57 bits and a size of 45, with no format
     BUFFER_ELEMENT_SIZE: Final = on("gfx6..gfx8")  # of a swizzle, in the last dword
     BUFFER_SWIZZLE_SIZES: Final = on("gfx11+")  # the size is in the two bits that turn it on
     SNORM_OGL_FORMAT: Final = on("gfx6..gfx7")
@@ -164,19 +176,20 @@ class Feature:
     STORE_CLAUSES: Final = on("gfx11+")
     STORE_COUNTER: Final = on("gfx10+")  # vscnt, later storecnt
     SPLIT_COUNTERS: Final = on("gfx12+")  # s_wait_loadcnt and the like
+    TRANSLATION_COUNTER: Final = on("gfx12.5")  # xcnt: until then an access may be replayed
     WIDE_CYCLE_COUNTER: Final = on("gfx12+")  # 64 bits, in two hardware registers
     SPLIT_BARRIERS: Final = on("gfx12+")
     BRANCH_BUGS: Final = on("gfx10.1")  # at an offset of 0x3f, and between LDS and memory accesses
     EARLY_DEALLOCATION: Final = on("gfx11+")  # a message frees a wave's VGPRs before it ends
-    DEALLOCATION_BUG: Final = on("gfx11+")  # the message that frees VGPRs must follow a nop
+    DEALLOCATION_BUG: Final = on("gfx11..gfx12.0")  # the message that frees VGPRs must follow a nop
     PREFETCH_BUG: Final = on("gfx10.1")  # s_inst_prefetch may hang the wave
     VCCZ_BUG: Final = on("gfx6..gfx7")  # a scalar load in flight may corrupt vccz
     LAST_VGPR_SHIFT_BUG: Final = on("gfx90a")
     BACK_OFF_BARRIER: Final = on("gfx90a+")  # a wave may be at a barrier with loads outstanding
 
     # Images and graphics.
-    IMAGES: Final = on("gfx6..gfx90a gfx10+")
-    GRAPHICS: Final = on("gfx6..gfx908 gfx10+")  # exports and interpolation
+    IMAGES: Final = on("gfx6..gfx90a gfx10..gfx12.0")
+    GRAPHICS: Final = on("gfx6..gfx908 gfx10..gfx12.0")  # exports and interpolation
     A16: Final = on("gfx9+")  # addresses of 16-bit parts
     G16: Final = on("gfx10+")  # opcodes for 16-bit gradients; before, those go with the address
     IMAGE_DIMENSION: Final = on("gfx10+")  # the instruction says it, and so the address's size
@@ -213,4 +226,5 @@ class Feature:
     PERMLANE_EXEC_HAZARD: Final = on("gfx10.1 gfx11+")
     TRANS_USE_HAZARD: Final = on("gfx11.0")
     WAVE64_FORWARDING_HAZARDS: Final = on("gfx11")
-    SGPR_READ_HAZARD: Final = on("gfx12")
+    SGPR_READ_HAZARD: Final = on("gfx12.0")
+    COEXECUTION_HAZARDS: Final = on("gfx12.5")

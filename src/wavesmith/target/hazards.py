@@ -240,7 +240,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
     ]),
     ("gfx11", "wave64", LLVM, [_partial_forwarding()]),
     ("gfx11", "wave64", MESA, _rewritten_sgpr("lane_mask", "valu,salu,vmem,smem", "")),
-    ("gfx12", "", LLVM_SGPRS, [
+    ("gfx12.0", "", LLVM_SGPRS, [
         *_rewritten_sgpr("read_pairs", "valu", "buffer,image,smem"),
         Hazard("valu rewrites numbered", "valu reads", until="buffer,image,smem", remedy="va_sdst"),
         Hazard("valu rewrites vcc", "valu reads", until="buffer,image,smem", remedy="va_vcc"),

@@ -5,7 +5,7 @@ from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.forms import dual, graphics, memory, packed, scalar, vector
 from wavesmith.target.forms.builder import Chip
-from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Form, Instruction, Variant
+from wavesmith.target.instructions import Flag, Form, Instruction, Variant
 from wavesmith.target.table import Row, all_rows, by_name, row_named
 from wavesmith.typed import Callable, Final, final
 
@@ -30,12 +30,14 @@ _FORMATS: Final[dict[str, tuple[int, Callable[[Chip, Instruction, Row], None]]]]
     "vopd": (_VECTOR, dual.add_half_form),
     "mfma": (_MATRIX, packed.add_mfma_form),
     "wmma": (_MATRIX, packed.add_wmma_form),
+    "scales": (_VECTOR, packed.add_scales_form),
     "ds": (Flag.LDS | Flag.READS_EXEC, memory.add_lds_form),
     "mubuf": (Flag.BUFFER | Flag.READS_EXEC, memory.add_buffer_forms),
     "mtbuf": (Flag.BUFFER | Flag.READS_EXEC, memory.add_buffer_forms),
     "flat": (Flag.FLAT | Flag.READS_EXEC, memory.add_flat_forms),
     "global": (Flag.GLOBAL | Flag.READS_EXEC, memory.add_flat_forms),
     "scratch": (Flag.SCRATCH | Flag.READS_EXEC, memory.add_flat_forms),
+    "tensor": (Flag.TENSOR, memory.add_tensor_forms),
     "mimg": (Flag.IMAGE | Flag.READS_EXEC, graphics.add_image_forms),
     "sample": (Flag.IMAGE | Flag.SAMPLES | Flag.READS_EXEC, graphics.add_image_forms),
     "exp": (Flag.EXPORT | Flag.READS_EXEC, graphics.add_export_form),
@@ -93,10 +95,15 @@ class InstructionSet:
         self._found: dict[str, Instruction | None] = {}
         self._rows: dict[str, Row] = {}  # every row, once `rows` has been called
         self._spellings: dict[str, str] = {}
-        self._duals: dict[tuple[str, str], Form] = {}
+        self._duals: dict[tuple[str, str, int], Form] = {}
 
     def find(self, name: str) -> Instruction | None:
         """The instruction of this canonical name."""
+        found = self.listed(name)
+        return None if found is None or found.flags & Flag.WITHDRAWN else found
+
+    def listed(self, name: str) -> Instruction | None:
+        """The same, or one that only the assembler and disassembler know."""
         found = self._found.get(name)
         if found is not None:
             return found
@@ -124,28 +131,28 @@ class InstructionSet:
         if not self._spellings:
             self._spellings = self._index_spellings()
         name = self._spellings.get(mnemonic)
-        return None if name is None else self.find(name)
+        return None if name is None else self.listed(name)
 
     def dual_half(self, mnemonic: str) -> Instruction | None:
         """The instruction that a dual-issue pair calls `mnemonic`, without its `dual_`."""
         instruction = self.spelled(mnemonic)
-        if instruction is None or instruction.mnemonic != mnemonic or instruction.dual_opcode < 0:
+        if instruction is None or instruction.mnemonic != mnemonic:
             return None
-        return instruction
+        return (
+            instruction if max(instruction.dual_opcode, instruction.long_dual_opcode) >= 0 else None
+        )
 
-    def dual(self, first: Instruction, second: Instruction) -> Form | None:
-        if not self.processor.has(Feature.DUAL_ISSUE) or self.wave_size != 32:
+    def dual(self, first: Instruction, second: Instruction, variant: int) -> Form | None:
+        if self.wave_size != 32 or not dual.can_pair(first, second, variant):
             return None
-        if not 0 <= first.dual_opcode < FIRST_Y_ONLY or second.dual_opcode < 0:
-            return None
-        key = (first.name, second.name)
+        key = (first.name, second.name, variant)
         if key not in self._duals:
             halves = []
             for instruction in (first, second):
                 row = self._row(instruction.name)
                 assert row is not None
                 halves.append((instruction, row))
-            self._duals.setdefault(key, dual.dual_form(self.chip, halves))
+            self._duals.setdefault(key, dual.dual_form(self.chip, halves, variant))
         return self._duals[key]
 
     def _row(self, name: str) -> Row | None:
@@ -166,9 +173,12 @@ class InstructionSet:
         instruction.twin = self._twin(row)
         instruction.passes = int(row.notes.get("passes", "0"))
         instruction.hazard_kinds = row.notes.get("hazard", "").replace(",", " ").split()
-        pairs = "dual" in row.notes and self.processor.has(Feature.DUAL_ISSUE)
-        if pairs and not self.withholder(f"{row.name}:dual"):
-            instruction.dual_opcode = int(row.notes["dual"])
+        if self.processor.has(Feature.DUAL_ISSUE) and not self.withholder(f"{row.name}:dual"):
+            instruction.dual_opcode = int(row.notes.get("dual", "-1"))
+            if self.processor.has(Feature.LONG_DUAL_ISSUE) and "short_only" not in row.notes:
+                instruction.long_dual_opcode = int(
+                    row.notes.get("long_dual", instruction.dual_opcode)
+                )
         add_forms(self.chip, instruction, row)
         if self._withheld:
             instruction.forms = [

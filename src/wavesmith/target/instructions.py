@@ -12,7 +12,7 @@ from wavesmith.target.operands import OperandType
 from wavesmith.target.registers import NO_CODE, OFF
 from wavesmith.typed import Final, final
 
-FIRST_Y_ONLY: Final = 16  # dual opcodes from here on can only be the second half of a pair
+FIRST_Y_ONLY: Final = 16  # dual opcodes from here on can only be the second half of a short pair
 
 
 @final
@@ -59,6 +59,12 @@ class Flag:
     READS_M0: Final = 1 << 32
     WRITES_M0: Final = 1 << 33
 
+    # Copies between memory and LDS that only the program itself waits for.
+    ASYNCHRONOUS: Final = 1 << 34  # a lane at a time, under asynccnt
+    TENSOR: Final = 1 << 35  # a tile at a time, under tensorcnt
+
+    WITHDRAWN: Final = 1 << 36  # LLVM's assembler takes it, but the processor's manual lacks it
+
 
 @final
 class Variant:
@@ -74,7 +80,8 @@ class Variant:
     RETURNING: Final = 7  # an atomic with a result; its glc, sc0 or th bit is set by default
     TO_LDS: Final = 8  # a load with the `lds` modifier, which has no register result
     DUAL: Final = 9
-    COUNT: Final = 10
+    LONG_DUAL: Final = 10
+    COUNT: Final = 11
 
 
 @final
@@ -131,8 +138,13 @@ class Form:
     def loads_to_lds(self) -> bool:
         """Whether it is a load from memory whose result goes to LDS, at an address in m0."""
         flags = self.instruction.flags
-        is_load = flags & (Flag.LOADS | Flag.ATOMIC) == Flag.LOADS
+        is_load = flags & (Flag.LOADS | Flag.ATOMIC | Flag.ASYNCHRONOUS) == Flag.LOADS
         return is_load and flags & Flag.VMEM != 0 and not self.result_count
+
+    @property
+    def is_withdrawn(self) -> bool:
+        last = self.halves[1] if self.halves else self
+        return (self.instruction.flags | last.instruction.flags) & Flag.WITHDRAWN != 0
 
     def __repr__(self) -> str:
         return f"<Form {self.mnemonic} {', '.join([slot.name for slot in self.slots])}>"
@@ -166,6 +178,7 @@ class Instruction:
         self.image: ImageOperation | None = None
         self.forms: list[Form] = []  # the general one first
         self.dual_opcode = NO_CODE  # in a dual-issue pair
+        self.long_dual_opcode = NO_CODE  # in a VOPD3 pair
 
     @property
     def general(self) -> Form:

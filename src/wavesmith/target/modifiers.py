@@ -26,9 +26,17 @@ class Syntax:
     TRUTH_TABLE: Final = 15  # bitop3:0x96
     SCALAR_OFFSET: Final = 16  # with the last operand, or in its place
     DIMENSION: Final = 17  # dim:SQ_RSRC_IMG_2D
+    MATRIX_FORMAT: Final = 18  # matrix_a_fmt:MATRIX_FMT_FP4
+    SCALE_ROW: Final = 19  # matrix_a_scale:MATRIX_SCALE_ROW1
+    SCALE_FORMAT: Final = 20  # matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3
 
 
-_HIGHEST_NAMED: Final = {Syntax.SELECT: 6, Syntax.UNUSED: 2}
+_HIGHEST_NAMED: Final = {
+    Syntax.SELECT: 6,
+    Syntax.UNUSED: 2,
+    Syntax.MATRIX_FORMAT: 4,
+    Syntax.SCALE_FORMAT: 2,
+}
 
 
 @final

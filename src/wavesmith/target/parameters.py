@@ -5,7 +5,7 @@
 
 from wavesmith.target.catalog import Processor
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import VGPR_COUNT
+from wavesmith.target.registers import AGPR_COUNT, LOW_VGPRS, VGPR_COUNT
 
 
 class Parameters:
@@ -25,9 +25,11 @@ class Parameters:
             self.wave_sgprs = 96
 
         # Vector registers, for each lane. A wave32 has twice as many as a wave64.
-        self.addressable_vgprs = VGPR_COUNT
-        self.addressable_agprs = VGPR_COUNT if processor.has(Feature.AGPRS) else 0
-        self.wave_vgprs = VGPR_COUNT * (2 if processor.has(Feature.UNIFIED_VGPR_FILE) else 1)
+        self.addressable_vgprs = VGPR_COUNT if processor.has(Feature.HIGH_VGPRS) else LOW_VGPRS
+        self.addressable_agprs = AGPR_COUNT if processor.has(Feature.AGPRS) else 0
+        self.wave_vgprs = self.addressable_vgprs
+        if processor.has(Feature.UNIFIED_VGPR_FILE):
+            self.wave_vgprs += AGPR_COUNT
         total, granule = since(gfx6=256, gfx90a=512), since(gfx6=4, gfx90a=8, gfx10=4, gfx10_3=8)
         if processor.has(Feature.LARGE_VGPR_FILE):
             total, granule = 768, 12
@@ -39,10 +41,12 @@ class Parameters:
         self.multiprocessors = self.compute_units // (2 if processor.has(Feature.WGP_MODE) else 1)
 
         # A compute unit.
-        self.simds = since(gfx6=4, gfx10=2)
+        self.simds = since(gfx6=4, gfx10=2, gfx12_5=4)
         self.max_waves = since(gfx6=10, gfx90a=8, gfx10=20, gfx10_3=16)  # on each SIMD
-        self.lds_bytes = since(gfx6=32768, gfx7=65536, gfx950=163840, gfx10=65536)  # for one group
-        self.lds_granule = since(gfx6=256, gfx7=512, gfx950=1280, gfx10=512)
+        self.lds_bytes = (
+            since(gfx6=32, gfx7=64, gfx950=160, gfx10=64, gfx12_5=320) << 10
+        )  # a group's
+        self.lds_granule = since(gfx6=256, gfx7=512, gfx950=1280, gfx10=512, gfx12_5=2048)
         self.scratch_granule = since(gfx6=1024, gfx11=256)  # of a wave's share, in bytes
         granules = (1 << since(gfx6=13, gfx11=15, gfx12=18)) - 1
         self.max_scratch_bytes = granules * self.scratch_granule // wave_size  # for a work-item

@@ -5,7 +5,7 @@ from wavesmith.lazy import re
 from wavesmith.target.catalog import PROCESSORS, Processor
 from wavesmith.target.features import Feature
 from wavesmith.target.instruction_set import InstructionSet
-from wavesmith.target.instructions import Form, Instruction
+from wavesmith.target.instructions import Form, Instruction, Variant
 from wavesmith.target.operands import OperandType, inline_code
 from wavesmith.target.parameters import Parameters
 from wavesmith.target.switches import effective_switches, parse_switches, withheld_patterns
@@ -18,7 +18,7 @@ ANY: Final = 1
 DISABLED: Final = 2
 ENABLED: Final = 3
 
-_LATER_PROCESSORS: Final = ("gfx1250", "gfx1251")
+_LATER_PROCESSORS: Final = ("gfx1251",)
 
 
 @final
@@ -79,9 +79,11 @@ class Target(Parameters):
             return f"unsupported operation with '{feature}' turned off: {name.replace(':', ' ')}"
         return f"unsupported operation on {self.name}, which has no {name}"
 
-    def dual(self, first: Instruction, second: Instruction) -> Form | None:
+    def dual(
+        self, first: Instruction, second: Instruction, variant: int = Variant.DUAL
+    ) -> Form | None:
         """The form that issues these two together, or None if there is none."""
-        return self.instructions.dual(first, second)
+        return self.instructions.dual(first, second, variant)
 
     def inline_code(self, bits: int, operand: OperandType) -> int:
         """The inline constant that gives `bits` in `operand`, or NO_CODE."""
@@ -136,11 +138,10 @@ def asked_wave_size(switches: dict[str, bool]) -> int:
 
 def _wave_size(processor: Processor, switches: dict[str, bool]) -> int:
     asked = asked_wave_size(switches)
-    if processor.has(Feature.WAVE32):
-        return asked or 32
-    if asked == 32:
-        raise Error(f"{processor.name} has no wavefrontsize32")
-    return 64
+    size = asked or (32 if processor.has(Feature.WAVE32) else 64)
+    if not processor.has(Feature.WAVE32 if size == 32 else Feature.WAVE64):
+        raise Error(f"{processor.name} has no wavefrontsize{size}")
+    return size
 
 
 def find_processor(name: str) -> Processor:

@@ -10,8 +10,9 @@ from wavesmith.typed import Final, final
 
 # How many registers operands can name. `Target` has what one processor really offers.
 SGPR_COUNT: Final = 106
-VGPR_COUNT: Final = 256  # and as many AGPRs
-VECTOR_COUNT: Final = 2 * VGPR_COUNT  # of both kinds
+VGPR_COUNT: Final = 1024
+LOW_VGPRS: Final = 256  # those that a field can name by itself: see `mc/high_vgprs.py`
+AGPR_COUNT: Final = 256
 SHORT_HALF_COUNT: Final = 128  # the VGPRs whose halves a short form can name
 
 SGPR0: Final = 0
@@ -28,6 +29,7 @@ TBA: Final = 214
 TMA: Final = 216
 MODE: Final = 218  # this and PC are pseudo registers, which no operand can name
 PC: Final = 220
+SCRATCH_BASE: Final = 230  # of flat addresses, and then its high half
 SHARED_BASE: Final = 235
 SHARED_LIMIT: Final = 236
 PRIVATE_BASE: Final = 237
@@ -42,9 +44,10 @@ LDS_DIRECT: Final = 254
 LITERAL: Final = 255
 VGPR0: Final = 256
 AGPR0: Final = VGPR0 + VGPR_COUNT
-OFF: Final = AGPR0 + VGPR_COUNT  # an absent address
+OFF: Final = AGPR0 + AGPR_COUNT  # an absent address
 OPERAND_COUNT: Final = OFF + 1
 NO_CODE: Final = -1
+WIDE_LITERAL_CODE: Final = 254
 
 
 @final
@@ -73,7 +76,7 @@ FILES: Final = {
     Bank.SGPR: ("s", SGPR0, SGPR_COUNT),
     Bank.TTMP: ("ttmp", TTMP0, 16),
     Bank.VGPR: ("v", VGPR0, VGPR_COUNT),
-    Bank.AGPR: ("a", AGPR0, VGPR_COUNT),
+    Bank.AGPR: ("a", AGPR0, AGPR_COUNT),
 }
 
 
@@ -87,6 +90,7 @@ def _bank_table() -> list[int]:
         (FLAT_SCRATCH, 8, Bank.SPECIAL),
         (MODE, 1, Bank.PSEUDO),
         (PC, 2, Bank.PSEUDO),
+        (SCRATCH_BASE, 2, Bank.STATUS),
         (SHARED_BASE, 5, Bank.STATUS),
         (VCCZ, 3, Bank.STATUS),
         (LDS_DIRECT, 1, Bank.LDS_DIRECT),
@@ -98,6 +102,11 @@ def _bank_table() -> list[int]:
 
 
 BANK_OF: Final = _bank_table()  # by operand number; 0 for constants
+
+
+def index_in_file(vector: int) -> int:
+    """The number in the name of a VGPR or an AGPR."""
+    return vector - (AGPR0 if vector >= AGPR0 else VGPR0)
 
 
 def is_inline_constant(operand: int) -> bool:
@@ -112,7 +121,10 @@ def scalar_alignment(dwords: int) -> int:
 def hardware_codes(processor: Processor) -> list[int]:
     """By operand number, its code on `processor`, or NO_CODE. AGPRs are VGPRs with bit 9 set."""
     generation = processor.generation
-    codes = list(range(AGPR0)) + [NO_CODE] * (OPERAND_COUNT - AGPR0)
+    codes = list(range(VGPR0))
+    repeats = VGPR_COUNT // LOW_VGPRS if processor.has(Feature.HIGH_VGPRS) else 1
+    codes += list(range(VGPR0, VGPR0 + LOW_VGPRS)) * repeats
+    codes += [NO_CODE] * (OPERAND_COUNT - len(codes))
     codes[ZERO + 81 : HALF] = [NO_CODE] * (HALF - ZERO - 81)
     codes[INV_2PI + 1 : VCCZ] = [NO_CODE] * 2
 
@@ -129,12 +141,13 @@ def hardware_codes(processor: Processor) -> list[int]:
     place(XNACK_MASK, 2, 104, generation <= 9 and processor.has(Feature.XNACK))
     place(M0, 1, 125 if generation >= 11 else 124, True)
     place(NULL, 1, 124 if generation >= 11 else 125, processor.has(Feature.NULL_REGISTER))
+    place(SCRATCH_BASE, 2, SCRATCH_BASE, processor.has(Feature.GLOBAL_SCRATCH))
     place(SHARED_BASE, 4, SHARED_BASE, processor.has(Feature.APERTURE_REGISTERS))
     place(POPS_EXITING_WAVE_ID, 1, POPS_EXITING_WAVE_ID, 9 <= generation <= 10)
     place(INV_2PI, 1, INV_2PI, processor.has(Feature.INV_2PI))
     place(VCCZ, 2, VCCZ, generation <= 10)
     place(LDS_DIRECT, 1, LDS_DIRECT, processor.has(Feature.LDS_DIRECT))
-    place(AGPR0, VGPR_COUNT, 768, processor.has(Feature.AGPRS))
+    place(AGPR0, AGPR_COUNT, 768, processor.has(Feature.AGPRS))
     return codes
 
 
@@ -150,6 +163,8 @@ PAIR_NAMES: Final = {
 SINGLE_NAMES: Final = {
     M0: "m0",
     NULL: "null",
+    SCRATCH_BASE: "src_flat_scratch_base_lo",
+    SCRATCH_BASE + 1: "src_flat_scratch_base_hi",
     SHARED_BASE: "src_shared_base",
     SHARED_LIMIT: "src_shared_limit",
     PRIVATE_BASE: "src_private_base",

@@ -18,6 +18,7 @@ _NOTES_COLUMN: Final = 10
 
 # The formats that some processors of a generation lack altogether.
 _NEEDS: Final = {
+    "mtbuf": ~Feature.WIDE_BUFFER_RANGE,
     **dict.fromkeys(["mimg", "sample"], Feature.IMAGES),
     **dict.fromkeys(["exp", "vintrp", "vintrp16", "vinterp", "ldsdir"], Feature.GRAPHICS),
 }

@@ -4,11 +4,11 @@ from wavesmith.checking.lint.hazards import ANY, Registers
 from wavesmith.checking.lint.steps import Step, span
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import AGPR0, EXEC, M0, VCC, VGPR0, VGPR_COUNT
+from wavesmith.target.registers import AGPR0, AGPR_COUNT, EXEC, M0, VCC, VGPR0, VGPR_COUNT
 
 SCALARS = span(0, VGPR0)
 VGPRS = span(VGPR0, VGPR_COUNT)
-VECTORS = VGPRS | span(AGPR0, VGPR_COUNT)
+VECTORS = VGPRS | span(AGPR0, AGPR_COUNT)
 VCC_PAIR = span(VCC, 2)
 EXEC_PAIR = span(EXEC, 2)
 M0_ALONE = span(M0, 1)

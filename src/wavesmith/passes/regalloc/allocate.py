@@ -15,7 +15,7 @@ from wavesmith.passes.regalloc.assign import assign_bank
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.spill import spill_bank
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import AGPR0, VCC, VGPR0, VGPR_COUNT
+from wavesmith.target.registers import AGPR0, LOW_VGPRS, VCC, VGPR0, VGPR_COUNT
 from wavesmith.typed import Final
 
 # Registers that spilling leaves free, for the gaps that aligning one operation's tuples makes.
@@ -51,7 +51,7 @@ def allocate_registers(liveness: Liveness) -> None:
 
     whole = 0
     if liveness.peak(WHOLE):
-        whole = align_up(_extent(assign_bank(liveness, File(function, WHOLE, VGPR_COUNT, 0))), 2)
+        whole = align_up(_extent(assign_bank(liveness, File(function, WHOLE, LOW_VGPRS, 0))), 2)
     lanes = align_up(function.spill_slots[SCALAR], target.wave_size) // target.wave_size
     accumulators = 0
     if liveness.peak(ACCUMULATOR):

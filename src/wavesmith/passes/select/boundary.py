@@ -27,7 +27,7 @@ from wavesmith.passes.select.shaders import Shader, table_settings
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import AGPR0, VGPR0, VGPR_COUNT
+from wavesmith.target.registers import AGPR0, LOW_VGPRS, VGPR0
 from wavesmith.typed import Final, final
 
 # The least that the calling convention can work with.
@@ -195,7 +195,7 @@ class Boundary:
             self._share_vector_files()
         if not function.is_entry:
             # The prologue keeps SGPRs in the lanes of two VGPRs at most, which calls must spare.
-            usable = span(VGPR0, min(machine.max_vgprs, VGPR_COUNT)) & ~machine.reserved
+            usable = span(VGPR0, min(machine.max_vgprs, LOW_VGPRS)) & ~machine.reserved
             spared = places_in(usable & convention.callee_saved(target, machine.is_graphics))
             machine.reserved |= 1 << convention.FRAME_POINTER | 1 << spared[-1] | 1 << spared[-2]
 
@@ -219,7 +219,7 @@ class Boundary:
             return
         vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
         if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
-            vgprs = min(machine.max_vgprs, VGPR_COUNT)
+            vgprs = min(machine.max_vgprs, LOW_VGPRS)
         machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, vgprs)
         machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
 

@@ -29,8 +29,8 @@ from wavesmith.target.registers import (
     TTMP0,
     VCC,
     VGPR0,
-    VGPR_COUNT,
     Bank,
+    index_in_file,
     register_name,
     scalar_alignment,
 )
@@ -224,7 +224,11 @@ class Statement:
         first = int(found[2] or found[3])
         last = int(found[4] or first)
         target = self.emitter.target
-        limits = {"s": target.addressable_sgprs, "v": VGPR_COUNT, "a": target.addressable_agprs}
+        limits = {
+            "s": target.addressable_sgprs,
+            "v": target.addressable_vgprs,
+            "a": target.addressable_agprs,
+        }
         limits["ttmp"] = 16 - target.codes[TTMP0 : TTMP0 + 16].count(NO_CODE)
         return _FILES[found[1]] + first, (last + 1 - first) * (first <= last < limits[found[1]])
 
@@ -235,7 +239,7 @@ class Statement:
             machine.max_sgprs = max(machine.max_sgprs, place + size + 1)
         elif place >= VGPR0:
             machine.reserved &= ~span(place, size)
-            count = place % VGPR_COUNT + size
+            count = index_in_file(place) + size
             files = (
                 2 if place >= AGPR0 and self.emitter.target.has(Feature.UNIFIED_VGPR_FILE) else 1
             )

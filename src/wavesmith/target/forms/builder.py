@@ -29,6 +29,7 @@ _RESTRICTIONS: Final = {
     "m": (Bank.M0, Immediates.INLINE),
 }
 
+_PACKED_SIXES: Final = "16xb6"  # two such loads lie side by side, so either may start anywhere
 _CACHE_POLICY: Final = ("glc", "sc0", "slc", "nt", "dlc", "scc", "sc1", "th")
 
 
@@ -50,7 +51,7 @@ class Chip:
         key = (kind, value, banks, immediates)
         found = self._types.get(key)
         if found is None:
-            aligned = self.has(Feature.ALIGNED_VGPRS)
+            aligned = self.has(Feature.ALIGNED_VGPRS) and value != _PACKED_SIXES
             made = OperandType(kind, ValueType(value), banks, immediates, aligned)
             found = self._types.setdefault(key, made)
         return found
@@ -182,3 +183,4 @@ class FormBuilder:
             else:
                 self.optional(name, syntax)
         self.optional("scope", Syntax.SCOPE)
+        self.optional("nv")

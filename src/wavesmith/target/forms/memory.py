@@ -1,4 +1,4 @@
-"""The forms of LDS, buffer, flat, global and scratch instructions.
+"""The forms of LDS, buffer, flat, global, scratch and tensor instructions.
 
 A row gives only the data operands. The address operands and modifiers come from its format.
 """
@@ -106,20 +106,30 @@ def _add_buffer_modifiers(builder: FormBuilder, row: Row, variant: int) -> None:
 
 
 def add_flat_forms(chip: Chip, instruction: Instruction, row: Row) -> None:
+    """Assembly never writes `off` in a flat instruction, so one with saddr is a form apart."""
+    _add_flat_forms(chip, instruction, row, row.format != "flat" and row.signature != "-")
+    if row.format == "flat" and chip.has(Feature.FLAT_SCALAR_BASE):
+        _add_flat_forms(chip, instruction, row, True)
+
+
+def _add_flat_forms(chip: Chip, instruction: Instruction, row: Row, has_saddr: bool) -> None:
     for variant in _variants(instruction, row):
         builder = FormBuilder(chip, instruction, variant, row.format, "address " + row.format)
-        if chip.has(Feature.NULL_REGISTER) and (row.format == "flat" or row.signature == "-"):
+        if chip.has(Feature.NULL_REGISTER) and not has_saddr:
             builder.fix("saddr", chip.codes[NULL])
         if row.signature == "-":
             _add_cache_control(builder, row)
         else:
-            _add_flat_operands(builder, row, variant)
+            _add_flat_operands(builder, row, variant, has_saddr)
             _add_flat_modifiers(builder, row, variant)
         builder.finish(row.opcode)
 
 
-def _add_flat_operands(builder: FormBuilder, row: Row, variant: int) -> None:
+def _add_flat_operands(builder: FormBuilder, row: Row, variant: int, has_saddr: bool) -> None:
     chip = builder.chip
+    fills_lds = row.sources == ["addr"] and "loads" in row.notes
+    if fills_lds:
+        builder.source("addr", "u32", Bank.VGPR, field="vdst")
     if row.results and variant == (Variant.RETURNING if row.sources else Variant.GENERAL):
         builder.result("vdst", row.results[0], _data_banks(chip))
     if row.format == "scratch":
@@ -127,12 +137,17 @@ def _add_flat_operands(builder: FormBuilder, row: Row, variant: int) -> None:
         builder.address("vaddr", "u32", Bank.VGPR | Bank.OFF).off_code = 0
     elif "no_vaddr" not in row.notes:
         vaddr = builder.address("vaddr", "u64", Bank.VGPR)
-        if row.format == "global":
+        if has_saddr:
             builder.form.addressing = Addressing.GLOBAL
             vaddr.variable = True
     for token in row.sources:
-        builder.source("vdata", token, _data_banks(chip))
-    if row.format != "flat":
+        if token != "addr":
+            builder.source("vdata", token, _data_banks(chip))
+        elif not fills_lds:
+            builder.source("addr", "u32", Bank.VGPR, field="vdata")
+    if has_saddr and row.format == "flat":
+        builder.address("saddr", "u64", WRITABLE & ~Bank.NULL)
+    elif has_saddr:
         base = "u32" if row.format == "scratch" else "u64"
         saddr = builder.address("saddr", base, WRITABLE | Bank.OFF)
         saddr.off_code = chip.codes[NULL] if chip.has(Feature.NULL_REGISTER) else EXEC_HI
@@ -143,7 +158,22 @@ def _add_flat_modifiers(builder: FormBuilder, row: Row, variant: int) -> None:
     offset.make_signed()
     if row.format == "flat" and not builder.chip.has(Feature.SIGNED_FLAT_OFFSETS):
         offset.minimum = 0
+    if builder.form.addressing != Addressing.NONE:
+        builder.optional("scale_offset")
     atomic = builder.form.instruction.flags & Flag.ATOMIC != 0
     builder.cache_policy(atomic, variant == Variant.RETURNING)
     if variant == Variant.TO_LDS:
         builder.forced("lds", Syntax.FLAG, 1)
+
+
+def add_tensor_forms(chip: Chip, instruction: Instruction, row: Row) -> None:
+    """The descriptor is four groups of SGPRs. A tile of two dimensions needs only the first two."""
+    for count in (4, 2):
+        builder = FormBuilder(chip, instruction, Variant.GENERAL, "tensor", "tensor")
+        for index, token in enumerate(row.sources):
+            if index < count:
+                builder.address(f"group{index}", token, Bank.SGPR | Bank.TTMP)
+            else:
+                builder.fix(f"group{index}", chip.codes[NULL])
+        builder.cache_policy()
+        builder.finish(row.opcode)

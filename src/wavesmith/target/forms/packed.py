@@ -13,11 +13,12 @@ from wavesmith.target.forms.vector import (
 from wavesmith.target.instructions import Instruction, Variant
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.operands import Immediates, ValueType
-from wavesmith.target.registers import Bank
+from wavesmith.target.registers import VGPR0, Bank
 from wavesmith.target.table import Row
 from wavesmith.typed import Final
 
 _ALL_SOURCES: Final = 0b111
+_SCALE_OPCODES: Final = {"b32": 0x35, "b64": 0x3A}  # by the type of the scales
 
 
 def add_packed_forms(chip: Chip, instruction: Instruction, row: Row) -> None:
@@ -65,16 +66,26 @@ def _add_packed_modifiers(builder: FormBuilder, row: Row) -> None:
 
 
 def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
-    builder = FormBuilder(chip, instruction, Variant.GENERAL, "vop3p", "vop3p")
+    is_scaled = len(row.sources) == 5
+    layouts = "vop3p wmma_scaled" if is_scaled else "vop3p"
+    builder = FormBuilder(chip, instruction, Variant.GENERAL, "vop3p", layouts)
     is_sparse = row.results[0][0] == "+"
     result = builder.result("vdst", _spread_over_wave(chip, row.results[0]), Bank.VGPR)
-    for position, token in enumerate(row.sources):
+    for position, token in enumerate(row.sources[:3]):
         immediates = Immediates.INLINE if position == 2 and not is_sparse else Immediates.NONE
         if position == 2 or not chip.has(Feature.WMMA_REPEATS_FACTORS):
             token = _spread_over_wave(chip, token)
         builder.source(f"src{position}", token, Bank.VGPR, immediates).source = position
-    builder.fix("op_sel_hi", _ALL_SOURCES)
-    if is_sparse:
+    if "formats" in row.notes:
+        for slot, side in zip(builder.form.slots[1:], "ab", strict=False):
+            slot.variable = True
+            builder.modifier(f"matrix_{side}_fmt", Syntax.MATRIX_FORMAT)
+    else:
+        builder.fix("op_sel_hi", _ALL_SOURCES)
+    if is_scaled:
+        builder.fix("prefix", _SCALE_OPCODES[row.sources[3]])
+        _add_scales(builder, row.sources[3:], 3)
+    elif is_sparse:
         shrinkage = ValueType(row.sources[0]).dwords // builder.form.slots[1].type.dwords
         builder.modifier("index_key", Syntax.NUMBER).maximum = (
             int(row.notes["keys"]) * shrinkage - 1
@@ -82,10 +93,36 @@ def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
     elif result.type.bits == 16 and chip.has(Feature.WMMA_REPEATS_FACTORS):
         builder.bit_list("op_sel", [0, 1, 2])
         builder.bit_list("op_sel_hi", [0, 1, 2], _ALL_SOURCES)
+    if chip.has(Feature.DEEP_WMMA) and row.allows("reuse", not (is_scaled or "withdrawn" in row.notes)):
+        _add_reuse(builder)
     _add_wmma_signs(builder, row, is_sparse)
     if not result.type.is_float:
         builder.modifier("clamp", Syntax.FLAG)
     builder.finish(row.opcode)
+
+
+def add_scales_form(chip: Chip, instruction: Instruction, row: Row) -> None:
+    """The first half of a scaled product, by itself."""
+    builder = FormBuilder(chip, instruction, Variant.GENERAL, "vop3p", "vop3p")
+    builder.fix("src2", VGPR0)
+    _add_scales(builder, row.sources, 0)
+    builder.finish(row.opcode)
+
+
+def _add_scales(builder: FormBuilder, tokens: list[str], first: int) -> None:
+    for position, token in enumerate(tokens, first):
+        builder.source(f"src{position}", token, ANY_SOURCE, Immediates.INLINE)
+    for suffix, syntax in (("", Syntax.SCALE_ROW), ("_fmt", Syntax.SCALE_FORMAT)):
+        for side in "ab":
+            builder.modifier(f"matrix_{side}_scale{suffix}", syntax)
+    _add_reuse(builder)
+
+
+def _add_reuse(builder: FormBuilder) -> None:
+    """Hints that the next product has the same factor."""
+    for name in ("matrix_a_reuse", "matrix_b_reuse"):
+        builder.fix(name, 0)
+        builder.modifier(name, Syntax.FLAG)
 
 
 def _spread_over_wave(chip: Chip, token: str) -> str:

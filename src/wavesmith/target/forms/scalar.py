@@ -49,6 +49,8 @@ def _add_memory_form(chip: Chip, instruction: Instruction, row: Row, variant: in
     if row.sources:
         _add_address(builder, row.sources[-1])
     if instruction.flags & (Flag.LOADS | Flag.STORES):
+        if row.sources[-1] == "b64":
+            builder.optional("scale_offset")
         builder.cache_policy(instruction.flags & Flag.ATOMIC != 0, variant == Variant.RETURNING)
     builder.finish(row.opcode)
 

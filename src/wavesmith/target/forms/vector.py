@@ -52,7 +52,10 @@ def add_forms(chip: Chip, instruction: Instruction, row: Row) -> None:
 
 def _variants(chip: Chip, row: Row) -> list[int]:
     tokens = row.results + row.sources
-    wide = any("64" in token or token.endswith(("xf32", "xb32", "xu32")) for token in tokens)
+    wide = any(
+        "64" in token or token.endswith(("xf32", "xb32", "xu32", "8xf16", "8xbf16"))
+        for token in tokens
+    )
     plain = bool(row.sources) and not wide and ":" not in row.signature.replace("n:", "")
     dpp = row.allows("dpp", plain) and (not wide or chip.has(Feature.DPP_64_BIT))
     variants = [] if "short_only" in row.notes else [Variant.GENERAL]
@@ -142,6 +145,8 @@ class _VectorForm:
         if self.variant == Variant.GENERAL and self.row.format == "vop3":
             return ""
         if self.variant == Variant.E32 and ("short_only" in self.row.notes or not self.form.slots):
+            return ""
+        if "no_suffix" in self.row.notes and self.variant <= Variant.E32:
             return ""
         if self.row.format == "vopc" and not self.is_long and self.variant != Variant.E32:
             return "_sdwa" if self.is_sdwa and self.chip.has(Feature.SDWA_SCALAR) else ""
@@ -235,9 +240,16 @@ class _VectorForm:
         if "truth_table" in row.notes:
             builder.modifier("bitop3", Syntax.TRUTH_TABLE)
         if "byte_sel" in row.notes and builder.layout.has("byte_sel_source"):
+            if self._half_bits():
+                builder.bit_list("op_sel", self._op_sel_positions(), allowed=self._half_bits())
             builder.modifier("byte_sel", Syntax.NUMBER, 0, "byte_sel_" + row.notes["byte_sel"])
         elif builder.layout.has("op_sel") and ("op_sel" in row.notes or self._half_bits()):
             self._add_op_sel()
+        if "scale_sel" in row.notes:
+            builder.modifier("scale_sel", Syntax.NUMBER)
+        if "bound_ctrl" in row.notes:
+            builder.modifier("bound_ctrl", Syntax.BOUND_CONTROL, field="swap_bound_ctrl")
+            builder.modifier("fi", Syntax.NUMBER, field="swap_fi")
         has_float = self.has_float_source or self.has_float_result
         has_room = self.chip.has(Feature.INTEGER_CLAMP) or (
             has_float and not self._has_carry_field() and row.format != "vopc"
@@ -251,7 +263,12 @@ class _VectorForm:
         row = self.row
         if "no_op_sel" in row.notes:
             self.builder.mask("op_sel", self._half_bits())
-            return
+        else:
+            op_sel = self.builder.bit_list("op_sel", self._op_sel_positions())
+            op_sel.needs_halves = "op_sel" not in row.notes
+
+    def _op_sel_positions(self) -> list[int]:
+        row = self.row
         positions = [*range(len(row.sources)), RESULT_BIT]
         if row.notes.get("op_sel"):
             positions = [int(digit) for digit in row.notes["op_sel"]]
@@ -261,7 +278,7 @@ class _VectorForm:
             positions = [0, 1, _NO_BIT] if is_longer else [0, 1]
         elif row.results[0] == "+f16" and row.format == "vop2":
             positions.append(RESULT_BIT)  # once as the addend, and once as the result
-        self.builder.bit_list("op_sel", positions).needs_halves = "op_sel" not in row.notes
+        return positions
 
     def _add_sdwa_modifiers(self) -> None:
         builder = self.builder

@@ -15,7 +15,7 @@ from wavesmith.machine.code import MachineFunction, Operand, Operation, immediat
 from wavesmith.machine.places import bank_at
 from wavesmith.passes.finish.build import make, shortest_form
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import AGPR0, OFF, VGPR_COUNT, ZERO
+from wavesmith.target.registers import AGPR0, OFF, ZERO, index_in_file
 from wavesmith.typed import Final, final
 
 _WIDTHS: Final = ("", "dword", "dwordx2", "dwordx3", "dwordx4")
@@ -59,7 +59,8 @@ class FrameMemory:
 
     def _widest(self, place: int) -> int:
         misaligned = place & 1 != 0 and self.target.has(Feature.ALIGNED_VGPRS)
-        return 1 if self.buffered or misaligned else min(4, VGPR_COUNT - place % VGPR_COUNT)
+        left = self.target.addressable_vgprs - index_in_file(place)
+        return 1 if self.buffered or misaligned else min(4, left)
 
     def _move_run(self, stores: bool, offset: int, data: Operand) -> list[Operation]:
         if data.place < AGPR0 or self.target.has(Feature.UNIFIED_VGPR_FILE):

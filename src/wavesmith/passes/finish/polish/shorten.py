@@ -6,12 +6,13 @@ Exchanging two sources, or writing over the addend, often brings an instruction 
 
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
+from wavesmith.mc.rules import has_short_halves
 from wavesmith.passes.finish.build import change_form
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Form, Instruction, Slot, Variant
 from wavesmith.target.operands import Immediates
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, SHORT_HALF_COUNT, VGPR0
+from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, VGPR0
 from wavesmith.typed import Final
 
 # a * b + c has short relatives: c is the result too; c is a literal; b is a literal.
@@ -160,9 +161,7 @@ def _fits(slot: Slot, operand: Operand) -> bool:
         return slot.type.immediates & Immediates.ONLY_LITERAL != 0
     if BANK_OF[place] == 0:
         return slot.type.immediates & Immediates.INLINE != 0
-    return BANK_OF[place] & slot.type.banks != 0 and not (
-        slot.is_half and place >= VGPR0 + SHORT_HALF_COUNT
-    )
+    return BANK_OF[place] & slot.type.banks != 0 and (not slot.is_half or has_short_halves(place))
 
 
 def _shorten_scalar(target: Target, operation: Operation, name: str) -> None:

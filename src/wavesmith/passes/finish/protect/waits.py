@@ -36,7 +36,7 @@ _MARKS: Final = 16
 # Any other load to LDS also holds one of these: for its variable, or the first if that is unknown.
 _VARIABLE: Final = _ASYNC_LOAD + _MARKS + 1
 _VARIABLES: Final = 8  # further variables share these, which only adds waits
-_KEY_BITS: Final = 10  # a state maps (queue << _KEY_BITS | register) to n
+_KEY_BITS: Final = 11  # a state maps (queue << _KEY_BITS | register) to n
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
 _GRAPHICS: Final = Flag.EXPORT | Flag.LDS_DIRECT

@@ -8,7 +8,7 @@ from wavesmith.passes.finish.build import control, highest_vgpr, is_declared, ma
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
-from wavesmith.target.registers import NULL, VGPR0, VGPR_COUNT
+from wavesmith.target.registers import NULL, VGPR0
 from wavesmith.typed import Final
 
 _RAISED: Final = 2
@@ -32,7 +32,7 @@ def _make_room_for_halves(function: MachineFunction) -> None:
             is_store = operation.flags & Flag.STORES and function.target.has(Feature.D16_STORE_BUG)
             if is_store or "gather4" in operation.name:
                 first = (operation.results or operation.sources)[0].place
-                if first + 4 > VGPR0 + VGPR_COUNT:
+                if first + 4 > VGPR0 + function.target.addressable_vgprs:
                     problem = "unsupported: a d16 image access in the last VGPRs"
                     raise Error(problem, "", operation.line, 1)
                 function.overwritten |= span(first, 4)
