@@ -6,7 +6,6 @@ first the "user" ones, which are the same for the whole launch, then each wave's
 
 from wavesmith.abi.convention import WORKITEM_INPUTS, uses_scratch_buffer
 from wavesmith.abi.needs import FLAT_SCRATCH
-from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
 from wavesmith.codeobject.identity import HSA, MESA
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
@@ -61,7 +60,7 @@ class KernelStart:
         ids = [name for name in WORKGROUP_INPUTS if name in inputs]
         if target.has(Feature.USER_SGPR_INIT16_BUG) and target.wave_size == 32:
             # The hardware starts a wave wrongly unless it has at least this many SGPRs to fill.
-            self.sgprs = max(self.sgprs, MAX_USER_SGPRS - len(ids))
+            self.sgprs = max(self.sgprs, target.max_user_sgprs - len(ids))
         self.user_sgprs = self.sgprs
         if not target.has(Feature.ARCHITECTED_SGPRS):
             for name in ids:

@@ -17,7 +17,6 @@ DESCRIPTOR_SIZE: Final = 64
 DESCRIPTOR_SUFFIX: Final = ".kd"  # its symbol is the kernel's with this added
 ENTRY_OFFSET: Final = 16  # of the signed distance from the descriptor to the code
 KERNEL_ALIGNMENT: Final = 256
-MAX_USER_SGPRS: Final = 16
 
 # The user SGPRs, in the order in which the hardware fills them, and their sizes.
 USER_SGPRS: Final = {
@@ -55,7 +54,7 @@ def complete(settings: dict[str, int], target: Target) -> dict[str, int]:
             raise Error(f"{field.directive} is required")
         whole[name] = settings.get(name, implied.get(name, field.default))
         check_range(field, whole[name])
-    _check_user_sgprs(whole)
+    _check_user_sgprs(whole, target)
     _check_register_counts(whole, target)
     return whole
 
@@ -74,12 +73,12 @@ def _modes(target: Target) -> dict[str, int]:
     }
 
 
-def _check_user_sgprs(settings: dict[str, int]) -> None:
+def _check_user_sgprs(settings: dict[str, int], target: Target) -> None:
     enabled, count = user_sgprs(settings), settings["user_sgpr_count"]
     if count < enabled:
         raise Error(f".amdhsa_user_sgpr_count is {count}, but {enabled} user SGPRs are enabled")
-    if count > MAX_USER_SGPRS:
-        raise Error(f"{count} user SGPRs are enabled, but there are only {MAX_USER_SGPRS}")
+    if count > target.max_user_sgprs:
+        raise Error(f"{count} user SGPRs are enabled, but there are only {target.max_user_sgprs}")
     length = settings.get("user_sgpr_kernarg_preload_length", 0)
     end = 4 * (length + settings.get("user_sgpr_kernarg_preload_offset", 0))
     if length and 0 < settings["kernarg_size"] < end:
@@ -125,13 +124,16 @@ def total_sgprs(settings: dict[str, int], target: Target) -> int:
     return max(settings["next_free_sgpr"], filled) + _extra(settings, target)
 
 
-def _vgpr_block(settings: dict[str, int]) -> int:
+def _vgpr_block(settings: dict[str, int], target: Target) -> int:
+    if target.has(Feature.HIGH_VGPRS):
+        return 16
     return 8 if settings.get("wavefront_size32") or "accum_offset" in settings else 4
 
 
 def encode_descriptor(settings: dict[str, int], target: Target) -> bytes:
     """`settings` must be complete."""
-    bits = (max(settings["next_free_vgpr"], 1) - 1) // _vgpr_block(settings) << _VGPR_BLOCKS
+    blocks = (max(settings["next_free_vgpr"], 1) - 1) // _vgpr_block(settings, target)
+    bits = blocks << _VGPR_BLOCKS
     if target.has(Feature.ALLOCATED_SGPRS):
         bits |= (max(total_sgprs(settings, target), 1) - 1) // SGPR_BLOCK << _SGPR_BLOCKS
     bits |= settings.get("accum_offset", 4) // 4 - 1 << RSRC3
@@ -152,7 +154,7 @@ def decode_descriptor(data: bytes, target: Target) -> dict[str, int]:
         settings["accum_offset"] = ((bits >> RSRC3 & 63) + 1) * 4
     if "reserve_xnack_mask" in settings:
         settings["reserve_xnack_mask"] = int(target.may_replay)
-    settings["next_free_vgpr"] = ((bits >> _VGPR_BLOCKS & 63) + 1) * _vgpr_block(settings)
+    settings["next_free_vgpr"] = ((bits >> _VGPR_BLOCKS & 63) + 1) * _vgpr_block(settings, target)
     settings["next_free_sgpr"] = target.addressable_sgprs
     if target.has(Feature.ALLOCATED_SGPRS):
         allocated = ((bits >> _SGPR_BLOCKS & 15) + 1) * SGPR_BLOCK

@@ -81,6 +81,7 @@ _OPTIONAL_KERNEL_KEYS: Final[dict[str, type]] = {
     ".vgpr_spill_count": int,
     ".sgpr_spill_count": int,
     ".reqd_workgroup_size": list,
+    ".cluster_dims": list,
 }
 _ARGUMENT_KEYS: Final[dict[str, type]] = {".offset": int, ".size": int, ".value_kind": str}
 _OPTIONAL_ARGUMENT_KEYS: Final[dict[str, type]] = {".pointee_align": int}

@@ -121,7 +121,8 @@ class _Helper:
             launch.findings,
             {group: each for group, each in self.recorder.records.items() if group in self.share},
         )
-        return None if dispatch.sync_resources or dispatch.latest_time else outcome
+        is_bound = dispatch.sync_resources or dispatch.counted_barriers or dispatch.latest_time
+        return None if is_bound else outcome
 
     def finish(self) -> bool:
         """Whether the share is done. A helper that is slow, or is stuck on a lock that it

@@ -86,6 +86,13 @@ class Grid:
         """Rows x, y and z, with a column for each of these work-groups."""
         return coordinates(np.arange(groups.start, groups.stop), *self.group_counts[:2])
 
+    def cluster_of(self, group: int, shape: Sequence[int]) -> list[int]:
+        """The work-groups that are in one cluster with this one."""
+        corner = self.group_ids(range(group, group + 1)) // np.array(shape)[:, None]
+        x, y, z = corner * np.array(shape)[:, None] + np.indices(shape).reshape(3, -1)
+        members: list[int] = (x + self.group_counts[0] * (y + self.group_counts[1] * z)).tolist()
+        return members
+
     def group_sizes(self, ids: Array) -> Array:
         """Likewise. The last work-group along a dimension may be smaller."""
         whole, local = np.array([self.global_size, self.local_size])[:, :, None]

@@ -50,6 +50,7 @@ gfx12             | invalidate | split                       | global_inv scope=
 gfx12             | invalidate | agent                       | global_inv scope=2
 gfx12             | invalidate | system                      | global_inv scope=3
 gfx12             | write_back | system                      | global_wb scope=3
+gfx12.5           | write_back | agent                       | global_wb scope=2
 """
 
 

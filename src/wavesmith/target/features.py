@@ -121,6 +121,7 @@ class Feature:
     WMMA: Final = on("gfx11+")
     WMMA_REPEATS_FACTORS: Final = on("gfx11")  # each group of 16 lanes holds all of them
     DEEP_WMMA: Final = on("gfx12.5")  # of 32 to 128 terms, which run beside vector instructions
+    WIDE_BF16_CONSTANTS: Final = on("gfx12.5")  # an inline one is an f32, whose high half serves
     MOVREL: Final = on("gfx6..gfx8 gfx10+")
     VGPR_INDEX_MODE: Final = on("gfx8..gfx9")
 
@@ -129,6 +130,7 @@ class Feature:
     FLAT_OFFSETS: Final = on("gfx9+")
     SIGNED_FLAT_OFFSETS: Final = on("gfx12+")  # of flat_*, and the registers of scratch_*
     FLAT_SCALAR_BASE: Final = on("gfx12.5")  # flat_* may take saddr, as global_* does
+    SIGNED_GLOBAL_OFFSETS: Final = on("gfx12.5")  # the VGPR that is added to saddr
     GLOBAL_SCRATCH: Final = on("gfx12.5")  # a flat address in scratch names its wave and its lane
     GLOBAL_INSTS: Final = on("gfx9+")  # and scratch_*
     SCRATCH_OFFSET_ONLY: Final = on("gfx9.4 gfx10.3+")  # scratch_* with neither address
@@ -160,7 +162,7 @@ class Feature:
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
     GWS_REPLAY: Final = on("gfx9+")  # before, the program repeats a GWS operation that is aborted
     ROTATING_SWIZZLES: Final = on("gfx9+")  # the rotate and FFT modes of ds_swizzle
-    BUFFER_OFFSET_WRAPS: Final = on("gfx9+")  # at 32 bits
+    BUFFER_OFFSET_WRAPS: Final = on("gfx9..gfx12.0")  # at 32 bits
     BUFFER_CONSTANT_SOFFSET: Final = on("gfx6..gfx11")
     BUFFER_CHECK_MODES: Final = on("gfx10+")  # the descriptor says how the range is checked
     WIDE_BUFFER_RANGE: Final = on("gfx12.5")  # a base of 57 bits and a size of 45, with no format

@@ -19,6 +19,7 @@ class Parameters:
         self.wave_sgprs = since(gfx6=104, gfx8=108, gfx10=108)  # with vcc and the like on top
         self.flat_scratch_sgprs = since(gfx6=4, gfx8=6, gfx10=0)  # on top, to reach that pair
         self.xnack_mask_sgprs = since(gfx6=0, gfx8=4, gfx10=0)  # likewise
+        self.max_user_sgprs = since(gfx6=16, gfx12_5=32)  # that a wave can start with
         self.total_sgprs = since(gfx6=512, gfx8=800, gfx10=5120)  # of a SIMD
         self.sgpr_granule = since(gfx6=8, gfx8=16, gfx10=128)
         if processor.has(Feature.SGPR_INIT_BUG):
@@ -43,9 +44,8 @@ class Parameters:
         # A compute unit.
         self.simds = since(gfx6=4, gfx10=2, gfx12_5=4)
         self.max_waves = since(gfx6=10, gfx90a=8, gfx10=20, gfx10_3=16)  # on each SIMD
-        self.lds_bytes = (
-            since(gfx6=32, gfx7=64, gfx950=160, gfx10=64, gfx12_5=320) << 10
-        )  # a group's
+        # The most that a group may have.
+        self.lds_bytes = since(gfx6=32, gfx7=64, gfx950=160, gfx10=64, gfx12_5=320) << 10
         self.lds_granule = since(gfx6=256, gfx7=512, gfx950=1280, gfx10=512, gfx12_5=2048)
         self.scratch_granule = since(gfx6=1024, gfx11=256)  # of a wave's share, in bytes
         granules = (1 << since(gfx6=13, gfx11=15, gfx12=18)) - 1

@@ -8,7 +8,6 @@ from wavesmith.abi.footprints import UNKNOWN, Footprints
 from wavesmith.abi.kernel_start import DISPLACEMENT, KernelStart, choose_inputs
 from wavesmith.abi.needs import FLAT_SCRATCH, CallGraph, Uses, undenied_needs
 from wavesmith.abi.runtime import lds_kernel_id
-from wavesmith.codeobject.descriptor import MAX_USER_SGPRS
 from wavesmith.codeobject.identity import BARE, HSA, MESA, PAL
 from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import align_up
@@ -174,7 +173,7 @@ class Boundary:
         machine.inputs = choose_inputs(self.target, needs, self.system)
         if dwords:
             taken = KernelStart(self.target, machine.inputs, 0).user_sgprs
-            machine.preloaded_dwords = min(dwords, MAX_USER_SGPRS - taken)
+            machine.preloaded_dwords = min(dwords, machine.target.max_user_sgprs - taken)
 
     def _set_budget(self) -> None:
         machine, function, target = self.emitter.function, self.function, self.target

@@ -29,6 +29,15 @@ def arrive(waves: Waves) -> None:
     barriers.times[waves.ids] = waves.clock
 
 
+def are_first(waves: Waves) -> Array:
+    """Whether each is about to be the first of its work-group at the next barrier."""
+    reached = waves.residents.barriers.reached
+    leads = np.zeros(waves.count, bool)
+    leads[np.unique(waves.ids // waves.residents.waves_per_group, return_index=True)[1]] = True
+    first: Array = leads & (_in_group(waves, reached).max(axis=1) == reached[waves.ids])
+    return first
+
+
 def may_pass(waves: Waves) -> Array:
     barriers = waves.residents.barriers
     awaited = np.where(barriers.live, barriers.reached, np.iinfo(int).max)

@@ -7,12 +7,15 @@ from functools import cache
 from wavesmith.mc.inst import Inst
 from wavesmith.sim.emulator import (
     control,
+    counted_barriers,
     cross_lane,
     data_share,
     graphics,
+    lds_barriers,
     matrix_unit,
     mode,
     scalar_memory,
+    tensor_unit,
     texture_unit,
     vector_memory,
     wave_sync,
@@ -24,8 +27,9 @@ from wavesmith.sim.emulator.vector_unit import bind_dual, bind_vector, vector_op
 from wavesmith.sim.emulator.waves import Waves, uniform
 from wavesmith.sim.semantics.scalar import SCALAR
 from wavesmith.sim.semantics.table import Operation
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
-from wavesmith.target.registers import BANK_OF, HALF, M0, OFF, ZERO, Bank
+from wavesmith.target.registers import BANK_OF, HALF, M0, OFF, VGPR0, ZERO, Bank
 
 _BINDERS = (
     control.BINDERS
@@ -34,6 +38,9 @@ _BINDERS = (
     | graphics.BINDERS
     | vector_memory.BINDERS
     | wave_sync.BINDERS
+    | counted_barriers.BINDERS
+    | lds_barriers.BINDERS
+    | tensor_unit.BINDERS
     | data_share.BINDERS
     | cross_lane.BINDERS
     | matrix_unit.BINDERS
@@ -58,6 +65,8 @@ def binder_for(name: str) -> Binder | None:
 
 
 def bind(site: Site) -> Action:
+    if site.inst.form.is_withdrawn:
+        raise Violation(f"the manual of {site.target.name} has no such instruction")
     if site.inst.form.halves:
         return _dual(site)
     binder = binder_for(site.name)
@@ -88,7 +97,9 @@ def _together(site: Site, halves: list[tuple[Inst, str]]) -> Action:
 def _dual(site: Site) -> Action:
     inst, halves, first = site.inst, [], 0
     for form in inst.form.halves:
-        half = Inst(form, inst.operands[first : first + len(form.slots)], literal=inst.literal)
+        half = Inst(
+            form, inst.operands[first : first + len(form.slots)], inst.modifiers, inst.literal
+        )
         halves.append((half, form.instruction.name))
         first += len(form.slots)
     return _together(site, halves)
@@ -105,11 +116,11 @@ def _packed_dwords(site: Site) -> Action:
     """Each dword of the result is an ordinary operation on the dwords that `op_sel` picks."""
     inst, name = site.inst, site.name.replace("_pk", "")
     is_move = name == "v_mov_b32"  # which takes one half from each source
-    halves = []
+    halves, repeats = [], site.target.has(Feature.PACKED_SCALAR_REPEATS)
     for half, (select, negate) in enumerate((("op_sel", "neg"), ("op_sel_hi", "neg_hi"))):
         picks = inst.modifier("op_sel" if is_move else select)
         sources = [
-            _high_dword(each) if picks >> n & 1 else each
+            _high_dword(each) if picks >> n & 1 and (each >= VGPR0 or not repeats) else each
             for n, each in enumerate(inst.operands[1:])
         ]
         operands = [inst.operands[0] + half, *([sources[half]] * 2 if is_move else sources)]

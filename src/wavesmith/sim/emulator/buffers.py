@@ -16,7 +16,7 @@ from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
-ADDRESS_MASK = (1 << 48) - 1
+_ADDRESS_MASK = (1 << 48) - 1
 # Range checks. From GFX10 the descriptor chooses one; before, it follows from the access.
 _INDEX_AND_OFFSET, _INDEX, _ONLY_EMPTY, _RAW, _UNCHECKED = range(5)
 
@@ -25,6 +25,14 @@ class Layout:
     """The fields of a descriptor other than its base address and its size."""
 
     def __init__(self, target: Target, high_half: int, last_dword: int) -> None:
+        self.counts_bytes = target.has(Feature.WIDE_BUFFER_RANGE)  # even in a structured buffer
+        if self.counts_bytes:
+            self.stride: int = (last_dword >> 12 & 0x3FFF) * (1, 4, 8, 32)[last_dword >> 26 & 3]
+            self.index_stride, self.adds_lane = 32, False
+            self.element: int = 16 * (last_dword >> 28 & 1)
+            self.check: int | None = _INDEX_AND_OFFSET if last_dword >> 29 & 1 else _RAW
+            self.is_raw: bool = not self.element and self.check == _RAW
+            return
         self.stride = high_half & 0x3FFF
         self.index_stride = 8 << (last_dword >> 21 & 3)
         self.adds_lane = bool(last_dword >> 23 & 1)
@@ -49,6 +57,10 @@ class Layout:
     ) -> Any:
         """`end` is the offset just past the access."""
         check = self.check
+        if self.counts_bytes:
+            end = end + scalar_offset
+            fits = (index * self.stride + end <= records) & ((check == _RAW) | (end <= self.stride))
+            return fits | bool(self.element)
         if check is None:
             scratch = self.adds_lane and not indexed
             check = _UNCHECKED if scratch else _INDEX if indexed and self.stride else _RAW
@@ -78,8 +90,20 @@ def scratch_descriptor(target: Target, base: int) -> list[int]:
 
 
 def _layout(waves: Waves, resource: int) -> Layout:
+    target, last = waves.residents.target, waves.scalars[resource + 3]
+    if target.has(Feature.WIDE_BUFFER_RANGE):
+        return layout_of(target, 0, uniform(combine((-1 << 6).__and__, last)))
     high_half = uniform(combine(int.__rshift__, waves.scalars[resource + 1], 16))
-    return layout_of(waves.residents.target, high_half, uniform(waves.scalars[resource + 3]))
+    return layout_of(target, high_half, uniform(last))
+
+
+def extent_of(waves: Waves, resource: int) -> tuple[Scalar, Scalar]:
+    """The base address, and the number of records."""
+    low = waves.pair(resource)
+    if not waves.residents.target.has(Feature.WIDE_BUFFER_RANGE):
+        return combine(_ADDRESS_MASK.__and__, low), waves.scalars[resource + 2]
+    size = combine(lambda a, b: (a >> 57 | b << 7) & (1 << 45) - 1, low, waves.pair(resource + 2))
+    return combine(((1 << 57) - 1).__and__, low), size
 
 
 def _column(value: Scalar) -> Any:
@@ -100,19 +124,18 @@ def raw_locator(site: Site, width: int) -> Callable[[Waves], list[Piece] | None]
     read_scalar_offset, constant = site.optional_scalar("soffset"), inst.modifier("offset")
 
     def locate(waves: Waves) -> list[Piece] | None:
-        layout, scalars = _layout(waves, resource), waves.scalars
+        layout, (base, records) = _layout(waves, resource), extent_of(waves, resource)
         offsets = read_offset(waves).reshape(waves.count, -1).astype(np.int64)
         if not layout.is_raw or offsets.max() + constant + width > DWORD:
             return None
         scalar_offset = _column(read_scalar_offset(waves))
-        room = _column(scalars[resource + 2]) - constant - (scalar_offset if layout.check else 0)
+        room = _column(records) - constant - (scalar_offset if layout.check else 0)
         inside, lanes = offsets <= room - width, waves.active_lanes()
         if not inside.all():
             if width > 4 and np.count_nonzero(offsets <= room - 4) != np.count_nonzero(inside):
                 return None
             lanes = np.flatnonzero(inside if lanes is None else inside.ravel() & waves.active)
-        base = _column(scalars[resource]) | (_column(scalars[resource + 1]) & 0xFFFF) << 32
-        offsets += base + scalar_offset + constant
+        offsets += _column(base) + scalar_offset + constant
         try:
             return waves.residents.memory.resolve(among(offsets.ravel(), lanes), lanes, width)
         except Violation:
@@ -135,7 +158,7 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
     wrap = DWORD if target.has(Feature.BUFFER_OFFSET_WRAPS) else -1
 
     def locate(waves: Waves) -> list[Piece]:
-        scalars, lanes = waves.scalars, waves.active_lanes()
+        lanes = waves.active_lanes()
 
         def per_lane(values: Array) -> Array:
             return among(values, lanes).astype(np.int64)
@@ -149,12 +172,16 @@ def buffer_locator(site: Site, width: int, displacement: int) -> Locator:
             offset = per_lane(read_offset(waves)) + constant & wrap
         else:
             offset = np.full_like(scalar_offset, constant)
-        base = per_lane(waves.broadcast(waves.pair(resource), np.uint64)) & ADDRESS_MASK
-        addresses = base + scalar_offset + layout.displacement(index, offset)
+        base, records = (
+            per_lane(waves.broadcast(n, np.uint64)) for n in extent_of(waves, resource)
+        )
+        if layout.counts_bytes:
+            addresses = base + layout.displacement(index, offset + scalar_offset)
+        else:
+            addresses = base + scalar_offset + layout.displacement(index, offset)
         if read_address:
             addresses += per_lane(read_address(waves))
         else:
-            records = per_lane(waves.broadcast(scalars[resource + 2]))
             inside = layout.in_range(index, offset + width, scalar_offset, records, bool(indexed))
             if not inside.all():
                 addresses, lanes = addresses[inside], narrowed(lanes, inside)

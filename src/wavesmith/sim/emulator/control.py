@@ -4,8 +4,19 @@ import operator
 import re
 from collections.abc import Callable
 
-from wavesmith.sim.emulator import barriers, mode
-from wavesmith.sim.emulator.counters import EXPORTS, LDS, LOADS, SAMPLES, SCALAR, STORES, UNORDERED
+from wavesmith.mc.high_vgprs import MODE_BITS, to_mode_register
+from wavesmith.sim.emulator import barriers, counted_barriers, mode
+from wavesmith.sim.emulator.counters import (
+    ASYNC,
+    EXPORTS,
+    LDS,
+    LOADS,
+    SAMPLES,
+    SCALAR,
+    STORES,
+    TENSORS,
+    UNORDERED,
+)
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from wavesmith.sim.emulator.site import Action, Binder, Site
@@ -15,6 +26,7 @@ from wavesmith.sim.emulator.waves import (
     ENDED,
     Scalar,
     Waves,
+    collapse,
     combine,
     uniform,
 )
@@ -33,8 +45,10 @@ _WAITED_COUNTERS = {
     "kmcnt": SCALAR,
     "expcnt": EXPORTS,
     "samplecnt": SAMPLES,
+    "asynccnt": ASYNC,
+    "tensorcnt": TENSORS,
 }
-_WORK_GROUP_BARRIER = 0xFFFFFFFF
+_HIGH_VGPR_BITS = to_mode_register(MODE_BITS)
 _DEBUG_TRAP = 3
 _INTERRUPT = 1
 _UNHURRIED_READS = 4096
@@ -42,6 +56,7 @@ _LONGEST_SKIP = 1 << 18  # well within the narrowest counter
 # Hardware registers, by id.
 _MODE, _STATUS, _APERTURES, _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _CYCLES = 1, 2, 15, 20, 21, 29
 _TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
+_CLUSTER_STATUS, _CLUSTER_ID = 28, 6  # likewise
 
 
 def _nothing(site: Site) -> Action:
@@ -92,6 +107,11 @@ def _jump(site: Site) -> Action:
     return run
 
 
+def _jump_by(site: Site) -> Action:
+    read = site.scalar(0, 2)
+    return lambda waves: setattr(waves, "pc", waves.pc + signed(uniform(read(waves)), 64))
+
+
 def _end(site: Site) -> Action:
     return lambda waves: setattr(waves, "state", ENDED)
 
@@ -107,7 +127,7 @@ def _counts(site: Site) -> list[tuple[int, int]]:
     """The counters that the instruction waits for, each with the count that it allows."""
     immediate = site.inst.operands[-1] if site.inst.operands else 0
     if site.name == "s_wait_idle":
-        return [(counter, 0) for counter in (LOADS, STORES, LDS, SCALAR, EXPORTS, SAMPLES)]
+        return [(counter, 0) for counter in range(len(site.counter_names.names))]
     if site.name == "s_waitcnt":
         return list(zip((LOADS, EXPORTS, LDS), site.target.waits.unpack(immediate), strict=True))
     counters = [_WAITED_COUNTERS[name] for name in site.name.split("_")[2:]]
@@ -128,11 +148,14 @@ def _wait(site: Site) -> Action:
 
 
 def _barrier(site: Site) -> Action:
-    arrives, waits = site.name != "s_barrier_wait", site.name != "s_barrier_signal"
-    if site.name == "s_barrier_signal" and site.constant(0) != _WORK_GROUP_BARRIER:
-        raise unsupported("named barriers")
+    arrives, waits = site.name != "s_barrier_wait", "signal" not in site.name
+    if site.inst.operands and signed(site.constant(0) or 0, 16) != counted_barriers.WORK_GROUP:
+        return counted_barriers.signal(site) if arrives else counted_barriers.wait(site)
+    tell = site.scalar_result(SCC) if site.name.endswith("_isfirst") else None
 
     def run(waves: Waves) -> None:
+        if tell:
+            tell(waves, collapse(barriers.are_first(waves).astype(int).tolist()))
         if arrives:
             barriers.arrive(waves)
         if waits:
@@ -180,6 +203,11 @@ def _read_clock(site: Site) -> Action:
     return run
 
 
+def _read_cycles(site: Site) -> Action:
+    write = site.scalar_result(site.inst.operands[0], 2)
+    return lambda waves: write(waves, _time(waves))
+
+
 # Hardware registers
 def _hardware_field(immediate: int) -> tuple[int, int, int]:
     """The register's id, the field's first bit, and a mask of its width."""
@@ -195,6 +223,7 @@ def _get_register(site: Site) -> Action:
         _APERTURES: lambda waves: SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
         _FLAT_SCRATCH_LOW: lambda waves: waves.scalars[FLAT_SCRATCH],
         _FLAT_SCRATCH_HIGH: lambda waves: waves.scalars[FLAT_SCRATCH + 1],
+        _CLUSTER_STATUS: lambda waves: bool(waves.residents.kernel.cluster) << _CLUSTER_ID,
         _CYCLES: _time,
         _CYCLES + 1: lambda waves: waves.clock >> 32,
     }
@@ -212,9 +241,14 @@ def _set_register(site: Site) -> Action:
     def merge(old: int, new: int) -> int:
         return (old & ~(mask << first) | (new & mask) << first) & 0xFFFFFFFF
 
+    def merge_mode(old: int, new: int) -> int:
+        return merge(old, new) & ~leaked | new & leaked
+
+    is_faulty = site.name == "s_setreg_imm32_b32" and site.target.has(Feature.MODE_WRITE_BUG)
+    leaked = _HIGH_VGPR_BITS * is_faulty
     if register == _MODE:
         return lambda waves: setattr(
-            waves, "mode", uniform(combine(merge, waves.mode, read(waves)))
+            waves, "mode", uniform(combine(merge_mode, waves.mode, read(waves)))
         )
     if register in (_FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH) and site.target.has(
         Feature.FLAT_SCRATCH_HWREG
@@ -225,6 +259,11 @@ def _set_register(site: Site) -> Action:
     if (register, first, mask) == (_TRAP_STATUS, _MEMORY_VIOLATION, 1):
         return _nothing(site)  # a violation is a fault here, so the bit is always clear
     raise unsupported(f"writing hardware register {register}")
+
+
+def _set_high_vgprs(site: Site) -> Action:
+    bits = to_mode_register(site.inst.operands[0] & MODE_BITS)
+    return lambda waves: setattr(waves, "mode", waves.mode & ~_HIGH_VGPR_BITS | bits)
 
 
 def _set_index(site: Site) -> Action:
@@ -251,19 +290,23 @@ _HINTS = (
     "s_wait_alu s_wait_event s_wait_bvhcnt s_inst_prefetch s_version s_wakeup "
     "s_set_inst_prefetch_distance s_(buffer_)?prefetch_.* s_(in|de)cperflevel s_ttracedata(_imm)? "
     "s_icache_inv s_dcache_.* s_gl1_inv s_atc_probe.* s_singleuse_vdst v_pipeflush v_clrexcp "
-    "s_cbranch_cdbg.*"
+    "s_cbranch_cdbg.* s_wait_xcnt s_monitor_sleep s_setprio_inc_wg s_wakeup_barrier "
+    "(flat|global)_prefetch_b8"
 )
 BINDERS: dict[str, Binder] = {
     _HINTS.replace(" ", "|"): _nothing,
     r"s_branch": _branch,
     r"s_cbranch_(scc[01]|vccn?z|execn?z)": _conditional_branch,
     r"s_(getpc|setpc|swappc|call)_b64": _jump,
+    r"s_add_pc_i64": _jump_by,
     r"s_endpgm": _end,
     r"s_trap|s_sethalt|s_sendmsghalt|s_code_end|v_illegal": _trap,
     r"s_wait(cnt|_idle|(cnt)?(_\w+cnt)+)": _wait,
-    r"s_barrier(_signal|_wait)?": _barrier,
+    r"s_barrier(_signal(_isfirst)?|_wait)?": _barrier,
     r"s_sendmsg": _message,
     r"s_mem(real)?time|s_sendmsg_rtn_b(32|64)": _read_clock,
+    r"s_get_shader_cycles_u64": _read_cycles,
+    r"s_set_vgpr_msb": _set_high_vgprs,
     r"s_getreg_b32": _get_register,
     r"s_setreg(_imm32)?_b32|s_(round|denorm)_mode": _set_register,
     r"s_set_gpr_idx_(on|off|idx|mode)": _set_index,

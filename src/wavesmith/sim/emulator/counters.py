@@ -14,9 +14,10 @@ from wavesmith.target.processors import Target
 from wavesmith.target.registers import LDS_DIRECT, OPERAND_COUNT
 
 # Counters. Where a processor has fewer, `CounterNames` maps several to one.
-LOADS, STORES, LDS, SCALAR, EXPORTS, SAMPLES = range(6)
+LOADS, STORES, LDS, SCALAR, EXPORTS, SAMPLES, ASYNC, TENSORS = range(8)
 # Orders.
 UNORDERED, MEMORY_ORDER, LDS_ORDER, PARAMETER_ORDER = range(4)
+ASYNC_STORE_ORDER = LDS_ORDER  # any other than that of the loads on the same counter
 EXPORT_ORDERS = {"mrt": 4, "pos": 5, "pri": 5, "par": 6}  # by the start of the target's name
 _ORDERS = 7
 # Among an operation's registers, this stands for the LDS that it fills.
@@ -51,9 +52,9 @@ class CounterNames:
         self.scalar = SCALAR if split else LDS
         names = "loadcnt storecnt dscnt kmcnt expcnt" if split else "vmcnt vscnt lgkmcnt - expcnt"
         self.samples = SAMPLES if split else LOADS
-        self.names = [*names.split(), "samplecnt"]
+        self.names = [*names.split(), "samplecnt", "asynccnt", "tensorcnt"]
         waits = target.waits
-        self.capacities = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63]
+        self.capacities = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63, 63, 63]
 
 
 counter_names = cache(CounterNames)
@@ -85,11 +86,14 @@ class Counters:
             else:
                 del queue[0]
 
-    def fills_lds(self, fill: int) -> None:
+    def fills_lds(self, counter: int, fill: int) -> None:
         """The load that was issued last goes to LDS, and has this number."""
-        queue = self.queues[LOADS]
+        queue = self.queues[counter]
         queue[-1] = queue[-1]._replace(registers=FILLS_LDS, fill=fill)
         self.pending |= FILLS_LDS
+
+    def forget_fills(self, counter: int) -> None:
+        self.queues[counter] = [each._replace(fill=0) for each in self.queues[counter]]
 
     def wait(self, counter: int, allowed: int) -> None:
         """Retire what this count proves complete."""

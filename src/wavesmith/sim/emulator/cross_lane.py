@@ -5,7 +5,13 @@ import numpy as np
 from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.waves import Scalar, Waves, collapse, combine
-from wavesmith.sim.semantics.lanes import NO_LANE, dpp8_lanes, dpp_enabled, dpp_lanes
+from wavesmith.sim.semantics.lanes import (
+    GROUP_PERMUTES,
+    NO_LANE,
+    dpp8_lanes,
+    dpp_enabled,
+    dpp_lanes,
+)
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.registers import EXEC
 
@@ -154,10 +160,27 @@ def _swap_rows(site: Site) -> Action:
     return run
 
 
+def _permute_groups(site: Site) -> Action:
+    """Within groups of lanes, whose size is the last operand. Inactive lanes can be read."""
+    read, amount, size = site.lanes(1), site.lanes(2), site.lanes(3)
+    write, choose = (
+        site.vector_result(site.inst.operands[0]),
+        GROUP_PERMUTES[site.name.split("_")[2]],
+    )
+
+    def run(waves: Waves) -> None:
+        lanes = waves.lane_numbers.astype(np.int64)
+        sources = choose(lanes, amount(waves).astype(np.int64), size(waves).astype(np.int64))
+        write(waves, read(waves)[np.arange(waves.size) - lanes + sources % waves.wave_size])
+
+    return run
+
+
 BINDERS: dict[str, Binder] = {
     r"v_read(first)?lane_b32": _read_lane,
     r"v_writelane_b32": _write_lane,
     r"v_permlanex?16(_var)?_b32": _permute_rows,
+    r"v_permlane_(bcast|up|down|xor)_b32": _permute_groups,
     r"v_permlane64_b32": _exchange_halves,
     r"v_permlane(16|32)_swap_b32": _swap_rows,
 }

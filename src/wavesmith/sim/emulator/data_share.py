@@ -7,13 +7,13 @@ import numpy as np
 from wavesmith.sim.emulator import transfer
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.counters import FILLS_LDS, LDS, LDS_ORDER
-from wavesmith.sim.emulator.faults import Violation, unsupported
+from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.memory import Base, Displaced, Piece, among, require_alignment
 from wavesmith.sim.emulator.segments import in_lds, misaligned_lds_fails
 from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, result_writer
 from wavesmith.sim.emulator.waves import DWORD, Waves
-from wavesmith.sim.semantics.lanes import swizzle_lanes, transposed
+from wavesmith.sim.semantics.lanes import swizzle_lanes, transposed, transposed_by_eights
 from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import M0, OFF
@@ -95,9 +95,22 @@ def _read_transposed(site: Site) -> Action:
     locate, write = _locator(site, 8, offset, 8), site.vector_result(site.inst.operands[0], 2)
 
     def run(waves: Waves) -> None:
-        if waves.active is not None and waves.active.reshape(waves.count, -1).std(1).any():
-            raise Violation("a transposing read needs every lane to be on")
+        transfer.require_all_lanes(waves)
         write(waves, transposed(gather(waves, locate(waves), 8), bits))
+
+    return _counted(site, run)
+
+
+def _load_transposed(site: Site) -> Action:
+    """Every lane takes part, whatever `exec` says."""
+    form = Format.of(site.name)
+    locate = _locator(site, form.width, site.inst.modifier("offset"))
+    write = site.vector_result(site.inst.operands[0], form.dwords)
+
+    def run(waves: Waves) -> None:
+        active, waves.active = waves.active, None
+        write(waves, transposed_by_eights(gather(waves, locate(waves), form.width)))
+        waves.active = active
 
     return _counted(site, run)
 
@@ -185,9 +198,10 @@ def _swizzle(site: Site) -> Action:
 BINDERS: dict[str, Binder] = {
     r"ds_read(2|2st64|_addtid)?_[biu]\d+(_d16(_hi)?)?": _read,
     r"ds_read_b64_tr_b\d+": _read_transposed,
+    r"ds_load_tr(8|16)_\w+": _load_transposed,
     r"ds_write(2|2st64|_addtid)?_b\d\w*": _write,
     r"ds_(append|consume)": _append,
     r"ds_b?permute(_fi)?_b32": _permute,
     r"ds_swizzle_b32": _swizzle,
-    r"ds_(?!nop)\w+": _atomic,
+    r"ds_(?!nop|load_tr)\w+": _atomic,
 }

@@ -1,5 +1,6 @@
 """What the runtime prepares for a launch: buffers, the kernel arguments and the dispatch packet."""
 
+import math
 import operator
 import struct
 from collections import defaultdict
@@ -23,6 +24,8 @@ _PACKET = struct.Struct("<HH3HH3IIIQQQQ")
 _KERNEL_DISPATCH_PACKET = 2
 _QUEUE = struct.Struct("<64xII184x")  # with the high halves of the two apertures
 
+_LARGEST_CLUSTER = 16
+
 
 def check_launch(kernel: LoadedKernel, grid: Grid, lds_bytes: int) -> None:
     """That the kernel allows it, and that the processor has the room."""
@@ -33,6 +36,11 @@ def check_launch(kernel: LoadedKernel, grid: Grid, lds_bytes: int) -> None:
         raise kernel.error(f"allows {kernel.most_items} work-items in a work-group, not {items}")
     if kernel.uniform_groups and any(map(operator.mod, grid.global_size, grid.local_size)):
         raise kernel.error("needs a global_size that is a multiple of local_size")
+    if shape := kernel.cluster:
+        if len(shape) != 3 or min(shape) < 1 or math.prod(shape) > _LARGEST_CLUSTER:
+            raise kernel.error(f"has clusters of {shape}, which {target.name} cannot launch")
+        if any(map(operator.mod, grid.group_counts, shape)):
+            raise kernel.error(f"needs a whole number of clusters, of {tuple(shape)} work-groups")
     if lds_bytes > (limit := target.lds_bytes):
         raise kernel.error(f"would use {lds_bytes} bytes of LDS, and {target.name} has {limit}")
     vgprs = kernel.fields["next_free_vgpr"]
@@ -49,6 +57,14 @@ class SyncResource:
         self.counter = 0
         self.queue: list[tuple[int, int]] = []  # the waves that it holds
         self.visitors: set[tuple[int, int]] = set()  # those that have come, and not yet gone on
+
+
+class CountedBarrier:
+    """A named barrier, or a cluster's."""
+
+    def __init__(self) -> None:
+        self.members = self.signals = self.completions = 0
+        self.seen: dict[tuple[int, int], int] = {}  # by wave: the completions when it last went on
 
 
 class Export(NamedTuple):
@@ -93,6 +109,10 @@ class Dispatch:
         self.kernel = kernel
         self.grid = grid
         self.sync_resources: dict[int, SyncResource] = defaultdict(SyncResource)
+        # By the first work-group that has it, and its number.
+        self.counted_barriers: dict[tuple[int, int], CountedBarrier] = defaultdict(CountedBarrier)
+        self.joined_barriers: dict[tuple[int, int], int] = {}  # by wave
+        self.ended_groups: set[int] = set()  # only if there are clusters
         self.exports: list[Export] = []
         self.messages: list[tuple[int, int]] = []  # of a shader
         self.memory = space or memory.AddressSpace(platform.regions if platform else [])

@@ -93,6 +93,7 @@ class LoadedKernel:
         self.kernarg_bytes = metadata.get(".kernarg_segment_size", fields["kernarg_size"])
         self.most_items = min(metadata.get(".max_flat_workgroup_size", _MOST_ITEMS), _MOST_ITEMS)
         self.required_size: list[int] = metadata.get(".reqd_workgroup_size", [])
+        self.cluster: list[int] = metadata.get(".cluster_dims", [])  # in work-groups
         self.uniform_groups = bool(metadata.get(".uniform_work_group_size"))
         names = iter([] if described else code.parameter_names(name))
         self.parameters = [

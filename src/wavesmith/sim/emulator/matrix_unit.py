@@ -17,7 +17,7 @@ from wavesmith.sim.emulator.waves import Waves
 from wavesmith.sim.semantics import matrix
 from wavesmith.sim.semantics.conversion import scale_factor, small_float
 from wavesmith.sim.semantics.integer import nibbles
-from wavesmith.sim.semantics.table import Array, Function, bits_of, kind
+from wavesmith.sim.semantics.table import Array, Function, bits_of, float_limits, kind
 from wavesmith.target.features import Feature
 from wavesmith.target.registers import VGPR0
 
@@ -29,6 +29,16 @@ _SCALED_FORMATS = (
     ml_dtypes.float6_e2m3fn,
     ml_dtypes.float6_e3m2fn,
     ml_dtypes.float4_e2m1fn,
+)
+_CODES = np.arange(256, dtype=np.uint8)
+_SCALE_FORMATS = (  # E8M0, E5M3 and E4M3
+    scale_factor(_CODES),
+    np.where(
+        _CODES == 255,
+        np.nan,
+        np.ldexp(_CODES % 8 + 8.0 * (_CODES > 7), np.maximum(_CODES // 8, 1).astype(int) - 18),
+    ),
+    _CODES.view(ml_dtypes.float8_e4m3fn).astype(np.float64),
 )
 
 
@@ -97,7 +107,7 @@ def _layouts(site: Site, product: matrix.Product) -> matrix.Layouts:
 def _scaled_factor(site: Site, source: int, side: int) -> Reader:
     """A or B of an f8f6f4 instruction, scaled, with 32 consecutive values of k in each lane."""
     inst, index = site.inst, source + 1
-    number = inst.modifier(("cbsz", "blgp")[source])
+    number = inst.factor_format(f"src{source}")
     if number >= len(_SCALED_FORMATS):
         raise Violation(f"there is no matrix format {number}")
     dtype, read = _SCALED_FORMATS[number], site.lanes(index, inst.dwords(index))
@@ -113,12 +123,58 @@ def _scaled_factor(site: Site, source: int, side: int) -> Reader:
             halves = data.reshape(waves.count, -1, side, 2, 16).transpose(0, 3, 1, 2, 4)
             data = halves.reshape(waves.count, -1, 2, side, 16).swapaxes(2, 3)
         else:
-            fields = np.unpackbits(data, bitorder="little").reshape(-1, bits)
-            data = np.packbits(fields, axis=1, bitorder="little")
+            data = _unpacked(data, bits)
         values: Array = data.reshape(-1, 32).view(dtype).astype(np.float64)
         return values * scales(waves)[:, None] if scales else values
 
     return factor
+
+
+def _block_scales(site: Site, source: int, rows: int) -> Reader:
+    """For each wave, row and k. A row has one for each block, in the bytes of its own lane."""
+    inst, side, index = site.inst, "ab"[source], source + 4
+    table = _SCALE_FORMATS[inst.modifier(f"matrix_{side}_scale_fmt")]
+    dwords, first = inst.dwords(index), 16 * inst.modifier(f"matrix_{side}_scale") % (48 - rows)
+    read, is_one = site.lanes(index, dwords), site.constant(index) == 0
+
+    def scales(waves: Waves) -> Array:
+        codes = read(waves).view(np.uint8).reshape(waves.count, 32, -1)[:, first : first + rows]
+        values: Array = table[codes if site.is_vector(index) else codes[..., :1]]
+        return np.ones(1) if is_one else values.repeat(128 // values.shape[-1], -1)[:, None]
+
+    return scales
+
+
+def _block_factor(site: Site, product: matrix.Product, source: int) -> Reader:
+    """A or B of a WMMA product in formats that may be scaled, as matrices of doubles."""
+    inst, rows = site.inst, product.n if source else product.m
+    number = -1 if product.a_type == "f4" else inst.factor_format(f"src{source}")
+    dtype, read = _SCALED_FORMATS[number], site.lanes(source + 1, inst.dwords(source + 1))
+    bits = float_limits(dtype).bits
+    layout = matrix.block_layout(rows, bits)
+    scales = _block_scales(site, source, rows) if "_scale" in site.name else None
+
+    def factor(waves: Waves) -> Array:
+        values = _arranged(waves, _unpacked(read(waves).view(np.uint8), bits).view(dtype), layout)
+        values = values * scales(waves) if scales else values
+        return values.swapaxes(2, 3) if source else values
+
+    return factor
+
+
+def _unpacked(data: Array, bits: int) -> Array:
+    """A byte for each element."""
+    fields = np.unpackbits(data, bitorder="little").reshape(-1, bits)
+    return np.packbits(fields, axis=1, bitorder="little").ravel()
+
+
+def _multiply_blocks(site: Site) -> Action:
+    product = matrix.product_of(site.name)
+    assert product
+    a, b = (_block_factor(site, product, source) for source in (0, 1))
+    read_c = _with_signs(site, product, 2, _elements(site, 2, "f32"))
+    layout = matrix.wmma_layouts(product._replace(a_type="f32"), 32).result
+    return _accumulate(site, lambda waves: a(waves) @ b(waves), read_c, layout, np.dtype("f4"))
 
 
 def _operands(site: Site, product: matrix.Product) -> list[Reader]:
@@ -126,7 +182,7 @@ def _operands(site: Site, product: matrix.Product) -> list[Reader]:
     if product.a_type == "f8f6f4":
         factors = [_scaled_factor(site, source, product.m) for source in (0, 1)]
         return [*factors, _elements(site, 2, "f32")]
-    types = (product.a_type, product.b_type, product.result_type)
+    types = (product.a_type, product.b_type, "f32" if "16f32" in site.name else product.result_type)
     return [_with_signs(site, product, n, _elements(site, n, name)) for n, name in enumerate(types)]
 
 
@@ -213,19 +269,25 @@ def _multiply(site: Site) -> Action:
 def _multiply_sparse(site: Site) -> Action:
     """For each element of A, two bits of the third source say which of four values of k it has."""
     inst, product = site.inst, matrix.product_of(site.name)
-    assert product
+    if (
+        product is None or "16f32" in site.name
+    ):  # which half of a register it takes is not published
+        raise unsupported()
     layouts = matrix.sparse_layouts(product, site.target.wave_size, inst.dwords(1), inst.dwords(2))
     read_a, read_b = [
         _with_signs(site, product, n, _elements(site, n, name))
         for n, name in enumerate((product.a_type, product.b_type))
     ]
-    items, read_indices = 32 * inst.dwords(1) // matrix.element_bits(product.a_type), site.lanes(3)
+    items, read_indices = (
+        32 * inst.dwords(1) // matrix.element_bits(product.a_type),
+        site.lanes(3, inst.dwords(3)),
+    )
     chosen = inst.modifier("index_key") or inst.modifier("abid") * (not inst.modifier("cbsz") & 3)
     shifts = 2 * (chosen * items % 16 + np.arange(items, dtype=np.uint32))
     firsts, dtype = np.arange(product.k // 2) // 2 * 4, kind(product.result_type).dtype
 
     def multiply(waves: Waves) -> Array:
-        indices = (read_indices(waves)[:, None] >> shifts & 3).reshape(waves.count, -1)
+        indices = (read_indices(waves)[:, None] >> shifts & 3).astype(int).reshape(waves.count, -1)
         rows = indices.take(layouts.a[0], axis=1) + firsts
         b = _arranged(waves, read_b(waves), layouts.b[0])[
             np.arange(waves.count)[:, None, None], rows
@@ -258,6 +320,7 @@ def _accumulate(
 
 
 BINDERS: dict[str, Binder] = {
-    r"v_(mfma|wmma)_\w+": _multiply,
+    r"v_wmma_\w+_(f8f6)?f4": _multiply_blocks,
+    r"v_(mfma|wmma)_(?!ld_scale\w*_paired)\w+": _multiply,
     r"v_s(mf|wm)mac_\w+": _multiply_sparse,
 }

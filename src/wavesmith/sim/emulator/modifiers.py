@@ -60,15 +60,17 @@ def _packed(site: Site, index: int, wanted: Kind, read: Reader) -> Reader:
             halves = words.view(np.uint16)
             return table.interleave(halves[first::2], halves[second::2]).view(np.uint32)
 
-    flip = site.bit("neg", source) << 15 | site.bit("neg_hi", source) << 31
-    return _with_sign(read, 0, flip * wanted.is_float)
+    high_sign = "neg_hi" if "neg_hi" in site.inst.form.modifiers else "neg"
+    flip = site.bit("neg", source) << 15 | site.bit(high_sign, source) << 31
+    return _with_sign(read, 0x80008000 * site.bit("abs", source), flip * wanted.is_float)
 
 
 def _mixed(site: Site, index: int, read: Reader) -> Reader:
     """`op_sel_hi` says that the source is an f16, and `neg_hi` takes the place of `abs`. Halves
     are flushed by the mode for f32 too."""
     source, operand = site.inst.form.slots[index].source, site.inst.operands[index]
-    real = kind("f16" if site.bit("op_sel_hi", source) else "f32")
+    half = "bf16" if site.name.endswith("bf16") else "f16"
+    real = kind(half if site.bit("op_sel_hi", source) else "f32")
     if real.bits == 16:
         read = then(read, _half(site.bit("op_sel", source)))
     elif HALF <= operand <= INV_2PI:
@@ -78,7 +80,8 @@ def _mixed(site: Site, index: int, read: Reader) -> Reader:
     absolute = site.bit("neg_hi", source) | site.bit("abs", source)
     read = _with_sign(read, sign * absolute, sign * site.bit("neg", source))
     read = then(read, lambda bits: bits.view(real.dtype))
-    if mode.flushes_sources(site.mode, real) or mode.flushes_sources(site.mode, kind("f32")):
+    flushes = mode.flushes_sources(site.mode, real) or mode.flushes_sources(site.mode, kind("f32"))
+    if flushes and half == "f16":
         read = then(read, flush)
     return then(read, lambda values: values.astype(np.float32))
 

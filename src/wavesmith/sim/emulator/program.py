@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from wavesmith.mc.decoder import decode
+from wavesmith.mc.high_vgprs import from_mode_register, under_mode
 from wavesmith.mc.parser import parse_instruction
 from wavesmith.sim.emulator.binding import bind
 from wavesmith.sim.emulator.budget import Budget
@@ -12,6 +13,7 @@ from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.loader import LoadedKernel
 from wavesmith.sim.emulator.site import Action, Site
 from wavesmith.sim.emulator.waves import Waves
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import OFF
@@ -54,7 +56,7 @@ class Stretch:
         self.length, self.end = len(self.actions), address
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def _shared_steps(target: Target, mode: int) -> dict[bytes, Step]:
     return {}
 
@@ -68,6 +70,8 @@ def _step_for(code: bytes, target: Target, mode: int) -> Step:
     inst = decode(code, 0, target)
     if inst is None:
         raise Violation(f"these bytes are no {target.name} instruction")
+    if target.has(Feature.HIGH_VGPRS):
+        inst = under_mode(inst, from_mode_register(mode))
     if len(shared) >= _MOST_SHARED_STEPS:
         shared.clear()
     step = shared[code[: inst.size()]] = Step(Site(target, inst, mode))
@@ -75,7 +79,7 @@ def _step_for(code: bytes, target: Target, mode: int) -> Step:
 
 
 class Program:
-    """Steps depend on the float mode, so there is a table of them for each mode that occurs."""
+    """Steps depend on the MODE register, so there is a table of them for each mode that occurs."""
 
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel

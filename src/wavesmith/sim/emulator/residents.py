@@ -92,6 +92,17 @@ class Residents:
         """In the place of each dword of LDS, the number of the last load direct to it."""
         return Region("LDS", np.zeros(self.lds.region.size, np.uint8))
 
+    def note_ended(self, waves: Array) -> None:
+        self.barriers.live[waves] = False
+        if self.kernel.cluster:
+            is_live = self.barriers.live.reshape(len(self.groups), -1).any(axis=1)
+            self.dispatch.ended_groups.update(np.array(self.groups)[~is_live].tolist())
+            self.memory.changes += 1  # a cluster's barrier may now be complete
+
+    def stop_finding_races(self) -> None:
+        """The waves are in an order that the search for races does not follow."""
+        self.lds_races = self.global_races = None
+
     def describe(self, wave: int) -> str:
         group, number = divmod(wave, self.waves_per_group)
         return f"wave {number} of work-group {tuple(self.group_ids[:, group].tolist())}"

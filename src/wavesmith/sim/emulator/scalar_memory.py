@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wavesmith.sim.emulator.access import READS, WATCHES, WRITES, Access
-from wavesmith.sim.emulator.buffers import ADDRESS_MASK
+from wavesmith.sim.emulator.buffers import extent_of
 from wavesmith.sim.emulator.counters import UNORDERED
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.memory import AddressSpace, Piece, out_of_bounds
@@ -35,25 +35,30 @@ def _addressing(site: Site, width: int) -> Callable[[Waves], tuple[Scalar, Scala
     unit = 1 if site.target.has(Feature.SCALAR_BYTE_OFFSETS) else 4
     constant = site.inst.modifier("offset") * unit
     scale = unit if site.operand("soffset") == LITERAL else 1
+    scale *= width if site.inst.modifier("scale_offset") else 1
+    is_wide = site.target.has(Feature.WIDE_BUFFER_RANGE)
     alignment = -min(width, 4)
     is_buffer = "_buffer_" in site.name
     site.note_read(base, 4 if is_buffer else 2)
 
     def displacement(offset: int) -> int:
-        if offset * scale + constant < 0:
+        if offset * scale + constant < 0 and (is_buffer or not is_wide):
             raise Violation("the whole offset is negative, which is undefined")
         return offset * scale + constant
 
     def address(start: int, offset: int) -> int:
-        return (start & ADDRESS_MASK if is_buffer else start) + displacement(offset) & alignment
+        return start + displacement(offset) & alignment
 
-    def available(start: int, records: int, offset: int) -> int:
-        size = max(start >> 48 & 0x3FFF, 1) * records
+    def available(strided: int, records: int, offset: int) -> int:
+        size = max(strided >> (12 if is_wide else 16) & 0x3FFF, 1) * records
         return max(min(size - (displacement(offset) & alignment), width), 0) & alignment
 
     def locate(waves: Waves) -> tuple[Scalar, Scalar]:
-        start, offset = waves.pair(base), register(waves)
-        count = combine(available, start, waves.scalars[base + 2], offset) if is_buffer else width
+        offset = register(waves)
+        if not is_buffer:
+            return combine(address, waves.pair(base), offset), width
+        start, records = extent_of(waves, base)
+        count = combine(available, waves.scalars[base + (3 if is_wide else 1)], records, offset)
         return combine(address, start, offset), count
 
     return locate

@@ -122,7 +122,7 @@ class Scheduler:
             raise _fault(waves, violation) from None
         if waves.state != ENDED:
             return [waves]
-        waves.residents.barriers.live[waves.ids] = False
+        waves.residents.note_ended(waves.ids)
         self.steps_left = self.step_limit
         return []
 

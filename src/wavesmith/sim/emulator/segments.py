@@ -3,7 +3,7 @@
 import numpy as np
 
 from wavesmith.sim.emulator import memory
-from wavesmith.sim.emulator.counters import FILLS_LDS, LOADS, counter_names
+from wavesmith.sim.emulator.counters import ASYNC, FILLS_LDS, LOADS, TENSORS, counter_names
 from wavesmith.sim.emulator.faults import Violation
 from wavesmith.sim.emulator.memory import SCRATCH_BASE, SCRATCH_OFFSET, Piece, among
 from wavesmith.sim.emulator.residents import Residents
@@ -12,6 +12,9 @@ from wavesmith.sim.semantics.table import Array
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import FLAT_SCRATCH, M0
+
+GLOBAL_SCRATCH = 1 << 62 | 0xFFFFFF00  # so that adding an offset may carry
+_WAVE_SHIFT, _LANE_SHIFT = 33, 52
 
 
 def misaligned_lds_fails(target: Target, width: int) -> bool:
@@ -40,24 +43,28 @@ def _fills_under(waves: Waves, piece: Piece, width: int) -> list[Piece]:
     return [Piece(waves.residents.lds_fills, each, None) for each in starts]
 
 
-def note_fill(waves: Waves, piece: Piece, width: int) -> None:
-    """The load that was issued last writes this piece of LDS."""
+def note_fill(waves: Waves, pieces: list[tuple[Piece, int]], counter: int) -> None:
+    """The load that was issued last writes these pieces of LDS, each with its width."""
     waves.residents.fill_count += 1
     number = waves.residents.fill_count
-    numbers = np.full(len(piece.offsets) * width // 4, number, np.uint32)
-    for part in _fills_under(waves, piece, width):
-        part.write(numbers.view(memory.element_type(width)))
-    waves.counters.fills_lds(number)
+    for piece, width in pieces:
+        if width < 4:  # it counts for the dwords that it starts
+            piece, width = piece.part(np.flatnonzero(piece.offsets & 3 == 0)), 4
+        numbers = np.full(len(piece.offsets) * width // 4, number, np.uint32)
+        for part in _fills_under(waves, piece, width):
+            part.write(numbers.view(memory.element_type(width)))
+    waves.counters.fills_lds(counter, number)
 
 
 def _check_fills(waves: Waves, piece: Piece, width: int) -> None:
-    loads = [load for load in waves.counters.queues[LOADS] if load.fill]
+    queues = waves.counters.queues
+    loads = [(at, load) for at in (LOADS, ASYNC, TENSORS) for load in queues[at] if load.fill]
     for part in _fills_under(waves, piece, width):
         numbers = part.read(width + 3 & -4).view(np.uint32)
         newest = numbers.max(initial=0)
-        for load in loads:
+        for at, load in loads:
             if load.fill <= newest and load.fill in numbers:
-                counter = counter_names(waves.residents.target).names[LOADS]
+                counter = counter_names(waves.residents.target).names[at]
                 cause = waves.residents.kernel.describe(load.address)
                 raise Violation(f"uses LDS with no wait on {counter} for {cause}")
 
@@ -81,6 +88,24 @@ def in_scratch(waves: Waves, offsets: Array, lanes: Array | None, width: int) ->
         message = "flat_scratch does not point at this wave's scratch memory"
         raise Violation(message, memory.lane_at(lanes, 0))
     return waves.residents.scratch.resolve(offsets, waves.scratch_starts, lanes, width)
+
+
+def global_scratch_bases(ids: Array) -> Scalar:
+    """The flat address of each wave's scratch memory, where any wave can reach it."""
+    return collapse((GLOBAL_SCRATCH + (ids << _WAVE_SHIFT)).tolist())
+
+
+def in_global_scratch(waves: Waves, addresses: Array, lanes: Array | None, width: int) -> Piece:
+    residents, within = waves.residents, addresses - GLOBAL_SCRATCH
+    owners = (within & (1 << _LANE_SHIFT) - 1) >> _WAVE_SHIFT
+    is_stray = (owners >= len(residents.items)) | (within >> _LANE_SHIFT >= waves.wave_size)
+    memory.forbid(is_stray, lanes, "the address is in no wave's scratch memory")
+    starts = np.zeros(waves.size, np.int64)
+    starts[slice(None) if lanes is None else lanes] = owners * waves.wave_size + (
+        within >> _LANE_SHIFT
+    )
+    offsets = within & (1 << _WAVE_SHIFT) - 1
+    return residents.scratch.resolve(offsets, starts * residents.scratch.stride, lanes, width)
 
 
 def in_swizzled_scratch(waves: Waves, addresses: Array, lanes: Array | None, width: int) -> Piece:

@@ -19,6 +19,7 @@ from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
 from wavesmith.sim.semantics.host import rows_of
 from wavesmith.sim.semantics.table import Array, interleave
 from wavesmith.target import registers as reg
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import inline_value, literal_value
 from wavesmith.target.processors import Target
@@ -129,13 +130,20 @@ class Site:
         if not operand_type.is_register:
             return operand & DWORD
         if operand == reg.LITERAL:
-            wide = operand_type.constant_bits == 64
+            wide = operand_type.constant_bits == 64 and not self.inst.has_wide_literal
             return literal_value(self.inst.literal, operand_type) if wide else self.inst.literal
         if reg.ZERO <= operand <= reg.ZERO + 80:
             value = operand - reg.ZERO if operand <= reg.ZERO + 64 else reg.ZERO + 64 - operand
             return value % (1 << max(operand_type.constant_bits, 32))
         if reg.is_inline_constant(operand):
-            return inline_value(operand, operand_type)
+            bits = inline_value(operand, operand_type)
+            is_wide = operand_type.value.is_bfloat and self.target.has(Feature.WIDE_BF16_CONSTANTS)
+            picks_half = self.inst.form.size > 4 and not self.flags & Flag.MATRIX
+            return bits << 16 if is_wide and picks_half else bits
+        if reg.PRIVATE_BASE <= operand <= reg.PRIVATE_LIMIT and self.target.has(
+            Feature.GLOBAL_SCRATCH
+        ):
+            raise Violation(f"{self.target.name} has no aperture for private memory")
         return _FIXED_VALUES.get(operand)
 
     # Scalars
@@ -156,6 +164,8 @@ class Site:
             source = reg.VCC if number == reg.VCCZ else reg.EXEC
             mask = self.scalar_register(source, self.target.lane_mask_dwords)
             return lambda waves: combine(lambda bits: int(not bits), mask(waves))
+        if number & ~1 == reg.SCRATCH_BASE:
+            return lambda waves: waves.pair(number & ~1) if dwords == 2 else waves.scalars[number]
         if number != reg.SCC and BANK_OF[number] & (Bank.STATUS | Bank.LDS_DIRECT):
             raise unsupported(reg.register_name(number))
         if dwords == 1 or number == reg.SCC:

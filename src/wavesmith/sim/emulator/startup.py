@@ -1,5 +1,6 @@
 """The registers with which waves start, as the kernel descriptor asks. The rest hold garbage."""
 
+import math
 import struct
 from functools import lru_cache
 
@@ -10,10 +11,11 @@ from wavesmith.sim.emulator.counters import Counters, counter_names
 from wavesmith.sim.emulator.dispatch import Dispatch
 from wavesmith.sim.emulator.memory import SCRATCH_BASE, SCRATCH_OFFSET, garbage
 from wavesmith.sim.emulator.residents import Residents
-from wavesmith.sim.emulator.segments import flat_scratch, scratch_offsets
+from wavesmith.sim.emulator.segments import flat_scratch, global_scratch_bases, scratch_offsets
 from wavesmith.sim.emulator.waves import DWORD, Scalar, Waves, collapse, combine
 from wavesmith.sim.grid import coordinates
 from wavesmith.sim.semantics.table import Array
+from wavesmith.target import registers as reg
 from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, EXEC, FLAT_SCRATCH, OFF, SCC, TTMP0, VGPR0
@@ -47,6 +49,14 @@ def _user_registers(dispatch: Dispatch) -> list[Scalar]:
     return values[: fields["user_sgpr_count"]]
 
 
+def _in_clusters(group_ids: Array, shape: list[int]) -> tuple[list[Scalar], Scalar]:
+    """The clusters' ids; and, four bits each, the ids within them and the highest of those."""
+    clusters, within = np.divmod(group_ids, np.array(shape)[:, None])
+    fields = [*within, *[size - 1 for size in (*shape, math.prod(shape))]]
+    packed = np.sum([np.broadcast_to(f, within[0].shape) << 4 * n for n, f in enumerate(fields)], 0)
+    return [collapse(row) for row in clusters.tolist()], collapse(packed.tolist())
+
+
 def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
     fields, target = residents.kernel.fields, residents.target
     scalars: list[Scalar] = garbage(VGPR0).tolist()
@@ -58,6 +68,10 @@ def _scalars(residents: Residents, ids: Array) -> list[Scalar]:
     wanted = [fields[f"system_sgpr_workgroup_id_{axis}"] for axis in "xyz"]
     x, y, z = (collapse(row) for row in residents.group_ids[:, groups].tolist())
     system = []
+    if shape := residents.kernel.cluster:
+        (x, y, z), scalars[TTMP0 + 6] = _in_clusters(residents.group_ids[:, groups], shape)
+    if target.has(Feature.GLOBAL_SCRATCH):
+        scalars[reg.SCRATCH_BASE : reg.SCRATCH_BASE + 2] = _halves(global_scratch_bases(ids))
     if target.has(Feature.ARCHITECTED_SGPRS):
         scalars[TTMP0 + 9] = x
         scalars[TTMP0 + 8] = collapse((numbers << 25 | _GRID_YZ_VALID * any(wanted[1:])).tolist())

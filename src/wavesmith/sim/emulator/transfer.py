@@ -9,7 +9,7 @@ import numpy as np
 from wavesmith.sim.emulator import counters
 from wavesmith.sim.emulator.access import READS, WRITES, Access, store_access
 from wavesmith.sim.emulator.counters import EXPORTS, LOADS, MEMORY_ORDER, Outstanding
-from wavesmith.sim.emulator.faults import unsupported
+from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import Piece, among, element_type
 from wavesmith.sim.emulator.polling import note_poll
 from wavesmith.sim.emulator.races import note_access
@@ -121,6 +121,11 @@ def scatter(waves: Waves, pieces: list[Piece], data: Array, access: Access = WRI
     for piece in pieces:
         piece.write(among(data, piece.lanes))
         waves.residents.memory.changes += piece.region.is_global
+
+
+def require_all_lanes(waves: Waves) -> None:
+    if waves.active is not None and waves.active.reshape(waves.count, -1).std(1).any():
+        raise Violation("a transposing read needs every lane to be on")
 
 
 def extended(data: Array, signed: bool) -> Array:

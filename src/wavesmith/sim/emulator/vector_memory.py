@@ -8,13 +8,29 @@ from wavesmith.sim.emulator import memory, races, transfer
 from wavesmith.sim.emulator.access import load_access, store_access
 from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.buffers import buffer_locator, raw_locator
-from wavesmith.sim.emulator.counters import LDS, LDS_ORDER, MEMORY_ORDER, UNORDERED
+from wavesmith.sim.emulator.counters import (
+    ASYNC,
+    ASYNC_STORE_ORDER,
+    LDS,
+    LDS_ORDER,
+    LOADS,
+    MEMORY_ORDER,
+    UNORDERED,
+)
 from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import Piece, among, narrowed, require_alignment
-from wavesmith.sim.emulator.segments import in_lds, in_scratch, misaligned_lds_fails, note_fill
+from wavesmith.sim.emulator.segments import (
+    GLOBAL_SCRATCH,
+    in_global_scratch,
+    in_lds,
+    in_scratch,
+    misaligned_lds_fails,
+    note_fill,
+)
 from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, issuer, storer
 from wavesmith.sim.emulator.waves import DWORD, Waves
+from wavesmith.sim.semantics.lanes import transposed_by_eights
 from wavesmith.sim.semantics.table import Array, interleave
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
@@ -25,7 +41,7 @@ _NOWHERE = 0x7FFFFFFF
 
 
 def _global_locator(site: Site, width: int) -> Locator:
-    offset, read = site.inst.modifier("offset"), _global_addresses(site)
+    offset, read = site.inst.modifier("offset"), _global_addresses(site, width)
 
     def locate(waves: Waves) -> list[Piece]:
         lanes = waves.active_lanes()
@@ -35,14 +51,17 @@ def _global_locator(site: Site, width: int) -> Locator:
     return locate
 
 
-def _global_addresses(site: Site) -> Reader:
+def _global_addresses(site: Site, width: int) -> Reader:
     if site.operand("saddr") == OFF:
         return site.lanes(site.slot("vaddr"), 2)
     base = site.lanes(site.slot("saddr"), 2)
     if "addtid" in site.name:
         return lambda waves: base(waves) + 4 * waves.lane_numbers
     displacement = site.lanes(site.slot("vaddr"))
-    return lambda waves: base(waves) + displacement(waves)
+    if not site.target.has(Feature.SIGNED_GLOBAL_OFFSETS):
+        return lambda waves: base(waves) + displacement(waves)
+    scale = np.int64(width if site.inst.modifier("scale_offset") else 1)
+    return lambda waves: base(waves) + (displacement(waves).view(np.int32) * scale).view(np.uint64)
 
 
 def _scratch_locator(site: Site, width: int) -> Locator:
@@ -52,6 +71,7 @@ def _scratch_locator(site: Site, width: int) -> Locator:
         site.lanes(site.slot(name)) for name in ("saddr", "vaddr") if site.operand(name) != OFF
     ]
     dtype = np.int32 if site.target.has(Feature.SIGNED_FLAT_OFFSETS) else np.uint32
+    scale = np.int64(width if site.inst.modifier("scale_offset") else 1)
     loses_carry = len(parts) == 2 and site.target.has(Feature.SCRATCH_SWIZZLE_BUG)
 
     def locate(waves: Waves) -> list[Piece]:
@@ -63,7 +83,7 @@ def _scratch_locator(site: Site, width: int) -> Locator:
                 raise Violation(
                     "this processor swizzles wrongly when saddr and vaddr carry into bit 2"
                 )
-            offsets += part
+            offsets += part * scale if read is parts[-1] else part
         return [in_scratch(waves, offsets, lanes, width)]
 
     return locate
@@ -99,6 +119,27 @@ def _flat_locator(site: Site, width: int) -> Locator:
     return locate
 
 
+def _whole_flat_locator(site: Site, width: int) -> Locator:
+    """Where scratch memory is global, the segment is chosen after the offset is added."""
+    offset, read = site.inst.modifier("offset"), _global_addresses(site, width)
+
+    def locate(waves: Waves) -> list[Piece]:
+        lanes = waves.active_lanes()
+        addresses = among(read(waves), lanes).view(np.int64) + offset
+        if not np.count_nonzero(addresses >> 48):
+            return waves.residents.memory.resolve(addresses, lanes, width)
+        shared = addresses >> 32 == memory.SHARED_APERTURE >> 32
+        private = addresses >> 58 == GLOBAL_SCRATCH >> 58
+        rest = ~(shared | private)
+        return [
+            in_lds(waves, addresses[shared] & DWORD, narrowed(lanes, shared), width),
+            in_global_scratch(waves, addresses[private], narrowed(lanes, private), width),
+            *waves.residents.memory.resolve(addresses[rest], narrowed(lanes, rest), width),
+        ]
+
+    return locate
+
+
 def _flat_issuer(site: Site) -> Action:
     """A flat access counts as both memory and LDS. Before GFX10 it may leave either count early."""
     ordered = site.target.has(Feature.ORDERED_FLAT)
@@ -120,7 +161,8 @@ def _locator(site: Site, width: int, displacement: int = 0) -> Locator:
     if site.flags & Flag.BUFFER:
         return buffer_locator(site, width, displacement)
     if site.flags & Flag.FLAT:
-        return _flat_locator(site, width)
+        is_whole = site.target.has(Feature.GLOBAL_SCRATCH)
+        return (_whole_flat_locator if is_whole else _flat_locator)(site, width)
     return (_scratch_locator if site.flags & Flag.SCRATCH else _global_locator)(site, width)
 
 
@@ -180,9 +222,45 @@ def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:
         offsets = among(addresses, lanes).astype(np.int64) + offset
         piece = in_lds(waves, offsets, lanes, data.itemsize, fills=True)
         transfer.scatter(waves, [piece], data)
-        note_fill(waves, piece, data.itemsize)
+        note_fill(waves, [(piece, data.itemsize)], LOADS)
 
     return write
+
+
+def _load_transposed(site: Site) -> Action:
+    form = Format.of(site.name)
+    read, write = _reader(site, form), site.vector_result(site.inst.operands[0], form.dwords)
+    if site.target.wave_size != 32:
+        raise unsupported()
+
+    def run(waves: Waves) -> None:
+        transfer.require_all_lanes(waves)
+        write(waves, transposed_by_eights(read(waves)))
+
+    return _counted(site, run)
+
+
+def _copy(site: Site) -> Action:
+    """Between memory and LDS, with an address in each for every lane. The offset moves both."""
+    width, loads = Format.of(site.name).width, site.flags & Flag.LOADS != 0
+    locate, offset = _global_locator(site, width), site.inst.modifier("offset")
+    address = site.lanes(site.slot("addr"))
+    issue = issuer(site, [(ASYNC, MEMORY_ORDER if loads else ASYNC_STORE_ORDER)])
+
+    def run(waves: Waves) -> None:
+        lanes, in_memory = waves.active_lanes(), locate(waves)
+        offsets = among(address(waves), lanes).astype(np.int64) + offset
+        if loads and offsets.max(initial=0) >= _NOWHERE:
+            lanes, offsets = narrowed(lanes, offsets < _NOWHERE), offsets[offsets < _NOWHERE]
+        piece = in_lds(waves, offsets, lanes, width, fills=loads)
+        issue(waves)
+        if loads:
+            transfer.scatter(waves, [piece], gather(waves, in_memory, width))
+            note_fill(waves, [(piece, width)], ASYNC)
+        else:
+            transfer.scatter(waves, in_memory, gather(waves, [piece], width))
+
+    return run
 
 
 def _store(site: Site) -> Action:
@@ -225,7 +303,9 @@ def _cache_control(site: Site) -> Action:
 
 _SEGMENT = "(flat|global|scratch|buffer)"
 BINDERS: dict[str, Binder] = {
-    rf"{_SEGMENT}_load_(?!tr_)\w+": _load,
+    r"\w+_async_(to|from)_lds_\w+": _copy,
+    r"global_load_tr_\w+": _load_transposed,
+    rf"({_SEGMENT}|cluster)_load_(?!tr)\w+": _load,
     rf"{_SEGMENT}_store_\w+": _store,
     rf"{_SEGMENT}_atomic_\w+": _atomic,
     r"(buffer|global)_(inv|wb)\w*": _cache_control,

@@ -10,6 +10,7 @@ import numpy as np
 
 from wavesmith.sim.emulator import mode
 from wavesmith.sim.emulator.cross_lane import DataParallel
+from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.modifiers import float_finishers, result_writer, source_reader
 from wavesmith.sim.emulator.site import (
     Action,
@@ -169,6 +170,8 @@ def _without_overflow(compute: Function) -> Function:
 
 def _function(site: Site, operation: Operation) -> Function:
     compute, result = operation.compute, operation.results[0]
+    if "fp8" in site.name and site.inst.modifier("clamp") and "ocp" in operation.options:
+        raise unsupported("the format E5M3")
     if operation.options:
         compute = partial(compute, **{name: _option(site, name) for name in operation.options})
     if operation.saturates and site.inst.modifier("clamp"):

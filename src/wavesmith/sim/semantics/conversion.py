@@ -131,11 +131,14 @@ def _define_small_float(name: str) -> None:
         rounded = _round_at_random(a, noise, small_float(name, ocp))
         return _insert_byte(narrow(rounded, ocp, finite), byte_sel, old)
 
-    define(f"v_cvt_f32_{name}", "f32 = u8x4", widen_byte, options=("ocp", "byte_sel"))
-    define(f"v_cvt_pk_f32_{name}", "f32x2 = u8x2", widen, options=("ocp",))
+    family(("f32", "f16"), f"v_cvt_T_{name}", "T = u8x4", widen_byte, options=("ocp", "byte_sel"))
+    family(("f32", "f16"), f"v_cvt_pk_T_{name}", "Tx2 = u8x2", widen, options=("ocp",))
+    define(f"v_cvt_pk_{name}_f16", "u8x2 = f16x2", narrow, options=("ocp", "finite"))
     define(f"v_cvt_pk_{name}_f32", "u8x2 = f32 f32", narrow_pair, options=("ocp", "finite"))
     options = ("ocp", "finite", "byte_sel")
-    define(f"v_cvt_sr_{name}_f32", "u32 = f32 u32 +u32", narrow_at_random, options=options)
+    family(
+        ("f32", "f16"), f"v_cvt_sr_{name}_T", "u32 = T u32 +u32", narrow_at_random, options=options
+    )
 
 
 def scale_factor(exponent: Array) -> Array:
@@ -195,34 +198,66 @@ def _unscaled(values: Array, scale: Array) -> Any:
     return rows / scale_factor(scale >> 23 & 255)[:, None]
 
 
-def _define_six_bits(name: str, dtype: np.dtype[Any]) -> None:
-    """A lane has 32 of them in six dwords. What is too large saturates."""
-    largest = float(float_limits(dtype).max)
+def _shared_scales(scales: Array, bits: int, choice: int) -> Any:
+    """Each lane's exponent, which is a byte of a lane in one half of the wave or the other."""
+    lanes = np.arange(len(scales))
+    upper: Any = lanes >> 4 & 1
+    if bits < 8:  # each half has a scale, or for blocks of 16 one two bytes on
+        half, byte = (
+            choice & 1,
+            (choice >> 1 & 1) + 2 * upper if choice & 4 else (choice & 2) + upper,
+        )
+    elif choice & 8:
+        half, byte = choice & 1, (choice & 2) + upper
+    else:
+        half, byte = choice & 1, (choice & 2) + (choice >> 2 & 1)
+    return scales[lanes & ~16 | 16 * half] >> (8 * byte) & 255
 
-    def widen(a: Array, scale: Array) -> Any:
-        digits = np.unpackbits(a.view(np.uint8), bitorder="little").reshape(-1, 6)
+
+def _define_many(name: str, dtype: np.dtype[Any], count: int) -> None:
+    """A lane has so many of them side by side. Below eight bits, what is too large saturates."""
+    bits, largest = float_limits(dtype).bits, float(float_limits(dtype).max)
+
+    def unpack(a: Array, exponents: Array) -> Any:
+        digits = np.unpackbits(a.view(np.uint8), bitorder="little").reshape(-1, bits)
         small = np.packbits(digits, axis=1, bitorder="little").ravel().view(dtype)
-        return small.astype(np.float64) * scale_factor(scale >> 23 & 255).repeat(32)
+        return small.astype(np.float64) * scale_factor(exponents).repeat(count)
 
-    def pack(rows: Array) -> Any:
-        codes = rows.clip(-largest, largest).astype(dtype).view(np.uint8).reshape(-1, 1)
-        digits = np.unpackbits(codes, axis=1, count=6, bitorder="little")
+    def pack(rows: Array, finite: bool) -> Any:
+        rows = rows.clip(-largest, largest) if finite or bits < 8 else rows
+        codes = rows.astype(dtype).view(np.uint8).reshape(-1, 1)
+        digits = np.unpackbits(codes, axis=1, count=bits, bitorder="little")
         return np.packbits(digits, bitorder="little").view(np.uint32)
 
-    def narrow(a: Array, scale: Array) -> Any:
-        return pack(_unscaled(a, scale))
+    def widen(a: Array, scale: Array) -> Any:
+        return unpack(a, scale >> 23 & 255)
+
+    def widen_shared(a: Array, scales: Array, *, scale_sel: int) -> Any:
+        return unpack(a, _shared_scales(scales, bits, scale_sel))
+
+    def narrow(a: Array, scale: Array, *, finite: bool) -> Any:
+        return pack(_unscaled(a, scale), finite)
 
     def narrow_two(even: Array, odd: Array, scale: Array) -> Any:
-        return narrow(interleave(even, odd), scale)
+        return narrow(interleave(even, odd), scale, finite=True)
 
-    def narrow_at_random(a: Array, seed: Array, scale: Array) -> Any:
-        return pack(_round_at_random(_unscaled(a, scale), _noises(seed, 32), dtype))
+    def narrow_at_random(a: Array, seed: Array, scale: Array, *, finite: bool) -> Any:
+        noises = _noises(seed, count)
+        if count < 32:  # each random number serves two elements
+            noises = noises[:, : count // 2, None] >> np.array([0, 16], np.uint32) << 16
+        return pack(_round_at_random(_unscaled(a, scale), noises.reshape(-1, count), dtype), finite)
 
-    stem, wide = "v_cvt_scalef32", ("f32", *_HALVES)
-    family(wide, f"{stem}_pk32_T_{name}", "Tx32 = u32x6 u32", widen)
-    family(_HALVES, f"{stem}_pk32_{name}_T", "u32x6 = Tx32 u32", narrow)
-    define(f"{stem}_2xpk16_{name}_f32", "u32x6 = f32x16 f32x16 u32", narrow_two)
-    family(wide, f"{stem}_sr_pk32_{name}_T", "u32x6 = Tx32 u32 u32", narrow_at_random)
+    stem, wide, mode = "v_cvt_scalef32", ("f32", *_HALVES), ("finite",)
+    small, large, pk = f"u32x{count * bits // 32}", f"Tx{count}", f"pk{count}"
+    family(wide, f"{stem}_{pk}_{name}_T", f"{small} = {large} u32", narrow, options=mode)
+    signature = f"{small} = {large} u32 u32"
+    family(wide, f"{stem}_sr_{pk}_{name}_T", signature, narrow_at_random, options=mode)
+    signature = f"{large} = {small} u32"
+    if count == 32:
+        family(wide, f"{stem}_pk32_T_{name}", signature, widen)
+        define(f"{stem}_2xpk16_{name}_f32", "u32x6 = f32x16 f32x16 u32", narrow_two)
+    else:
+        family(wide, f"v_cvt_scale_{pk}_T_{name}", signature, widen_shared, options=("scale_sel",))
 
 
 def _small_float_dot(a_name: str, b_name: str) -> Function:
@@ -234,13 +269,22 @@ def _half_at_random(name: str) -> Function:
     return lambda a, noise: _round_at_random(a, noise, kind(name).dtype)
 
 
+def _pair_at_random(name: str) -> Function:
+    narrow = _half_at_random(name)
+    return lambda a, b, noise: narrow(interleave(a, b), interleave(noise << 16, noise >> 16 << 16))
+
+
 for name in _HALVES:
     define(f"v_cvt_sr_{name}_f32", f"{name} = f32 u32", _half_at_random(name))
-_define_six_bits("fp6", np.dtype(ml_dtypes.float6_e2m3fn))
-_define_six_bits("bf6", np.dtype(ml_dtypes.float6_e3m2fn))
+    define(f"v_cvt_sr_pk_{name}_f32", f"{name}x2 = f32 f32 u32", _pair_at_random(name))
+for count in (16, 32):
+    _define_many("fp6", np.dtype(ml_dtypes.float6_e2m3fn), count)
+    _define_many("bf6", np.dtype(ml_dtypes.float6_e3m2fn), count)
+_define_many("fp4", np.dtype(ml_dtypes.float4_e2m1fn), 8)
 _define_scaled("fp4", np.dtype(ml_dtypes.float4_e2m1fn))
 for name in ("fp8", "bf8"):
     _define_small_float(name)
     _define_scaled(name, small_float(name, ocp=True))
+    _define_many(name, small_float(name, ocp=True), 8)
     for other in ("fp8", "bf8"):
         define(f"v_dot4_f32_{name}_{other}", "f32 = u8x4 u8x4 f32", _small_float_dot(name, other))

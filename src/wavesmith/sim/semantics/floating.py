@@ -33,6 +33,20 @@ def _mad(a: Array, b: Array, c: Array) -> Any:
     return flush(a * b) + c
 
 
+def _as_singles(function: Function) -> Function:
+    return lambda *sources: function(*[each.astype(np.float32) for each in sources])
+
+
+def _fma_bfloats(a: Array, b: Array, c: Array) -> Any:
+    """Rounded to odd, so that the rounding to bf16 is the only one that tells."""
+    exact = a.astype(np.float64) * b.astype(np.float64)
+    total = exact + c.astype(np.float64)
+    single = total.astype(np.float32)
+    lost = total - single + (exact - total + c.astype(np.float64))
+    is_inexact = np.isfinite(single) & (lost != 0) & (bits_of(single) & 1 == 0)
+    return np.where(is_inexact, np.nextafter(single, np.copysign(np.inf, lost), dtype="f4"), single)
+
+
 def _zero_wins(function: Function) -> Function:
     """The legacy multiplications take zero times anything, even a NaN, as zero."""
 
@@ -78,6 +92,11 @@ define("v_fmac_legacy_f32", "f32 = f32 f32 +f32", _zero_wins(fma))
 define("v_mullit_f32", "f32 = f32 f32 f32", _lit_product)
 define("v_fma_mix_f32", "f32 = mix mix mix", fma, terms=_fma_terms)
 define("v_fma_mixlo_f16 v_fma_mixhi_f16", "f16 = mix mix mix", fma)
+define("v_fma_mix_f32_bf16", "f32 = mix mix mix", fma, terms=_fma_terms)
+define("v_fma_mixlo_bf16 v_fma_mixhi_bf16", "bf16 = mix mix mix", fma)
+define("v_add_bf16", "bf16 = bf16 bf16", _as_singles(operator.add))  # these exist only packed
+define("v_mul_bf16", "bf16 = bf16 bf16", _as_singles(operator.mul))
+define("v_fma_bf16", "bf16 = bf16 bf16 bf16", _fma_bfloats)
 define("v_mad_mix_f32", "f32 = mix mix mix", _mad, flushes=True)
 define("v_mad_mixlo_f16 v_mad_mixhi_f16", "f16 = mix mix mix", lambda *abc: _mad(*map(flush, abc)))
 define("v_ldexp_f16", "f16 = f16 i16", _ldexp, terms=_ldexp_terms)
@@ -144,6 +163,9 @@ for low, high, smaller, larger, options in (
         family(FLOATS, f"v_{this}_T", "T = T T", first, options=options)
         family(FLOATS, f"v_{this}3_T", "T = T T T", _chain(first, first), options=options)
         family(FLOATS, f"v_{this}{that}_T", "T = T T T", _chain(first, second), options=options)
+for name, select in (("min", minimum), ("max", maximum)):
+    define(f"v_{name}_num_bf16", "bf16 = bf16 bf16", _as_singles(select))
+    define(f"v_{name}3_num_f16", "f16 = f16 f16 f16", _chain(select, select))
 family(FLOATS, "v_med3_T", "T = T T T", _median, options=("ieee",))
 define("v_min_legacy_f32", "f32 = f32 f32", lambda a, b: np.where(a < b, a, b))
 define("v_max_legacy_f32", "f32 = f32 f32", lambda a, b: np.where(a > b, a, b))
@@ -228,8 +250,16 @@ for name, function in TRANSCENDENTAL.items():
     legacy = _bounded(function, by_zero=True) if name in ("rcp", "rsq") else function
     define(f"v_{name}_legacy_f32", "f32 = f32", legacy, flushes=True)
 define("v_rcp_iflag_f32", "f32 = f32", np.reciprocal, flushes=True)
-family(FLOATS[:2], "v_sin_T", "T = T", _in_double(_sine))
-family(FLOATS[:2], "v_cos_T", "T = T", _in_double(lambda a: _sine(0.25 - abs(a - np.rint(a)))))
+for name, function in TRANSCENDENTAL.items():
+    define(f"v_{name}_bf16", "bf16 = bf16", _in_double(function))
+family(("bf16", *FLOATS[:2]), "v_tanh_T", "T = T", _in_double(np.tanh))
+family(("bf16", *FLOATS[:2]), "v_sin_T", "T = T", _in_double(_sine))
+family(
+    ("bf16", *FLOATS[:2]),
+    "v_cos_T",
+    "T = T",
+    _in_double(lambda a: _sine(0.25 - abs(a - np.rint(a)))),
+)
 
 
 # Division. By width: the scale's power of two, and the exponent gap that counts as near overflow.

@@ -116,6 +116,59 @@ family(WORDS + HALVES, "v_med3_T", "T = T T T", _median)
 family(WORDS, "v_minmax_T", "T = T T T", _chain(np.minimum, np.maximum))
 family(WORDS, "v_maxmin_T", "T = T T T", _chain(np.maximum, np.minimum))
 
+
+def _add_then(select: Function) -> Function:
+    """The sum saturates, and `clamp` takes a negative result to zero."""
+
+    def compute(a: Array, b: Array, c: Array, *, clamp: int) -> Any:
+        limits = np.iinfo(a.dtype)
+        result = select((_wide(a) + b).clip(limits.min, limits.max).astype(a.dtype), c)
+        return np.maximum(result, 0) if clamp else result
+
+    return compute
+
+
+def _look_up(bits: int) -> Function:
+    """Each of 16 nibbles picks an entry of a table, whose high part is the first source."""
+
+    def compute(high: Array, low: Array, indices: Array) -> Any:
+        parts = [each.view(np.uint8).reshape(len(indices), -1) for each in (low, high)]
+        table = np.unpackbits(np.hstack(parts), axis=1, bitorder="little").reshape(-1, 16, bits)
+        chosen = nibbles(indices.view(np.uint8)).reshape(-1, 16, 1).astype(np.intp)
+        return np.packbits(np.take_along_axis(table, chosen, 1), bitorder="little").view(np.uint32)
+
+    return compute
+
+
+def _saturate_to_nibbles(a: Array) -> Any:
+    small = (a.clip(-8, 7) if a.dtype.kind == "i" else a.clip(0, 15)).view(np.uint8) & 15
+    return small[::2] | small[1::2] << 4
+
+
+define("v_add_nc_u64", "u64 = u64 u64", operator.add, saturates=True)
+define("v_sub_nc_u64", "u64 = u64 u64", operator.sub, saturates=True)
+define("v_mul_u64", "u64 = u64 u64", operator.mul)
+define("v_mad_u32", "u32 = u32 u32 u32", _mad)
+for sign in "ui":
+    define(
+        f"v_mad_nc_{sign}64_{sign}32",
+        f"{sign}64 = {sign}32 {sign}32 {sign}64",
+        _mad,
+        saturates=True,
+    )
+    define(f"v_sat_pk4_{sign}4_{sign}8", f"u8x2 = {sign}8x4", _saturate_to_nibbles)
+for name, select in (("min", np.minimum), ("max", np.maximum)):
+    family(("u64", "i64"), f"v_{name}_T", "T = T T", select)
+    family(WORDS + HALVES, f"v_add_{name}_T", "T = T T T", _add_then(select), options=("clamp",))
+define("v_perm_pk16_b4_u4", "u32x2 = u32 u32 u64", _look_up(4))
+define("v_perm_pk16_b6_u4", "u32x3 = u32 u64 u64", _look_up(6))
+define("v_perm_pk16_b8_u4", "u32x4 = u64 u64 u64", _look_up(8))
+define(
+    "v_permlane_idx_gen_b32",
+    "u32 = u32 u32 lane",
+    lambda n, size, lane: (n & 63 & size - 1 | lane & ~(size - 1)) << 2,
+)
+
 # Comparisons
 CONDITIONS: dict[str, Function] = {
     "f": lambda a, b: np.zeros(len(a), bool),
@@ -297,3 +350,9 @@ for name, word, packed, dot in (
     define(name.replace(f"_{word}", f"c_{word}"), f"{word} = {packed} {packed} +{word}", dot)
 for name, dot in (("v_dot4_i32_iu8", _dot), ("v_dot8_i32_iu4", _dot_nibbles)):
     define(name, "i32 = u8x4 u8x4 i32", _either_sign(dot), saturates=True, options=("neg",))
+define(
+    "v_bitop2_b32",
+    "u32 = u32 u32",
+    lambda a, b, bitop3: _truth_table(a, b, 0 * a, bitop3=bitop3),
+    options=("bitop3",),
+)

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from wavesmith.sim.semantics.table import Array
+from wavesmith.sim.semantics.table import Array, Function
 
 NO_LANE = -1
 
@@ -70,6 +70,23 @@ def swizzle_lanes(pattern: int, wave_size: int) -> Array:
 
 def _within_quads(selectors: int, lane: Array) -> Array:
     return lane & ~3 | selectors >> 2 * (lane & 3) & 3
+
+
+# From a lane's number, an amount and the size of a group: the lane that it reads.
+GROUP_PERMUTES: dict[str, Function] = {
+    "bcast": lambda lane, n, size: lane & -size | n & size - 1,
+    "up": lambda lane, n, size: np.where(lane & size - 1 >= n, lane - n, lane),
+    "down": lambda lane, n, size: np.where((lane & size - 1) + n < size, lane + n, lane),
+    "xor": lambda lane, n, size: np.where(lane ^ n <= lane | size - 1, lane ^ n, lane),
+}
+
+
+def transposed_by_eights(data: Array) -> Array:
+    """Each lane has eight elements, and eight lanes exchange them. For bytes, those are four lanes
+    from each half of 16."""
+    if data.itemsize == 16:
+        return data.view(np.uint16).reshape(-1, 8, 8).swapaxes(1, 2).ravel()
+    return data.view(np.uint8).reshape(-1, 2, 2, 4, 8).transpose(0, 2, 4, 1, 3).ravel()
 
 
 def transposed(data: Array, bits: int) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from wavesmith.sim.semantics.table import Array
 
 _NAME = re.compile(
-    r"v_(mfma|wmma|smfmac|swmmac)_(?:scale_)?([a-z]+\d+)_(\d+)x(\d+)x(\d+)(?:_\d+b)?"
+    r"v_(mfma|wmma|smfmac|swmmac)_(?:scale(?:16)?_)?([a-z]+\d+)(?:f32)?_(\d+)x(\d+)x(\d+)(?:_\d+b)?"
     r"_?(f8f6f4|[a-z]+\d+)(?:_([a-z]+8))?(?:_1k)?"
 )
 
@@ -99,16 +99,28 @@ def replicated_wmma_layouts(product: Product, wave_size: int, half: int) -> Layo
 @cache
 def wmma_layouts(product: Product, wave_size: int) -> Layouts:
     """GFX12. A and B order k alike, so the order that the manual gives it does not matter."""
-    items = 256 // wave_size
+    items, tiles = 256 // wave_size, product.m // 16
     depth = max(product.k * 16 // wave_size, 32 // element_bits(product.a_type))
 
     def source(block: Array, row: Array, k: Array) -> Any:
         return (row + 16 * (k // depth)) * depth + k % depth
 
     def result(block: Array, row: Array, column: Array) -> Any:
-        return (column + 16 * (row // 8) + 32 * (row % 8 // items)) * items + row % items
+        lane = column + 16 * (row // 8 % 2) + 32 * (row % 8 // items)
+        return (lane * tiles + row // 16) * items + row % items
 
     return _layouts(product, 1, source, result)
+
+
+@cache
+def block_layout(rows: int, bits: int) -> Array:
+    """A, or B transposed, of a WMMA product in a format that may be scaled. The two halves of the
+    wave take turns at runs of k, and rows beyond 16 follow in the same lanes."""
+    row, k = np.indices((1, rows, 128))[1:]
+    run = 16 if bits == 8 else 32
+    item = row // 16 * 64 + k // (2 * run) * run + k % run
+    layout: Array = (row % 16 + 16 * (k // run % 2)) * (4 * rows) + item
+    return layout
 
 
 @cache

@@ -93,7 +93,9 @@ def add_wmma_form(chip: Chip, instruction: Instruction, row: Row) -> None:
     elif result.type.bits == 16 and chip.has(Feature.WMMA_REPEATS_FACTORS):
         builder.bit_list("op_sel", [0, 1, 2])
         builder.bit_list("op_sel_hi", [0, 1, 2], _ALL_SOURCES)
-    if chip.has(Feature.DEEP_WMMA) and row.allows("reuse", not (is_scaled or "withdrawn" in row.notes)):
+    if chip.has(Feature.DEEP_WMMA) and row.allows(
+        "reuse", not (is_scaled or "withdrawn" in row.notes)
+    ):
         _add_reuse(builder)
     _add_wmma_signs(builder, row, is_sparse)
     if not result.type.is_float:
