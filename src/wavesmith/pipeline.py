@@ -25,6 +25,7 @@ from wavesmith.passes.contract import Form, ModulePass, Pass, Pipeline, Retry
 from wavesmith.passes.finish.expand.branches import relax_branches
 from wavesmith.passes.finish.expand.copies import lower_copies
 from wavesmith.passes.finish.expand.frame import lower_frame
+from wavesmith.passes.finish.expand.high_vgprs import name_high_vgprs
 from wavesmith.passes.finish.expand.indexing import expand_indexing
 from wavesmith.passes.finish.expand.layout import lay_out
 from wavesmith.passes.finish.expand.literals import fold_compare_literals
@@ -35,6 +36,7 @@ from wavesmith.passes.finish.polish.peepholes import apply_peepholes
 from wavesmith.passes.finish.polish.shorten import shorten
 from wavesmith.passes.finish.protect.hazards import avoid_hazards
 from wavesmith.passes.finish.protect.memory_model import apply_memory_model
+from wavesmith.passes.finish.protect.replays import guard_replays
 from wavesmith.passes.finish.protect.waits import insert_waits
 from wavesmith.passes.finish.protect.workarounds import work_around_faults
 from wavesmith.passes.flags import apply_flags
@@ -164,6 +166,8 @@ PIPELINE = Pipeline(
     Pass("waits", insert_waits, PHYSICAL, FINISHED),
     Pass("dual-issue", pair_instructions, FINISHED),
     Pass("hazards", avoid_hazards, FINISHED),
+    Pass("replays", guard_replays, FINISHED),
+    Pass("high-vgprs", name_high_vgprs, FINISHED),
     Pass("hints", add_hints, FINISHED),
     Pass("branches", relax_branches, FINISHED),
 )
@@ -211,5 +215,8 @@ before("waits", "dual-issue", "pairing must not make a wait any earlier")
 before("dual-issue", "hazards", "pairing changes the distances between instructions")
 before("memory-model", "waits", "its fences say which counters to drain")
 before("waits", "hazards", "a wait counts towards the wait states of a hazard")
+before("hazards", "replays", "a remedy may write a register")
+before("dual-issue", "high-vgprs", "nothing may move past a change of mode")
+before("high-vgprs", "hints", "a clause cannot start with a change of mode")
 before("hazards", "hints", "a hint states a distance in instructions")
 before("hints", "branches", "a branch's reach depends on the size of all that it passes")

@@ -17,6 +17,9 @@ from wavesmith.typed import Final, final
 
 LDS_SIZE: Final = "amdgpu-lds-size"
 MAX_WORKGROUP_SIZE: Final = 1024
+ANY_CLUSTER: Final = [1024, 1024, 1024]
+CLUSTER_DIMS: Final = "amdgpu-cluster-dims"
+_MOST_IN_CLUSTER: Final = 16
 
 
 def numbers_of(function: Function, attribute: str) -> list[int]:
@@ -61,6 +64,18 @@ def required_shape(function: Function) -> list[int]:
     required = function.metadata.get("reqd_work_group_size", [])
     is_valid = len(required) == 3 and all(size.isdecimal() and int(size) for size in required)
     return [int(size) for size in required] if is_valid else []
+
+
+def cluster_shape(function: Function) -> list[int]:
+    """In work-groups. `ANY_CLUSTER` says only that there is one; nothing, that there may be."""
+    shape = numbers_of(function, CLUSTER_DIMS)
+    if shape == [0, 0, 0]:
+        return [1, 1, 1]
+    is_valid = len(shape) == 3 and 1 <= shape[0] * shape[1] * shape[2] <= _MOST_IN_CLUSTER
+    if shape and shape != ANY_CLUSTER and not is_valid:
+        problem = f"three sizes, of at most {_MOST_IN_CLUSTER} work-groups in all"
+        raise function.error(f'"{CLUSTER_DIMS}" takes {problem}')
+    return shape
 
 
 def required_size(function: Function) -> int:

@@ -5,7 +5,13 @@ from wavesmith.abi.arguments import (
     ArgumentPlace,
     kernel_argument_layout,
 )
-from wavesmith.abi.budget import numbers_of, workgroup_size
+from wavesmith.abi.budget import (
+    ANY_CLUSTER,
+    CLUSTER_DIMS,
+    cluster_shape,
+    numbers_of,
+    workgroup_size,
+)
 from wavesmith.abi.convention import WORKITEM_INPUTS
 from wavesmith.abi.kernel_start import USER_INPUTS, WORKGROUP_INPUTS, KernelStart
 from wavesmith.abi.needs import UNKNOWN_READS, CallGraph
@@ -53,6 +59,9 @@ def describe_launch(function: Function, machine: MachineFunction, graph: CallGra
     launch.max_group_size = workgroup_size(function)
     launch.settings = _settings(function, machine)
     launch.metadata = _kernel_metadata(function, graph.module)
+    if machine.target.has(Feature.CLUSTERS) and any(numbers_of(function, CLUSTER_DIMS)):
+        if cluster_shape(function) != ANY_CLUSTER:
+            launch.metadata[".cluster_dims"] = cluster_shape(function)
     return launch
 
 

@@ -12,6 +12,7 @@ from wavesmith.codeobject.unit import Align, Comment, Label, Line
 from wavesmith.errors import Error
 from wavesmith.mc.expressions import Expression
 from wavesmith.mc.inst import Inst
+from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Mapping, final
 
@@ -25,6 +26,7 @@ def parse_inline(text: str, target: Target, label_prefix: str) -> list[Line]:
     source = Source(text, "<inline asm>", None)  # caches know a compile by its IR alone
     assembler = Assembler(source, target, listing=body)
     assembler.state.scope.prefix = label_prefix
+    assembler.state.scope.has_high_vgprs = target.has(Feature.HIGH_VGPRS)
     assembler.run()
     for error in assembler.state.errors:
         line = text.splitlines()[error.line - 1].strip()

@@ -110,7 +110,7 @@ ROWS: Final = [
         amdgpu-work-group-id-* amdgpu-work-item-id-*""", "What older LLVM noted of a body"),
     Row(STRING, HONOURED, """InitialPSInputAddr amdgpu-color-export amdgpu-depth-export
         amdgpu-git-ptr-high amdgpu-ps-wqm-outputs""", "How a shader starts and ends"),
-    Row(STRING, HINT, "amdgpu-cluster-dims", "For later processors"),
+    Row(STRING, HONOURED, "amdgpu-cluster-dims", "Where there are clusters: ids, and the metadata"),
     Row(STRING, REFUSED, "amdgpu-hidden-argument",
         "a hidden argument cannot be among the explicit ones"),
     Row(STRING, REFUSED, """fentry-call function-instrument instrument-function-*

@@ -39,6 +39,21 @@ def _scaled(patterns: str, wide_types: str = "f32 f16 bf16") -> str:
     return " ".join([f"cvt.scalef32.{name}" for name in names])
 
 
+# Conversions of 8 or 16 small floats at once.
+_BLOCKS: Final = [
+    (f"pk{16 if small[-1] == '6' else 8}", small, wide)
+    for small in ("fp8", "bf8", "fp6", "bf6", "fp4")
+    for wide in ("f32", "f16", "bf16")
+]
+FROM_BLOCKS: Final = [f"cvt.scale.{count}.{wide}.{small}" for count, small, wide in _BLOCKS]
+TO_BLOCKS: Final = [f"cvt.scalef32.{count}.{small}.{wide}" for count, small, wide in _BLOCKS]
+TO_BLOCKS_AT_RANDOM: Final = [name.replace(".pk", ".sr.pk") for name in TO_BLOCKS]
+
+
+def _sized(stems: str, sizes: str) -> str:
+    return " ".join([f"{stem}.b{size}" for stem in stems.split() for size in sizes.split()])
+
+
 _GENERIC: Final = (
     (PURE, "f:f", "fabs sqrt sin cos tan exp exp2 exp10 log log2 log10 floor ceil trunc rint"),
     (PURE, "f:f", "nearbyint round roundeven canonicalize arithmetic.fence"),
@@ -190,6 +205,44 @@ _AMDGCN: Final = (
     (UNKNOWN, "v:H", "wait.asyncmark"),
     (op.READS | op.CONVERGENT, "?:p", "ds.read.tr4.b64 ds.read.tr8.b64 ds.read.tr16.b64"),
     (op.READS | op.CONVERGENT, "?:p", "ds.read.tr6.b96 global.load.tr.b64 global.load.tr.b128"),
+    # gfx1250.
+    (PURE, "w:", "cluster.id.x cluster.id.y cluster.id.z cluster.workgroup.flat.id"),
+    (PURE, "w:", "cluster.workgroup.id.x cluster.workgroup.id.y cluster.workgroup.id.z"),
+    (PURE, "w:", "cluster.workgroup.max.id.x cluster.workgroup.max.id.y"),
+    (PURE, "w:", "cluster.workgroup.max.id.z cluster.workgroup.max.flat.id"),
+    (PURE, "i:iiiB", "add.max.i32 add.max.u32 add.min.i32 add.min.u32"),
+    (PURE, "i:iiiB", "pk.add.max.i16 pk.add.max.u16 pk.add.min.i16 pk.add.min.u16"),
+    (PURE, "h:w", "sat.pk4.i4.i8 sat.pk4.u4.u8"),
+    (PURE, "n:kkn", "perm.pk16.b4.u4 perm.pk16.b6.u4 perm.pk16.b8.u4"),
+    (PURE, "x:wW", "cvt.f16.fp8 cvt.f16.bf8 cvt.f32.fp8.e5m3"),
+    (PURE, "x:h", "cvt.pk.f16.fp8 cvt.pk.f16.bf8"),
+    (PURE, "h:x", "cvt.pk.fp8.f16 cvt.pk.bf8.f16"),
+    (PURE, "w:sswB", "cvt.pk.fp8.f32.e5m3"),
+    (PURE, "w:xwwW", "cvt.sr.fp8.f16 cvt.sr.bf8.f16 cvt.sr.fp8.f32.e5m3"),
+    (PURE, "x:ssw", "cvt.sr.pk.f16.f32 cvt.sr.pk.bf16.f32"),
+    (PURE, "n:xs", " ".join(TO_BLOCKS)),
+    (PURE, "n:xws", " ".join(TO_BLOCKS_AT_RANDOM)),
+    (op.CONVERGENT, "x:nwW", " ".join(FROM_BLOCKS)),
+    (op.CONVERGENT, "a:aww", "permlane.bcast permlane.up permlane.down permlane.xor"),
+    (op.CONVERGENT, "w:ww", "permlane.idx.gen"),
+    (op.READS | op.CONVERGENT, "?:p", "ds.load.tr4.b64 ds.load.tr8.b64 ds.load.tr16.b128"),
+    (op.READS | op.CONVERGENT, "?:p", "ds.load.tr6.b96 global.load.tr4.b64 global.load.tr6.b96"),
+    (op.READS | op.CONVERGENT, "?:pWw", _sized("cluster.load", "32 64 128")),
+    (UNKNOWN, "?:pW", _sized("global.load.monitor flat.load.monitor", "32 64 128")),
+    (
+        MEMORY,
+        "v:ppWW",
+        _sized("global.load.async.to.lds global.store.async.from.lds", "8 32 64 128"),
+    ),
+    (UNKNOWN, "v:ppWWw", _sized("cluster.load.async.to.lds", "8 32 64 128")),
+    (UNKNOWN, "", "tensor.load.to.lds tensor.store.from.lds"),  # LLVM 23 has one more operand
+    (UNKNOWN, "v:qnW", "tensor.load.to.lds.d2 tensor.store.from.lds.d2"),
+    (MEMORY, "v:pW", "global.prefetch flat.prefetch"),
+    (MEMORY, "v:H", "s.wait.asynccnt s.wait.tensorcnt s.monitor.sleep s.setprio.inc.wg"),
+    (UNKNOWN, "v:p", "ds.atomic.async.barrier.arrive.b64"),
+    (UNKNOWN, "l:pl", "ds.atomic.barrier.arrive.rtn.b64"),
+    (UNKNOWN, "b:W", "s.barrier.signal.isfirst"),
+    (UNKNOWN, "v:", "s.cluster.barrier"),
     # Graphics.
     (op.READS, "n:ksxffq", "image.bvh.intersect.ray"),
     (MEMORY, "v:WWaaaaBB", "exp"),

@@ -28,6 +28,8 @@ def form_of(instruction: Instruction, value: Value) -> Form:
     variant = shown_variant(value.modifiers)
     if instruction.flags & Flag.ATOMIC and value.type is not VOID:
         variant = Variant.RETURNING
+    if instruction.flags & Flag.TENSOR:
+        return next(form for form in instruction.forms if len(form.slots) == len(value.args))
     if instruction.image is not None:
         modifiers = value.modifiers or {}
         dim, a16 = modifiers.get("dim", 0), "a16" in modifiers

@@ -68,6 +68,7 @@ class Scope:
         self.aliases: dict[str, str] = {}
         self.referenced: set[str] = set()
         self.prefix = ".Ltmp"
+        self.has_high_vgprs = False  # v256 and up: only where the compiler will set their mode
         # Gives the number that an expression has come to, now that its variables are defined.
         self.settle: Callable[[Expression], int | Expression] | None = None
         self._temporaries = 0

@@ -173,9 +173,9 @@ def _numbered_register(scanner: Scanner, word: str, start: int) -> Register | No
     else:
         return None
     first, count = file
-    if low >= LOW_VGPRS or high >= count:
-        last = min(count, LOW_VGPRS) - 1
-        raise scanner.error(f"the last register of its kind is {prefix}{last}", start)
+    named = count if scanner.scope.has_high_vgprs else min(count, LOW_VGPRS)
+    if low >= named or high >= count:
+        raise scanner.error(f"the last register of its kind is {prefix}{named - 1}", start)
     return Register(first + low, high - low + 1, half)
 
 

@@ -33,10 +33,11 @@ def parse_instruction(
 
     A branch target or a literal that is not yet known is left as zero, and in `Inst.expression`.
     """
-    parser = _PARSERS.get(target)
-    if parser is None:
-        parser = _PARSERS[target] = _Parser(target)
     scanner = Scanner(text, Scope() if scope is None else scope)
+    parsers = _PARSERS[scanner.scope.has_high_vgprs]
+    parser = parsers.get(target)
+    if parser is None:
+        parser = parsers[target] = _Parser(target)
     scanner.position = start
     return parser.parse(scanner)
 
@@ -123,4 +124,4 @@ class _Parser:
         return instruction
 
 
-_PARSERS: Final[dict[Target, _Parser]] = {}
+_PARSERS: Final[list[dict[Target, _Parser]]] = [{}, {}]  # by `Scope.has_high_vgprs`

@@ -55,6 +55,7 @@ class Feature:
     ARCHITECTED_FLAT_SCRATCH: Final = on("gfx9.4 gfx11+")
     ARCHITECTED_SGPRS: Final = on("gfx12+")  # work-group ids arrive in trap temporaries
     KERNARG_PRELOAD: Final = on("gfx90a..gfx950 gfx12.5")
+    PRELOAD_FALLBACK: Final = on("gfx90a..gfx950")  # old firmware runs 256 bytes that load them
     CLUSTERS: Final = on("gfx12.5")  # of work-groups; the trap temporaries then number clusters
     WAVE_ID_IN_GROUP_INFO: Final = on("gfx10.3+")
     TRAP_NEEDS_QUEUE: Final = on("gfx6..gfx8")  # the handler looks for it in s[0:1]
@@ -157,6 +158,7 @@ class Feature:
     LDS_OFFSET_BUG: Final = on("gfx6")  # a negative base is out of range whatever the offset
     LDS_MISALIGNED_BUG: Final = on("gfx10.1")  # in WGP mode, wide flat accesses need alignment
     SAFE_REMOTE_ATOMICS: Final = on("gfx9.4 gfx12+")  # on fine-grained memory, to agent scope
+    EMULATED_REMOTE_ATOMICS: Final = on("gfx12.5")  # and to system scope
     FLOAT_ATOMIC_DENORMALS: Final = on("gfx9.4 gfx12+")  # an atomic float add does not flush them
     LDS_NEEDS_M0: Final = on("gfx6..gfx8")
     GDS: Final = on("gfx6..gfx908 gfx10..gfx11")
@@ -175,6 +177,9 @@ class Feature:
     LATE_STORE_DATA: Final = on("gfx6")  # a store reads its data late, under expcnt
     ORDERED_FLAT: Final = on("gfx10+")  # flat_* keeps its place in both of its counters
     UNORDERED_LOAD_WRITES: Final = on("gfx12+")  # loads may write their registers in any order
+    SYSTEM_STORES_PASS: Final = on("gfx12.0")  # they may overtake earlier accesses
+    CACHE_CONTROLS_PASS: Final = on("gfx12.5")  # so may a write-back, and a load an invalidation
+    TWO_REQUEST_QUEUES: Final = on("gfx12.5")  # a group's waves may see its accesses in two orders
     STORE_CLAUSES: Final = on("gfx11+")
     STORE_COUNTER: Final = on("gfx10+")  # vscnt, later storecnt
     SPLIT_COUNTERS: Final = on("gfx12+")  # s_wait_loadcnt and the like

@@ -21,6 +21,7 @@ LLVM: Final = "LLVM's GCNHazardRecognizer.cpp"
 LLVM_SGPRS: Final = "LLVM's AMDGPUWaitSGPRHazards.cpp"
 LLC: Final = "the output of llc 22"
 MESA: Final = "Mesa's aco_insert_NOPs.cpp"
+COEXECUTION: Final = "AMD's CDNA 5 ISA manual, 5.7.2 and 7.12.1; the counts are those of llc 22"
 STORE_DATA: Final = "llvm/llvm-project pull request 197267"
 
 # The fields of `s_waitcnt_depctr` (GFX12's `s_wait_alu`), each a remedy when it is zero.
@@ -31,12 +32,14 @@ DEPENDENCE_FIELDS: Final = {
     "va_sdst": 0x0E00,
     "va_vdst": 0xF000,
 }
+MOST_TENSORS: Final = 10  # transfers that may be outstanding when another starts
 
 
 @final
 class Hazard:
-    """It lasts for `states` wait states, or by `passes` of the first instruction (2, 4, 8 or 16);
-    or until `limits` instructions of some kinds have run; and never past a kind in `until`.
+    """It lasts for `states` wait states, or until `limits` instructions of some kinds have run;
+    and never past a kind in `until`. `passes` gives that number instead, by the passes of the
+    first instruction (2, 4, 8 or 16).
 
     `remedy` is `s_nop`, a dependence field, or an instruction. `when` narrows `second` to an
     `other_opcode`; to a `chain`, in which the same opcode takes exactly the same registers, so
@@ -110,6 +113,18 @@ def _partial_forwarding() -> Hazard:
     use = Hazard("", "two_vgprs reads", limits=(("valu", 5),), until=ends, remedy="va_vdst")
     newer = Hazard("", "valu", limits=(("valu", 3),), until=ends, then=use)
     return Hazard("valu writes vector", "sets_exec", limits=(("valu", 3),), until=ends, then=newer)
+
+
+def _coexecution(product: str, *shadows: int) -> list[Hazard]:
+    """So many vector instructions may run beside a product, which checks none of them."""
+    return [
+        Hazard(first, second, 0, tuple([n + more for n in shadows]), (("valu", 0),), remedy="v_nop")
+        for first, second, more in (
+            (f"{product} writes", "matrix factors", 1),
+            (f"{product} writes", "valu,-matrix touches", 0),
+            (f"{product} factors vector", "valu,-matrix writes", 0),
+        )
+    ]
 
 
 _NOT_MATRIX: Final = "valu,vmem,lds,-matrix"
@@ -244,6 +259,21 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         *_rewritten_sgpr("read_pairs", "valu", "buffer,image,smem"),
         Hazard("valu rewrites numbered", "valu reads", until="buffer,image,smem", remedy="va_sdst"),
         Hazard("valu rewrites vcc", "valu reads", until="buffer,image,smem", remedy="va_vcc"),
+    ]),
+    ("gfx12.5", "", COEXECUTION, [
+        *_coexecution("xdl,-sparse", 4, 4, 8),
+        *_coexecution("sparse", 2, 2, 4),
+        *_coexecution("any_format", 8, 8),
+        *[
+            Hazard(f"trans {first}", f"{kinds} {second}", until="valu", remedy="v_nop")
+            for first, second in (("writes", "reads"), ("reads", "writes"))
+            for kinds in ("valu,-trans", "double")
+        ],
+    ]),
+    ("gfx12.5", "", LLVM, [
+        Hazard("salu writes s102", "scratch_base", remedy="sa_sdst"),
+        Hazard("valu writes s102", "scratch_base", remedy="va_sdst"),
+        Hazard("tensor", "tensor", until="few_tensors", remedy="s_wait_tensorcnt"),
     ]),
 ]  # fmt: skip
 

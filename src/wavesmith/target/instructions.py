@@ -173,7 +173,7 @@ class Instruction:
         self.aliases: list[str] = []  # others that it takes
         self.flags = flags
         self.twin = ""  # the name of the instruction with its first two sources exchanged
-        self.passes = 0  # of a matrix instruction: how many four-cycle passes it takes
+        self.passes = 0  # of a matrix instruction: see `Timings.matrix_cycles`
         self.hazard_kinds: list[str] = []  # as its row declares them, for `hazards.py`
         self.image: ImageOperation | None = None
         self.forms: list[Form] = []  # the general one first

@@ -24,6 +24,7 @@ SIMDS: Final = 4  # of a compute unit or, on RDNA, of a work-group processor
 BANK_BYTES: Final = 4
 SCALAR_LINE_BYTES: Final = 64
 _PASS: Final = 4  # of a matrix instruction
+_DEEP_PASS: Final = 2
 _MULTIPLIES: Final = frozenset(
     [f"v_mul_{half}_{sign}32" for half in ("lo", "hi") for sign in "iu"]
     + ["v_mad_i64_i32", "v_mad_u64_u32"]
@@ -50,7 +51,7 @@ class Timings:
         self.sleep = 64  # for each count of s_sleep; manuals, traces
 
         # How many times longer than v_add_f32 an instruction holds its unit.
-        self.transcendental_slowdown = since(gfx6=4, gfx950=2, gfx10=4)  # llvm, gluon
+        self.transcendental_slowdown = since(gfx6=4, gfx950=2, gfx10=4, gfx12_5=2)  # llvm, gluon
         self.multiply_slowdown = since(gfx6=4, gfx90a=1, gfx10=4)  # 32-bit integers; llvm, traces
         self.shift_slowdown = since(gfx6=2, gfx90a=1, gfx10=2)  # 64-bit integers; llvm, traces
         self.double_slowdown = since(gfx6=4, gfx90a=1, gfx10=16, gfx11=32)  # llvm
@@ -71,7 +72,7 @@ class Timings:
         self.matrix_drain = since(gfx6=16, gfx950=20, gfx10=5)  # to all but its next addend
 
         # LDS. A phase is the lanes that the banks serve in one cycle, if they do not conflict.
-        self.lds_read_banks = since(gfx6=32, gfx950=64, gfx10=32)  # phases
+        self.lds_read_banks = since(gfx6=32, gfx950=64, gfx10=32, gfx12_5=64)  # phases, manuals
         self.lds_write_banks = 32  # phases; for gfx950 an estimate
         self.lds_bus_bytes = since(gfx6=64, gfx950=128)  # a cycle, for two SIMDs; estimate, gluon
         self.lds_queue = 8  # requests of one SIMD; gluon
@@ -133,6 +134,8 @@ class Timings:
         name = instruction.name
         if self.target.has(Feature.MFMA):
             return _PASS * instruction.passes_for(factor_dwords)
+        if self.target.has(Feature.DEEP_WMMA):  # source: llvm
+            return _DEEP_PASS * max(instruction.passes, 1)
         wide = ("f16", "iu8") if self.target.has(Feature.WMMA_REPEATS_FACTORS) else ("f16",)
         return self.wmma if name.endswith(wide) else self.wmma // 2
 

@@ -15,6 +15,7 @@ from triton.runtime.jit import TensorWrapper
 from wavesmith.errors import Error
 from wavesmith.integrations.triton.buffers import Buffers, Extent, extent_of, reachable_from
 from wavesmith.sim.grid import Pointer
+from wavesmith.sim.semantics.tensors import GROUP_DWORDS, describe_tile
 
 _FLOATS: dict[str, Any] = {
     "fp16": np.float16,
@@ -23,6 +24,7 @@ _FLOATS: dict[str, Any] = {
     "f32": np.float32,
     "fp64": np.float64,
 }
+_TILE_TAG = 1 << 63  # above the address, in a descriptor
 _INTEGER = re.compile(r"[iu](\d+)")
 
 
@@ -43,6 +45,13 @@ class _Address(NamedTuple):
 
     address: int
     name: str
+
+
+class _Tile(NamedTuple):
+    """A descriptor for the tensor data mover, whose address is still to be filled in."""
+
+    base: Any
+    fields: bytes
 
 
 class DeviceArray:
@@ -98,7 +107,7 @@ def for_triton(value: Any) -> Any:
 
 
 def for_emulator(
-    signature: dict[Any, Any], values: Sequence[Any], pinned: bool
+    signature: dict[Any, Any], values: Sequence[Any], pinned: bool, metadata: Any
 ) -> tuple[list[Any], list[Pointer]]:
     """The arguments, and all the buffers. `pinned` puts those at the host's own addresses.
 
@@ -109,13 +118,16 @@ def for_emulator(
     if len(values) != len(given):
         names = ", ".join(map(str, passed))
         raise Error(f"the kernel takes {len(passed)} arguments ({names}), not {len(values)}")
+    movers = getattr(metadata, "tensordesc_meta", None) or []
+    tiles = iter([mover and mover | {"waves": metadata.num_warps} for mover in movers])
     parts = [
         part
         for number, ((name, kind), value) in enumerate(zip(given.items(), values, strict=True))
-        for part in _parts(f"argument {number} ('{name}')", kind, for_triton(value))
+        for part in _parts(f"argument {number} ('{name}')", kind, for_triton(value), tiles)
     ]
-    extents = [part for part in parts if isinstance(part, Extent)]
-    addresses = [part.address for part in parts if isinstance(part, _Address)]
+    pointers = [part.base if isinstance(part, _Tile) else part for part in parts]
+    extents = [part for part in pointers if isinstance(part, Extent)]
+    addresses = [part.address for part in pointers if isinstance(part, _Address)]
     pinned = pinned or bool(addresses)
     if pinned:
         wide = [int.from_bytes(part, "little") for part in parts if isinstance(part, bytes)]
@@ -125,6 +137,9 @@ def for_emulator(
 
 
 def _placed(part: Any, buffers: Buffers) -> Any:
+    if isinstance(part, _Tile):
+        base = _placed(part.base, buffers)
+        return part.fields[:8], replace(base, offset=base.offset + _TILE_TAG), part.fields[16:]
     if isinstance(part, _Address):
         whole = buffers.holding(part.address)
         if whole is None:
@@ -133,22 +148,39 @@ def _placed(part: Any, buffers: Buffers) -> Any:
     return buffers.pointer(part) if isinstance(part, Extent) else part
 
 
-def _parts(name: str, kind: Any, value: Any) -> Iterator[Any]:
+def _parts(name: str, kind: Any, value: Any, tiles: Iterator[Any]) -> Iterator[Any]:
     if isinstance(kind, tuple):
         if not isinstance(value, tuple) or len(value) != len(kind):
             raise Error(f"{name} must be a tuple of {len(kind)}")
         for member_kind, member in zip(kind, value, strict=True):
-            yield from _parts(name, member_kind, member)
+            yield from _parts(name, member_kind, member, tiles)
     elif kind.startswith("tensordesc") and hasattr(value, "block_shape"):
-        # With no hardware for descriptors, Triton passes the shape and the strides twice.
-        strides = list(map(np.int64, value.strides))
-        yield from [_single(name, "*", value.base), *map(np.int64, value.shape), *strides]
-        yield np.uint8(value.padding == "nan")
-        if hasattr(value, "round_f32_to_tf32"):  # from Triton 3.7
-            yield np.uint8(value.round_f32_to_tf32)
+        base, strides = _single(name, "*", value.base), list(map(np.int64, value.strides))
+        if tile := next(tiles, None):
+            yield _Tile(base, _tile_fields(tile, value))
+        else:  # with no hardware for descriptors, Triton passes the shape and the strides twice
+            yield from [base, *map(np.int64, value.shape), *strides]
+            yield np.uint8(value.padding == "nan")
+            if hasattr(value, "round_f32_to_tf32"):  # from Triton 3.7
+                yield np.uint8(value.round_f32_to_tf32)
         yield from [*map(np.int32, value.shape), *strides]
     elif kind != "constexpr":
         yield _single(name, kind, value)
+
+
+def _tile_fields(tile: dict[str, Any], value: Any) -> bytes:
+    """For one wave's share of the block. Waves halve it, in the outermost dimensions first."""
+    size, waves, sides = tile["elem_bits"] // 8, tile["waves"], []
+    for side in tile["block_size"]:
+        sharers = min(waves, 1 << side.bit_length() - 1)
+        sides.append(-(-side // sharers))
+        waves //= sharers
+    interval, gap = (tile.get("interval_padding_pairs") or [(0, 0)])[0]
+    shape, strides = list(value.shape)[::-1], list(value.strides)[-2::-1]
+    fields = describe_tile(
+        size, shape, sides[::-1], strides, (interval * size // 4, gap * size // 4)
+    )
+    return fields.to_bytes(4 * sum(GROUP_DWORDS[: 2 if len(sides) <= 2 else 4]), "little")
 
 
 def _single(name: str, kind: str, value: Any) -> Any:

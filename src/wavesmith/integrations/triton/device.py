@@ -162,7 +162,8 @@ class Device:
     ) -> None:
         sizes = _programs(grid)
         pinned = _sees_addresses(metadata.hash)
-        values, buffers = for_emulator(source.signature, arguments, pinned)
+        values, buffers = for_emulator(source.signature, arguments, pinned, metadata)
+        sizes[0] *= getattr(metadata, "num_ctas", 1)  # a program is a cluster
         programs = math.prod(sizes)
         if programs == 0:
             self.report = Report(0, 0, 0, {}, ())

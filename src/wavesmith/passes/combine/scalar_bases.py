@@ -17,7 +17,6 @@ from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final, final
 
-_LARGEST: Final = (1 << 32) - 1
 _DEEPEST: Final = 6  # additions
 _MOST_BASES: Final = 16  # more are the rows of a tile, which would each take two SGPRs
 
@@ -67,6 +66,7 @@ class _Splitter:
         self.is_divergent = uniformity.is_divergent
         # One vector instruction that advances a pointer is no worse than two scalar ones.
         self.splits_variables = target.instruction("v_lshl_add_u64") is None
+        self.largest = (1 << 32 - target.has(Feature.SIGNED_GLOBAL_OFFSETS)) - 1
         self.build = Builder(function.blocks[0])
         self.wanted: set[Value] = set()
         self.halves: dict[Value, tuple[Value, Value]] = {}  # of each of those: base and offset
@@ -80,10 +80,10 @@ class _Splitter:
             return False
         if base.op == op.ADD and not any(map(self._is_wide, base.args)):
             return False  # it has the form already
-        return self._most_offset(base, _DEEPEST) <= _LARGEST
+        return self._most_offset(base, _DEEPEST) <= self.largest
 
     def _is_wide(self, value: Value) -> bool:
-        return self.is_divergent(value) and possible(value) > _LARGEST
+        return self.is_divergent(value) and possible(value) > self.largest
 
     def _most_offset(self, value: Value, depth: int) -> int:
         if not self.is_divergent(value):

@@ -10,6 +10,7 @@ from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.machine.concrete import inst_of
 from wavesmith.mc.expressions import Expression, reference
 from wavesmith.mc.inst import Inst
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import Kind
 from wavesmith.target.registers import OFF, scalar_alignment
@@ -39,7 +40,9 @@ class Body:
                 operation.line = following = operation.line or following
                 if operation.target is not None:
                     is_target[operation.target.index] = True
-        lines = self._preload_fallback() if self.function.preloaded_dwords else []
+        lines: list[Line] = []
+        if self.function.preloaded_dwords and self.function.target.has(Feature.PRELOAD_FALLBACK):
+            lines = self._preload_fallback()
         for block in blocks:
             tick()
             if is_target[block.index]:

@@ -4,11 +4,14 @@ from wavesmith.errors import Error
 from wavesmith.ir.types import FLAT, LOCAL
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
+from wavesmith.machine.places import span
 from wavesmith.target.instructions import Flag, Form, Variant
+from wavesmith.target.names import names_of
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, EXEC, LITERAL, VGPR0
 from wavesmith.typed import Final
 
+_MODE_REGISTER: Final = 1
 _SCC: Final = Flag.READS_SCC | Flag.WRITES_SCC
 
 
@@ -29,6 +32,12 @@ def make(target: Target, name: str, operands: list[Operand]) -> Operation:
 def control(target: Target, name: str, value: int) -> Operation:
     """An instruction whose one operand is an immediate, such as `s_nop` or `s_branch`."""
     return make(target, name, [code.immediate(value)])
+
+
+def dependence_wait(target: Target, fields: int) -> Operation:
+    """Until these of the `DEPENDENCE_FIELDS` are zero."""
+    no_wait = sum(names_of("depctr", target.processor).values.values())
+    return control(target, "s_waitcnt_depctr", no_wait & ~fields)
 
 
 def swap(target: Target, first: int, second: int) -> Operation:
@@ -62,6 +71,14 @@ def any_overlap(first: list[Operand], second: list[Operand]) -> bool:
 
 def is_declared(operation: Operation, kind: str) -> bool:
     return operation.form is not None and kind in operation.form.instruction.hazard_kinds
+
+
+def field_of_mode(operation: Operation) -> int:
+    """The bits of MODE that it gets or sets as a hardware register."""
+    if not (is_declared(operation, "setreg") or is_declared(operation, "getreg")):
+        return 0
+    field = operation.sources[0].place
+    return span(field >> 6 & 31, (field >> 11 & 31) + 1) if field & 63 == _MODE_REGISTER else 0
 
 
 def is_own_wait(operation: Operation) -> bool:

@@ -20,13 +20,15 @@ SCALAR: Final = 3
 EXPORT: Final = 4
 SAMPLE: Final = 5
 RAY: Final = 6
-COUNT: Final = 7
+ASYNCHRONOUS: Final = 7
+TENSOR: Final = 8
+COUNT: Final = 9
 
 NO_WAIT: Final = 255
 
 _SPLIT_WAITS: Final = (
     "s_wait_loadcnt", "s_wait_storecnt", "s_wait_dscnt", "s_wait_kmcnt", "s_wait_expcnt",
-    "s_wait_samplecnt", "s_wait_bvhcnt",
+    "s_wait_samplecnt", "s_wait_bvhcnt", "s_wait_asynccnt", "s_wait_tensorcnt",
 )  # fmt: skip
 _PAIRED_WAITS: Final = ("s_wait_loadcnt_dscnt", "s_wait_storecnt_dscnt")  # by LOAD and STORE
 _SINGLE_WAITS: Final = {name: counter for counter, name in enumerate(_SPLIT_WAITS)} | {
@@ -50,9 +52,11 @@ class Counters:
             EXPORT,
             SAMPLE if self.is_split else LOAD,
             RAY if self.is_split else LOAD,
+            ASYNCHRONOUS,
+            TENSOR,
         ]
         waits = target.waits
-        self.maximum = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63, 7]
+        self.maximum = [waits.max_vm, 63, waits.max_lgkm, 31, waits.max_exp, 63, 7, 63, 63]
 
     def instructions(self, wait: list[int]) -> list[Operation]:
         if self.is_split:
@@ -75,7 +79,7 @@ class Counters:
                 made.append(control(self.target, _PAIRED_WAITS[counter], packed))
                 wait[counter] = wait[LDS] = NO_WAIT
         for counter, count in enumerate(wait):
-            if count != NO_WAIT:
+            if count != NO_WAIT and self.target.instruction(_SPLIT_WAITS[counter]):
                 made.append(control(self.target, _SPLIT_WAITS[counter], count))
         return made
 

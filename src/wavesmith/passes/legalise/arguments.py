@@ -17,6 +17,7 @@ from wavesmith.ir import opcodes as op
 from wavesmith.ir.bit_patterns import ones
 from wavesmith.ir.types import CONSTANT, Type, align_at
 from wavesmith.ir.values import Access, Value
+from wavesmith.lazy import IMPORTING
 from wavesmith.passes.legalise import parts
 from wavesmith.passes.legalise.context import Context
 from wavesmith.passes.legalise.intrinsics.cross_lane import first_lane
@@ -40,7 +41,9 @@ def _preloaded_bytes(context: Context, places: list[ArgumentPlace]) -> int:
     """The leading `inreg` arguments arrive in SGPRs, as far as there can be room."""
     target, end = context.target, 0
     if target.preloads and context.system == HSA:
-        room = 4 * (14 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 10)
+        room = 4 * (
+            target.max_user_sgprs - (2 if target.has(Feature.ARCHITECTED_FLAT_SCRATCH) else 6)
+        )
         function = context.function
         for argument, attributes, place in zip(
             function.arguments, function.parameters, places, strict=True
@@ -113,7 +116,12 @@ def _is_same_in_wave(context: Context, axis: int) -> bool:
 
 
 def lower_workgroup_id(context: Context, source: Value, args: list[Value]) -> Value:
-    return context.input(source.symbol.removeprefix("llvm.amdgcn."), 32)
+    if not context.target.has(Feature.CLUSTERS):
+        return context.input(source.symbol.removeprefix("llvm.amdgcn."), 32)
+    with IMPORTING:
+        from wavesmith.passes.legalise.intrinsics.clusters import group_id
+
+    return context.at_entry(lambda: group_id(context, "xyz".index(source.symbol[-1])))
 
 
 def lower_kernel_id(context: Context, source: Value, args: list[Value]) -> Value:

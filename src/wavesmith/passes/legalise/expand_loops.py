@@ -18,6 +18,7 @@ from wavesmith.ir.types import (
     I64,
     INTEGER,
     POINTER,
+    PRIVATE,
     QUAD,
     VECTOR,
     integer,
@@ -29,6 +30,7 @@ from wavesmith.passes.legalise.memory import atomic_loops, masked_accesses, memo
 from wavesmith.passes.legalise.memory.memory import may_miss_scratch
 from wavesmith.passes.legalise.splice import Splice
 from wavesmith.rewrite.edit import finish
+from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final
 
@@ -75,6 +77,8 @@ def needs_expanding(function: Function, target: Target, value: Value) -> bool:
         return atomic_loops.needs_expanding(function, target, value)
     if (opcode == op.LOAD or opcode == op.STORE) and value.access is not None:
         access = value.access
+        if access.ordering and access.space == PRIVATE and target.has(Feature.GLOBAL_SCRATCH):
+            return access.bits <= 32
         return access.bits == 64 and access.ordering != 0 and may_miss_scratch(target, access)
     if opcode == op.FREM:
         return not value.flags & op.AFN and value.type.scalar is not QUAD

@@ -6,6 +6,7 @@ repeated. One in a `WHOLE` table gets all the parts of its operands at once.
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import vector_moves
+from wavesmith.ir.intrinsics import FROM_BLOCKS, TO_BLOCKS, TO_BLOCKS_AT_RANDOM
 from wavesmith.ir.types import BUFFER_FAT
 from wavesmith.ir.values import Value
 from wavesmith.lazy import IMPORTING
@@ -210,7 +211,7 @@ _WHOLE_INTRINSICS: Final[list[tuple[Handler, str]]] = [
 # Named without "llvm.amdgcn.".
 _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (amdgpu.lower_plain, " ".join(amdgpu.PLAIN)),
-    (amdgpu.lower_dot, " ".join(amdgpu.DOTS)),
+    (amdgpu.lower_clamping, " ".join(amdgpu.CLAMPING)),
     (amdgpu.lower_command, " ".join(amdgpu.COMMANDS.keys() - {"s.sendmsg"})),
     (statements.lower_message, "s.sendmsg"),
     (amdgpu.lower_scalar, " ".join(amdgpu.SCALARS)),
@@ -219,15 +220,22 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (amdgpu.lower_division_scale, "div.scale"),
     (small_floats.lower_from_float8, "cvt.f32.fp8 cvt.f32.bf8 cvt.pk.f32.fp8 cvt.pk.f32.bf8"),
     (small_floats.lower_to_float8, "cvt.pk.fp8.f32 cvt.pk.bf8.f32 cvt.sr.fp8.f32 cvt.sr.bf8.f32"),
+    (small_floats.lower_from_float8, "cvt.f16.fp8 cvt.f16.bf8 cvt.f32.fp8.e5m3"),
+    (small_floats.lower_to_float8, "cvt.sr.fp8.f16 cvt.sr.bf8.f16"),
+    (small_floats.lower_to_float8, "cvt.pk.fp8.f32.e5m3 cvt.sr.fp8.f32.e5m3"),
+    (small_floats.lower_from_shared_scale, " ".join(FROM_BLOCKS)),
+    (small_floats.lower_many, " ".join(TO_BLOCKS + TO_BLOCKS_AT_RANDOM)),
     (small_floats.lower_from_scaled, small_floats.FROM_SCALED),
     (small_floats.lower_to_scaled, small_floats.TO_SCALED),
     (small_floats.lower_to_one_half, "cvt.scalef32.f16.fp8 cvt.scalef32.f16.bf8"),
-    (small_floats.lower_six_bits, small_floats.SIX_BITS),
+    (small_floats.lower_many, small_floats.SIX_BITS),
     (amdgpu.lower_barrier, "s.barrier s.barrier.signal wave.barrier"),
     (amdgpu.lower_hint, "sched.barrier sched.group.barrier iglp.opt"),
     (cross_lane.lower_movement, "readfirstlane readlane writelane set.inactive wwm strict.wwm"),
     (cross_lane.lower_movement, "mov.dpp mov.dpp8 update.dpp permlane16 permlanex16 permlane64"),
     (cross_lane.lower_movement, "wqm strict.wqm permlane16.var permlanex16.var wave.shuffle"),
+    (cross_lane.lower_movement, "permlane.bcast permlane.up permlane.down permlane.xor"),
+    (cross_lane.lower_movement, "permlane.idx.gen"),
     (cross_lane.lower_permute, " ".join(cross_lane.PERMUTES)),
     (cross_lane.lower_swap, "permlane16.swap permlane32.swap"),
     (cross_lane.lower_soft_quads, "softwqm"),
@@ -236,7 +244,9 @@ _AMDGPU_INTRINSICS: Final[list[tuple[Handler, str]]] = [
     (buffers.lower_global_to_lds, "global.load.async.lds load.async.to.lds"),
     (buffers.lower_async_mark, "asyncmark wait.asyncmark"),
     (matrices.lower_transposing_read, "ds.read.tr4.b64 ds.read.tr8.b64 ds.read.tr16.b64"),
-    (matrices.lower_transposing_read, "ds.read.tr6.b96"),
+    (matrices.lower_transposing_read, "ds.read.tr6.b96 ds.load.tr6.b96"),
+    (matrices.lower_transposing_read, "ds.load.tr4.b64 ds.load.tr8.b64 ds.load.tr16.b128"),
+    (matrices.lower_transposing_load, "global.load.tr4.b64 global.load.tr6.b96"),
     (matrices.lower_transposing_load, "global.load.tr.b64 global.load.tr.b128"),
     (cross_lane.lower_append, "ds.append ds.consume"),
 ]
@@ -281,9 +291,12 @@ def lower_by_family(context: Context, source: Value, args: list[list[Value]]) ->
     lower = _FAMILIES.get(amdgpu.short_name(source).partition(".")[0])
     if lower is None:
         with IMPORTING:
+            from wavesmith.passes.legalise.intrinsics.clusters import CLUSTERS
             from wavesmith.passes.legalise.intrinsics.graphics import GRAPHICS
+            from wavesmith.passes.legalise.intrinsics.transfers import TRANSFERS
 
-        lower = GRAPHICS.get(amdgpu.short_name(source))
+        name = amdgpu.short_name(source)
+        lower = GRAPHICS.get(name) or TRANSFERS.get(name) or CLUSTERS.get(name)
     if lower is None:
         raise context.unsupported(f"intrinsic {source.symbol}")
     return lower(context, source, args)

@@ -20,7 +20,7 @@ from wavesmith.passes.regalloc.ranges import FOREVER, Ranges, covers, insert, ov
 from wavesmith.passes.regalloc.reuse import Exposure, late_releases
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
-from wavesmith.target.registers import VCC
+from wavesmith.target.registers import LOW_VGPRS, VCC
 from wavesmith.ticks import tick
 from wavesmith.typed import Final, final, mypyc_attr
 
@@ -347,6 +347,9 @@ class Plan:
                 group.start = 1 + _first_point(group)
                 groups.append(group)
         groups.sort(key=_by_width_and_start)
+        if self._needed + _SPARE > LOW_VGPRS and self.file.limit > LOW_VGPRS:
+            low = {self.groups[register] for register in self._scales()}
+            groups = [each for each in groups if each in low] + [g for g in groups if g not in low]
         before = _Snapshot(self)
         room = min(self.file.paid_for(self._needed), self.file.limit)
         self._place_all(groups, room if self.bank == SCALAR else min(room, self._needed + _SPARE))
@@ -357,6 +360,16 @@ class Plan:
             self._place_all(groups, 0)
             if waste <= self._waste():
                 fast.restore(self)
+
+    def _scales(self) -> list[int]:
+        """Of matrix products. They should be among the first 256 VGPRs."""
+        found: list[int] = []
+        for operations in self.ranges.operations:
+            for operation in operations:
+                if operation.flags & Flag.MATRIX and len(operation.sources) == 5:
+                    for scale in operation.sources[3:]:
+                        found += scale.registers if scale.bank == self.bank else []
+        return found
 
     def _waste(self) -> int:
         """The registers that have no home, and then the places that are used beyond the need."""

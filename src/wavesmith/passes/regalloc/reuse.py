@@ -5,12 +5,14 @@ from wavesmith.machine.code import SCALAR, Operation
 from wavesmith.machine.liveness import tied_source
 from wavesmith.passes.regalloc.files import File
 from wavesmith.passes.regalloc.ranges import FOREVER, Ranges
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import VCC
 from wavesmith.typed import Final, final
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
 _STORE_STATES: Final = 2  # for which a wide store may still read its data
+_TRANSLATION: Final = 24  # instructions, by when an address is likely to be translated
 _FRESH_PAIRS: Final = 12  # that are kept from vector instructions, for scalar arithmetic
 
 
@@ -18,7 +20,8 @@ def late_releases(ranges: Ranges, file: File) -> dict[int, int]:
     """By the point at which ranges end: until when writing their places needs a wait or a nop.
 
     A load holds even the parts of its result that nothing reads, until it is waited for. A run of
-    accesses that may be replayed holds its addresses. Products and wide stores read late.
+    accesses that may be replayed holds its addresses, and where `xcnt` counts them each holds all
+    its sources. Products and wide stores read late.
     """
     until: dict[int, int] = {}
     for position, operations in enumerate(ranges.operations):
@@ -33,6 +36,8 @@ def late_releases(ranges: Ranges, file: File) -> dict[int, int]:
                 if run_end:
                     until[point + 1] = until[point + 3] = run_end
                 run_end = run_end or point + 4
+            if unit and file.target.has(Feature.TRANSLATION_COUNTER):
+                until[point + 1] = max(until.get(point + 1, 0), point + 2 * _TRANSLATION)
             following = unit
             if flags & _MEMORY and operation.results and operation.results[0].dead:
                 if operation.results[0].bank == file.bank:

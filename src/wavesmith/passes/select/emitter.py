@@ -80,6 +80,7 @@ class Emitter:
         self._literal = NO_CODE
         self._is_dot = False
         self._signed = 0  # a bit for each source that has neg or abs
+        self._in_vgprs = 0  # and for each that cannot be scalar
         self._tuples: list[list[int]] = []
 
     def start_block(self, block: Block) -> None:
@@ -152,6 +153,10 @@ class Emitter:
         self._literal = NO_CODE
         self._signed = modifiers.get("neg", 0) | modifiers.get("abs", 0) if modifiers else 0
         self._is_dot = flags & Flag.DOT != 0
+        self._in_vgprs = 0
+        if flags & Flag.PACKED and self.target.has(Feature.PACKED_SCALAR_REPEATS):
+            if first and slots[0].type.value.name == "2xf32":  # which read only the low SGPR
+                self._in_vgprs = modifiers.get("op_sel", 0) | modifiers.get("op_sel_hi", 7)
         self._bus_limit = 1 if flags & Flag.ONE_CONSTANT else self.target.constant_bus_limit
         if not is_vector:
             self._bus_limit = len(slots)
@@ -391,6 +396,8 @@ class Emitter:
             return code.immediate(dw.bits_of(dwords))
         if not dwords:
             return code.immediate(OFF)
+        if self._in_vgprs and self._in_vgprs >> slot.source & 1:
+            return self._tuple(dwords, self.vector_bank, True)
         first = dwords[0]
         if first < 0:
             if dw.is_physical(first) and kind.banks & Bank.SGPR and self._takes_bus(dwords):
@@ -423,6 +430,8 @@ class Emitter:
         kind = slot.type
         bits = dw.bits_of(dwords)
         if bits < 0:
+            return None
+        if bits and kind.value.is_bfloat and self.target.has(Feature.WIDE_BF16_CONSTANTS):
             return None
         step = (kind.constant_bits + 31) >> 5
         if len(dwords) > step:  # one constant stands for every element

@@ -39,7 +39,7 @@ from wavesmith.typed import Final, final
 _BANKS: Final = {"v": VECTOR, "s": SCALAR, "r": SCALAR, "a": ACCUMULATOR, "^VA": VECTOR}
 _IMMEDIATES: Final = ("i", "n", "X", "I", "J", "A", "B", "C", "^DA", "^DB")
 _FILES: Final = {"s": 0, "v": VGPR0, "a": AGPR0, "ttmp": TTMP0}
-_REGISTER: Final = r"([sva]|ttmp)(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])"
+_REGISTER: Final = r"([sva]|ttmp)(?:(\d{1,4})|\[(\d{1,4})(?::(\d{1,4}))?\])"
 _CODE: Final = r"\{[^}]*\}|\^..|\d{1,4}|."
 _REFERENCE: Final = r"\$(?:(\d{1,4})|\{(\d{0,4})(?::(\w+))?\}|(.?))"
 

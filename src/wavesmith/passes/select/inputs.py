@@ -12,7 +12,7 @@ from wavesmith.passes.select import dwords as dw
 from wavesmith.passes.select.emitter import Emitter
 from wavesmith.passes.select.matcher import RuleSelector
 from wavesmith.target.features import Feature
-from wavesmith.target.registers import PRIVATE_BASE, SHARED_BASE, TTMP0, VGPR0
+from wavesmith.target.registers import PRIVATE_BASE, SCRATCH_BASE, SHARED_BASE, TTMP0, VGPR0
 from wavesmith.typed import Final, final
 
 PACKED_IDS: Final = "workitem.ids"
@@ -21,6 +21,8 @@ _APERTURES: Final = {"shared.base": SHARED_BASE, "private.base": PRIVATE_BASE}
 _ID_BITS: Final = 10
 _GROUP_X: Final = TTMP0 + 9
 _GROUP_Y_AND_Z: Final = TTMP0 + 7
+_PLACE_IN_CLUSTER: Final = TTMP0 + 6
+_CLUSTER_NUMBER: Final = 28 | 6 << 6 | 3 << 11  # a field of IB_STS2; 0 outside any cluster
 _WAVE_ID: Final = TTMP0 + 8
 _WAVE_FIELD: Final = 5 << 16 | 25  # its width and first bit
 
@@ -70,6 +72,12 @@ class Inputs:
             return self.emitter.run(
                 "s_bfe_u32", dw.registers_at(_WAVE_ID), dw.constant(_WAVE_FIELD)
             )
+        if name == "cluster.place":
+            return self.emitter.run("s_mov_b32", dw.registers_at(_PLACE_IN_CLUSTER))
+        if name == "cluster.number":
+            return self.emitter.run("s_getreg_b32", dw.constant(_CLUSTER_NUMBER))
+        if name == "private.base" and self.target.has(Feature.GLOBAL_SCRATCH):
+            return self.emitter.run("s_mov_b64", dw.registers_at(SCRATCH_BASE, 2))
         if name in _APERTURES and self.target.has(Feature.APERTURE_REGISTERS):
             # Read as one dword, the register gives its low half, which is zero.
             return self.emitter.run("s_mov_b64", dw.registers_at(_APERTURES[name], 2))[1:]

@@ -179,16 +179,37 @@ class Memory:
         """A scalar base and a 32-bit offset for each lane, where the address has that shape."""
         base, offset = _split_constant(value.args[0])
         far, near = _split_offset(form, offset + start)
-        pointer, lane = self._split_index(base, 1)
+        modifiers = {"offset": near}
+        scale = 0
+        if value.op in (op.LOAD, op.STORE) and len(self._pieces(access_of(value))) == 1:
+            scale = access_of(value).bits // 8 if "scale_offset" in form.modifiers else 0
+        pointer, lane = self.split_lanes(base, scale, modifiers)
         if lane:
             pointer = self._plus(pointer, far)
         elif self.values.is_vector(base):
             lane, pointer = self._plus(pointer, far), []
-        elif 0 <= far < 1 << 32:
+        elif 0 <= far < 1 << 32 - self.target.has(Feature.SIGNED_GLOBAL_OFFSETS):
             lane = dw.constant(far)
         else:
             lane, pointer = dw.constant(0), self._plus(pointer, far)
-        return self.emitter.emit(form, [lane, *data, pointer, *old], {"offset": near})
+        return self.emitter.emit(form, [lane, *data, pointer, *old], modifiers)
+
+    def split_lanes(
+        self, address: Value, scale: int, modifiers: dict[str, int]
+    ) -> tuple[list[int], list[int]]:
+        """As `_split_index`, for a vector access, which can multiply the index by `scale`."""
+        if not self.target.has(Feature.SIGNED_GLOBAL_OFFSETS):
+            return self._split_index(address, 1)
+        for position, index in enumerate(address.args if address.op == op.ADD else []):
+            pointer = address.args[1 - position]
+            shift = index.args[1] if index.op == op.SHL else index
+            is_scaled = shift is not index and shift.op == op.CONST and 1 << shift.imm % 64 == scale
+            index = index.args[0] if is_scaled else index
+            if _is_sign_extended(index) and not self.values.is_vector(pointer):
+                if is_scaled:
+                    modifiers["scale_offset"] = 1
+                return self._pointer(pointer), self.values.of(index)[:1]
+        return self._pointer(address), []
 
     def _flat(self, value: Value, form: Form, start: int, data: list[list[int]]) -> Operation:
         """The segment is chosen from the base alone, so the base must be inside the object."""
@@ -200,7 +221,9 @@ class Memory:
         if far or self.target.has(Feature.FLAT_OFFSET_BUG):
             base, far, near = address, start, 0
         modifiers = {"offset": near} if near else {}
-        return self.emitter.emit(form, [self._plus(self._pointer(base), far), *data], modifiers)
+        absent: list[list[int]] = [[]] if self.target.has(Feature.FLAT_SCALAR_BASE) else []
+        pointer = self._plus(self._pointer(base), far)
+        return self.emitter.emit(form, [pointer, *data, *absent], modifiers)
 
     def _buffer(self, value: Value, form: Form, start: int, data: list[list[int]]) -> Operation:
         base, offset = _split_constant(value.args[0])
@@ -286,6 +309,16 @@ def _is_zero_extended(value: Value, align: int) -> bool:
         return False
     index, upper = value.args
     return upper.op == op.CONST and upper.imm == 0 and ~index.zeros & align - 1 == 0
+
+
+def _is_sign_extended(value: Value) -> bool:
+    if value.op != op.CONCAT:
+        return False
+    index, upper = value.args
+    if upper.op == op.CONST:
+        return upper.imm == 0 and leading_zeros(index) > 0
+    is_shift = upper.op == op.ASHR and upper.args[0] is index and upper.args[1].op == op.CONST
+    return is_shift and upper.args[1].imm == 31
 
 
 def _split_offset(form: Form, offset: int) -> tuple[int, int]:

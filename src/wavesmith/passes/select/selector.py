@@ -208,6 +208,11 @@ class _Selector:
             sources = [self.values.of(arg) for arg in args]
         if old:
             sources.append(old)
+        if form.instruction.flags & Flag.ASYNCHRONOUS and form.instruction.flags & Flag.GLOBAL:
+            at = form.slot_index("vaddr")
+            pointer, lane = self.memory.split_lanes(args[at], 0, modifiers)
+            if lane:
+                sources[at], sources[form.slot_index("saddr")] = lane, pointer
         if value in self.whole_wave.readers:
             for position in fetched_operands(value):
                 sources[position] = self.whole_wave.kept_for(value.args[position])

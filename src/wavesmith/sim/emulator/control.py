@@ -56,6 +56,7 @@ _LONGEST_SKIP = 1 << 18  # well within the narrowest counter
 # Hardware registers, by id.
 _MODE, _STATUS, _APERTURES, _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _CYCLES = 1, 2, 15, 20, 21, 29
 _TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
+_SCHEDULING = 26
 _CLUSTER_STATUS, _CLUSTER_ID = 28, 6  # likewise
 
 
@@ -256,6 +257,8 @@ def _set_register(site: Site) -> Action:
         number = FLAT_SCRATCH + register - _FLAT_SCRATCH_LOW
         write = site.scalar_result(number)
         return lambda waves: write(waves, combine(merge, waves.scalars[number], read(waves)))
+    if register == _SCHEDULING and site.target.has(Feature.SPLIT_COUNTERS):
+        return _nothing(site)  # it turns off checks between instructions, which here run in turn
     if (register, first, mask) == (_TRAP_STATUS, _MEMORY_VIOLATION, 1):
         return _nothing(site)  # a violation is a fault here, so the bit is always clear
     raise unsupported(f"writing hardware register {register}")

@@ -73,7 +73,8 @@ class LoadedKernel:
         ]
 
         self.fields = fields = defaultdict(int, kernel.descriptor)  # 0 for what the processor lacks
-        skipped = _PRELOAD_PROLOGUE if fields["user_sgpr_kernarg_preload_length"] else 0
+        preloads = fields["user_sgpr_kernarg_preload_length"]
+        skipped = _PRELOAD_PROLOGUE if preloads and self.target.has(Feature.PRELOAD_FALLBACK) else 0
         self.start = base + kernel.entry + skipped  # where its waves do
         self.end = 0  # of a shader, which may run on from there
         self.mode = sum(fields[field] * unit for field, unit in _MODE_FIELDS.items())

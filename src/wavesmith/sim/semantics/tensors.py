@@ -44,6 +44,26 @@ def _field(descriptor: int, first: int, width: int) -> int:
     return descriptor >> first & (1 << width) - 1
 
 
+def describe_tile(
+    element_bytes: int,
+    extents: list[int],
+    sides: list[int],
+    strides: list[int],
+    pad: tuple[int, int],
+) -> int:
+    """With no addresses. The lists start at the innermost dimension, whose stride is left out.
+
+    `pad` is after how many dwords LDS has a gap, and of how many.
+    """
+    fields = {"count": 1, "size": element_bytes.bit_length() - 1}
+    if all(pad):
+        fields |= {"pads": 1, "interval": pad[0].bit_length() - 2, "padding": pad[1] - 1}
+    placed = [(number, _FIELDS[name]) for name, number in fields.items()]
+    for numbers, places in ((extents, _EXTENTS), (sides, _SIDES), (strides, _STRIDES)):
+        placed += zip(numbers, places, strict=False)
+    return sum(number % (1 << width) << first for number, (first, width) in placed)
+
+
 def tile_of(descriptor: int, loads: bool, lds_bytes: int) -> Tile | None:
     """None if the descriptor is switched off."""
     fields = {name: _field(descriptor, *place) for name, place in _FIELDS.items()}

@@ -188,6 +188,8 @@ class _Mover:
                 return True
         if destination < VGPR0 or not self.target.packs_fp32:
             return False
+        if not self.target.instruction("v_pk_mov_b32"):
+            return False
         is_pair = low >= 0 and low ^ 1 == high and BANK_OF[low] & (Bank.SGPR | Bank.VGPR)
         if is_pair or (self.gathers and low >= VGPR0 and VGPR0 <= high < AGPR0):
             pairs = [code.physical(low & ~1, 2), code.physical(high & ~1, 2)]

@@ -13,6 +13,7 @@ from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operand, Operation
 from wavesmith.mc.decoder import decode
 from wavesmith.mc.expressions import SYMBOL
+from wavesmith.mc.high_vgprs import SET_MODE
 from wavesmith.mc.inst import Inst
 from wavesmith.passes.finish.build import renumber
 from wavesmith.target.instructions import Flag
@@ -117,6 +118,8 @@ class _Expansion:
     def _instruction(self, inst: Inst) -> None:
         operation = self._operation_of(inst)
         block = self.blocks[-1]
+        if operation.name == SET_MODE:
+            raise self._error(f"unsupported {SET_MODE}; name v256 and up as they are")
         if not is_branch(inst):
             operation.symbol = "" if inst.expression is None else str(inst.expression)
             block.operations.append(operation)

@@ -6,6 +6,7 @@ which exchanging sources can often arrange.
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Operand, Operation
+from wavesmith.mc.high_vgprs import RESULT, top_bits
 from wavesmith.passes.finish.build import any_overlap
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import FIRST_Y_ONLY, Flag, Instruction
@@ -45,6 +46,12 @@ class Half:
                 self.takes |= _port(sources[2], _SECOND_PORT, 2)
         if instruction.dual_opcode >= FIRST_Y_ONLY:
             self.takes |= _Y_ONLY
+        # What it needs of `s_set_vgpr_msb`, which serves both halves, and in which bits.
+        self.mode, self.mode_mask = top_bits(result.place) << RESULT, 3 << RESULT
+        for index, source in enumerate(sources):
+            if source.place >= VGPR0:
+                self.mode |= top_bits(source.place) << 2 * index
+                self.mode_mask |= 3 << 2 * index
 
 
 def _port(operand: Operand, first_bit: int, banks: int) -> int:
@@ -122,7 +129,7 @@ class Pairing:
                 clash = one.takes & other.takes
                 if self.moves_share_banks and len(one.sources) == 1 == len(other.sources):
                     clash &= ~_FIRST_PORT_BITS
-                if not clash:
+                if not clash and not (one.mode ^ other.mode) & one.mode_mask & other.mode_mask:
                     return 2 * first + second if share_scalars(one.sources, other.sources) else -1
         return -1
 

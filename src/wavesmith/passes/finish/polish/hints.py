@@ -7,6 +7,7 @@ And a kernel can give its VGPRs to the next wave while its last stores are still
 
 from wavesmith.codeobject.occupancy import occupancy
 from wavesmith.machine.code import MachineFunction, Operation
+from wavesmith.mc.high_vgprs import SET_MODE
 from wavesmith.passes.finish.build import any_overlap, control, highest_vgpr, size_of
 from wavesmith.target.features import Feature
 from wavesmith.target.hazards import DEPENDENCE_FIELDS
@@ -27,6 +28,7 @@ _TRANS_REACH: Final = 3
 _LONGEST_SKIP: Final = 5
 
 _DEALLOCATE_VGPRS: Final = 3  # a message
+_KEEP_VGPRS: Final = Flag.SCRATCH | Flag.FLAT | Flag.ASYNCHRONOUS | Flag.TENSOR
 
 
 def add_hints(function: MachineFunction) -> None:
@@ -45,6 +47,8 @@ def add_hints(function: MachineFunction) -> None:
 def _clause_kind(target: Target, operation: Operation) -> int:
     flags = operation.flags
     if not flags & (Flag.SMEM | Flag.VMEM) or operation.verbatim or not operation.sources:
+        return 0
+    if flags & Flag.SIDE_EFFECTS and operation.name.endswith("_prefetch_b8"):
         return 0
     if flags & Flag.IMAGE and target.has(Feature.NSA_BUGS) and size_of(operation) > 8:
         return 0
@@ -112,7 +116,7 @@ class _Delays:
             if operation.verbatim or operation.flags & (Flag.VMEM | Flag.SMEM):
                 half_used = None
             if operation.form is not None:
-                skipped += 1
+                skipped += operation.name != SET_MODE
                 self._issue(operation, operation.form.instruction)
         return output
 
@@ -179,11 +183,11 @@ def _deallocate_early(function: MachineFunction) -> None:
             stores |= operation.flags
         elif operation.flags & Flag.BRANCH and operation.results:  # a call
             return
-    if not stores & (Flag.GLOBAL | Flag.BUFFER | Flag.IMAGE) or stores & (Flag.SCRATCH | Flag.FLAT):
+    if not stores & (Flag.GLOBAL | Flag.BUFFER | Flag.IMAGE) or stores & _KEEP_VGPRS:
         return
     if occupancy(target, highest_vgpr(function) - VGPR0 + 1) >= function.max_waves:
         return
     for block in function.blocks:
         if block.operations and block.operations[-1].name == "s_endpgm":
-            message = control(target, "s_sendmsg", _DEALLOCATE_VGPRS)
-            block.operations[-1:-1] = [control(target, "s_nop", 0), message]  # it needs the nop
+            nops = [control(target, "s_nop", 0)] if target.has(Feature.DEALLOCATION_BUG) else []
+            block.operations[-1:-1] = [*nops, control(target, "s_sendmsg", _DEALLOCATE_VGPRS)]

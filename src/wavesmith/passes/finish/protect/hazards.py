@@ -12,7 +12,14 @@ from __future__ import annotations
 
 from wavesmith.machine import code
 from wavesmith.machine.code import Block, MachineFunction, Operation
-from wavesmith.passes.finish.build import can_cross, control, is_boundary, is_declared, make
+from wavesmith.passes.finish.build import (
+    can_cross,
+    control,
+    dependence_wait,
+    is_boundary,
+    is_declared,
+    make,
+)
 from wavesmith.passes.finish.counters import Counters
 from wavesmith.passes.finish.dataflow import rewrite_forwards
 from wavesmith.passes.finish.protect.kinds import (
@@ -23,9 +30,8 @@ from wavesmith.passes.finish.protect.kinds import (
     kinds_of,
     registers_in,
 )
-from wavesmith.target.hazards import DEPENDENCE_FIELDS, Hazard, hazards_of
+from wavesmith.target.hazards import DEPENDENCE_FIELDS, MOST_TENSORS, Hazard, hazards_of
 from wavesmith.target.instructions import Flag, Form
-from wavesmith.target.names import names_of
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0, ZERO
 from wavesmith.typed import Final, final
@@ -78,7 +84,7 @@ class Rule:
         if row.remedy in DEPENDENCE_FIELDS:
             self.until.kinds |= KINDS[row.remedy]
         # Two countdowns, each of some kinds of instruction. One of no kinds never runs out.
-        limits = [("any", row.states)] if row.states or row.passes else list(row.limits)
+        limits = list(row.limits) or ([("any", row.states)] if row.states or row.passes else [])
         limits += [("", 1), ("", 1)]
         self.counted, self.length = _Pattern(limits[0][0]).kinds, limits[0][1]
         self.also_counted, self.also_length = _Pattern(limits[1][0]).kinds, limits[1][1]
@@ -225,11 +231,11 @@ class _HazardRecognizer:
         names = sorted({hazard.rule.remedy for hazard in detected})
         fields = sum([DEPENDENCE_FIELDS.get(name, 0) for name in names])
         if fields:
-            no_wait = sum(names_of("depctr", target.processor).values.values())
-            made.append(control(target, "s_waitcnt_depctr", no_wait & ~fields))
+            made.append(dependence_wait(target, fields))
         for name in names:
             if name != "s_nop" and name not in DEPENDENCE_FIELDS:
-                made.append(_harmless(target, name, operation))
+                left = [hazard.left for hazard in detected if hazard.rule.remedy == name]
+                made += [_harmless(target, name, operation) for _ in range(max(left))]
         states = 0
         for hazard in detected:
             if hazard.rule.remedy == "s_nop":
@@ -328,5 +334,7 @@ def _harmless(target: Target, name: str, victim: Operation) -> Operation:
         return make(target, name, [register, register])
     if name == "v_nop":
         return make(target, name, [])
+    if name == "s_wait_tensorcnt":
+        return control(target, name, MOST_TENSORS)
     zero = code.immediate(ZERO if name == "s_mov_b32" else 0)
     return make(target, name, [code.immediate(NULL), zero])

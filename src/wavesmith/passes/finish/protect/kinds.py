@@ -7,11 +7,11 @@ from wavesmith.abi.convention import ALL_AGPRS, ALL_VGPRS
 from wavesmith.machine.code import Operand, Operation
 from wavesmith.machine.places import register_set, span
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import any_overlap, is_declared
+from wavesmith.passes.finish.build import any_overlap, field_of_mode, is_declared
 from wavesmith.passes.finish.counters import Counters
-from wavesmith.target.hazards import DEPENDENCE_FIELDS
+from wavesmith.target.hazards import DEPENDENCE_FIELDS, MOST_TENSORS
 from wavesmith.target.instructions import Flag, Form, Variant
-from wavesmith.target.registers import EXEC, EXECZ, M0, NULL, VCC, VCCZ, VGPR0
+from wavesmith.target.registers import EXEC, EXECZ, M0, NULL, SCRATCH_BASE, VCC, VCCZ, VGPR0
 from wavesmith.typed import Final
 
 _BY_FLAG: Final = {
@@ -29,6 +29,8 @@ _BY_FLAG: Final = {
     "trans": Flag.TRANSCENDENTAL,
     "matrix": Flag.MATRIX,
     "dot": Flag.DOT,
+    "double": Flag.DOUBLE,
+    "tensor": Flag.TENSOR,
 }
 # Those that rows of the instruction tables declare, and those that are worked out here.
 DECLARED: Final = (
@@ -39,7 +41,7 @@ DECLARED: Final = (
 _DERIVED: Final = (
     "any dpp scalar_buffer scalar_work no_store no_result keeps_sources wide_store sgpr_offset "
     "to_lds packed_high scalar_result two_vgprs sets_exec all_done scalars_done stores_done "
-    "nsa long_nsa"
+    "nsa long_nsa sparse any_format scratch_base few_tensors"
 )
 _NAMES: Final = [*_BY_FLAG, *DECLARED.split(), *_DERIVED.split(), *DEPENDENCE_FIELDS]
 KINDS: Final = {name: 1 << index for index, name in enumerate(_NAMES)}
@@ -49,7 +51,6 @@ _TWO_VGPRS: Final = KINDS["two_vgprs"]
 _PACKED_HIGH: Final = KINDS["packed_high"]
 _WAIT: Final = KINDS["wait"]
 _SETREG: Final = KINDS["setreg"]
-_MODE_REGISTER: Final = 1
 _VSKIP_BIT: Final = 28
 _DPP_VARIANTS: Final = (Variant.DPP, Variant.DPP8, Variant.E64_DPP, Variant.E64_DPP8)
 _WHOLE_DWORD: Final = 6  # as SDWA's dst_sel
@@ -70,8 +71,11 @@ def kinds_of(operation: Operation, waits: Counters) -> int:
         return kinds | _memory_kinds(operation, form)
     if kinds & _WAIT:
         return kinds | _wait_kinds(operation, waits)
-    if kinds & _SETREG and _sets_vskip(operation):
+    if kinds & _SETREG and field_of_mode(operation) >> _VSKIP_BIT & 1:
         kinds |= KINDS["sets_vskip"]
+    for source in operation.sources:
+        if source.size and source.place & ~1 == SCRATCH_BASE:
+            kinds |= KINDS["scratch_base"]
     writes_exec = flags & Flag.WRITES_EXEC or register_set(operation.results) & _EXEC
     return kinds | KINDS["sets_exec"] if writes_exec else kinds
 
@@ -88,6 +92,8 @@ def _form_kinds(form: Form) -> int:
         "scalar_work": flags & Flag.SALU and form.encoding != "sopp" and "wait" not in names,
         "nsa": form.address_count > 1,
         "long_nsa": form.address_count > 5,
+        "sparse": flags & Flag.MATRIX and form.slots[0].tied,
+        "any_format": flags & Flag.MATRIX and form.slots[1].variable,
         "no_store": not flags & Flag.STORES,
         "no_result": form.result_count == 0,
         "packed_high": "op_sel_hi" in form.modifiers and form.modifiers["op_sel_hi"].default & 1,
@@ -104,6 +110,8 @@ def _vector_kinds(operation: Operation, kinds: int) -> int:
     for source in operation.sources:
         if source.place >= VGPR0:
             vgprs += source.size
+        elif source.size and source.place & ~1 == SCRATCH_BASE:
+            kinds |= KINDS["scratch_base"]
     if vgprs > 1:
         kinds |= _TWO_VGPRS
     modifiers = operation.modifiers
@@ -131,17 +139,14 @@ def _memory_kinds(operation: Operation, form: Form) -> int:
     return kinds
 
 
-def _sets_vskip(setreg: Operation) -> bool:
-    field = setreg.sources[0].place
-    return field & 63 == _MODE_REGISTER and 0 <= _VSKIP_BIT - (field >> 6 & 31) <= field >> 11
-
-
 def _wait_kinds(operation: Operation, waits: Counters) -> int:
     if operation.name == "s_waitcnt_depctr":
         value = operation.sources[0].place
         return sum([KINDS[name] for name, bits in DEPENDENCE_FIELDS.items() if value & bits == 0])
     wait = waits.read(operation)
     kinds = KINDS["stores_done"] if wait[counters.STORE] == 0 else 0
+    if wait[counters.TENSOR] <= MOST_TENSORS:
+        kinds |= KINDS["few_tensors"]
     if wait[counters.LDS] == 0:
         kinds |= KINDS["scalars_done"]
         if wait[counters.LOAD] == 0 and wait[counters.EXPORT] == 0:
@@ -166,6 +171,7 @@ FILES: Final = {
     "numbered": span(0, M0) & ~span(VCC, 2),
     "vcc": span(VCC, 2),
     "m0": span(M0, 1),
+    "s102": span(102, 2),
     "exec": _EXEC,
     "vector": ALL_VGPRS | ALL_AGPRS,
     "vgpr": ALL_VGPRS,

@@ -11,7 +11,7 @@ from wavesmith.ir.values import ACQUIRE, ASYNC, HINT, RELEASE, SEQUENTIAL, WORKG
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operation
 from wavesmith.passes.finish import counters
-from wavesmith.passes.finish.build import make, may_reach_lds
+from wavesmith.passes.finish.build import control, make, may_reach_lds
 from wavesmith.target.caches import cache_policy
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
@@ -118,8 +118,8 @@ class _MemoryLegaliser:
             self._set_bits(operation, action, "nontemporal")
         if access.volatile:
             self._set_bits(operation, action, "volatile")
-        if action == "store" and operation.modifiers.get("scope", 0) == _SYSTEM_SCOPE:
-            # Such a store could pass earlier accesses.
+        is_to_system = action == "store" and operation.modifiers.get("scope", 0) == _SYSTEM_SCOPE
+        if is_to_system and self.target.has(Feature.SYSTEM_STORES_PASS):
             self._drain(_LOADS | _STORES | 1 << counters.SCALAR)
         self.output.append(operation)
         if access.volatile:
@@ -130,7 +130,7 @@ class _MemoryLegaliser:
 
     def _may_pass(self, access: Access, reach: str) -> bool:
         """Whether others within the reach can see this wave's memory accesses out of order."""
-        if reach != "group":
+        if reach != "group" or self.target.has(Feature.TWO_REQUEST_QUEUES):
             return reach != ""
         # A later release by another wave, to a wider scope, must cover this wave's accesses.
         releases = access.ordering & (RELEASE | SEQUENTIAL) != 0
@@ -145,7 +145,12 @@ class _MemoryLegaliser:
         for name, modifiers in cache_policy(self.target.processor).instructions(action, reach):
             operation = make(self.target, name, [])
             operation.modifiers = modifiers
+            is_unordered = self.target.has(Feature.CACHE_CONTROLS_PASS)
+            if is_unordered and action == "write_back":
+                self._drain(_LOADS | _STORES)
             self.output.append(operation)
+            if is_unordered and action == "invalidate":
+                self.output.append(control(self.target, "s_wait_loadcnt", 0))
 
     def _drain(self, counter_set: int) -> None:
         if counter_set:

@@ -40,6 +40,7 @@ _KEY_BITS: Final = 11  # a state maps (queue << _KEY_BITS | register) to n
 
 _MEMORY: Final = Flag.VMEM | Flag.LDS | Flag.SMEM
 _GRAPHICS: Final = Flag.EXPORT | Flag.LDS_DIRECT
+_COPIES: Final = Flag.ASYNCHRONOUS | Flag.TENSOR
 _EXEC: Final = [code.physical(EXEC, 2)]
 _EVERY_COUNTER: Final = (1 << counters.COUNT) - 1
 # Joining waits delays the instructions between them: so many for each wait saved, and in all.
@@ -158,6 +159,12 @@ class _Tracker:
         self.parameters = _Queue(counters.EXPORT, True, near)
         if units & _GRAPHICS:
             self.queues += [self.exports, self.parameters]
+        # What marks stand for. Copies to LDS and copies from it pass each other.
+        self.marked = [self.loads]
+        if units & _COPIES:
+            kinds = (counters.ASYNCHRONOUS, counters.ASYNCHRONOUS, counters.TENSOR)
+            self.marked = [_Queue(counter, True, far) for counter in kinds]
+            self.queues += self.marked
         self.wait = [NO_WAIT] * counters.COUNT  # what the next instruction needs
         self.needs: list[tuple[_Queue, int]] = []  # and for which operations
         self.output: list[Operation] = []
@@ -197,7 +204,7 @@ class _Tracker:
         return {self.queues.index(self.stores) << _KEY_BITS | _ANYTHING: 0}
 
     def entry_waits(self) -> list[Operation]:
-        return self.counters.instructions([0, NO_WAIT, 0, 0, 0, 0, 0])
+        return self.counters.instructions([0, NO_WAIT, 0, 0, 0, 0, 0, NO_WAIT, NO_WAIT])
 
     def rewrite(
         self, block: Block, state: dict[int, int]
@@ -211,13 +218,16 @@ class _Tracker:
             if operation.kind == code.FENCE:
                 self._need_drained(operation.number)
                 if operation.access is not None:
-                    self._async_fence(operation.access.notes[0])
+                    for queue in self.marked:
+                        self._async_fence(queue, operation.access.notes[0])
                 continue
             if enters_loop and operation.target is not None:
                 self._need_loop_inputs(block.index + 1)
             flags = operation.flags
             self._need_registers(operation)
-            if flags & _MEMORY:
+            if flags & _COPIES:
+                self._copy(operation)
+            elif flags & _MEMORY:
                 self._memory(operation)
                 if self.target.precise_memory:
                     self._need_drained(_EVERY_COUNTER)
@@ -295,11 +305,11 @@ class _Tracker:
         if counter_set >> counters.LDS & 1:
             self._need(self.loads, self.loads.numbers.get(_LDS_MEMORY, 0))
 
-    def _async_fence(self, note: str) -> None:
-        numbers = self.loads.numbers
+    def _async_fence(self, queue: _Queue, note: str) -> None:
+        numbers = queue.numbers
         if note != ASYNC_MARK:
             age = min(int(note[len(ASYNC_WAIT) :]) + 1, _MARKS)
-            self._need(self.loads, numbers.get(_ASYNC_LOAD + age, 0))
+            self._need(queue, numbers.get(_ASYNC_LOAD + age, 0))
             return
         for place in range(_ASYNC_LOAD + _MARKS, _ASYNC_LOAD, -1):
             if place - 1 in numbers:
@@ -363,6 +373,18 @@ class _Tracker:
         else:
             self.clock += self.timings.turn
 
+    def _copy(self, operation: Operation) -> None:
+        """Between memory and LDS. An arrival at a barrier in LDS is counted too, and only makes
+        waits longer."""
+        assert operation.form is not None
+        flags = operation.form.instruction.flags
+        if flags & Flag.STORES:
+            self._need(self.scalar, self.scalar.numbers.get(_GLOBAL_MEMORY, 0))
+        self._emit(operation)
+        if not flags & Flag.LDS:
+            queue = self.marked[2 if flags & Flag.TENSOR else int(flags & Flag.STORES != 0)]
+            queue.issue([code.physical(_ASYNC_LOAD)], self.clock)
+
     def _memory(self, operation: Operation) -> None:
         flags = operation.flags
         is_flat = may_reach_lds(operation)
@@ -382,6 +404,8 @@ class _Tracker:
             self.scalar.issue(held, self.clock)
         elif flags & Flag.LDS:
             self.lds.issue(results, self.clock, self.timings.lds_cycles(dwords, bool(results)))
+        elif operation.name.endswith("_prefetch_b8"):
+            return
         elif is_flat:
             self.flat_lds.issue(results, self.clock)
             has_own_counter = not results and self.stores is not self.loads
@@ -412,6 +436,8 @@ class _Tracker:
             self._need_drained(_EVERY_COUNTER & ~(1 << counters.STORE))
         elif name == "s_barrier" and not self.target.has(Feature.BACK_OFF_BARRIER):
             self._need_drained(_EVERY_COUNTER)
+        elif is_declared(operation, "call"):  # a callee waits for the rest
+            self._need_drained(1 << counters.ASYNCHRONOUS | 1 << counters.TENSOR)
         self._emit(operation)
         if is_declared(operation, "call"):
             self._load(self.state_after_call())

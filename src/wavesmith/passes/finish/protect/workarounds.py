@@ -4,14 +4,26 @@ from wavesmith.errors import Error
 from wavesmith.machine import code
 from wavesmith.machine.code import MachineFunction, Operand, Operation
 from wavesmith.machine.places import span
-from wavesmith.passes.finish.build import control, highest_vgpr, is_declared, make, swap, touches
+from wavesmith.mc.high_vgprs import top_bits
+from wavesmith.passes.finish.build import (
+    control,
+    dependence_wait,
+    field_of_mode,
+    highest_vgpr,
+    is_declared,
+    make,
+    swap,
+    touches,
+)
 from wavesmith.target.features import Feature
+from wavesmith.target.hazards import DEPENDENCE_FIELDS
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import Target
 from wavesmith.target.registers import NULL, VGPR0
 from wavesmith.typed import Final
 
 _RAISED: Final = 2
+_LATE_STATES: Final = (2, 4, 17, 18, 20, 21)  # the status, the exception flags, and scratch's base
 _WIDE_SHIFTS: Final = ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64")
 
 
@@ -23,6 +35,41 @@ def work_around_faults(function: MachineFunction) -> None:
         _make_room_for_halves(function)
     if target.has(Feature.EXPORT_PRIORITY_BUG) and function.is_graphics:
         _give_way_after_exports(function)
+    if target.has(Feature.COEXECUTION_HAZARDS):
+        for block in function.blocks:
+            block.operations = [
+                each for operation in block.operations for each in _set_apart(target, operation)
+            ]
+
+
+def _set_apart(target: Target, operation: Operation) -> list[Operation]:
+    """The instruction, with what keeps it from running together with those around it."""
+    if operation.name == "ds_atomic_async_barrier_arrive_b64":
+        field = DEPENDENCE_FIELDS["vm_vsrc"]
+        return [dependence_wait(target, field), operation, dependence_wait(target, field)]
+    if is_declared(operation, "getreg") and operation.sources[0].place & 63 in _LATE_STATES:
+        return [control(target, "s_waitcnt_depctr", 0), operation]
+    if is_declared(operation, "setreg") and field_of_mode(operation):
+        return [make(target, "v_nop", []), make(target, "v_nop", []), operation]
+    return _with_low_scales(target, operation) if operation.flags & Flag.MATRIX else [operation]
+
+
+def _with_low_scales(target: Target, product: Operation) -> list[Operation]:
+    """No mode reaches a product's scales. The plan puts them low, and else they borrow a place."""
+    exchanges: list[tuple[int, int]] = []
+    for index in range(3, 5 if len(product.sources) == 5 else 0):
+        scale, low = product.sources[index], VGPR0
+        if scale.size and top_bits(scale.place):
+            if product.verbatim:
+                raise Error("inline assembly: a scale must be below v256", "", product.line, 1)
+            while touches(product.results + product.sources, low, 2):
+                low += 2
+            exchanges += [(low + n, scale.place + n) for n in range(scale.size)]
+            for later in range(index, 5):
+                if product.sources[later].place == scale.place:
+                    product.sources[later] = code.physical(low, scale.size)
+    before = [swap(target, low, high) for low, high in exchanges]
+    return [*before, product, *[swap(target, low, high) for low, high in exchanges]]
 
 
 def _make_room_for_halves(function: MachineFunction) -> None:

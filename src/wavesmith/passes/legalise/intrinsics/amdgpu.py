@@ -37,16 +37,26 @@ PLAIN: Final = {
     "dot4.f32.fp8.bf8": "v_dot4_f32_fp8_bf8", "dot4.f32.bf8.fp8": "v_dot4_f32_bf8_fp8",
     "dot4.f32.bf8.bf8": "v_dot4_f32_bf8_bf8", "prng.b32": "v_prng_b32",
     "ashr.pk.i8.i32": "v_ashr_pk_i8_i32", "ashr.pk.u8.i32": "v_ashr_pk_u8_i32",
+    "tanh": "v_tanh_{}", "sat.pk4.i4.i8": "v_sat_pk4_i4_i8", "sat.pk4.u4.u8": "v_sat_pk4_u4_u8",
+    "perm.pk16.b4.u4": "v_perm_pk16_b4_u4", "perm.pk16.b6.u4": "v_perm_pk16_b6_u4",
+    "perm.pk16.b8.u4": "v_perm_pk16_b8_u4", "cvt.pk.f16.fp8": "v_cvt_pk_f16_fp8",
+    "cvt.pk.f16.bf8": "v_cvt_pk_f16_bf8", "cvt.pk.fp8.f16": "v_cvt_pk_fp8_f16",
+    "cvt.pk.bf8.f16": "v_cvt_pk_bf8_f16", "cvt.sr.pk.f16.f32": "v_cvt_sr_pk_f16_f32",
+    "cvt.sr.pk.bf16.f32": "v_cvt_sr_pk_bf16_f32",
 }  # fmt: skip
 
 # The last operand asks for clamping.
-DOTS: Final = {
+CLAMPING: Final = {
     "fdot2": "v_dot2_f32_f16", "fdot2.f32.bf16": "v_dot2_f32_bf16",
     "fdot2c.f32.bf16": "v_dot2_f32_bf16", "sdot2": "v_dot2_i32_i16", "udot2": "v_dot2_u32_u16",
     "sdot4": "v_dot4_i32_i8", "udot4": "v_dot4_u32_u8", "sdot8": "v_dot8_i32_i4",
     "udot8": "v_dot8_u32_u4", "sudot4": "v_dot4_i32_iu8", "sudot8": "v_dot8_i32_iu4",
+    "add.max.i32": "v_add_max_i32", "add.max.u32": "v_add_max_u32", "add.min.i32": "v_add_min_i32",
+    "add.min.u32": "v_add_min_u32", "pk.add.max.i16": "v_pk_add_max_i16",
+    "pk.add.max.u16": "v_pk_add_max_u16", "pk.add.min.i16": "v_pk_add_min_i16",
+    "pk.add.min.u16": "v_pk_add_min_u16",
 }  # fmt: skip
-_BYTE_DOTS: Final = (DOTS["sdot4"], DOTS["udot4"], DOTS["sudot4"])
+_BYTE_DOTS: Final = (CLAMPING["sdot4"], CLAMPING["udot4"], CLAMPING["sudot4"])
 
 # Scalar instructions with effects. A constant operand is a 16-bit field.
 COMMANDS: Final = {
@@ -59,11 +69,12 @@ COMMANDS: Final = {
     "s.dcache.inv.vol": "s_dcache_inv_vol", "s.dcache.wb": "s_dcache_wb",
     "s.dcache.wb.vol": "s_dcache_wb_vol", "buffer.wbinvl1": "buffer_wbinvl1",
     "buffer.wbinvl1.vol": "buffer_wbinvl1_vol", "buffer.wbinvl1.sc": "buffer_wbinvl1_sc",
-    "s.ttracedata.imm": "s_ttracedata_imm",
+    "s.ttracedata.imm": "s_ttracedata_imm", "s.monitor.sleep": "s_monitor_sleep",
+    "s.setprio.inc.wg": "s_setprio_inc_wg",
     "s.get.waveid.in.workgroup": "s_get_waveid_in_workgroup",
     **{
         f"s.wait.{counter}cnt": f"s_wait_{counter}cnt"
-        for counter in ("load", "store", "ds", "km", "exp", "sample", "bvh")
+        for counter in ("load", "store", "ds", "km", "exp", "sample", "bvh", "async", "tensor")
     },
 }  # fmt: skip
 # Scalar instructions whose operand is a value, or whose width varies: {} stands for the result's.
@@ -133,9 +144,9 @@ def lower_plain(context: Context, source: Value, args: list[list[Value]]) -> lis
     return emit_for(context, source, name.format(floats.suffix(type)), operands)
 
 
-def lower_dot(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """Where one instruction serves all signs, `neg` says which operands are signed."""
-    name, operands = DOTS[short_name(source)], whole_operands(context, source, args)
+def lower_clamping(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Where one dot product serves all signs, `neg` says which operands are signed."""
+    name, operands = CLAMPING[short_name(source)], whole_operands(context, source, args)
     modifiers = {"clamp": 1} if operands.pop().imm else {}
     if len(operands) == 5:
         modifiers["neg"] = operands[0].imm | operands[2].imm << 1

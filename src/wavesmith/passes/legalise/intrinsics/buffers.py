@@ -40,9 +40,26 @@ def lower_make_resource(context: Context, source: Value, args: list[Value]) -> V
     if source.type.space not in (BUFFER_RESOURCE, BUFFER_FAT) or source.args[0].type.bits != 64:
         raise context.unsupported(f"{source.symbol} giving {source.type.text}")
     low, high = build.dwords(args[0])
-    size = integers.resize(build, args[2], source.args[2].type.bits, 32, False)
     offset = [build.const(0)] if source.type.space == BUFFER_FAT else []
+    if context.target.has(Feature.WIDE_BUFFER_RANGE):
+        size = integers.resize(build, args[2], source.args[2].type.bits, 64, False)
+        return build.concat([*offset, low, *_wide_fields(context, high, size, args[1], args[3])])
+    size = integers.resize(build, args[2], source.args[2].type.bits, 32, False)
     return build.concat([*offset, low, build.pack(high, args[1]), size, args[3]])
+
+
+def _wide_fields(
+    context: Context, high: Value, size: Value, stride: Value, flags: Value
+) -> list[Value]:
+    """The address has 57 bits and the size 45. The stride starts at bit 108, the flags at 124."""
+    build = context.build
+    first, second = build.dwords(size)
+    last = build.or_(build.shl(build.and_(stride, ones(16)), 12), build.shl(flags, 28))
+    return [
+        build.or_(build.and_(high, ones(25)), build.shl(first, 25)),
+        build.or_(build.lshr(first, 7), build.shl(second, 25)),
+        build.or_(build.and_(build.lshr(second, 7), ones(6)), last),
+    ]
 
 
 def cache_modifiers(context: Context, name: str, bits: int) -> dict[str, int]:

@@ -42,6 +42,7 @@ _FETCHED_OPERANDS: Final = {
     "llvm.amdgcn.permlane16.var": 1,
     "llvm.amdgcn.permlanex16.var": 1,
     "llvm.amdgcn.ds.bpermute.fi.b32": 1,
+    **{f"llvm.amdgcn.permlane.{name}": 0 for name in ("bcast", "up", "down", "xor")},
 }
 # LLVM numbers its integer predicates from 32, in this order.
 _NUMBERED_PREDICATES: Final = dict(enumerate(op.INTEGER_PREDICATES.values(), 32))
@@ -127,6 +128,8 @@ def _move(context: Context, source: Value, args: list[Value]) -> Value:
     if name == "permlane16" or name == "permlanex16":
         modifiers = {"op_sel": args[4].imm | args[5].imm << 1}
         return context.machine(f"v_{name}_b32", [*args[1:4], args[0]], I32, modifiers, _MIXES)
+    if name.startswith("permlane."):
+        return context.machine(f"v_{name.replace('.', '_')}_b32", args, I32, None, _MIXES)
     if "dpp" in name:
         return _data_parallel_move(context, name, args)
     made = calls.copy_call(context, source, I32, args)

@@ -2,7 +2,8 @@
 
 from wavesmith.analysis.affine import split_constant
 from wavesmith.ir import opcodes as op
-from wavesmith.ir.types import GLOBAL, I1, I32, LOCAL, integer
+from wavesmith.ir.matrix_intrinsics import wmma_positions
+from wavesmith.ir.types import GLOBAL, I32, LOCAL, integer
 from wavesmith.ir.values import Access, Value
 from wavesmith.mc.inst import MATRIX_FORMAT_DWORDS
 from wavesmith.passes.legalise import parts
@@ -46,6 +47,18 @@ def _emit(
     return emit_for(context, source, instruction.name, operands, modifiers, op.DIVERGENT)
 
 
+def _in_vgpr(context: Context, dword: Value) -> Value:
+    return context.machine("v_mov_b32", [dword], I32, None, op.DIVERGENT)
+
+
+def _in_format(context: Context, source: Value, factor: Value, number: int, blocks: int) -> Value:
+    """The dwords that so many blocks of 32 elements fill."""
+    size = blocks * MATRIX_FORMAT_DWORDS[min(number, 7)]
+    if not 0 < size <= factor.type.dwords:
+        raise context.error(f"format {number} does not fit its operand of {source.symbol}")
+    return context.build.concat(context.build.dwords(factor)[:size])
+
+
 def _are_constants(values: list[Value]) -> bool:
     return all(value.op == op.CONST for value in values)
 
@@ -71,35 +84,34 @@ def _scaled(
     context: Context, source: Value, instruction: Instruction, operands: list[Value]
 ) -> list[Value]:
     """A, B and C; the formats of A and B; then for each, which byte scales it and of what dword."""
-    build, data, scales = context.build, operands[:3], operands[6::2]
+    data, scales = operands[:3], operands[6::2]
     choices = operands[3:5] + operands[5::2]
     if len(operands) != 9 or not _are_constants(choices) or ".scale." not in source.symbol:
         raise context.error(f"wrong operands for {source.symbol}")
     a_format, b_format, a_byte, b_byte = [choice.imm for choice in choices]
     for index, number in enumerate([a_format, b_format]):
-        size = MATRIX_FORMAT_DWORDS[min(number, 7)]
-        if not 0 < size <= data[index].type.dwords:
-            raise context.error(f"format {number} does not fit its operand of {source.symbol}")
-        data[index] = build.concat(build.dwords(data[index])[:size])
+        data[index] = _in_format(context, source, data[index], number, 1)
     modifiers = {"cbsz": a_format, "blgp": b_format}
     if _are_constants(scales) and scales[0].imm == 0 and scales[1].imm == 0:  # it asks for none
         return _emit(context, source, _instruction(context, source, ".scale"), data, modifiers)
     modifiers["op_sel"] = a_byte & 1 | (b_byte & 1) << 1
     modifiers["op_sel_hi"] = a_byte >> 1 & 1 | b_byte & 2
     # Only of a VGPR is the byte taken. An inline constant would give its exponent as a float.
-    data += [context.machine("v_mov_b32", [scale], I32, None, op.DIVERGENT) for scale in scales]
+    data += [_in_vgpr(context, scale) for scale in scales]
     return _emit(context, source, instruction, data, modifiers)
 
 
 def lower_transposing_read(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """Each lane gives an LDS address, and gets one element from each of several lanes' reads."""
-    element, size = short_name(source).removeprefix("ds.read.tr").split(".b")
+    element, size = short_name(source).partition(".tr")[2].split(".b")
     if source.args[0].type.space != LOCAL or source.type.bits != int(size):
         raise context.unsupported(f"types for {source.symbol}")
     base, offset = split_constant(args[0][0])
     if not 0 <= offset < 1 << 16:
         base, offset = args[0][0], 0
     name, access = f"ds_read_b{size}_tr_b{element}", Access(LOCAL, int(size), 8)
+    if ".load." in source.symbol:
+        name = f"ds_load_tr{element}_b{size}"
     access.take_scopes(source.site)
     flags = op.READS | op.CONVERGENT | op.DIVERGENT
     made = context.machine(name, [base], integer(int(size)), {"offset": offset}, flags, access)
@@ -120,20 +132,44 @@ def lower_transposing_load(context: Context, source: Value, args: list[list[Valu
 
 
 def lower_wmma(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """Among the data are booleans: the sign of each integer matrix, then clamp or op_sel."""
-    instruction, operands = _instruction(context, source), whole_operands(context, source, args)
-    data = [operand for operand in operands if operand.type is not I1]
-    switches = [operand for operand in operands if operand.type is I1]
-    is_sparse = instruction.general.slots[0].tied
-    if len(data) != 3 + is_sparse or not _are_constants(switches) or len(switches) not in (0, 1, 3):
+    """A promise that a factor is used again is dropped, as products may change their order."""
+    instruction, positions = _instruction(context, source), wmma_positions(source)
+    form = instruction.general
+    is_whole = ("a_scale" in positions) == (len(form.slots) == 6)
+    if not positions or not is_whole or ("a_format" in positions) != form.slots[1].variable:
         raise context.error(f"wrong operands for {source.symbol}")
-    modifiers = {"op_sel": switches[0].imm << 2} if len(switches) == 1 else {}
-    if len(switches) == 3:
-        modifiers = {"neg": switches[0].imm | switches[1].imm << 1, "clamp": switches[2].imm}
-    sources = [*data[:2], data[3], data[2]] if is_sparse else data
+    operands = whole_operands(context, source, args)
+    numbers = {name: source.args[position].imm for name, position in positions.items()}
+    order = ["a", "b", "index", "c", "a_scale", "b_scale"]
+    sources = [operands[positions[name]] for name in order if name in positions]
+    signs, c_signs = (
+        numbers.get("a_sign", 0) | numbers.get("b_sign", 0) << 1,
+        numbers.get("c_signs", 0),
+    )
+    modifiers = {
+        "op_sel": numbers.get("half", 0) << 2,
+        "neg": signs | (c_signs & 1) << 2,
+        "neg_hi": signs * form.slots[0].type.is_float | (c_signs & 2) << 1,
+        "clamp": numbers.get("clamp", 0),
+    }
+    for index, side in enumerate("ab"):
+        if f"{side}_format" in positions:
+            number = modifiers[f"matrix_{side}_fmt"] = numbers[f"{side}_format"]
+            sources[index] = _in_format(context, source, sources[index], number, 2)
+        if f"{side}_scale" in positions:
+            modifiers[f"matrix_{side}_scale"] = numbers[f"{side}_row"]
+            modifiers[f"matrix_{side}_scale_fmt"] = numbers[f"{side}_scale_format"]
+            sources[3 + index] = _scale_operand(context, sources[3 + index])
     made = _emit(context, source, instruction, sources, modifiers)
     if source.symbol.endswith(".tied"):
         # Results go to one half of each dword, and the other halves keep the accumulator's.
-        kept = 1 - switches[0].imm if switches else 1
+        kept = 1 - numbers.get("half", 0)
         made[kept::2] = args[2][kept::2]
     return made
+
+
+def _scale_operand(context: Context, scales: Value) -> Value:
+    """Of a scalar only one byte is read. The constant 0 asks for no scaling."""
+    if scales.op == op.CONST and scales.imm == 0:
+        return scales
+    return context.build.concat([_in_vgpr(context, each) for each in context.build.dwords(scales)])

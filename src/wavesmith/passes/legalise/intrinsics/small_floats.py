@@ -1,5 +1,6 @@
 """Conversions to and from floats of 8, 6 and 4 bits. An intrinsic's name spells its instruction."""
 
+from wavesmith.ir import opcodes as op
 from wavesmith.ir.types import I1
 from wavesmith.ir.values import Value
 from wavesmith.passes.legalise.context import Context
@@ -34,17 +35,27 @@ SIX_BITS: Final = " ".join(
 
 
 def _instruction(source: Value) -> str:
-    return "v_" + short_name(source).replace(".", "_")
+    return "v_" + short_name(source).removesuffix(".e5m3").replace(".", "_")
+
+
+def _format(context: Context, source: Value) -> dict[str, int]:
+    """`clamp` chooses the unsigned format, with five bits of exponent and three of fraction."""
+    if not source.symbol.endswith(".e5m3"):
+        return {}
+    if not context.target.has(Feature.GFX1250_INSTS):
+        raise context.unsupported(f"intrinsic {source.symbol} on {context.target.name}")
+    return {"clamp": 1}
 
 
 def lower_from_float8(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
     """The second operand picks a byte, or a pair of them."""
     step = 16 if ".pk." in source.symbol else 8
+    modifiers = _format(context, source)
     if step == 8 and context.target.has(Feature.SHORT_FP8_BUG):
         byte = {"src0_sel": args[1][0].imm & 3}
         return emit_for(context, source, _instruction(source), args[0], byte)
     field = context.build.lshr(args[0][0], step * args[1][0].imm)
-    return emit_for(context, source, _instruction(source), [field])
+    return emit_for(context, source, _instruction(source), [field], modifiers or None)
 
 
 def lower_to_float8(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
@@ -54,6 +65,7 @@ def lower_to_float8(context: Context, source: Value, args: list[list[Value]]) ->
     modifiers = {"op_sel": place << (3 if ".pk." in source.symbol else 2)}
     if ".sr." in source.symbol and context.target.has(Feature.BYTE_SELECT):
         modifiers = {"byte_sel": place}
+    modifiers |= _format(context, source)
     return emit_for(context, source, _instruction(source), operands, modifiers)
 
 
@@ -79,6 +91,15 @@ def lower_to_one_half(context: Context, source: Value, args: list[list[Value]]) 
     return emit_for(context, source, _instruction(source), [dword, scale, old], modifiers)
 
 
-def lower_six_bits(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
-    """Thirty-two at once, which fill six dwords."""
+def lower_from_shared_scale(
+    context: Context, source: Value, args: list[list[Value]]
+) -> list[Value]:
+    """The last operand says from which half of the wave, and which byte, a lane's scale is."""
+    operands = whole_operands(context, source, args)
+    modifiers = {"scale_sel": operands.pop().imm & 15}
+    return emit_for(context, source, _instruction(source), operands, modifiers, op.DIVERGENT)
+
+
+def lower_many(context: Context, source: Value, args: list[list[Value]]) -> list[Value]:
+    """Eight or more at once, which fill whole dwords."""
     return emit_for(context, source, _instruction(source), whole_operands(context, source, args))

@@ -1,7 +1,8 @@
 """Atomic operations that the hardware lacks, built from compare-and-swap.
 
 Narrow ones work on the dword that holds them. Scratch memory has no atomics and needs none, as only
-one lane sees it; a flat 64-bit atomic that may point there asks first.
+one lane sees it; a flat 64-bit atomic that may point there asks first. Where flat addresses reach
+other lanes' scratch, the narrower atomics go that way.
 """
 
 from wavesmith.ir import opcodes as op
@@ -10,6 +11,7 @@ from wavesmith.ir.types import FLAT, I1, I32, PRIVATE, VOID, Type, integer, poin
 from wavesmith.ir.values import NOT_PRIVATE, Access, Function, Value, constant, undefined
 from wavesmith.passes.legalise.memory import atomics
 from wavesmith.passes.legalise.splice import Splice
+from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 from wavesmith.typed import Final
 
@@ -40,7 +42,11 @@ def needs_expanding(function: Function, target: Target, atomic: Value) -> bool:
 def expand(code: Splice, target: Target, atomic: Value) -> Value:
     address, access = atomic.args[0], _access(atomic)
     if access.space == PRIVATE:
-        return _unshared(code, atomic, address)
+        if access.bits > 32 or not target.has(Feature.GLOBAL_SCRATCH):
+            return _unshared(code, atomic, address)
+        atomic.args[0] = code.intrinsic("amdgcn.addrspacecast.nonnull", pointer(FLAT), [address])
+        access = atomic.access = access.copy()
+        access.space = FLAT
     if not _may_be_scratch(atomic):
         return _shared(code, target, atomic)
     otherwise = code.begin_if(code.intrinsic("amdgcn.is.private", I1, [address]))

@@ -93,6 +93,7 @@ def is_native(function: Function, target: Target, atomic: Value) -> bool:
     is_local = "amdgpu.no.remote.memory" in access.notes
     is_coarse = "amdgpu.no.fine.grained.memory" in access.notes
     is_safe = target.has(Feature.SAFE_REMOTE_ATOMICS) and (is_local or access.scope != SYSTEM)
+    is_safe = is_safe or target.has(Feature.EMULATED_REMOTE_ATOMICS)
     if not atomic.symbol.startswith("f"):
         return is_safe or is_coarse or is_local
     flushes = atomic.symbol == "fadd" and type is FLOAT

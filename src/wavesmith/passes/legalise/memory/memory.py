@@ -238,4 +238,8 @@ def lower_alloca(context: Context, source: Value, args: list[list[Value]]) -> li
         made = alloca(context, [], count.imm * source.aux.size, align)
     else:
         made = alloca(context, [build.mul(count, source.aux.size)], 0, align)
-    return [build.pair(made, context.input("private.base", 32)) if space == types.FLAT else made]
+    return [
+        build.concat(spaces.flat_address(context, types.PRIVATE, made))
+        if space == types.FLAT
+        else made
+    ]
