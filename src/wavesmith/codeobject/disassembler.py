@@ -35,8 +35,10 @@ from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
 from wavesmith.mc.encoder import encode
 from wavesmith.mc.expressions import Expression, reference
+from wavesmith.mc.high_vgprs import mode_after, under_mode
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.parser import parse_instruction
+from wavesmith.target.features import Feature
 
 _PADDING = re.compile(rb"(\x00\x00[\x80\x9f]\xbf)\1{7,}")  # a run of s_nop 0 or of s_code_end
 _LINKER_PADDING = ".relro_padding"
@@ -60,6 +62,7 @@ class _Disassembler:
         self.references: dict[Section, dict[int, Relocation]] = {}
         self.absolute: dict[Section, list[Relocation]] = {}  # those that name no symbol
         self.descriptors: dict[Symbol, tuple[Symbol, dict[str, int]]] = {}  # its kernel, settings
+        self.mode = 0  # of `s_set_vgpr_msb`, going down the code; comments give whole numbers
         self._faithful: dict[tuple[str, bytes], bool] = {}
 
     def run(self) -> str:
@@ -241,7 +244,8 @@ class _Disassembler:
             if inside and inside[0].type == RelocationType.REL16:
                 del references[offset]
             return False
-        self.output.encoded(inst, data)
+        self.output.encoded(under_mode(inst, self.mode), data)
+        self.mode = mode_after(inst, self.mode) if self.target.has(Feature.HIGH_VGPRS) else 0
         return True
 
     def _assembles_to(self, text: str, data: bytes) -> bool:

@@ -236,6 +236,8 @@ def _fixed_bits(form: Form) -> list[int]:
         # An absent source is s0 up to LLVM 22, and the constant 0 in later versions.
         sources = [form.layout.field(name) for name in ("src0", "src1", "src2")]
         fields += [each.only(ZERO) for each in sources if each.extract(form.words) == 0]
+    if form.layout.has("unused"):
+        fields.append(form.layout.field("unused"))  # likewise, v0 and then 0
     for field in fields:
         for piece in field.pieces:
             free[piece.word] |= piece.mask << piece.shift

@@ -45,6 +45,10 @@ _KINDS = {
     **dict.fromkeys(("vmem", "segment"), "a memory access"),
     **dict.fromkeys(("lane_access", "lane_read"), "a lane access"),
     **dict.fromkeys(("matrix", "xdl", "sgemm", "dgemm"), "a matrix instruction"),
+    **dict.fromkeys(("sparse", "any_format"), "a matrix instruction"),
+    "double": "an instruction on doubles",
+    "tensor": "a tensor copy",
+    "scratch_base": "a reader of the scratch base",
     **{name: f"s_{name}" for name in ("setreg", "getreg", "rfe", "denorm_mode")},
     **{name: f"v_{name}" for name in ("div_fmas", "permlane", "fma_f64")},
 }
@@ -61,10 +65,14 @@ _VERBS = {
 _FILES = {
     "": "a register",
     **dict.fromkeys(("scalar", "numbered"), "an SGPR"),
+    "s102": "s102 or s103",
     **dict.fromkeys(("vector", "vgpr"), "a VGPR"),
 }
 _BY_PASS = {
     "hints": "the message that frees the VGPRs early must follow a nop",
+    "workarounds": "it keeps an instruction from running together with those around it",
+    "replays": "a wave must start with this sequence",
+    "high-vgprs": "s_set_vgpr_msb may not follow a write of MODE directly",
     "branches": "this processor mishandles a branch over exactly 63 dwords",
 }
 _ASKED = "the program asks for it"
@@ -106,7 +114,8 @@ def _explain(listing: Listing, recording: Recording, index: int, site: HazardSit
     if rule.passes and first is not None:
         needed = rule.passes[listing.steps[first].inst.form.instruction.passes.bit_length() - 2]
     if needed and rule is rule.root:
-        reason += f": {counted(needed, 'wait state')} must lie between"
+        what = "vector instruction" if rule.row.limits else "wait state"
+        reason += f": {counted(needed, what)} must lie between"
     return Hazard(index, _states(step), _sentence(rule.root, "", "", ""), reason, first, second)
 
 

@@ -33,6 +33,7 @@ class Pointer:
     offset: int = 0
     name: str = ""
     address: int = 0
+    tag: int = 0  # bits above the address, as a tensor descriptor has
 
 
 def byte_count(name: str, value: Any) -> int:

@@ -55,6 +55,12 @@ _WMMAS = [
     ("f32.16x16x16.bf16", BFLOAT, I16, FLOAT),
     ("i32.16x16x16.iu8", I8, I32, I32),
 ]
+_DEEP_WMMAS = [
+    Product("wmma.f32.16x16x32.f16", HALF, vector(HALF, 16), vector(FLOAT, 8)),
+    Product("wmma.f32.16x16x32.bf16", BFLOAT, vector(BFLOAT, 16), vector(FLOAT, 8)),
+    Product("wmma.f32.16x16x4.f32", FLOAT, vector(FLOAT, 2), vector(FLOAT, 8)),
+    Product("wmma.i32.16x16x64.iu8", I8, vector(I32, 8), vector(I32, 8)),
+]
 
 
 def elements(element: Type, size: int) -> Type:
@@ -62,6 +68,8 @@ def elements(element: Type, size: int) -> Type:
 
 
 def products_of(target: Target) -> list[Product]:
+    if target.has(Feature.DEEP_WMMA):
+        return _DEEP_WMMAS
     if not target.has(Feature.WMMA):
         return [product for needs, product in _MFMAS if target.instruction(needs)]
     share = 256 // target.wave_size
@@ -97,6 +105,11 @@ class Accumulator:
         a, b = [code.cast("bitcast", each, product.factor) for each in (a, b)]
         if product.intrinsic.startswith("mfma"):
             args = [a, b, addend, *[literal(I32, 0)] * 3]
+        elif product in _DEEP_WMMAS:
+            off = literal(I1, 0)
+            args = [off, a, off, b, literal(I16, code.random.randrange(4)), addend, off, off]
+            if not self.is_float:
+                args = [literal(I1, 1), a, literal(I1, code.chance(0.5)), b, addend, off, off, off]
         elif self.is_float:
             args = [a, b, addend]
         else:

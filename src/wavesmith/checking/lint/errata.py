@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from wavesmith.checking.lint.roles import VGPRS
-from wavesmith.checking.lint.steps import Problem, Routine, Step
+from wavesmith.checking.lint.steps import Problem, Routine, Step, span
+from wavesmith.mc.high_vgprs import MODE_BITS, MODE_REGISTER_SHIFT, SET_MODE, mode_after
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.processors import Target
@@ -94,6 +95,20 @@ def _keeps_priority(step: Step, routine: Routine) -> bool:
     return step.has(Flag.EXPORT) and not lowers
 
 
+def _changes_mode_unasked(step: Step, routine: Routine) -> bool:
+    """Unless the field has those bits, or the mode is set again after a nop."""
+    if step.name != "s_setreg_imm32_b32" or mode_after(step.inst, step.mode) == step.mode:
+        return False
+    field = step.inst.operands[0]
+    is_meant = span(field >> 6 & 31, (field >> 11 & 31) + 1) >> MODE_REGISTER_SHIFT & MODE_BITS
+    is_mended = any(later.name == SET_MODE for each in step.succs for later in [each, *each.succs])
+    return not is_meant and not is_mended
+
+
+def _has_wrong_mode(step: Step, routine: Routine) -> bool:
+    return step.is_ambiguous or (step.mode != 0 and (step.is_call or step.name == "s_setpc_b64"))
+
+
 # By the feature that says which processors have it.
 ERRATA = {
     "DUAL_PARITY_BUG": Erratum(
@@ -150,6 +165,18 @@ ERRATA = {
     "DEALLOCATION_BUG": Erratum(
         "the message that frees the VGPRs must follow an s_nop",
         _frees_vgprs_abruptly,
+    ),
+    "MODE_WRITE_BUG": Erratum(
+        "bits 12 to 19 of its value also replace the setting of s_set_vgpr_msb",
+        _changes_mode_unasked,
+    ),
+    "HIGH_VGPRS": Erratum(
+        "s_set_vgpr_msb must be the same on all paths to here, and 0 at a call or a return",
+        _has_wrong_mode,
+    ),
+    "GFX1250_INSTS": Erratum(
+        "the processor's manual has no such instruction",
+        lambda step, _: step.inst.form.is_withdrawn,
     ),
 }
 

@@ -50,7 +50,7 @@ def rules_for(routine: Routine) -> list[Rule]:
     target = routine.target
     counts_states = not target.has(Feature.INTERLOCKS)
     rules = gcn_rules(target) if counts_states else rdna_rules(routine)
-    if target.may_replay:
+    if target.may_replay and not target.has(Feature.TRANSLATION_COUNTER):
         rules += replay_rules(Flag.SMEM) + (replay_rules(Flag.VMEM) if counts_states else [])
     return rules
 

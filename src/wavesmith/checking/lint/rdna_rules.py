@@ -32,6 +32,7 @@ _SALU_RESULTS, _MEMORY_SOURCES, _VALU_RESULTS = 0x0001, 0x001C, 0xF000
 _VALU_VCC, _VALU_SGPRS = 0x0002, 0x0E00
 _PAIRED = span(0, SGPR_COUNT) | VCC_PAIR  # the numbered SGPRs and vcc
 _NO_ALLOWANCE = 15
+_LONGEST_SHADOW = 9
 _TRANSCENDENTAL = 8  # what one adds to the count, beyond the 1 of any vector instruction
 _SETTLED = 2 * _TRANSCENDENTAL
 _TAKE_MASKS = ("v_cndmask", "v_addc_co", "v_subb_co", "v_subbrev_co")
@@ -267,6 +268,47 @@ def _until_wait(count: int, step: Step) -> int:
     return PASSED if ends else wait_states(count, step)
 
 
+def _shadow(product: Step) -> int:
+    """How many vector instructions may run beside it. These are the later of LLVM's two counts."""
+    inst = product.inst
+    are_narrowest = "f8f6f4" in product.name and inst.dwords(1) == inst.dwords(2) == 8
+    passes = 2 if are_narrowest else inst.form.instruction.passes
+    return passes // 2 if product.kept or passes == 2 else passes
+
+
+def _coexecution_rules() -> list[Rule]:
+    def beside(text: str, first: Registers, second: Registers, more: int = 0) -> Rule:
+        return Rule(
+            f"{text} while that product may still run; it needs more v_nop between",
+            lambda step: first(step) if "xdl" in step.inst.form.instruction.hazard_kinds else 0,
+            second,
+            _LONGEST_SHADOW,
+            lambda product, _: _shadow(product) + more,
+            lambda count, step: count + step.has(_VALU),
+        )
+
+    def after_transcendental(verb: str, first: Registers, second: Registers) -> Rule:
+        text = f"a register is {verb} while a transcendental instruction runs; it needs a v_nop"
+        return _until(text, first, second, lambda step: step.has(_VALU))
+
+    def sets_mode(step: Step) -> int:
+        return ANY if step.name.startswith("s_setreg") and step.inst.operands[0] & 63 == 1 else 0
+
+    trans, others = Flag.TRANSCENDENTAL, Flag.MATRIX | Flag.TRANSCENDENTAL
+    return [
+        beside("a result is multiplied", writes(Flag.MATRIX), roles.factors, 1),
+        beside("a result is used", writes(Flag.MATRIX), roles.touches(_VALU, others)),
+        beside("a factor is overwritten", _multiplicands, writes(_VALU, unless=others)),
+        after_transcendental("read", writes(trans), reads(_VALU, unless=trans)),
+        after_transcendental("overwritten", reads(trans), writes(_VALU, unless=trans)),
+        Rule("it may run together with a write of MODE", sets_mode, named("s_set_vgpr_msb"), 1),
+    ]
+
+
+def _multiplicands(step: Step) -> int:
+    return roles.factors(step) & ~(step.slots.get("src3", 0) | step.slots.get("src4", 0))
+
+
 def rdna_rules(routine: Routine) -> list[Rule]:
     target = routine.target
     rules = _overwrite_rules(target) if target.has(Feature.SGPR_OVERWRITE_HAZARDS) else []
@@ -276,6 +318,8 @@ def rdna_rules(routine: Routine) -> list[Rule]:
     if target.has(Feature.WMMA):
         text = "a matrix result is multiplied by the next vector instruction"
         rules.append(_until(text, writes(Flag.MATRIX), roles.factors, lambda step: step.has(_VALU)))
+    if target.has(Feature.COEXECUTION_HAZARDS):
+        rules += _coexecution_rules()
     if target.instruction("lds_param_load"):
         rules += _parameter_rules(target.has(Feature.SPLIT_COUNTERS))
     if target.has(Feature.NSA_BUGS):

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from wavesmith.codeobject.elf import Section
 from wavesmith.interrupts import poll
 from wavesmith.mc.decoder import decode
+from wavesmith.mc.high_vgprs import mode_after, under_mode
 from wavesmith.mc.inst import Inst
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.operands import Kind
 from wavesmith.target.processors import Target
@@ -26,8 +28,10 @@ def span(first: int, count: int) -> int:
 class Step:
     """One instruction. `reads` leaves out the `exec` that every vector instruction reads."""
 
-    def __init__(self, inst: Inst, offset: int, target: Target) -> None:
-        self.inst = inst
+    def __init__(self, inst: Inst, offset: int, target: Target, mode: int = 0) -> None:
+        self.inst = inst = under_mode(inst, mode)
+        self.mode = mode  # that of `s_set_vgpr_msb`, on the first path that reaches it
+        self.is_ambiguous = False  # whether another path gives its registers other numbers
         self.offset = offset
         self.name = inst.form.instruction.name
         self.flags = inst.form.instruction.flags
@@ -93,20 +97,25 @@ class Routine:
         data = bytes(section.data)
         found: dict[int, Step] = {}
         following: dict[int, list[int]] = {}
-        waiting = [start]
+        waiting = [(start, 0)]
+        seen: set[tuple[int, int]] = set()
+        has_modes = target.has(Feature.HIGH_VGPRS)
         while waiting:
             poll()
-            offset = waiting.pop()
-            if offset in following:
+            offset, mode = waiting.pop()
+            if (offset, mode) in seen:
                 continue
+            seen.add((offset, mode))
             inst = decode(data, offset, target) if 0 <= offset < len(data) else None
-            following[offset] = []
             if inst is None:
                 self.undecodable.append(offset)
                 continue
-            found[offset] = Step(inst, offset, target)
-            following[offset] = _successors(found[offset], found, range(start, end))
-            waiting += following[offset]
+            step = Step(inst, offset, target, mode)
+            first = found.setdefault(offset, step)
+            first.is_ambiguous |= first.inst.operands != step.inst.operands
+            following[offset] = _successors(first, found, range(start, end))
+            mode = mode_after(inst, mode) if has_modes else 0
+            waiting += [(each, mode) for each in following[offset]]
         self.entry = found.get(start)
         self.steps = [found[offset] for offset in sorted(found)]
         for step in self.steps:
@@ -121,6 +130,12 @@ def _successors(step: Step, found: dict[int, Step], own: range) -> list[int]:
     if step.name == "s_setpc_b64":
         far = _far_target(step, found)
         return [far] if far in own[1:] else []
+    if step.name == "s_add_pc_i64":
+        bits = 64 if step.inst.has_wide_literal else 32
+        distance = (step.inst.literal + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+        return (
+            [after + distance] if LITERAL in step.inst.operands and after + distance in own else []
+        )
     if step.name.startswith(_ENDS):
         return []
     targets = [after] if after != own.stop and step.name != "s_branch" else []

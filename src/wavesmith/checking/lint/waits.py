@@ -26,8 +26,10 @@ _BARRIERS = ("s_barrier", "s_barrier_signal")
 _SINGLE_WAITS = {
     **{f"s_waitcnt_{name}": name for name in ("vmcnt", "vscnt", "lgkmcnt", "expcnt")},
     **{f"s_wait_{name}": name for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "expcnt")},
-    **{f"s_wait_{name}": name for name in ("samplecnt", "bvhcnt")},
+    **{f"s_wait_{name}": name for name in ("samplecnt", "bvhcnt", "xcnt")},
 }
+# At these and at branches, the hardware waits until every address is translated.
+_AWAIT_TRANSLATION = ("s_setreg", "s_getreg", "s_sendmsg", "s_barrier", "s_trap", "s_set_vgpr_msb")
 
 
 class Event(NamedTuple):
@@ -58,6 +60,13 @@ class Counters:
         self.largest = {self.loads: waits.max_vm, self.lds: waits.max_lgkm, "expcnt": waits.max_exp}
 
     def events(self, step: Step) -> list[Event]:
+        events = [] if step.has(Flag.ASYNCHRONOUS) else self._completions(step)
+        if self.target.has(Feature.TRANSLATION_COUNTER) and (line := _translated_as(step)):
+            held = step.reads | EXEC_PAIR * (line == "vector")
+            events.append(Event(step, "xcnt", line == "vector", 0, held, line))
+        return events
+
+    def _completions(self, step: Step) -> list[Event]:
         target, results = self.target, step.writes
         if step.has(Flag.SMEM) or step.name.startswith("s_sendmsg_rtn"):
             return [Event(step, self.scalar, False, results)] if results else []
@@ -100,6 +109,8 @@ class Counters:
         if step.has(Flag.VALU) and not _has_own_wait(step):
             return state
         waits, events = self.waits(step), self.events(step)
+        if self.target.has(Feature.TRANSLATION_COUNTER):
+            waits = waits | {"xcnt": self._untranslated(step, waits, state)}
         if not waits and not events:
             return state
         raised = {(event.counter, event.line) for event in events if event.in_order}
@@ -110,6 +121,25 @@ class Counters:
             if later < min(waits.get(event.counter, 64), self.largest.get(event.counter, 64)):
                 left[event] = later
         return left | dict.fromkeys(events, 0)
+
+    def _untranslated(self, step: Step, waits: dict[str, int], state: State) -> int:
+        """The count that `xcnt` is sure to be down to. What has finished has been translated."""
+        line, counts = _translated_as(step), [waits.get("xcnt", 64)]
+        if step.has(Flag.BRANCH) or step.name.startswith(_AWAIT_TRANSLATION):
+            return 0
+        done = {e.step for e, later in state.items() if later >= waits.get(e.counter, 64)}
+        for event, later in state.items():
+            if event.counter == "xcnt" and line not in ("", event.line):
+                return 0
+            if event.counter == "xcnt" and event.step in done:
+                counts.append(later)
+        return min(counts)
+
+
+def _translated_as(step: Step) -> str:
+    if not step.slots:
+        return ""
+    return "vector" if step.has(Flag.VMEM) else "scalar" if step.has(Flag.SMEM) else ""
 
 
 def _has_own_wait(step: Step) -> bool:
@@ -162,6 +192,8 @@ def _problem(step: Step, state: State, counters: Counters) -> Problem | None:
             what = f"reads {_first(reads & event.fills)} before it is loaded"
         elif step.writes & event.fills and not _lands_after(step, event, counters):
             what = f"writes {_first(step.writes & event.fills)} while it is being loaded"
+        elif event.counter == "xcnt":
+            what = _spoils_replay(step, event)
         elif step.writes & event.drains:
             what = f"writes {_first(step.writes & event.drains)} while it is being stored"
         elif step.name == "s_setpc_b64" and step.reads == _RETURN_ADDRESS and event.fills:
@@ -174,6 +206,16 @@ def _problem(step: Step, state: State, counters: Counters) -> Problem | None:
             caller = "" if event.step else ", as the caller may have left loads outstanding"
             return Problem(step, f"{what}{caller}; it needs {event.counter}({later})", event.step)
     return None
+
+
+def _spoils_replay(step: Step, event: Event) -> str:
+    """A vector access writes only after all earlier ones are translated. An atomic runs once."""
+    if step.has(Flag.ATOMIC) and step.has(Flag.GLOBAL | Flag.FLAT) and event.line == "vector":
+        return "may be replayed along with an earlier access"
+    is_held = step.has(Flag.VMEM | Flag.BRANCH) or step.name.startswith(_AWAIT_TRANSLATION)
+    if is_held or _translated_as(step) not in ("", event.line) or not step.writes & event.drains:
+        return ""
+    return f"writes {_first(step.writes & event.drains)} while an access may be replayed from it"
 
 
 def _first(registers: int) -> str:

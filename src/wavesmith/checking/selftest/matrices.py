@@ -6,7 +6,7 @@ from numpy.random import Generator
 from wavesmith.checking.inputs import Inputs
 from wavesmith.checking.selftest.cases import Case
 from wavesmith.sim.semantics.conversion import small_float
-from wavesmith.sim.semantics.matrix import product_of
+from wavesmith.sim.semantics.matrix import Product, product_of
 from wavesmith.sim.semantics.table import Array, kind
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Instruction
@@ -26,11 +26,12 @@ define amdgpu_kernel void @k(ptr addrspace(1) %as, ptr addrspace(1) %bs, ptr add
   %to.c = getelementptr {c}, ptr addrspace(1) %cs, i32 %lane
   %to.index = getelementptr i32, ptr addrspace(1) %indices, i32 %lane
   %index = load i32, ptr addrspace(1) %to.index
+  %indices.wide = load i64, ptr addrspace(1) %to.index, align 4
   %a = load {a}, ptr addrspace(1) %to.a
   %b = load {b}, ptr addrspace(1) %to.b
   %c = load {c}, ptr addrspace(1) %to.c
-  %d = call {c} @llvm.amdgcn.{intrinsic}({operands})
-  store {c} %d, ptr addrspace(1) %to.c
+  %d = call {d} @llvm.amdgcn.{intrinsic}({operands})
+  store {d} %d, ptr addrspace(1) %to.c
   ret void
 }}
 """
@@ -38,7 +39,12 @@ define amdgpu_kernel void @k(ptr addrspace(1) %as, ptr addrspace(1) %bs, ptr add
 
 def matrix_instructions(target: Target) -> list[Instruction]:
     found = [target.instruction(row.name) for row in target.instructions.rows()]
-    return [each for each in found if each and each.flags & Flag.MATRIX]
+    return [
+        each
+        for each in found
+        if each and each.flags & (Flag.MATRIX | Flag.WITHDRAWN) == Flag.MATRIX
+        if "bf16f32_16x16x64" not in each.name  # where its sums lie is not published
+    ]
 
 
 def _intrinsic(instruction: Instruction) -> str:
@@ -61,6 +67,8 @@ def _numbers(random: Generator, target: Target, name: str, dwords: int) -> Array
     size = 4 * dwords * target.wave_size
     if name.startswith("i"):
         return random.integers(256, size=size).astype(np.uint8)
+    if name == "f4":
+        return random.integers(256, size=size).astype(np.uint8) & 0xEE  # no halves
     if name in ("fp8", "bf8", "f8f6f4"):
         dtype = small_float(name.replace("f8f6f4", "fp8"), target.has(Feature.OCP_FP8))
     else:
@@ -69,14 +77,38 @@ def _numbers(random: Generator, target: Target, name: str, dwords: int) -> Array
     return whole.astype(np.float32).astype(dtype).view(f"u{dtype.itemsize}")
 
 
+def _deep_operands(instruction: Instruction, product: Product, data: list[str]) -> list[str]:
+    """As LLVM 22 has them."""
+    a, b, c = data[:3]
+    slots, is_integer = instruction.general.slots, product.result_type == "i32"
+    operands = [a, b]
+    if product.a_type == "f8f6f4":
+        operands = ["i32 0", a, "i32 0", b]
+    elif is_integer or product.a_type in _ELEMENTS:
+        operands = [f"i1 {int(is_integer)}", a, "i1 0", b]
+    if product.is_sparse:
+        operands += [c, "i64 %indices.wide" if slots[3].type.dwords == 2 else "i32 %index"]
+    else:
+        operands += [c] if is_integer else ["i16 0", c]
+    for slot, scales in zip(slots[4:], (b"\x80\x7f" * 4, b"\x7f" * 8), strict=False):
+        number = int.from_bytes(scales[: 4 * slot.type.dwords], "little")
+        operands += ["i32 0", "i32 0", f"i{32 * slot.type.dwords} {number}"]
+    has_reuse = "matrix_a_reuse" in instruction.general.modifiers
+    return operands + ["i1 0"] * (2 * has_reuse + is_integer)
+
+
 def _case(target: Target, instruction: Instruction, random: Generator) -> Case:
     product = product_of(instruction.name)
     assert product
-    names, slots = (product.a_type, product.b_type, product.result_type), instruction.general.slots
-    sizes = [8 if slots[n].variable else slots[n].type.dwords for n in (1, 2, 0)]
+    slots, is_mixed = instruction.general.slots, "16f32" in instruction.name
+    names = (product.a_type, product.b_type, "f32" if is_mixed else product.result_type)
+    sizes = [slots[n].type.dwords for n in (1, 2, 3 if is_mixed else 0)]
     a, b, c = [_type(*each, product.family == "mfma") for each in zip(names, sizes, strict=True)]
     operands = [f"{a} %a", f"{b} %b", f"{c} %c", *["i32 %index"] * product.is_sparse]
-    if product.a_type == "f8f6f4":
+    d = _type(product.result_type, slots[0].type.dwords, product.family == "mfma")
+    if target.has(Feature.DEEP_WMMA):
+        operands = _deep_operands(instruction, product, operands)
+    elif product.a_type == "f8f6f4":
         scales = (128, 127) if "scale" in instruction.name else (0, 0)
         operands += ["i32 0", "i32 0", *[f"i32 0, i32 {each}" for each in scales]]
     elif "mfma" in product.family:
@@ -87,10 +119,16 @@ def _case(target: Target, instruction: Instruction, random: Generator) -> Case:
         operands.append("i1 0")
     rows = 15 if target.has(Feature.WMMA_REPEATS_FACTORS) else 63
     ir = _KERNEL.format(
-        a=a, b=b, c=c, rows=rows, intrinsic=_intrinsic(instruction), operands=", ".join(operands)
+        a=a,
+        b=b,
+        c=c,
+        d=d,
+        rows=rows,
+        intrinsic=_intrinsic(instruction),
+        operands=", ".join(operands),
     )
     arguments = [_numbers(random, target, *each) for each in zip(names, sizes, strict=True)]
-    pairs = random.choice(_INDEX_PAIRS, (4 * target.wave_size, 2)).astype(np.uint8)
+    pairs = random.choice(_INDEX_PAIRS, (4 * target.wave_size + 4, 2)).astype(np.uint8)
     shape = (target.wave_size,)
     inputs = Inputs([*arguments, pairs[:, 0] | pairs[:, 1] << 4], shape, shape)
     return Case(f"matrix/{instruction.name}", ir, inputs)

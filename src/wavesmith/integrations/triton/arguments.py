@@ -139,7 +139,7 @@ def for_emulator(
 def _placed(part: Any, buffers: Buffers) -> Any:
     if isinstance(part, _Tile):
         base = _placed(part.base, buffers)
-        return part.fields[:8], replace(base, offset=base.offset + _TILE_TAG), part.fields[16:]
+        return part.fields[:8], replace(base, tag=_TILE_TAG), part.fields[16:]
     if isinstance(part, _Address):
         whole = buffers.holding(part.address)
         if whole is None:

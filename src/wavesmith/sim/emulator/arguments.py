@@ -134,4 +134,4 @@ class Arguments:
             self._buffers[key] = self._allocate(name, np.asarray(array), address)
         if address >= BUFFER_ALIGNMENT and address != self._buffers[key] and array.nbytes:
             raise self.kernel.error(f"cannot have {name} at two addresses")
-        return self._buffers[key] + offset
+        return self._buffers[key] + offset | pointer.tag

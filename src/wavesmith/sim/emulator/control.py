@@ -32,6 +32,7 @@ from wavesmith.sim.emulator.waves import (
 )
 from wavesmith.sim.semantics.scalar import signed
 from wavesmith.target.features import Feature
+from wavesmith.target.instructions import Flag
 from wavesmith.target.registers import EXEC, FLAT_SCRATCH, M0, SCC, VCC
 
 _CONDITIONS = {"scc": SCC, "vcc": VCC, "exec": EXEC}
@@ -61,7 +62,7 @@ _CLUSTER_STATUS, _CLUSTER_ID = 28, 6  # likewise
 
 
 def _nothing(site: Site) -> Action:
-    site.is_arithmetic = True
+    site.is_arithmetic = not site.flags & (Flag.LDS | Flag.VMEM | Flag.SMEM)  # those are timed
     return lambda waves: None
 
 

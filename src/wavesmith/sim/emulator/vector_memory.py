@@ -248,17 +248,18 @@ def _copy(site: Site) -> Action:
     issue = issuer(site, [(ASYNC, MEMORY_ORDER if loads else ASYNC_STORE_ORDER)])
 
     def run(waves: Waves) -> None:
+        offsets, active = address(waves).astype(np.int64) + offset, waves.active
+        if loads and offsets.max() >= _NOWHERE:  # such a lane loads nothing
+            waves.active = (offsets < _NOWHERE) & (True if active is None else active)
         lanes, in_memory = waves.active_lanes(), locate(waves)
-        offsets = among(address(waves), lanes).astype(np.int64) + offset
-        if loads and offsets.max(initial=0) >= _NOWHERE:
-            lanes, offsets = narrowed(lanes, offsets < _NOWHERE), offsets[offsets < _NOWHERE]
-        piece = in_lds(waves, offsets, lanes, width, fills=loads)
+        piece = in_lds(waves, among(offsets, lanes), lanes, width, fills=loads)
         issue(waves)
         if loads:
             transfer.scatter(waves, [piece], gather(waves, in_memory, width))
             note_fill(waves, [(piece, width)], ASYNC)
         else:
             transfer.scatter(waves, in_memory, gather(waves, [piece], width))
+        waves.active = active
 
     return run
 

@@ -21,9 +21,17 @@ from wavesmith.target.features import Feature
 _ROW = 16
 
 
+def _is_wide(step: Step) -> bool:
+    target = step.group.launch.target
+    return target is not None and target.has(Feature.WIDE_BUFFER_RANGE)
+
+
 @meaning("amdgcn.make.buffer.rsrc")
 def _make_resource(step: Step) -> Lanes:
     base, stride, records, flags = [arg.bits for arg in step.args]
+    if _is_wide(step):
+        fields = records % 2**45 << 57 | stride << 108 | flags % 16 << 124
+        return step.result(base % 2**57 | fields)
     return step.result(base % 2**48 | stride << 48 | records % 2**32 << 64 | flags << 96)
 
 
@@ -31,6 +39,10 @@ def _base_and_size(step: Step, resource: Lanes) -> tuple[Array, Array]:
     bits = step.certain(resource, "takes its address from")[:, 0]
     used = bits[step.active]
     bits = used[:1] if (used == used[0]).all() else np.where(step.active, bits, 0)
+    if _is_wide(step):
+        if (bits >> 108 & 0x3FFFF).any():
+            raise step.unsupported("a buffer resource with a stride")
+        return (bits % 2**57).astype(np.int64), ((bits >> 57) % 2**45).astype(np.int64)
     # Up to GFX9, a raw access ignores the stride, which may ask the cache to swizzle.
     target = step.group.launch.target
     plain = target is not None and not target.has(Feature.BUFFER_CHECK_MODES)

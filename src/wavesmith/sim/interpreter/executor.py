@@ -30,6 +30,7 @@ from wavesmith.sim.interpreter import (
     integers,
     masked,
     small_floats,
+    transfers,
     vectors,
     waves,
 )
@@ -54,7 +55,8 @@ from wavesmith.sim.interpreter.steps import MEANINGS, Step, key_of
 
 # Importing these fills MEANINGS.
 MEANING_MODULES = (
-    accesses, assembly, atomics, buffers, floating, integers, masked, small_floats, vectors, waves,
+    accesses, assembly, atomics, buffers, floating, integers, masked, small_floats, transfers,
+    vectors, waves,
 )  # fmt: skip
 MAX_CALL_DEPTH = 100
 _EFFECTS = op.WRITES | op.CONVERGENT

@@ -76,6 +76,7 @@ _APPROXIMATE: dict[int | str, tuple[Rule, float]] = {
     "amdgcn.sin": (lambda x: np.sin(2 * np.pi * x), 4), "amdgcn.rcp": (np.reciprocal, 2),
     "amdgcn.cos": (lambda x: np.cos(2 * np.pi * x), 4), "amdgcn.sqrt": (np.sqrt, 2),
     "amdgcn.rsq": (lambda x: 1 / np.sqrt(x), 2), "amdgcn.fdiv.fast": (np.divide, 3),
+    "amdgcn.tanh": (np.tanh, 2),
 }  # fmt: skip
 _REDUCTIONS: dict[str, int | str] = {
     "vector.reduce.fadd": op.FADD, "vector.reduce.fmul": op.FMUL, "vector.reduce.fmin": "minnum",

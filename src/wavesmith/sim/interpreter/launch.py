@@ -195,7 +195,7 @@ class Launch:
                 pointer.name or name, array.tobytes(), False, pointer.address
             )
             self._buffers[key] = Buffer(array, region)
-        return self._buffers[key].region.start + pointer.offset
+        return self._buffers[key].region.start + pointer.offset | pointer.tag
 
     def _place_runtime_data(self, version: int) -> None:
         """Of the packet and the hidden arguments, only what describes the grid is certain."""

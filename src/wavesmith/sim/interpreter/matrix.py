@@ -6,6 +6,7 @@ they are the same sums, within one lane.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from wavesmith.ir import opcodes as op
 from wavesmith.ir import types
+from wavesmith.ir.matrix_intrinsics import wmma_positions
 from wavesmith.sim.interpreter import formats, small_floats
 from wavesmith.sim.interpreter.floating import finish
 from wavesmith.sim.interpreter.integers import clamped
@@ -30,7 +32,7 @@ from wavesmith.sim.interpreter.reals import Reals
 from wavesmith.sim.interpreter.steps import Step, meaning
 
 _NAME = re.compile(
-    r"llvm\.amdgcn\.(?P<family>mfma|wmma)(?:\.scale)?\.(?P<sum>[a-z]+\d+)"
+    r"llvm\.amdgcn\.(?P<family>mfma|wmma)(?:\.scale(?:16)?)?\.(?P<sum>[a-z]+\d+)"
     r"\.(?P<size>4|16|32)x(?P=size)x(?P<depth>\d+)\.?"
     r"(?P<a>b?f16|x?f32|f64|i8|iu8|iu4|fp8|bf8|f8f6f4)(?:\.(?P<b>fp8|bf8))?(?:\.1k)?(?P<tied>\.tied)?"
 )
@@ -87,20 +89,21 @@ _layout = cache(_Layout)
 def multiply_matrices(step: Step) -> Lanes:
     """Sparse products, and B's lane patterns, are not known."""
     name, lanes = _NAME.fullmatch(step.value.symbol), step.group.launch.wave_size
-    data = [arg for arg in step.args if arg.type is not types.I1]
-    if name is None or len(data) < 3:
+    wmma = name is not None and name["family"] == "wmma"
+    at = wmma_positions(step.value) if wmma else {"a": 0, "b": 1, "c": 2}
+    if name is None or not at or len(step.args) < 3:
         raise step.unsupported(step.value.symbol)
-    a, b, c = data[:3]
-    switches = [arg.imm for arg in step.value.args if arg.type is types.I1]
+    a, b, c = [step.args[at[each]] for each in "abc"]
+    given = defaultdict(int, {each: step.constant(position) for each, position in at.items()})
     kind, size, depth = name["a"], int(name["size"]), int(name["depth"])
-    wmma, scaled = name["family"] == "wmma", kind == "f8f6f4"
+    scaled = kind == "f8f6f4"
     width = 8 if scaled else int(re.sub(r"\D", "", kind))
-    run = _SCALE_BLOCK if scaled else a.type.bits // width
+    run = _SCALE_BLOCK * (1 + wmma) if scaled else a.type.bits // width
     interleaved = kind == "f64" or (wmma and run == depth)
     height = 1 if interleaved else size * size // lanes if wmma else 4
     known = lanes * run >= size * depth > 0 and run > 0 and depth % run == 0 and c.type is step.type
     known &= (wmma or lanes == 64) and (scaled or a.type is b.type) and (kind, size) != ("f64", 4)
-    known &= len(data) == (3 if wmma else 9 if scaled else 6) and len(switches) in (0, 1, 3)
+    known &= scaled == ("a_format" in at) if wmma else len(step.args) == (9 if scaled else 6)
     layout = _layout(wmma, size, depth, lanes, run, height) if known else None
     # On GFX11 a 16-bit sum has a whole dword, and an operand says which half of it.
     spacing = 2 if wmma and interleaved and name["sum"].endswith("16") else 1
@@ -110,15 +113,21 @@ def multiply_matrices(step: Step) -> Lanes:
     if not wmma and not scaled:
         a = _broadcast(step, layout, a)
     if name["sum"] == "i32":
-        return _multiply_integers(layout, a, b, c, width, switches or [1, 1, 0])
-    if scaled:
+        switches = [given[each] for each in ("a_sign", "b_sign", "clamp")] if wmma else [1, 1, 0]
+        return _multiply_integers(layout, a, b, c, width, switches)
+    if scaled and wmma:
+        left, right = [_block_source(step, at, side) for side in "ab"]
+    elif scaled:
         left, right = [_scaled_source(step, layout, side) for side in range(2)]
     else:
         left, right = _source(step, a, kind), _source(step, b, name["b"] or kind)
-    type, half = _FLOATS[name["sum"]], sum(switches) % spacing
+    left = _with_signs(left, given["a_sign"] ^ given["b_sign"])
+    type, half = _FLOATS[name["sum"]], given["half"] % spacing
     whole = c.seen_as(types.vector(type, step.type.count))
     addend = whole.take(types.vector(type, layout.sums), slice(None), slice(half, None, spacing))
-    result = _sum_of_products(layout.product, layout.worst, left, right, addend, depth)
+    result = _sum_of_products(
+        layout.product, layout.worst, left, right, addend, depth, given["c_signs"]
+    )
     made = finish(step, result, True, addend.type)
     if spacing == 2:
         others = whole if name["tied"] else filled(whole.type, len(c.raw), 0, OPEN)
@@ -189,10 +198,41 @@ def _scaled_source(step: Step, layout: _Layout, side: int) -> Reals:
     return small_floats.scale_by(found, scale.bits, scale.taint())
 
 
+def _block_source(step: Step, at: dict[str, int], side: str) -> Reals:
+    """A or B of a WMMA product, with half of k in each half of the wave. As it is given, the halves
+    take turns, at 16 elements if those are bytes and else at 32. A row's scales are in one lane."""
+    number, source = step.constant(at[f"{side}_format"]), step.args[at[side]]
+    names = small_floats.NAMES[number : number + 1]
+    format = small_floats.format_of(step, names[0]) if names else None
+    if format is None or source.type.bits < 64 * format.bits:
+        raise step.unsupported(f"the format {number} in {step.value.symbol}")
+    lane, item = np.indices((len(source.raw), 64))
+    k, turn = lane // 16 % 2 * 64 + item, 16 if format.bits == 8 else 32
+    codes = small_floats.split(source, format.bits)
+    holder, place = lane & ~16 | k // turn % 2 * 16, k // turn // 2 * turn + k % turn
+    codes = codes.take(types.vector(codes.type.scalar, 64), holder, place)
+    found, position = small_floats.decoded(codes, format), at.get(f"{side}_scale")
+    scales = None if position is None else step.value.args[position]
+    if position is None or scales is None or (scales.op == op.CONST and scales.imm == 0):
+        return found  # that asks for no scaling
+    if step.constant(at[f"{side}_scale_format"]):
+        raise step.unsupported(f"scales that are no powers of two, in {step.value.symbol}")
+    holder = lane & ~16 | step.constant(at[f"{side}_row"]) % 2 * 16
+    scale = small_floats.split(step.args[position], 8)
+    scale = scale.take(types.vector(types.I8, 64), holder, k * scales.type.size // 128)
+    return small_floats.scale_by(found, scale.bits, scale.taint())
+
+
+def _with_signs(value: Reals, signs: int) -> Reals:
+    """1 negates, and 2 takes the magnitude first."""
+    numbers = abs(value.numbers) if signs & 2 else value.numbers
+    return Reals(-numbers if signs & 1 else numbers, value.slack, value.loose, value.taint)
+
+
 def _sum_of_products(
-    product: Pairing, worst: Pairing, a: Reals, b: Reals, addend: Lanes, depth: int
+    product: Pairing, worst: Pairing, a: Reals, b: Reals, addend: Lanes, depth: int, signs: int = 0
 ) -> Reals:
-    c, type = Reals.of(addend), addend.type.scalar
+    c, type = _with_signs(Reals.of(addend), signs), addend.type.scalar
     c.allow_flush(type)
     result = Reals(product(a.numbers, b.numbers) + c.numbers, c.slack, c.loose, c.taint)
     size = product(abs(a.numbers), abs(b.numbers))

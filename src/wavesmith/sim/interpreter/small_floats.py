@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from wavesmith.ir import types
+from wavesmith.ir.intrinsics import FROM_BLOCKS, TO_BLOCKS
 from wavesmith.sim.interpreter import ranges
 from wavesmith.sim.interpreter.floating import finish, operands
 from wavesmith.sim.interpreter.lanes import (
@@ -137,16 +138,21 @@ def _small_name(step: Step) -> str:
 _WIDE = ("f32", "f16", "bf16")
 _EIGHT = ("fp8", "bf8")
 _SIX = ("fp6", "bf6")
+# By all but the lowest bit of the choice: the bytes of the scale for lanes 0 to 15, and for the rest.
+_BYTE_SCALES = {0: (0, 0), 1: (2, 2), 2: (1, 1), 3: (3, 3), 4: (0, 1), 5: (2, 3)}
+_NARROW_SCALES = {0: (0, 1), 1: (2, 3), 2: (0, 2), 3: (1, 3)}
 
 
 @meaning(
     *[f"amdgcn.cvt.{kind}f32.{small}" for kind in ("", "pk.", "scalef32.") for small in _EIGHT],
     *[f"amdgcn.cvt.scalef32.pk.{wide}.{small}" for wide in _WIDE for small in (*_EIGHT, "fp4")],
+    *[f"amdgcn.cvt.{kind}f16.{small}" for kind in ("", "pk.") for small in _EIGHT],
 )
 def _widen(step: Step) -> Lanes:
     """The last operand says which of a dword's elements, or pairs of them."""
     format, count = format_of(step, _small_name(step)), step.type.count
-    codes, first = split(step.args[0], format.bits), step.constant(-1) * count % (32 // format.bits)
+    choice = step.constant(-1) if len(step.args) > 1 else 0
+    codes, first = split(step.args[0], format.bits), choice * count % (32 // format.bits)
     chosen = codes.take(
         types.vector(codes.type.scalar, count), slice(None), slice(first, first + count)
     )
@@ -165,6 +171,22 @@ def _widen_to_one_half(step: Step) -> Lanes:
 def _widen_six_bits(step: Step) -> Lanes:
     value = decoded(split(step.args[0], 6), format_of(step, _small_name(step)))
     return finish(step, _scaled(step, value, 1, -1))
+
+
+@meaning(*[f"amdgcn.{name}" for name in FROM_BLOCKS])
+def _widen_block(step: Step) -> Lanes:
+    """A lane's scale is in the same lane of the half of the wave that the last operand picks. That
+    also says which byte, for the lower lanes and for the upper."""
+    format, choice = format_of(step, _small_name(step)), step.constant(2)
+    step.require_whole_waves("shares scales")
+    choices = _BYTE_SCALES if format.bits == 8 else _NARROW_SCALES
+    if choice >> 1 not in choices:
+        raise step.unsupported(f"the choice {choice} in {step.value.symbol}")
+    lane = np.arange(len(step.active))[:, None]
+    byte = np.array(choices[choice >> 1])[lane // 16 % 2]
+    scale = split(step.args[1], 8).take(types.I8, lane & ~16 | choice % 2 * 16, byte)
+    value = decoded(split(step.args[0], format.bits), format)
+    return finish(step, scale_by(value, scale.bits, scale.taint()))
 
 
 def _codes(format: Format, value: Reals, saturates: Array) -> tuple[Array, Array]:
@@ -230,19 +252,21 @@ def _narrow(step: Step) -> Lanes:
 @meaning(
     *[f"amdgcn.cvt.scalef32.2xpk16.{small}.f32" for small in _SIX],
     *[f"amdgcn.cvt.scalef32.pk32.{small}.{wide}" for wide in _WIDE[1:] for small in _SIX],
+    *[f"amdgcn.{name}" for name in TO_BLOCKS],
+    *[f"amdgcn.cvt.pk.{small}.f16" for small in _EIGHT],
 )
-def _narrow_to_six_bits(step: Step) -> Lanes:
+def _narrow_block(step: Step) -> Lanes:
     """Two sources take turns. A byte that holds part of an uncertain code is open."""
-    sources = step.args[:-1]
-    type = types.vector(sources[0].type.scalar, 32)
-    order = np.arange(32).reshape(len(sources), -1).T.ravel()
+    sources, format = step.args[:-1] or step.args, format_of(step, _small_name(step))
+    type = types.vector(sources[0].type.scalar, sources[0].type.count * len(sources))
+    order = np.arange(type.count).reshape(len(sources), -1).T.ravel()
     merged = concatenate(type, sources).take(type, slice(None), order)
     value = _scaled(step, operands(replace(step, args=[merged]), 1)[0], -1, -1)
-    codes, bounds = _codes(format_of(step, _small_name(step)), value, np.array(True))
+    codes, bounds = _codes(format, value, step.group.saturates[:, None] | (format.bits < 8))
     is_open = (
         (value.taint != CERTAIN) | np.isnan(value.numbers) | (bounds != codes).any(axis=(0, 1))
     )
-    digits = (codes[:, :, None] >> np.arange(6) & 1).reshape(len(codes), -1)
+    digits = (codes[:, :, None] >> np.arange(format.bits) & 1).reshape(len(codes), -1)
     data = np.packbits(digits.astype(np.uint8), axis=1, bitorder="little")
-    in_doubt = np.packbits(is_open.repeat(6, axis=1), axis=1) != 0
+    in_doubt = np.packbits(is_open.repeat(format.bits, axis=1), axis=1) != 0
     return from_bytes(step.type, data, np.where(in_doubt, OPEN, CERTAIN))

@@ -1,5 +1,6 @@
 """What the operations do that know about the launch, or that work across the lanes of a wave."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -80,6 +81,30 @@ def _identify(step: Step) -> Lanes:
     return filled(step.type, len(step.active), step.group.id[axis])
 
 
+_CLUSTER_QUERIES = ("id", "workgroup.id", "workgroup.max.id")
+
+
+@meaning(
+    *[f"amdgcn.cluster.{query}.{axis}" for query in _CLUSTER_QUERIES for axis in "xyz"],
+    "amdgcn.cluster.workgroup.flat.id",
+    "amdgcn.cluster.workgroup.max.flat.id",
+)
+def _place_in_cluster(step: Step) -> Lanes:
+    """A launch has clusters only if the kernel states their shape."""
+    stated = step.group.launch.kernel.attributes.words.get("amdgpu-cluster-dims", "")
+    shape = [int(size) if 0 < int(size) <= 16 else 1 for size in re.findall(r"\d{1,4}", stated)]
+    shape = [*shape, 1, 1, 1][:3]
+    clusters, places = np.divmod(step.group.id, shape)
+    query, _, axis = step.value.symbol.removeprefix("llvm.amdgcn.cluster.").rpartition(".")
+    if axis == "id":
+        flat = np.ravel_multi_index(places[::-1], shape[::-1])
+        return filled(
+            step.type, len(step.active), int(np.prod(shape) - 1 if "max" in query else flat)
+        )
+    answers = dict(zip(_CLUSTER_QUERIES, (clusters, places, np.subtract(shape, 1)), strict=True))
+    return filled(step.type, len(step.active), int(answers[query]["xyz".index(axis)]))
+
+
 @meaning("amdgcn.wave.id")
 def _wave_number(step: Step) -> Lanes:
     return wrapped(step.type, np.arange(len(step.active)) // step.group.launch.wave_size)
@@ -127,7 +152,8 @@ def _barrier(step: Step) -> None:
     op.FENCE, "amdgcn.wave.barrier", "amdgcn.sched.barrier", "amdgcn.sched.group.barrier",
     "amdgcn.iglp.opt", "amdgcn.s.waitcnt", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.s.setprio",
     "amdgcn.s.barrier.signal", "amdgcn.asyncmark", "amdgcn.wait.asyncmark",
-    *[f"amdgcn.s.wait.{counter}cnt" for counter in ("load", "store", "ds", "km")],
+    *[f"amdgcn.s.wait.{counter}cnt" for counter in ("load", "store", "ds", "km", "async", "tensor")],
+    "amdgcn.global.prefetch", "amdgcn.flat.prefetch", "amdgcn.s.setprio.inc.wg",
 )  # fmt: skip
 def _hint(step: Step) -> None:
     """These change no value."""
@@ -259,6 +285,25 @@ def _permute_rows(step: Step) -> Lanes:
     selectors = _uniform(step, 3) << 32 | _uniform(step, 2)
     row = lane // _ROW ^ (key_of(step.value) == "amdgcn.permlanex16")
     return _read_lanes(step, step.args[1], row * _ROW + (selectors >> lane % _ROW * 4 & 15))
+
+
+@meaning(*[f"amdgcn.permlane.{way}" for way in ("bcast", "up", "down", "xor")])
+def _permute_groups(step: Step) -> Lanes:
+    """The last operand is the size of a group. A lane whose source is outside it keeps its own."""
+    lane, amount, size = lane_numbers(step), _uniform(step, 1), _uniform(step, 2)
+    if ((size & size - 1 != 0) | (amount >= size) | (size > 32))[step.active].any():
+        raise step.unsupported(f"these operands of {step.value.symbol}")
+    first = lane - lane % np.maximum(size, 1)
+    ways = {
+        "bcast": first + amount,
+        "up": lane - amount,
+        "down": lane + amount,
+        "xor": lane ^ amount,
+    }
+    source = ways[step.value.symbol.rpartition(".")[2]]
+    return _read_lanes(
+        step, step.args[0], np.where((first <= source) & (source < first + size), source, lane)
+    )
 
 
 @meaning("amdgcn.permlane64")
