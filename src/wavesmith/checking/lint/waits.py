@@ -131,7 +131,9 @@ class Counters:
         for event, later in state.items():
             if event.counter == "xcnt" and line not in ("", event.line):
                 return 0
-            if event.counter == "xcnt" and event.step in done:
+            is_store = event.step and event.step.has(Flag.STORES) and not event.step.writes
+            is_done = event.step in done or (is_store and waits.get("storecnt") == 0)
+            if event.counter == "xcnt" and is_done:
                 counts.append(later)
         return min(counts)
 

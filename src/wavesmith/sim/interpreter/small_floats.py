@@ -138,7 +138,7 @@ def _small_name(step: Step) -> str:
 _WIDE = ("f32", "f16", "bf16")
 _EIGHT = ("fp8", "bf8")
 _SIX = ("fp6", "bf6")
-# By all but the lowest bit of the choice: the bytes of the scale for lanes 0 to 15, and for the rest.
+# By all but the lowest bit of the choice: the scale's byte for lanes 0 to 15, and for the rest.
 _BYTE_SCALES = {0: (0, 0), 1: (2, 2), 2: (1, 1), 3: (3, 3), 4: (0, 1), 5: (2, 3)}
 _NARROW_SCALES = {0: (0, 1), 1: (2, 3), 2: (0, 2), 3: (1, 3)}
 

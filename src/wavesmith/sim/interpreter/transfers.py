@@ -5,7 +5,7 @@ import numpy as np
 from wavesmith.ir import types
 from wavesmith.sim.interpreter.accesses import gather, load, locate, scatter
 from wavesmith.sim.interpreter.lanes import Array, Lanes, from_bytes, to_bytes
-from wavesmith.sim.interpreter.memory import APERTURES
+from wavesmith.sim.interpreter.memory import APERTURES, Place
 from wavesmith.sim.interpreter.steps import Step, meaning
 
 _SIZES = (8, 32, 64, 128)
@@ -108,9 +108,9 @@ def _move_tiles(step: Step) -> None:
         sources, destinations = (addresses, lds) if loads else (lds, addresses)
         data, doubt = np.zeros((len(lds), size), np.uint8), np.zeros((len(lds), size), np.uint64)
         for place in memory.locate(np.flatnonzero(exists), sources[exists], size):
-            own = place._replace(lanes=np.full(len(place.lanes), lane))
+            own = Place(place.region, np.full(len(place.lanes), lane), place.cells)
             data[place.lanes], doubt[place.lanes] = memory.get(own)
         written = np.flatnonzero(exists | loads)
         for place in memory.locate(written, destinations[written], size):
-            own = place._replace(lanes=np.full(len(place.lanes), lane))
+            own = Place(place.region, np.full(len(place.lanes), lane), place.cells)
             memory.put(step.writer, own, data[place.lanes], doubt[place.lanes])

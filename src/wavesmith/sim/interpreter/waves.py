@@ -152,7 +152,8 @@ def _barrier(step: Step) -> None:
     op.FENCE, "amdgcn.wave.barrier", "amdgcn.sched.barrier", "amdgcn.sched.group.barrier",
     "amdgcn.iglp.opt", "amdgcn.s.waitcnt", "amdgcn.s.sleep", "amdgcn.s.nop", "amdgcn.s.setprio",
     "amdgcn.s.barrier.signal", "amdgcn.asyncmark", "amdgcn.wait.asyncmark",
-    *[f"amdgcn.s.wait.{counter}cnt" for counter in ("load", "store", "ds", "km", "async", "tensor")],
+    *[f"amdgcn.s.wait.{counter}cnt" for counter in ("load", "store", "ds", "km")],
+    "amdgcn.s.wait.asynccnt", "amdgcn.s.wait.tensorcnt",
     "amdgcn.global.prefetch", "amdgcn.flat.prefetch", "amdgcn.s.setprio.inc.wg",
 )  # fmt: skip
 def _hint(step: Step) -> None:
