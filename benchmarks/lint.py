@@ -36,6 +36,8 @@ AFTER_LLVM_22 = {
     "may lose its product": on("gfx950 gfx9-4-generic"),
     "LDS and flat": on("gfx10.1"),
     "store's data is overwritten; it needs 1": on("gfx9.4"),
+    "overwritten while a transcendental": on("gfx12.5"),  # by half of a pair
+    "may be replayed from it": on("gfx12.5"),  # after a load that overwrites another's address
 }
 FOR_STORES = "a wait for stores alone, which orders memory"
 

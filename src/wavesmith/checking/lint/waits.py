@@ -63,7 +63,8 @@ class Counters:
         events = [] if step.has(Flag.ASYNCHRONOUS) else self._completions(step)
         if self.target.has(Feature.TRANSLATION_COUNTER) and (line := _translated_as(step)):
             held = step.reads | EXEC_PAIR * (line == "vector")
-            events.append(Event(step, "xcnt", line == "vector", 0, held, line))
+            is_replayed = not step.has(Flag.ASYNCHRONOUS) and "prefetch" not in step.name
+            events.append(Event(step, "xcnt", line == "vector", 0, held * is_replayed, line))
         return events
 
     def _completions(self, step: Step) -> list[Event]:
@@ -212,7 +213,7 @@ def _problem(step: Step, state: State, counters: Counters) -> Problem | None:
 
 def _spoils_replay(step: Step, event: Event) -> str:
     """A vector access writes only after all earlier ones are translated. An atomic runs once."""
-    if step.has(Flag.ATOMIC) and step.has(Flag.GLOBAL | Flag.FLAT) and event.line == "vector":
+    if step.has(Flag.ATOMIC) and step.has(Flag.GLOBAL | Flag.FLAT) and event.drains & EXEC_PAIR:
         return "may be replayed along with an earlier access"
     is_held = step.has(Flag.VMEM | Flag.BRANCH) or step.name.startswith(_AWAIT_TRANSLATION)
     if is_held or _translated_as(step) not in ("", event.line) or not step.writes & event.drains:

@@ -9,7 +9,7 @@ from wavesmith.sim.emulator.atomic_unit import Atomic
 from wavesmith.sim.emulator.counters import FILLS_LDS, LDS, LDS_ORDER
 from wavesmith.sim.emulator.faults import unsupported
 from wavesmith.sim.emulator.memory import Base, Displaced, Piece, among, require_alignment
-from wavesmith.sim.emulator.segments import in_lds, misaligned_lds_fails
+from wavesmith.sim.emulator.segments import NOWHERE, in_lds, misaligned_lds_fails
 from wavesmith.sim.emulator.site import Action, Binder, Reader, Site
 from wavesmith.sim.emulator.transfer import Format, Locator, gather, in_turn, result_writer
 from wavesmith.sim.emulator.waves import DWORD, Waves
@@ -123,7 +123,17 @@ def _write(site: Site) -> Action:
     form = Format.of(site.name)
     parts = zip(_data(site), _locators(site, form.width), strict=True)
     stores = [transfer.storer(site, data, form, locate) for data, locate in parts]
-    return _counted(site, in_turn(stores))
+    store, address = in_turn(stores), _addresses(site)
+
+    def store_somewhere(waves: Waves) -> None:
+        active, is_meant = waves.active, address(waves) != NOWHERE
+        if not is_meant.all():
+            waves.active = is_meant if active is None else is_meant & active
+        store(waves)
+        waves.active = active
+
+    # Beside a copy to LDS, Triton fills the places that the copy leaves out.
+    return _counted(site, store_somewhere if site.target.has(Feature.GFX1250_INSTS) else store)
 
 
 def _atomic(site: Site) -> Action:

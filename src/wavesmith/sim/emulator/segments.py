@@ -21,6 +21,10 @@ def misaligned_lds_fails(target: Target, width: int) -> bool:
     return width > 4 and target.lds_misaligned_bug
 
 
+# Hardware drops a write beyond LDS. Triton counts on that, and gives idle lanes this address.
+NOWHERE = 0x7FFFFFFF
+
+
 def in_lds(
     waves: Waves, offsets: Array, lanes: Array | None, width: int, fills: bool = False
 ) -> Piece:

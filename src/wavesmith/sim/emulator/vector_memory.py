@@ -21,6 +21,7 @@ from wavesmith.sim.emulator.faults import Violation, unsupported
 from wavesmith.sim.emulator.memory import Piece, among, narrowed, require_alignment
 from wavesmith.sim.emulator.segments import (
     GLOBAL_SCRATCH,
+    NOWHERE,
     in_global_scratch,
     in_lds,
     in_scratch,
@@ -35,9 +36,6 @@ from wavesmith.sim.semantics.table import Array, interleave
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag, Variant
 from wavesmith.target.registers import M0, OFF
-
-# Hardware drops a write beyond LDS. Triton counts on that, and gives idle waves this address.
-_NOWHERE = 0x7FFFFFFF
 
 
 def _global_locator(site: Site, width: int) -> Locator:
@@ -216,8 +214,8 @@ def _lds_writer(site: Site, form: Format) -> Callable[[Waves, Array], None]:
     def write(waves: Waves, data: Array) -> None:
         lanes, data = waves.active_lanes(), transfer.extended(data, form.signed)
         bases = waves.broadcast(base(waves))
-        if _NOWHERE in bases[:: waves.wave_size]:
-            lanes = narrowed(lanes, among(bases, lanes) != _NOWHERE)
+        if NOWHERE in bases[:: waves.wave_size]:
+            lanes = narrowed(lanes, among(bases, lanes) != NOWHERE)
         addresses = (bases & 0x3FFFF) + stride * waves.lane_numbers
         offsets = among(addresses, lanes).astype(np.int64) + offset
         piece = in_lds(waves, offsets, lanes, data.itemsize, fills=True)
@@ -249,8 +247,8 @@ def _copy(site: Site) -> Action:
 
     def run(waves: Waves) -> None:
         offsets, active = address(waves).astype(np.int64) + offset, waves.active
-        if loads and offsets.max() >= _NOWHERE:  # such a lane loads nothing
-            waves.active = (offsets < _NOWHERE) & (True if active is None else active)
+        if loads and offsets.max() >= NOWHERE:  # such a lane loads nothing
+            waves.active = (offsets < NOWHERE) & (True if active is None else active)
         lanes, in_memory = waves.active_lanes(), locate(waves)
         piece = in_lds(waves, among(offsets, lanes), lanes, width, fills=loads)
         issue(waves)

@@ -66,8 +66,8 @@ class _Untranslated:
     def __init__(self, target: Target) -> None:
         self.counters = Counters(target)
         self.unit = 0  # `Flag.VMEM` or `Flag.SMEM`
+        self.accesses: list[Operation] = []
         self.held: list[int] = []  # the registers that each reads
-        self.is_load: list[bool] = []  # whether it has its place in the order of `loadcnt`
 
     def allowed_before(self, operation: Operation) -> int:
         if not self.held or operation.form is None or operation.flags & Flag.BRANCH:
@@ -78,20 +78,23 @@ class _Untranslated:
         if _runs_only_once(operation):
             return 0
         written = 0 if unit == Flag.VMEM else registers_in(operation, WRITES)
-        for later in range(len(self.held) if written else 0):
-            if self.held[-1 - later] & written:
+        later = 0
+        for index in range(len(self.held) - 1, -1, -1) if written else range(0):
+            if self.held[index] & written:
                 return min(later, _MOST_COUNTED) if self.unit == Flag.VMEM else 0
+            later += _is_counted(self.accesses[index])
         return NO_WAIT
 
     def issue(self, operation: Operation) -> None:
         unit, flags = _unit(operation), operation.flags
         if unit:
-            self._keep(len(self.held) if unit == self.unit else 0)
+            if unit != self.unit:
+                self._drop(len(self.held))
             self.unit = unit
+            self.accesses.append(operation)
             self.held.append(registers_in(operation, USES))
-            self.is_load.append(bool(operation.results) and not flags & Flag.FLAT)
         elif flags & Flag.BRANCH:
-            self._keep(0)
+            self._drop(len(self.held))
         elif self.held and is_declared(operation, "wait"):
             self._wait(operation)
 
@@ -100,17 +103,26 @@ class _Untranslated:
         wait = self.counters.read(operation)
         count = operation.sources[0].place & 63 if operation.name == _WAIT else NO_WAIT
         if self.unit == Flag.SMEM:
-            count = 0 if min(count, wait[counters.SCALAR]) == 0 else NO_WAIT
-        else:
-            loads = [later for later, is_load in enumerate(self.is_load[::-1]) if is_load]
-            if wait[counters.LOAD] < len(loads):
-                count = min(count, loads[wait[counters.LOAD]])
-        self._keep(count)
+            self._drop(len(self.held) if min(count, wait[counters.SCALAR]) == 0 else 0)
+            return
+        later = later_loads = 0
+        for index in range(len(self.held) - 1, -1, -1):
+            access = self.accesses[index]
+            is_load = bool(access.results) and not access.flags & Flag.FLAT
+            is_loaded = is_load and wait[counters.LOAD] <= min(later_loads, _MOST_COUNTED)
+            if is_loaded or count <= min(later, _MOST_COUNTED):
+                self._drop(index + 1)
+                return
+            later, later_loads = later + _is_counted(access), later_loads + is_load
 
-    def _keep(self, count: int) -> None:
-        done = len(self.held) - count
-        if done > 0 and count != NO_WAIT:
-            del self.held[:done], self.is_load[:done]
+    def _drop(self, count: int) -> None:
+        """The oldest."""
+        self.accesses, self.held = self.accesses[count:], self.held[count:]
+
+
+def _is_counted(access: Operation) -> bool:
+    """For sure. LLVM's releases differ over copies to LDS, and a prefetch is never replayed."""
+    return not access.flags & Flag.ASYNCHRONOUS and "prefetch" not in access.name
 
 
 def _unit(operation: Operation) -> int:
