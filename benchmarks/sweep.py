@@ -15,7 +15,7 @@ COMPILED = "gfx942 gfx1100"
 WITH_IMAGES = "gfx900 gfx1030 gfx1100 gfx1201"
 ASSEMBLED = (
     "gfx600 gfx704 gfx803 gfx900 gfx906 gfx908 gfx90a gfx942 gfx950 "
-    "gfx1010 gfx1030 gfx1100 gfx1151 gfx1200 gfx1201"
+    "gfx1010 gfx1030 gfx1100 gfx1151 gfx1200 gfx1201 gfx1250"
 )
 # The check, with {} for the processor; its processors; those of a sample; what makes it a sample.
 CHECKS = [
@@ -23,6 +23,8 @@ CHECKS = [
     ("conform {}", COMPILED, COMPILED, "--every 7"),
     ("conform {} --llc wavesmith-llc", COMPILED, COMPILED, "--every 31"),
     ("conform {} --llc llc-22", COMPILED, COMPILED, "--every 13"),
+    ("conform {}", "gfx1250", "gfx1250", "--every 29"),
+    ("conform {} --llc llc-22", "gfx1250", "", ""),
     ("conform {} --images", WITH_IMAGES, "gfx1100", ""),
     ("conform {} --images --llc llc-22", WITH_IMAGES, "gfx900", ""),
     ("shaders {}", WITH_IMAGES, "gfx1100", "--every 17"),

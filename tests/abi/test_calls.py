@@ -242,7 +242,17 @@ CASES = {
         lambda x: 2 * (x * LANES + 1),
     ),
 }
-PROCESSORS = ["gfx704", "gfx803", "gfx900", "gfx908", "gfx942", "gfx1030", "gfx1100", "gfx1201"]
+PROCESSORS = [
+    "gfx704",
+    "gfx803",
+    "gfx900",
+    "gfx908",
+    "gfx942",
+    "gfx1030",
+    "gfx1100",
+    "gfx1201",
+    "gfx1250",
+]
 # llc gives a kernel the registers of the largest function in its own module, whatever it calls.
 LARGE_FUNCTION = 'define void @large() { call void asm sideeffect "", "~{v63},~{s95}"()  ret void }'
 
@@ -260,12 +270,12 @@ def check(code, case):
 def test_within_one_module(name, mcpu):
     case = CASES[name]
     text = case.functions + kernel(case.body)
-    assert "s_swappc_b64" in assembly(text, mcpu)
+    assert re.search("s_swap_?pc", assembly(text, mcpu))
     check(linked(ours(text, mcpu)), case)
 
 
 @pytest.mark.llvm
-@pytest.mark.parametrize("mcpu", ["gfx900", "gfx942", "gfx1100"])
+@pytest.mark.parametrize("mcpu", ["gfx900", "gfx942", "gfx1100", "gfx1250"])
 @pytest.mark.parametrize("name", CASES)
 def test_with_llc_both_ways(name, mcpu):
     case = CASES[name]
@@ -278,7 +288,7 @@ def test_with_llc_both_ways(name, mcpu):
         check(linked(theirs(caller + LARGE_FUNCTION, mcpu), ours(case.functions, mcpu)), case)
 
 
-@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1100", "gfx1201", "gfx1250"])
 def test_ids_and_lds_reach_a_function(mcpu):
     text = """
     @shared = internal addrspace(3) global [8 x i32] poison

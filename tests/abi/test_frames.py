@@ -86,7 +86,7 @@ def test_arguments_that_other_inputs_crowd_out_are_loaded():
     assert run_lanes(code, *[np.int32(n * n) for n in range(12)]) == [40] * LANES
 
 
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx942", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx704", "gfx942", "gfx1201", "gfx1250"])
 def test_globals_directly_and_through_the_offset_table(mcpu):
     text = """
     @near = internal addrspace(4) constant [3 x i32] [i32 1, i32 20, i32 3]

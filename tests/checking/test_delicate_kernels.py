@@ -137,7 +137,9 @@ def test_kernel(name, mcpu):
     assert_agrees(KERNELS[name], mcpu)
 
 
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx803", "gfx900", "gfx1010", "gfx1030", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx704", "gfx803", "gfx900", "gfx1010", "gfx1030", "gfx1201", "gfx1250"]
+)
 def test_flat_accesses_at_an_offset(mcpu):
     """GFX10.1 ignores the offset in global memory. The array is large so that scratch is too."""
     body = """

@@ -16,6 +16,7 @@ from wavesmith.target.processors import get_target
 LOAD = "global_load_dword v1, v0, s[0:1]"
 PRODUCT = "v_mfma_f32_16x16x16f16 a[0:3], v[0:1], v[2:3], a[0:3]"
 DOUBLES = "v_mfma_f64_4x4x4f64 a[0:1], v[2:3], v[2:3], a[0:1]"
+DEEP_PRODUCT = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
 # A processor, the statements between bars, and a part of the message.
 SAMPLES = [
     (  # a sample has a counter of its own
@@ -261,6 +262,35 @@ SAMPLES = [
         "| s_mov_b64 vcc, vcc ; needed | s_cbranch_vccz 1f | 1:",
         "corrupted vccz",
     ),
+    ("gfx1250", f"{LOAD} | s_wait_xcnt 0 ; needed | v_mov_b32 v0, 0", "replayed"),
+    (
+        "gfx1250",
+        "s_load_b32 s2, s[0:1], 0 | s_wait_xcnt 0 ; needed | s_mov_b32 s0, 0",
+        "replayed",
+    ),
+    (
+        "gfx1250",
+        f"{LOAD} | s_wait_xcnt 0 ; needed | global_atomic_add_u32 v2, v3, s[0:1]",
+        "along with an earlier access",
+    ),
+    (  # the load is to v257
+        "gfx1250",
+        f"s_set_vgpr_msb 0x40 | {LOAD} | s_set_vgpr_msb 0x4000 | v_not_b32 v2, v1 "
+        "| s_set_vgpr_msb 1 | s_wait_loadcnt 0 ; needed | v_not_b32 v2, v1",
+        "v257",
+    ),
+    (
+        "gfx1250",
+        f"{DEEP_PRODUCT} | v_nop | v_nop | v_nop | v_nop ; needed | v_not_b32 v30, v0",
+        "a result is used",
+    ),
+    (
+        "gfx1250",
+        f"{DEEP_PRODUCT} | v_nop | v_nop | v_nop | v_nop ; needed | v_mov_b32 v8, 0",
+        "a factor is overwritten",
+    ),
+    ("gfx1250", "v_exp_f32 v1, v0 | v_nop ; needed | v_not_b32 v2, v1", "transcendental"),
+    ("gfx1250", "v_exp_f32 v1, v0 | v_nop ; needed | v_mov_b32 v0, 0", "transcendental"),
 ]
 # By its feature: a processor that has the erratum, faulty code, and code that avoids it.
 ERRATA_SAMPLES = {
@@ -321,6 +351,21 @@ ERRATA_SAMPLES = {
         "gfx1100",
         "v_nop | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
         "s_nop 0 | s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)",
+    ),
+    "MODE_WRITE_BUG": (
+        "gfx1250",
+        "s_setreg_imm32_b32 hwreg(1, 0, 4), 0x1003",
+        "s_setreg_imm32_b32 hwreg(1, 0, 4), 3",
+    ),
+    "HIGH_VGPRS": (
+        "gfx1250",
+        "s_set_vgpr_msb 1 | s_setpc_b64 s[30:31]",
+        "s_set_vgpr_msb 1 | s_set_vgpr_msb 0x100 | s_setpc_b64 s[30:31]",
+    ),
+    "WITHDRAWN_OPCODES": (
+        "gfx1250",
+        "v_wmma_f32_16x16x16_f16 v[0:7], v[8:11], v[12:15], v[0:7]",
+        DEEP_PRODUCT,
     ),
 }
 
@@ -410,7 +455,9 @@ define amdgpu_kernel void @k(ptr addrspace(1) %p, ptr addrspace(3) %q) {
 
 
 @pytest.mark.llvm
-@pytest.mark.parametrize("mcpu", ["gfx600", "gfx900", "gfx942", "gfx1010", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx600", "gfx900", "gfx942", "gfx1010", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_silent_on_llc_and_on_us(mcpu):
     command = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", f"-mcpu={mcpu}", "-filetype=obj"]
     theirs = subprocess.run(command, input=KERNEL.encode(), capture_output=True, check=True).stdout

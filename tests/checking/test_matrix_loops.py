@@ -19,7 +19,7 @@ from wavesmith.target.processors import get_target
 
 @pytest.mark.parametrize("seed", range(12))
 def test_sums_are_exact_but_for_the_sign_of_zero(seed):
-    target = get_target(("gfx950", "gfx90a", "gfx1100", "gfx1201")[seed % 4])
+    target = get_target(("gfx950", "gfx90a", "gfx1100", "gfx1201", "gfx1250")[seed % 5])
     ir = generate(seed, matrices=target)
     inputs, module = sweep.launch_for(ir, seed, SMALL_NUMBERS), read_module(ir)
     grid = Grid(inputs.global_size, inputs.local_size, None)
@@ -32,7 +32,7 @@ def test_sums_are_exact_but_for_the_sign_of_zero(seed):
 
 
 def test_our_code_agrees(capsys):
-    processors = "gfx900,gfx908,gfx950,gfx1100,gfx1200/+wavefrontsize64"
+    processors = "gfx900,gfx908,gfx950,gfx1100,gfx1250,gfx1200/+wavefrontsize64"
     assert sweep.main(["--matrix-loops", "--mcpu", processors, "--count", "8"]) == 0
     assert capsys.readouterr().out == "8 of 8 kernels agree\n"
 

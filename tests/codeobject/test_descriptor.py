@@ -11,6 +11,7 @@ from wavesmith.target.descriptor_fields import fields_of
 from wavesmith.target.processors import get_target
 
 PROCESSORS = "gfx600 gfx704 gfx802 gfx803 gfx900 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1201"
+PROCESSORS += " gfx1250"
 
 
 def random_settings(target, seed):
@@ -26,6 +27,7 @@ def random_settings(target, seed):
         settings["next_free_sgpr"] = settings["next_free_sgpr"] // 8 * 8 + 1
     if "accum_offset" in settings:
         settings["accum_offset"] = (settings["next_free_vgpr"] + 3) // 4 * 4
+    if "user_sgpr_kernarg_preload_length" in settings:
         settings["user_sgpr_kernarg_preload_length"] = 1
     return settings
 

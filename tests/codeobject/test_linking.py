@@ -124,7 +124,9 @@ def test_target_settings_are_merged_or_refused():
             wavesmith.link([on, other])
 
 
-@pytest.mark.parametrize("processor", ["gfx600", "gfx704", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "processor", ["gfx600", "gfx704", "gfx942", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_any_bytes_survive_disassembly(processor):
     noise = random.Random(1).randbytes(4 * 300 + 2)
     code = wavesmith.assemble(f".byte {','.join(map(str, noise))}", processor)

@@ -122,7 +122,9 @@ def test_a_case_needs_the_remedy(mcpu, name, remedy):
     assert re.search(remedy, wavesmith.compile(case.ir, mcpu).assembly)
 
 
-@pytest.mark.parametrize("mcpu", ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_each_matrix_case_has_its_instruction_and_runs(mcpu):
     target = get_target(mcpu)
     for case in matrix_cases(target):

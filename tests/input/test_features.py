@@ -262,12 +262,13 @@ def test_precise_memory_waits_after_each_access(mcpu):
 @pytest.mark.parametrize("name", [n for n, row in switch_table().items() if row.kind == OPTIONAL])
 def test_an_optional_feature_takes_instructions_away(name):
     def forms(target):
-        found = [target.instruction(row.name) for row in target.instructions.rows()]
+        found = target.instructions.usable()
         names = {form_name(each.name, form.variant) for each in found for form in each.forms}
         return names | {f"{each.name}:dual" for each in found if each.dual_opcode >= 0}
 
     switch = switch_table()[name]
     mcpu = [each.name for each in PROCESSORS if switch.is_on(each)][-1]
+    mcpu = "gfx1201" if name == "g16" else mcpu  # LLVM has it on for gfx1250, which has no images
     before, after = forms(get_target(mcpu)), forms(get_target(mcpu, "-" + name))
     assert bool(before - after) == bool(switch.pattern)
     gone = {each for each in before if re.fullmatch(switch.pattern, each)}

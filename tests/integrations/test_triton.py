@@ -106,12 +106,13 @@ def test_each_kind_of_fp8_is_its_own_type(ours, kernels):
         np.testing.assert_array_equal(out, np.arange(8))
 
 
-def test_tensor_descriptors(ours, kernels):
+@pytest.mark.parametrize("mcpu", ["gfx1201", "gfx1250"])
+def test_tensor_descriptors(ours, kernels, mcpu):
     from triton.tools.tensor_descriptor import TensorDescriptor
 
     source, out = np.arange(40, dtype=np.float32).reshape(5, 8), np.empty((4, 4), np.float32)
     both = [TensorDescriptor.from_tensor(ours.DeviceArray(a), [4, 4]) for a in (source, out)]
-    ours.launch(kernels.move_tile, (1,), *both, mcpu="gfx1201")
+    ours.launch(kernels.move_tile, (1,), *both, mcpu=mcpu)
     np.testing.assert_array_equal(out, np.pad(source[2:, 4:], ((0, 1), (0, 0))))
 
 
@@ -132,13 +133,16 @@ def test_printing_and_assertions(ours, kernels, capsys):
         ours.launch(kernels.talk, (2,), x, 63, **options)
 
 
-def test_a_pipelined_matrix_multiply_on_gfx950(ours):
+@pytest.mark.parametrize(
+    ("mcpu", "load"), [("gfx950", "ds.read.tr16"), ("gfx1250", "ds.load.tr16")]
+)
+def test_a_pipelined_matrix_multiply(ours, mcpu, load):
     from benchmarks.kernels.trial import Trial
     from benchmarks.kernels.triton_dots import matmul
 
-    trial = Trial("gfx950")
+    trial = Trial(mcpu)
     matmul(np.float16, trial, num_stages=3)  # it raises if the result is not NumPy's
-    assert "ds.read.tr16" in trial.modules[0]
+    assert load in trial.modules[0]
 
 
 def test_an_error_points_into_the_ir_that_triton_kept(ours, kernels):

@@ -22,7 +22,7 @@ def rows_of(type, numbers):
         ]
 
 
-@pytest.mark.parametrize("mcpu", ["gfx803", "gfx950", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx803", "gfx950", "gfx1201", "gfx1250"])
 @pytest.mark.parametrize("type", FLOATS)
 @pytest.mark.parametrize("uniform", [False, True])
 def test_a_negative_number_wraps_at_a_width_that_no_register_has(mcpu, type, uniform):

@@ -34,7 +34,9 @@ def test_an_unaligned_copy_is_as_wide_as_the_processor_allows(mcpu, mattr, space
     assert len([each for each in accesses if "s32" not in each]) == count  # those save registers
 
 
-@pytest.mark.parametrize("mcpu", ["gfx900", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx900", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_unaligned_words_reach_every_memory(mcpu):
     ir = """@shared = internal addrspace(3) global [4096 x i8] poison, align 16
     define amdgpu_kernel void @k(ptr addrspace(1) %out) {

@@ -41,7 +41,7 @@ def stages(mcpu):
         ("allocate", "FENCE", "no `access`"),
         ("allocate", "%s1 = ADDRESS", "needs a symbol"),
         ("allocate", ".assigned 1", "assigned already"),
-        ("allocate", ".max_vgprs -1", "5:1: `max_vgprs` must be from 1 to 512"),
+        ("allocate", ".max_vgprs -1", "5:1: `max_vgprs` must be from 1 to 1024"),
         ("allocate", "FENCE access=1,0,1,7,9", "`scope` must be from 0 to 4"),
         ("frame", "%v1 = v_not_b32 %v0", "5:1: .*has no place"),
         ("frame", ".assigned 1\n%v1@v1 = v_not_b32 %v0@v2", "v2 does not hold %0"),

@@ -1,32 +1,36 @@
 """Draws random legal instructions of a given form."""
 
+from itertools import product
+
 from wavesmith.mc import rules
 from wavesmith.mc.inst import Inst
 from wavesmith.mc.lane_patterns import format_dpp_control
 from wavesmith.target.images import ADDRESS_DWORDS
-from wavesmith.target.instructions import Addressing
+from wavesmith.target.instructions import Addressing, Variant
 from wavesmith.target.modifiers import Syntax
 from wavesmith.target.names import names_of
 from wavesmith.target.operands import Immediates, Kind
-from wavesmith.target.registers import BANK_OF, LITERAL, NO_CODE, OFF, VGPR0, Bank
+from wavesmith.target.registers import BANK_OF, LITERAL, LOW_VGPRS, NO_CODE, OFF, VGPR0, Bank
 
 PROCESSORS = [
     *("gfx600", "gfx704", "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"),
-    *("gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200", "gfx1201"),
+    *("gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200", "gfx1201", "gfx1250"),
 ]
 BY_BANK = {}
 for _operand, _bank in enumerate(BANK_OF):
     BY_BANK.setdefault(_bank, []).append(_operand)
+del BY_BANK[Bank.VGPR][LOW_VGPRS:]
 INLINE_CONSTANTS = [*range(128, 209), *range(240, 249)]
+DUAL = (Variant.DUAL, Variant.LONG_DUAL)
 ATTEMPTS = 500
 HIGHEST = {Kind.GPR_INDEX: 15, Kind.ATTRIBUTE: 131, Kind.PARAMETER: 2}
 
 
 def every_form(target):
-    instructions = [target.instruction(row.name) for row in target.instructions.rows()]
-    halves = [each for each in instructions if each.dual_opcode != NO_CODE]
-    pairs = [target.dual(first, second) for first in halves for second in halves]
-    forms = [form for each in instructions for form in each.forms if form.encoding != "vopd"]
+    instructions = target.instructions.usable()
+    halves = [each for each in instructions if max(each.dual_opcode, each.long_dual_opcode) >= 0]
+    pairs = [target.dual(*pair, variant) for variant in DUAL for pair in product(halves, halves)]
+    forms = [form for each in instructions for form in each.forms if form.variant not in DUAL]
     return forms + [pair for pair in pairs if pair is not None]
 
 

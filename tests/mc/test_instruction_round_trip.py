@@ -17,7 +17,9 @@ from wavesmith.target.processors import get_target
 # These share their opcode with an earlier row, whose name the disassembler prints.
 SYNONYMS = {"v_mul_lo_i32": "v_mul_lo_u32"}
 # LLVM accepts these, but leaves some of the bits that they ask for out of its encoding.
-DROPPED_BY_LLVM = re.compile(r"buffer_atomic.* dlc|v_pk_fmac_f16|s_atc_probe|s_\w*prefetch")
+DROPPED_BY_LLVM = re.compile(
+    r"buffer_atomic.* dlc|v_pk_fmac_f16|s_atc_probe|s_\w*prefetch|v_dot4_f32.*neg_"
+)
 MODES = [("gfx1100", "+wavefrontsize64"), ("gfx1201", "+real-true16,+wavefrontsize64")]
 
 
@@ -41,7 +43,9 @@ def test_text_survives_assembly_and_disassembly(mcpu, mattr):
         assert format_instruction(again, target) in (line, synonym)
 
 
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx704", "gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_any_bytes_decode_to_printable_text_or_to_nothing(mcpu):
     target = get_target(mcpu)
     random = Random(mcpu)
@@ -55,11 +59,12 @@ def test_any_bytes_decode_to_printable_text_or_to_nothing(mcpu):
         outcomes.add(inst is None)
         if inst is not None:
             assert format_instruction(inst, target).startswith(inst.form.mnemonic)
-            assert decode(bytes(data[: inst.size() - 1]), 0, target) is None
+            rest = decode(bytes(data[: inst.size() - 1]), 0, target)
+            assert rest is None or "ld_scale" in rest.form.mnemonic  # a scaled product starts so
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx704", "gfx942", "gfx1100", "gfx1201", "gfx1250"])
 def test_damaged_text_is_assembled_or_refused_with_a_column(mcpu):
     target = get_target(mcpu)
     random = Random(mcpu)
@@ -79,7 +84,9 @@ def test_damaged_text_is_assembled_or_refused_with_a_column(mcpu):
 
 
 @pytest.mark.llvm
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize(
+    "mcpu", ["gfx704", "gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
+)
 def test_drawn_lines_get_the_bytes_that_llvm_gives(mcpu):
     target = get_target(mcpu)
     lines = drawn_lines(target, seed=3)

@@ -20,15 +20,19 @@ BY_NAME = {
     r"V_CVT_(SCALE|SR_[BF].8_F32_vi|PK_[BF].8_F32_vi)": "_e64",
     r"V_(READ|WRITE|READFIRST)LANE|V_PERMLANE|V_NOP|DS_(.*ADDTID|NOP|ORDERED|B?PERMUTE_B32)": "",
     r"(FLAT|GLOBAL|SCRATCH|BUFFER)_(STORE|ATOMIC|LOAD_LDS).*_(vi|gfx9..)$": "",
+    r"V_SWMMAC_.*_gfx1250": "",
+    r"V_WMMA_.*_w32.*_gfx1250": "_threeaddr",
     r"S_([GS]ETREG|SENDMSG|MOVREL|RFE|TTRACEDATA|DENORM)": "",
 }
 # Operands that LLVM gives an opcode although the hardware does not, or not always, use them.
 ONLY_IN_LLVM = {
     r"ds_|s_barrier_init|v_interp": "implicit $m0",
     r"s_sendmsg": "implicit $exec",
+    r".*async": "implicit-def $asynccnt, implicit $asynccnt",
+    r".*tensor": "implicit-def $tensorcnt, implicit $tensorcnt, implicit $exec",
     r"s_setvskip": "implicit-def $scc",
     r"s_barrier_signal_isfirst": "implicit $scc",
-    r"s_setreg|s_set_gpr_idx|s_(denorm|round)_mode|s_setvskip": "implicit-def $mode",
+    r"s_setreg|s_set_gpr_idx|s_(denorm|round)_mode|s_setvskip|s_set_vgpr": "implicit-def $mode",
     r"flat_|(s_)?scratch_|global_": "implicit $flat_scr",
     r"v_|s_(?!(buffer_)?load)": "implicit $mode",
 }
@@ -59,6 +63,7 @@ def _opcode(encoded):
     for pattern, ending in BY_NAME.items():
         if re.match(pattern, encoded):
             stem = re.sub(ENCODING, "", encoded).replace("LANE_B32_e64", "LANE_B32")
+            stem = stem.removesuffix("_twoaddr") if ending else stem
             ending = ending if encoded.endswith("_vcd") else ending.removeprefix("_vgprcd")
             return stem if re.search("_e32|_e64", stem) else stem + ending
     return encoded

@@ -19,6 +19,7 @@ from wavesmith.mc.parser import parse_instruction
 from wavesmith.mc.printer import format_instruction
 from wavesmith.passes.finish.protect.hazards import avoid_hazards
 from wavesmith.target.catalog import on
+from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
 from wavesmith.target.processors import get_target
 from wavesmith.target.registers import (
@@ -33,22 +34,22 @@ from wavesmith.target.registers import (
 )
 
 CLASSES = {
-    Flag.TRANSCENDENTAL: r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos)_.*",
+    Flag.TRANSCENDENTAL: r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_.*",
     Flag.DOT: r"v_dot.*",
-    Flag.MATRIX: r"v_(mfma_(?!ld_)|smfmac|wmma|swmmac).*",
+    Flag.MATRIX: r"v_(mfma|smfmac|wmma|swmmac)_(?!ld_).*",
     Flag.CROSS_LANE: r"v_(read|write|readfirst|perm)lane.*|ds_(swizzle|b?permute).*",
     Flag.READS_VCC: r"v_div_fmas.*|s_cbranch_vcc.*",
     Flag.WRITES_EXEC: r"v_cmps?x_.*|s_.*(save|wr)exec.*|s_cbranch_(._fork|join)|s_subvector.*",
     Flag.WRITES_M0: r"s_set_gpr_idx_(on|idx|mode)",
     Flag.READS_M0: (
-        r"._(mov|swap)rel.*|s_set_gpr_idx_(on|idx|mode)|s_sendmsg(halt)?|s_ttracedata|.*_lds_.*"
+        r"._(mov|swap)rel.*|s_set_gpr_idx_(on|idx|mode)|s_sendmsg(halt)?|s_ttracedata|cluster_.*"
         r"|ds_(gws_.*|append|consume|ordered_count|.*addtid.*)|.*_block"
-        r"|lds_.*_load"
+        r"|lds_.*_load|(?!.*async).*_lds_.*"
     ),
 }
 # These end a block, or llvm-mc gives them operands that LLVM's machine IR does not take.
 NOT_SHOWN = (
-    r"s_(subvector|waitcnt_|endpgm|c?branch|setpc|swappc|call|code_end|bitset|.*store)"
+    r"s_(subvector|waitcnt_|endpgm|c?branch|add_pc|setpc|swappc|call|code_end|bitset|.*store)"
     r"|.*_d16|._movreld|v_movrelsd|ds_gws|ds_bvh|image_bvh(8|_dual)"
 )
 # The pairs for which the manuals, Mesa or a later LLVM ask for more than llc 22 does.
@@ -58,16 +59,18 @@ CAUTIOUS = [
     ("gfx9", r"s_mov_b32 m0, 0; v_interp"),
     ("gfx9.4", r"v_fma_mixhi|v_cvt_scale|t?buffer_(store|atomic)"),
     ("gfx950", r"v_mfma_f64_16x16x4"),
+    ("gfx12.5", r"v_exp.*; (v_\w+_f64|ds_atomic_async)|v_wmma_scale.*; v_mov_b32_e32 v1[26]"),
 ]
 USES_NO_LDS = r"ds_(swizzle|b?permute|nop).*"
 # Between them, these have every row.
 PROCESSORS = (
-    "gfx600 gfx704 gfx803 gfx900 gfx908 gfx90a gfx942 gfx950 gfx1012 gfx1030 gfx1151 gfx1201"
+    "gfx600 gfx704 gfx803 gfx900 gfx908 gfx90a gfx942 gfx950 gfx1012 gfx1030 gfx1151 gfx1201 "
+    "gfx1250"
 )
 
 
 def instructions(target):
-    return [target.instruction(row.name) for row in target.instructions.rows()]
+    return target.instructions.usable()
 
 
 def passes_by_shape(name, processor):
@@ -77,6 +80,11 @@ def passes_by_shape(name, processor):
         return {4: 4, 16: 16 if processor.name == "gfx950" else 8}[size]
     is_doubled = processor.group == "gfx9.4" and not re.search(r"b_|_f32$|f8f6f4", name)
     return size // 4 if is_doubled else size // 2
+
+
+def deep_passes(name):
+    """Of gfx1250, by how many instructions may run beside each."""
+    return 8 if name.endswith(("iu8", "x4_f32")) else 2 if re.search("x64_(fp|bf)8", name) else 4
 
 
 @pytest.mark.parametrize("mcpu", PROCESSORS.split())
@@ -90,7 +98,11 @@ def test_rows_follow_their_names(mcpu):
             expected |= Flag.READS_M0
         assert each.flags & sum(CLASSES) == expected, each.name
         is_mfma = expected & Flag.MATRIX and "mfma" in each.name
-        assert each.passes == (passes_by_shape(each.name, processor) if is_mfma else 0), each.name
+        if expected & Flag.MATRIX and processor.has(Feature.DEEP_WMMA):
+            assert each.passes == deep_passes(each.name), each.name
+        else:
+            wanted = passes_by_shape(each.name, processor) if is_mfma else 0
+            assert each.passes == wanted, each.name
 
 
 def plain(form, target):
@@ -160,8 +172,10 @@ def their_remedies(lines):
 
 def probed_pairs(target):
     shown = [each for each in instructions(target) if not re.match(NOT_SHOWN, each.name)]
+    if target.real_true16:  # LLVM's form of these has no halves
+        shown = [each for each in shown if "ashr_pk" not in each.name]
     choices = [each.forms if each.image else [each.general] for each in shown]
-    choices = [forms for forms in choices if forms[0].encoding != "vopd"]
+    choices = [forms for forms in choices if not forms[0].encoding.startswith("vopd")]
     insts = [next(filter(None, (plain(form, target) for form in forms))) for forms in choices]
     parse = cache(lambda text: parse_instruction(text, target))
     return [

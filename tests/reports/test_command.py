@@ -28,7 +28,7 @@ def explain(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1201", "gfx1250"])
 def test_it_describes_the_code_that_compile_makes(mcpu, seed):
     text = generate(seed)
     explanation = wavesmith.explain(text, mcpu, max_vgprs=48)

@@ -33,7 +33,7 @@ from wavesmith.target.processors import get_target
 from wavesmith.target.registers import LITERAL, VGPR0, Bank
 
 LANES = 16
-PROCESSORS = ("gfx942", "gfx1201", "gfx704")
+PROCESSORS = ("gfx942", "gfx1201", "gfx704", "gfx1250")
 
 
 def product24(left, right, signed):
@@ -96,7 +96,7 @@ MEANINGS = {
     "v_bfi_b32": lambda a, b, c: a & b | ~a & c,
     "v_cndmask_b32": lambda a, b, c: z3.If(c == 1, b, a),
     r"s_cselect_b\d+": lambda a, b, scc: z3.If(scc == 1, a, b),
-    "[sv]_(add|sub)_(?:i32|u64)|v_(add|sub)_u32": lambda s, v, a, b: SIGNS[s or v](a, b),
+    "[sv]_(add|sub)_(?:i32|nc_u64)|v_(add|sub)_u32": lambda s, v, a, b: SIGNS[s or v](a, b),
     "(?:s_(addc?|subb?)|v_(addc?|subb?)_co)_u32": lambda s, v, *args: with_carry(
         SIGNS[s or v], *args
     ),
@@ -109,6 +109,7 @@ MEANINGS = {
     "v_add3_u32": lambda a, b, c: a + b + c,
     "v_xad_u32": lambda a, b, c: (a ^ b) + c,
     "s_mul_i32|v_mul_lo_u32": operator.mul,
+    "v_mad_u32": lambda a, b, c: a * b + c,
     "[sv]_mul_hi_([iu])32": lambda s, a, b: upper(product(a, b, s == "i")),
     "v_mul_([iu])32_.24": lambda s, a, b: lower(product24(a, b, s == "i")),
     "v_mul_hi_([iu])32_.24": lambda s, a, b: upper(product24(a, b, s == "i")),

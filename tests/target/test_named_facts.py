@@ -10,7 +10,17 @@ from wavesmith.passes.finish.protect import kinds
 from wavesmith.target.processors import find_processor
 from wavesmith.target.table import all_rows
 
-ONE_OF_EACH = ["gfx600", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1100", "gfx1201"]
+ONE_OF_EACH = [
+    "gfx600",
+    "gfx908",
+    "gfx90a",
+    "gfx942",
+    "gfx950",
+    "gfx1010",
+    "gfx1100",
+    "gfx1201",
+    "gfx1250",
+]
 SOURCE = Path(__file__).parents[2] / "src" / "wavesmith"
 ASKS_FOR_GENERATION = re.compile(
     r"GFX\w+_INSTS|\.generation\b|\btarget\.version\b|\b(on|since)\((\"-?)?gfx"

@@ -28,13 +28,13 @@ def test_only_physical_registers_have_a_base_class():
     with pytest.raises(Error, match="virtual"):
         base_classes().of(FIRST_VIRTUAL + 7)
     with pytest.raises(Error, match="no register"):
-        base_classes().of(physical_register(VGPR0 + 255, 2))
+        base_classes().of(physical_register(VGPR0 + 1023, 2))
 
 
-@pytest.mark.parametrize("mcpu", ["gfx704", "gfx908", "gfx950", "gfx1030", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx704", "gfx908", "gfx950", "gfx1030", "gfx1201", "gfx1250"])
 def test_each_operand_takes_exactly_the_registers_of_its_class(mcpu):
     target = get_target(mcpu)
-    instructions = [target.instruction(row.name) for row in target.instructions.rows()]
+    instructions = target.instructions.usable()
     slots = [slot for each in instructions for form in each.forms for slot in form.slots]
     by_type = {slot.type: slot for slot in slots if slot.type.banks and slot.fixed == NO_CODE}
     present = [number for number in range(OFF) if BANK_OF[number] and target.codes[number] >= 0]

@@ -23,7 +23,7 @@ def test_processor_names_and_modes():
     assert get_target("gfx90a").version == (9, 0, 10)
     assert get_target("gfx1100").wave_size == 32
     assert get_target("gfx1100", "+wavefrontsize64").wave_size == 64
-    chosen = on("gfx908..gfx9.4 gfx12+ -gfx942 -gfx12-generic")
+    chosen = on("gfx908..gfx9.4 gfx12+ -gfx942 -gfx12-generic -gfx12.5")
     names = [each.name for each in PROCESSORS if each.has(chosen)]
     assert names == ["gfx908", "gfx90a", "gfx9-4-generic", "gfx950", "gfx1200", "gfx1201"]
 
@@ -31,7 +31,8 @@ def test_processor_names_and_modes():
 @pytest.mark.parametrize(
     ("mcpu", "mattr", "message"),
     [
-        ("gfx1250", "", "not supported"),
+        ("gfx1251", "", "not supported"),
+        ("gfx1250", "+wavefrontsize64", "has no wavefrontsize64"),
         ("gfx123", "", "unknown processor"),
         ("gfx942:fast+", "", "unknown setting"),
         ("gfx942", "+wavefrontsize32", "has no wavefrontsize32"),

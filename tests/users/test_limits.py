@@ -160,7 +160,7 @@ def test_the_work_group():
     assert "reqd_workgroup_size" not in wavesmith.compile(shapeless, "gfx942").assembly
 
 
-@pytest.mark.parametrize("mcpu", ["gfx600", "gfx803", "gfx942", "gfx1201"])
+@pytest.mark.parametrize("mcpu", ["gfx600", "gfx803", "gfx942", "gfx1201", "gfx1250"])
 def test_kernel_arguments(mcpu):
     def make(size):
         body = f"""%at = getelementptr i8, ptr addrspace(4) %a, i32 {size - 13}

@@ -38,7 +38,8 @@ Compiler = Callable[[str], CodeObject]
 KERNEL = "generated"
 GENERATIONS = (
     "gfx600,gfx704,gfx803,gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1100,"
-    "gfx1151,gfx1201,gfx1030/+wavefrontsize64,gfx1100/+wavefrontsize64,gfx1200/+wavefrontsize64"
+    "gfx1151,gfx1201,gfx1250,gfx1030/+wavefrontsize64,gfx1100/+wavefrontsize64,"
+    "gfx1200/+wavefrontsize64"
 )
 OBJECTS_BETWEEN_COLLECTIONS = 200_000  # by default, the collector takes a fifth of the time
 _MATRIX_SHARE = 1 / 8  # of the kernels for a processor that has matrix instructions

@@ -18,7 +18,7 @@ from wavesmith.typed import Final, final
 _STRING: Final = r'"(?:[^"\\]|\\.)*"'
 _WORD: Final = rf"(?:{_STRING}|\([^)]*\)|,(?=\S)|[^\s,;])+|;.*"
 _VIRTUAL: Final = r"%([svawc])(\d{1,7})"
-_TUPLE: Final = r"([a-z_]+?)(?:(\d{1,3})|\[(\d{1,3}):(\d{1,3})\])"
+_TUPLE: Final = r"([a-z_]+?)(?:(\d{1,4})|\[(\d{1,4}):(\d{1,4})\])"
 _NUMBER: Final = r"-?\d{1,20}"
 _EDGES: Final = ("succs", "lane_succs", "preds", "lane_preds")
 _MAX_REGISTERS: Final = 1 << 22
@@ -91,7 +91,7 @@ def _string(text: str) -> str:
     raise Error(f"expected a string in double quotes, not `{text}`")
 
 
-def _register(text: str) -> tuple[int, int]:
+def _register(text: str, target: Target) -> tuple[int, int]:
     """The place and the size of a physical register or tuple."""
     for place, name in registers.SINGLE_NAMES.items():
         if text in (name, f"{name}[0:1]"):
@@ -104,15 +104,15 @@ def _register(text: str) -> tuple[int, int]:
     for prefix, start, count in registers.FILES.values():
         if found is not None and found[1] == prefix:
             first, last = int(found[2] or found[3]), int(found[2] or found[4])
-            if first <= last < count:
+            if first <= last < (target.addressable_vgprs if prefix == "v" else count):
                 return start + first, last + 1 - first
     raise Error(f"`{text}` is no register")
 
 
-def _place_set(text: str) -> int:
+def _place_set(text: str, target: Target) -> int:
     places = 0
     for name in text.split(","):
-        place, size = _register(name)
+        place, size = _register(name, target)
         places |= (1 << size) - 1 << place
     return places
 
@@ -193,11 +193,11 @@ class _Reader:
         elif name in syntax.SWITCHES:
             value = _number(text) != 0
         elif name in syntax.PLACES:
-            value = _register(text)[0]
+            value = _register(text, self.target)[0]
         elif name in syntax.PLACE_LISTS:
-            value = [_register(word)[0] for word in text.split(",")]
+            value = [_register(word, self.target)[0] for word in text.split(",")]
         elif name in syntax.PLACE_SETS:
-            value = _place_set(text)
+            value = _place_set(text, self.target)
         elif name == "spill_slots" and text.count(",") == 2:
             value = [_bounded(name, word) for word in text.split(",")]
         elif name == "registers":  # those that are not mentioned keep their numbers taken
@@ -302,7 +302,7 @@ class _Reader:
         elif key == "target":
             operation.target = self._block(text)
         elif key == "clobbers":
-            operation.clobbers = _place_set(text)
+            operation.clobbers = _place_set(text, self.target)
         elif key == "access":
             operation.access = _access(text)
         elif key == "note" and operation.access is not None:
@@ -320,7 +320,7 @@ class _Reader:
         if re.fullmatch("0x[0-9a-f]{1,8}", word):
             return code.literal(int(word, 16))
         if not re.fullmatch(_NUMBER, word):
-            return code.physical(*_register(word))
+            return code.physical(*_register(word, self.target))
         number = _number(word)
         if not -16 <= number <= 64:
             raise Error(f"{number} is no inline constant; write a literal in hexadecimal")
@@ -341,7 +341,7 @@ class _Reader:
                 raise Error(f"the registers of {names} are in different banks")
             banks[number] = bank = own
             numbers.append(number)
-        place, size = _register(where) if where else (UNASSIGNED, len(numbers))
+        place, size = _register(where, self.target) if where else (UNASSIGNED, len(numbers))
         if size != len(numbers):
             raise Error(f"{names} does not fill {where}")
         return code.virtual(numbers, bank, place)

@@ -107,7 +107,7 @@ class _Decoder:
             if row.format == "vopd":
                 continue
             name = _ENCODING_OF_FORMAT.get(row.format, row.format)
-            name = _SCALED_LAYOUTS[row.format] if len(row.sources) == 5 else name
+            name = _SCALED_LAYOUTS.get(row.format, name) if len(row.sources) == 5 else name
             self.formats[name].names.setdefault(row.opcode, []).append(row.name)
             if name in ("vop1", "vop2", "vopc", "vintrp") and "short_only" not in row.notes:
                 opcode = promoted_opcode(name, row.opcode, self.target.processor)

@@ -48,6 +48,7 @@ _KINDS = {
     **dict.fromkeys(("sparse", "any_format"), "a matrix instruction"),
     "double": "an instruction on doubles",
     "tensor": "a tensor copy",
+    "copy": "a copy to or from LDS",
     "scratch_base": "a reader of the scratch base",
     **{name: f"s_{name}" for name in ("setreg", "getreg", "rfe", "denorm_mode")},
     **{name: f"v_{name}" for name in ("div_fmas", "permlane", "fma_f64")},

@@ -154,8 +154,7 @@ class Description:
 
     @cached_property
     def _instructions(self) -> tuple[InstructionInfo, ...]:
-        found = [self._target.instruction(row.name) for row in self._target.instructions.rows()]
-        return tuple(self._instruction_info(each) for each in found if each is not None)
+        return tuple(map(self._instruction_info, self._target.instructions.usable()))
 
     def _has_register(self, register: int) -> bool:
         number, shape = classes.register_parts(register)

@@ -21,7 +21,6 @@ class Feature:
     GFX10_3_INSTS: Final = on("gfx10.3+")
     GFX11_INSTS: Final = on("gfx11+")
     GFX12_INSTS: Final = on("gfx12+")
-    GFX1250_INSTS: Final = on("gfx12.5")
 
     # Modes that a target id or `-mattr` may switch.
     WAVE32: Final = on("gfx10+")
@@ -108,7 +107,7 @@ class Feature:
     FMA_MIX: Final = on("gfx904+")
     FMAC_F32: Final = on("gfx906+")  # and v_xnor_b32
     SCALAR_FLOAT: Final = on("gfx11.5+")
-    DOT: Final = on("gfx906..gfx950 gfx1011+")
+    DOT: Final = on("gfx906..gfx950 gfx1011..gfx12.0")
     DOT2C_F16: Final = on("gfx908..gfx950 gfx1011..gfx11")
     MFMA: Final = on("gfx908..gfx950")
     SEPARATE_SGEMM: Final = on("gfx9.4")  # f32 products do not run in the XDL unit
@@ -122,6 +121,8 @@ class Feature:
     WMMA: Final = on("gfx11+")
     WMMA_REPEATS_FACTORS: Final = on("gfx11")  # each group of 16 lanes holds all of them
     DEEP_WMMA: Final = on("gfx12.5")  # of 32 to 128 terms, which run beside vector instructions
+    WITHDRAWN_OPCODES: Final = on("gfx12.5")  # LLVM assembles some that the manual does not have
+    E5M3: Final = on("gfx12.5")  # an unsigned float of 8 bits
     WIDE_BF16_CONSTANTS: Final = on("gfx12.5")  # an inline one is an f32, whose high half serves
     MOVREL: Final = on("gfx6..gfx8 gfx10+")
     VGPR_INDEX_MODE: Final = on("gfx8..gfx9")
@@ -180,6 +181,7 @@ class Feature:
     SYSTEM_STORES_PASS: Final = on("gfx12.0")  # they may overtake earlier accesses
     CACHE_CONTROLS_PASS: Final = on("gfx12.5")  # so may a write-back, and a load an invalidation
     TWO_REQUEST_QUEUES: Final = on("gfx12.5")  # a group's waves may see its accesses in two orders
+    ASYNC_COPIES: Final = on("gfx12.5")  # between memory and LDS
     STORE_CLAUSES: Final = on("gfx11+")
     STORE_COUNTER: Final = on("gfx10+")  # vscnt, later storecnt
     SPLIT_COUNTERS: Final = on("gfx12+")  # s_wait_loadcnt and the like

@@ -267,7 +267,7 @@ _TABLE: Final[list[tuple[str, str, str, list[Hazard]]]] = [
         *[
             Hazard(f"trans {first}", f"{kinds} {second}", until="valu", remedy="v_nop")
             for first, second in (("writes", "reads"), ("reads", "writes"))
-            for kinds in ("valu,-trans", "double")
+            for kinds in ("valu,copy,-trans", "double")
         ],
     ]),
     ("gfx12.5", "", LLVM, [

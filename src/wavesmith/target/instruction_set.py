@@ -126,6 +126,10 @@ class InstructionSet:
             self._rows = {row.name: row for row in all_rows(self.processor)}
         return [row for row in self._rows.values() if not self.withholder(row.name)]
 
+    def usable(self) -> list[Instruction]:
+        """All that `find` finds."""
+        return [each for row in self.rows() if (each := self.find(row.name)) is not None]
+
     def spelled(self, mnemonic: str) -> Instruction | None:
         """The instruction that assembly calls `mnemonic`, which has no suffix such as _e32."""
         if not self._spellings:

@@ -27,7 +27,7 @@ _PASS: Final = 4  # of a matrix instruction
 _DEEP_PASS: Final = 2
 _MULTIPLIES: Final = frozenset(
     [f"v_mul_{half}_{sign}32" for half in ("lo", "hi") for sign in "iu"]
-    + ["v_mad_i64_i32", "v_mad_u64_u32"]
+    + ["v_mad_i64_i32", "v_mad_u64_u32", "v_mad_u32", "v_mad_nc_u64_u32", "v_mad_nc_i64_i32"]
 )
 _WIDE_SHIFTS: Final = frozenset(
     ["v_lshl_b64", "v_lshlrev_b64", "v_lshr_b64", "v_lshrrev_b64", "v_ashr_i64", "v_ashrrev_i64"]

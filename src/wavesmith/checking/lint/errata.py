@@ -174,7 +174,7 @@ ERRATA = {
         "s_set_vgpr_msb must be the same on all paths to here, and 0 at a call or a return",
         _has_wrong_mode,
     ),
-    "GFX1250_INSTS": Erratum(
+    "WITHDRAWN_OPCODES": Erratum(
         "the processor's manual has no such instruction",
         lambda step, _: step.inst.form.is_withdrawn,
     ),

@@ -38,11 +38,10 @@ define amdgpu_kernel void @k(ptr addrspace(1) %as, ptr addrspace(1) %bs, ptr add
 
 
 def matrix_instructions(target: Target) -> list[Instruction]:
-    found = [target.instruction(row.name) for row in target.instructions.rows()]
     return [
         each
-        for each in found
-        if each and each.flags & (Flag.MATRIX | Flag.WITHDRAWN) == Flag.MATRIX
+        for each in target.instructions.usable()
+        if each.flags & Flag.MATRIX
         if "bf16f32_16x16x64" not in each.name  # where its sums lie is not published
     ]
 

@@ -77,6 +77,8 @@ class MemoryOrder:
 
     def access(self, position: int, operation: Operation, order: list[int]) -> None:
         access, writes = operation.access, operation.flags & Flag.STORES != 0
+        if operation.flags & Flag.ASYNCHRONOUS:
+            self.marks.write(position, order)
         if access is None or access.ordering or access.volatile:
             self._reach(position, ALL_MEMORIES, writes, order)
         elif operation.loads_to_lds:

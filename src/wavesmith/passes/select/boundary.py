@@ -26,6 +26,7 @@ from wavesmith.passes.select.shaders import Shader, table_settings
 from wavesmith.passes.select.stack import Stack
 from wavesmith.target.features import Feature
 from wavesmith.target.instructions import Flag
+from wavesmith.target.processors import Target
 from wavesmith.target.registers import AGPR0, LOW_VGPRS, VGPR0
 from wavesmith.typed import Final, final
 
@@ -219,7 +220,7 @@ class Boundary:
         vgprs = max(machine.max_vgprs // 2, _FEWEST_CALL_VGPRS)
         if numbers_of(self.function, "amdgpu-agpr-alloc") == [0]:
             vgprs = min(machine.max_vgprs, LOW_VGPRS)
-        machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, vgprs)
+        machine.reserved |= _vgprs_from(vgprs, machine.target)
         machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
 
     def _fit_around_callees(self) -> bool:
@@ -230,7 +231,7 @@ class Boundary:
         agprs = align_up(((places & convention.ALL_AGPRS) >> AGPR0).bit_length(), 4)
         if places == UNKNOWN or max(vgprs, _FEWEST_CALL_VGPRS) + agprs > machine.max_vgprs:
             return False
-        machine.reserved |= convention.ALL_VGPRS & ~span(VGPR0, machine.max_vgprs - agprs)
+        machine.reserved |= _vgprs_from(machine.max_vgprs - agprs, machine.target)
         machine.reserved |= convention.ALL_AGPRS & ~span(AGPR0, machine.max_vgprs - vgprs)
         return True
 
@@ -288,3 +289,7 @@ class Boundary:
     def _enter_handler(self, reason: int) -> None:
         trap = self.emitter.emit(self.emitter.find("s_trap").general, [dw.constant(reason)])
         trap.flags |= Flag.SIDE_EFFECTS | Flag.LOADS | Flag.STORES
+
+
+def _vgprs_from(first: int, target: Target) -> int:
+    return span(VGPR0, target.addressable_vgprs) & ~span(VGPR0, first)

@@ -136,14 +136,16 @@ scalar("sub", x - y, emit("s_sub_i32", x, y))
 scalar("abs", term(op.SMAX, x, -x), emit("s_abs_i32", x))
 for shift in range(1, 5):
     scalar(f"shift {shift} add", once(x << shift) + y, emit(f"s_lshl{shift}_add_u32", x, y))
-wide_vector("add", x + y, emit("v_lshl_add_u64", x, 0, y))
+wide_vector("add", x + y, emit("v_add_nc_u64", x, y))
+wide_vector("sub", x - y, emit("v_sub_nc_u64", x, y))
+wide_vector("add unshifted", x + y, emit("v_lshl_add_u64", x, 0, y))
 wide_vector("shift add", once(x << c) + y, emit("v_lshl_add_u64", x, c, y), at_most(c, 4))
 for name, carrying, opcode in (("add", "addc", op.ADD), ("sub", "subb", op.SUB)):
     total, with_boolean = term(opcode, x, y), term(opcode, x, once(select(p, 1, 0)))
     vector(name, total, emit(f"v_{name}_u32", x, y))
     vector(f"{name}, dropping the carry", total, emit(f"v_{name}_co_u32", x, y))
     vector(f"{name} boolean", with_boolean, emit(f"v_{carrying}_co_u32", x, 0, p))
-    wide_scalar(name, total, emit(f"s_{name}_u64", x, y))
+    wide_scalar(name, total, emit(f"s_{name}_nc_u64", x, y))
     lower, upper = emit(f"s_{name}_u32", lo(x), lo(y)), emit(f"s_{carrying}_u32", hi(x), hi(y))
     wide_scalar(f"{name} halves", total, pair(lower, upper))
     lower = emit(f"v_{name}_co_u32", lo(x), lo(y))
@@ -177,6 +179,7 @@ vector(
     both(uniform(x), uniform(z)),
     needs=~Feature.TWO_CONSTANT_BUS_READS,
 )
+vector("mad in a dword", once(x * y) + z, emit("v_mad_u32", x, y, z))
 mad = lo(emit("v_mad_u64_u32", x, y, pair(z, UNDEF)))
 vector("mad", once(x * y) + z, mad, varying(z), needs=Feature.FAST_MAD_U64)
 vector("shift add", once(x << y) + z, emit("v_lshl_add_u32", x, y, z))

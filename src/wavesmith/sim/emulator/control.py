@@ -58,7 +58,7 @@ _LONGEST_SKIP = 1 << 18  # well within the narrowest counter
 _MODE, _STATUS, _APERTURES, _FLAT_SCRATCH_LOW, _FLAT_SCRATCH_HIGH, _CYCLES = 1, 2, 15, 20, 21, 29
 _TRAP_STATUS, _MEMORY_VIOLATION = 3, 8  # and a bit of it
 _SCHEDULING = 26
-_CLUSTER_STATUS, _CLUSTER_ID = 28, 6  # likewise
+_CLUSTER_STATUS, _CLUSTER_ID, _GROUP_IN_CLUSTER = 28, 6, 21  # and where two fields start
 
 
 def _nothing(site: Site) -> Action:
@@ -216,6 +216,15 @@ def _hardware_field(immediate: int) -> tuple[int, int, int]:
     return immediate & 63, immediate >> 6 & 31, (2 << (immediate >> 11 & 31)) - 1
 
 
+def _cluster_status(waves: Waves) -> Scalar:
+    residents = waves.residents
+    if not (shape := residents.kernel.cluster):
+        return 0
+    x, y, z = residents.group_ids[:, waves.ids // residents.waves_per_group]
+    places = x % shape[0] + shape[0] * (y % shape[1] + shape[1] * (z % shape[2]))
+    return collapse((1 << _CLUSTER_ID | places << _GROUP_IN_CLUSTER).tolist())
+
+
 def _get_register(site: Site) -> Action:
     register, first, mask = _hardware_field(site.inst.operands[1])
     write = site.scalar_result(site.inst.operands[0])
@@ -225,7 +234,7 @@ def _get_register(site: Site) -> Action:
         _APERTURES: lambda waves: SHARED_APERTURE >> 32 | PRIVATE_APERTURE >> 48,
         _FLAT_SCRATCH_LOW: lambda waves: waves.scalars[FLAT_SCRATCH],
         _FLAT_SCRATCH_HIGH: lambda waves: waves.scalars[FLAT_SCRATCH + 1],
-        _CLUSTER_STATUS: lambda waves: bool(waves.residents.kernel.cluster) << _CLUSTER_ID,
+        _CLUSTER_STATUS: _cluster_status,
         _CYCLES: _time,
         _CYCLES + 1: lambda waves: waves.clock >> 32,
     }

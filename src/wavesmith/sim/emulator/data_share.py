@@ -133,7 +133,7 @@ def _write(site: Site) -> Action:
         waves.active = active
 
     # Beside a copy to LDS, Triton fills the places that the copy leaves out.
-    return _counted(site, store_somewhere if site.target.has(Feature.GFX1250_INSTS) else store)
+    return _counted(site, store_somewhere if site.target.has(Feature.ASYNC_COPIES) else store)
 
 
 def _atomic(site: Site) -> Action:

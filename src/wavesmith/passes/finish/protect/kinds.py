@@ -31,6 +31,7 @@ _BY_FLAG: Final = {
     "dot": Flag.DOT,
     "double": Flag.DOUBLE,
     "tensor": Flag.TENSOR,
+    "copy": Flag.ASYNCHRONOUS,
 }
 # Those that rows of the instruction tables declare, and those that are worked out here.
 DECLARED: Final = (

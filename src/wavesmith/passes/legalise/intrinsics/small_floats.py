@@ -42,7 +42,7 @@ def _format(context: Context, source: Value) -> dict[str, int]:
     """`clamp` chooses the unsigned format, with five bits of exponent and three of fraction."""
     if not source.symbol.endswith(".e5m3"):
         return {}
-    if not context.target.has(Feature.GFX1250_INSTS):
+    if not context.target.has(Feature.E5M3):
         raise context.unsupported(f"intrinsic {source.symbol} on {context.target.name}")
     return {"clamp": 1}
 
