@@ -90,6 +90,12 @@ def test_a_tile_is_cut_to_its_tensor(runner):
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
+def test_a_tile_that_is_all_outside(runner):
+    body = tile("load", "%ins", (0, 0), (8, 2)) + tile("store", "%outs", (0, 4), (8, 4))
+    assert not run(runner, kernel(body, LDS), MCPU, ROWS).any()
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
 def test_a_transposing_load(runner):
     body = f"""{OWN}%v = load <4 x i32>, ptr addrspace(1) %in
       store <4 x i32> %v, ptr addrspace(3) %own

@@ -43,13 +43,14 @@ def _shown(waves: Waves, lane: int, pieces: list[Piece], width: int, access: Acc
 def _copy(waves: Waves, lane: int, tile: Tile, loads: bool) -> Piece:
     """Returns the part of LDS that it used."""
     residents, width = waves.residents, tile.element_bytes
-    inside: Array = np.flatnonzero(tile.inside)
-    in_memory = residents.memory.resolve(tile.addresses[inside], inside, width)
-    lds = in_lds(waves, tile.lds_offsets, np.full(len(tile.inside), lane), width, fills=True)
+    used: Array = tile.inside | loads  # a store passes over the gaps that a padded load left
+    offsets, inside = tile.lds_offsets[used], np.flatnonzero(tile.inside[used])
+    in_memory = residents.memory.resolve(tile.addresses[tile.inside], inside, width)
+    lds = in_lds(waves, offsets, np.full(len(offsets), lane), width, fills=True)
     _shown(waves, lane, in_memory, width, READS if loads else WRITES)
     _shown(waves, lane, [lds], width, WRITES if loads else READS)
     if loads:
-        data = np.zeros(len(tile.inside), element_type(width))
+        data = np.zeros(len(offsets), element_type(width))
         for piece in in_memory:
             data[piece.lanes] = piece.read(width)
         lds.write(data)
