@@ -29,6 +29,7 @@ _WORTH: Final = 64  # points; a mask that holds vcc for so long must save twice 
 # read in the last so many points costs 1, as `dual-issue` cannot bring its next writer forward.
 _WAIT_COST: Final = 8
 _PAIR_COST: Final = 2
+_GROWTH_COST: Final = 1  # of one more VGPR for the function, so that a rest alone never takes one
 _MANY_TIMES: Final = 64
 _REST: Final = 10
 _SPARE: Final = 16  # VGPRs beyond the need; more would only lengthen the search
@@ -96,6 +97,7 @@ class Plan:
         self._busy_until: list[int] = []
         self._needed = needed
         self._room = 0
+        self._claimed = 0  # so many places count as used already
         self._releases = late_releases(ranges, file)
         self._rest = _REST if file.target.has(Feature.DUAL_ISSUE) else 0
         self._pairs: Pairs | None = None
@@ -382,6 +384,7 @@ class Plan:
     def _place_all(self, groups: list[Group], room: int) -> None:
         """Below `room` a group takes the place that costs least, and else the lowest."""
         self._room = room
+        self._claimed = len(self.whole.slots) if self.bank == SCALAR else self._needed
         self._pairs = self._exposure = None
         if room and self.bank == SCALAR and self.file.target.has(Feature.SGPR_READ_HAZARD):
             self._exposure = Exposure(self.ranges, self.file)
@@ -456,9 +459,10 @@ class Plan:
         best, least = UNASSIGNED, FOREVER
         start, end = lifetime[0], lifetime[1]
         for place in self.file.order:
-            if best != UNASSIGNED and (not least or place >= self._room):
+            cost = _GROWTH_COST if place >= self._claimed else 0
+            if best != UNASSIGNED and (least <= cost or place >= self._room):
                 break
-            cost = _PAIR_COST * by_bank[place & len(by_bank) - 1]
+            cost += _PAIR_COST * by_bank[place & len(by_bank) - 1]
             if cost < least and self._is_free(place, start, end):
                 busy = self.whole.slots[place]
                 if exposure is not None:
@@ -495,6 +499,7 @@ class Plan:
             self._exposure.note(base)
         if self._pairs is not None:
             self._pairs.note(group.members[0], base)
+        self._claimed = max(self._claimed, base + len(group.slots))
         self._merge(self.whole, base, group)
 
 
