@@ -262,7 +262,10 @@ def compare_runs(ir: str, function: Function, target: str, system: str, mattr: s
         ir = _with_caller(ir, function)
         function = read_module(ir, "").functions[CALLER]
     theirs, reason, compared = by_llvm(ir, target, system, mattr), "llc refuses it", 0
-    ours = theirs and by_us(ir, target, system, mattr)
+    try:
+        ours = theirs and by_us(ir, target, system, mattr)
+    except wavesmith.Error as error:
+        return f"differs: we refuse it with its caller: {error.message}"
     with any_descriptors(DIMENSIONS[dims.pop() if len(dims) == 1 else 0], texel_bytes):
         for seed in range(SEEDS if theirs and ours else 0):
             try:

@@ -83,8 +83,7 @@ def _outside_comments(pattern: "re.Pattern[str]", text: str) -> "re.Match[str] |
 def assemble_object(
     text: str, file: str, target: Target, include_dirs: Sequence[str]
 ) -> ObjectFile:
-    assembler = Assembler(Source(text, file, include_dirs), target)
-    assembler.state.builder.system = declared_system(text)
+    assembler = Assembler(Source(text, file, include_dirs), target, system=declared_system(text))
     assembler.run()
     return assembler.finish()
 
@@ -100,8 +99,11 @@ class Assembler:
         version: int = DEFAULT_VERSION,
         listing: Output | None = None,
         builder: ObjectBuilder | None = None,
+        system: str = HSA,
     ) -> None:
         self.state = State(source, builder or ObjectBuilder(target, version), listing)
+        if builder is None:
+            self.state.builder.system = system
         constants = self.state.scope.constants
         for part, number in zip(("number", "minor", "stepping"), target.version, strict=True):
             constants[f".amdgcn.gfx_generation_{part}"] = number

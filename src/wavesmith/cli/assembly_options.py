@@ -31,8 +31,7 @@ def assembler_for(text: str, path: str, options: argparse.Namespace) -> Assemble
     target = declared_target(text, options.mcpu, options.mattr)
     check_version(options.code_object_version, target)
     source = Source(text, tool.shown_name(path), options.I)
-    assembler = Assembler(source, target, options.code_object_version)
-    assembler.state.builder.system = declared_system(text)
+    assembler = Assembler(source, target, options.code_object_version, system=declared_system(text))
     assembler.state.needs_backslash = options.backslash_parameters
     define_constants(assembler, options.defsym)
     return assembler

@@ -74,8 +74,7 @@ def _assemble(text: str, flags: Flags, listing: TextOutput) -> int:
     filetype = flags.get("filetype", "asm")
     source = Source(text, tool.shown_name(flags.input), flags.every("I"))
     shown = listing if filetype == "asm" else None
-    assembler = Assembler(source, listing.target, listing.version, shown)
-    assembler.state.builder.system = listing.system
+    assembler = Assembler(source, listing.target, listing.version, shown, system=listing.system)
     assembler.state.needs_backslash = flags.is_set("backslash-parameters")
     define_constants(assembler, flags.every("defsym"))
     assembler.run()

@@ -124,10 +124,15 @@ def total_sgprs(settings: dict[str, int], target: Target) -> int:
     return max(settings["next_free_sgpr"], filled) + _extra(settings, target)
 
 
-def _vgpr_block(settings: dict[str, int], target: Target) -> int:
+def vgpr_block(target: Target, is_wave32: int) -> int:
+    """How many VGPRs one unit of the count in RSRC1 stands for."""
     if target.has(Feature.HIGH_VGPRS):
         return 16
-    return 8 if settings.get("wavefront_size32") or "accum_offset" in settings else 4
+    return 8 if is_wave32 or target.has(Feature.UNIFIED_VGPR_FILE) else 4
+
+
+def _vgpr_block(settings: dict[str, int], target: Target) -> int:
+    return vgpr_block(target, settings.get("wavefront_size32", 0))
 
 
 def encode_descriptor(settings: dict[str, int], target: Target) -> bytes:

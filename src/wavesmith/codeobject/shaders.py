@@ -4,14 +4,13 @@ import struct
 from dataclasses import dataclass, field
 
 from wavesmith.codeobject import config, pal
-from wavesmith.codeobject.descriptor import DESCRIPTOR_SIZE, decode_descriptor
+from wavesmith.codeobject.descriptor import DESCRIPTOR_SIZE, decode_descriptor, vgpr_block
 from wavesmith.codeobject.elf import ObjectFile, Symbol, SymbolType
 from wavesmith.codeobject.identity import PAL, file_system, target_from_flags
 from wavesmith.codeobject.metadata import PAL_REGISTERS, Document, read_metadata
 from wavesmith.codeobject.stages import INPUTS_ENABLED, INPUTS_PLACED, STAGES
 from wavesmith.errors import Error
 from wavesmith.target.descriptor_fields import RSRC1
-from wavesmith.target.features import Feature
 from wavesmith.target.processors import Target
 
 _USUAL_MODES = 0xF0 << 12 | 1 << 21  # denormals are kept, and clamping gives 0 for a NaN
@@ -106,8 +105,8 @@ def _from_config(file: ObjectFile) -> list[Shader]:
                 values[stage.resources] |= 0 if name == "cs" else _USUAL_MODES
                 units = values.get(config.COMPUTE_SCRATCH, values.get(config.GRAPHICS_SCRATCH, 0))
                 scratch = (units >> config.SCRATCH_SHIFT) * target.scratch_granule
-                vgprs = ((values[stage.resources] & 63) + 1) * (8 if target.wave_size == 32 else 4)
-                vgprs *= 2 if target.has(Feature.UNIFIED_VGPR_FILE) else 1
+                block = vgpr_block(target, target.wave_size == 32)
+                vgprs = ((values[stage.resources] & 63) + 1) * block
                 found.append(
                     _shader(symbol, name, target, values, vgprs, scratch // target.wave_size)
                 )
