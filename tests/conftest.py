@@ -4,6 +4,7 @@ Such a test is skipped, with the reason shown, where its needs are not met. With
 instead, so that a broken set-up cannot pass for a green run.
 """
 
+import gc
 import os
 import platform
 import shutil
@@ -58,6 +59,13 @@ def pytest_runtest_setup(item):
         if item.get_closest_marker(marker) and missing(marker):
             give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
             give_up(f"{need}; not found: {', '.join(missing(marker))}")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def settled_heap():
+    """The tables that earlier tests loaded would slow collections and searches for arrays."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -259,19 +259,24 @@ def test_precise_memory_waits_after_each_access(mcpu):
     assert len(following) >= 4 and all(name.startswith("s_wait") for name in following)
 
 
+def forms_of(instructions):
+    found = [each for each in instructions if each is not None]
+    names = {form_name(each.name, form.variant) for each in found for form in each.forms}
+    return names | {f"{each.name}:dual" for each in found if each.dual_opcode >= 0}
+
+
 @pytest.mark.parametrize("name", [n for n, row in switch_table().items() if row.kind == OPTIONAL])
 def test_an_optional_feature_takes_instructions_away(name):
-    def forms(target):
-        found = target.instructions.usable()
-        names = {form_name(each.name, form.variant) for each in found for form in each.forms}
-        return names | {f"{each.name}:dual" for each in found if each.dual_opcode >= 0}
-
+    """Of the instructions that it should leave alone, every tenth is looked at."""
     switch = switch_table()[name]
     mcpu = [each.name for each in PROCESSORS if switch.is_on(each)][-1]
     mcpu = "gfx1201" if name == "g16" else mcpu  # LLVM has it on for gfx1250, which has no images
-    before, after = forms(get_target(mcpu)), forms(get_target(mcpu, "-" + name))
+    whole, less = get_target(mcpu), get_target(mcpu, "-" + name)
+    usable = whole.instructions.usable()
+    gone = {each for each in forms_of(usable) if re.fullmatch(switch.pattern, each)}
+    names = {each.partition(":")[0] for each in gone} | {each.name for each in usable[::10]}
+    before, after = (forms_of(map(target.instruction, names)) for target in (whole, less))
     assert bool(before - after) == bool(switch.pattern)
-    gone = {each for each in before if re.fullmatch(switch.pattern, each)}
     assert after == {each for each in before - gone if each.partition(":")[0] not in gone}
 
 

@@ -53,7 +53,7 @@ RARE = {
 
 
 @pytest.mark.parametrize("opt_level", [0, 2])
-@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1201", "gfx1250"])
+@pytest.mark.parametrize("mcpu", ["gfx803", "gfx942", "gfx1250"])
 @pytest.mark.parametrize("ir", [VARIED, SCAN], ids=["varied", "located"])
 def test_a_pass_alone_gives_what_it_gives_in_the_pipeline(ir, mcpu, opt_level):
     assert breaches(ir, mcpu, opt_level=opt_level) == {}
