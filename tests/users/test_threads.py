@@ -172,6 +172,7 @@ def test_the_garbage_collector_is_left_as_it_was_for_other_threads():
         finally:
             sys.setprofile(None)
 
+    gc.unfreeze()  # counting what is frozen takes long
     seen = {collector()}
     with ThreadPoolExecutor(1) as pool:
         pool.submit(watched).result()
