@@ -35,6 +35,15 @@ def test_a_copy_to_lds(runner, bits, offset):
     assert (made[:, :4] == wanted.view(np.uint32)).all()
 
 
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_the_address_in_lds_wraps(runner):
+    """Later LLVM moves it back by the offset that it wants for the address in memory."""
+    body = f"""{OWN}%before = getelementptr i8, ptr addrspace(3) %own, i32 -64
+      {copy(128, 64).replace("%own", "%before")}call void @llvm.amdgcn.s.wait.asynccnt(i16 0)
+      {READ}"""
+    assert (run(runner, kernel(body, LDS), MCPU, ROWS)[:, :4] == ROWS[:, 16:20]).all()
+
+
 def test_a_copy_that_is_not_waited_for_faults():
     with pytest.raises(wavesmith.Error, match="asynccnt"):
         run(ours, kernel(OWN + copy(128) + READ, LDS), MCPU, ROWS)

@@ -246,7 +246,7 @@ def _copy(site: Site) -> Action:
     issue = issuer(site, [(ASYNC, MEMORY_ORDER if loads else ASYNC_STORE_ORDER)])
 
     def run(waves: Waves) -> None:
-        offsets, active = address(waves).astype(np.int64) + offset, waves.active
+        offsets, active = (address(waves).astype(np.int64) + offset) % (1 << 32), waves.active
         if loads and offsets.max() >= NOWHERE:  # such a lane loads nothing
             waves.active = (offsets < NOWHERE) & (True if active is None else active)
         lanes, in_memory = waves.active_lanes(), locate(waves)

@@ -26,7 +26,9 @@ def _copy(step: Step) -> None:
     if ".store." in step.value.symbol:
         source, destination = destination, source
     else:
-        step = step.only(step.addresses(destination) < _BEYOND_LDS)
+        step = step.only(
+            (step.addresses(destination).astype(np.int64) + offset) % 2**32 < _BEYOND_LDS
+        )
     data = gather(step, locate(step, source, size, offset), size)
     scatter(step, locate(step, destination, size, offset), *data)
 
